@@ -1,0 +1,1 @@
+"""A runner's orders, positions, levels and bar history. No I/O and no clock."""

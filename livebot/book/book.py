@@ -1,0 +1,189 @@
+"""The book: the orders and positions that a strategy believes it has, and how each command changes them."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from livebot.book.commands import (
+    Amendment,
+    CancelOrder,
+    ClosePosition,
+    Command,
+    EmitEvent,
+    Level,
+    OpenPosition,
+    PlaceOrder,
+    RepriceOrder,
+    SetDisplay,
+    SetStopLoss,
+    SetTag,
+    SetTakeProfit,
+)
+from ports.execution import OrderSide, Side
+from ports.records import Trade
+
+Direction = Literal["long", "short", "net"]
+
+
+def side_opened_by(side: OrderSide) -> Side:
+    return "long" if side == "buy" else "short"
+
+
+def position_id_of(order_id: str) -> str:
+    """One entry order makes one position: order `o7` makes `p7`."""
+    return "p" + order_id[1:]
+
+
+def order_id_of(position_id: str) -> str:
+    return "o" + position_id[1:]
+
+
+def stop_is_crossed(side: Side, stop: float, price: float) -> bool:
+    return price <= stop if side == "long" else price >= stop
+
+
+class Entry(Struct, omit_defaults=True):
+    """An order that opens a position when it fills."""
+
+    id: str
+    type: Literal["limit", "stop", "market"]
+    side: OrderSide
+    price: float
+    amount_usd: float  # what has yet to fill
+    created_at_bar: int
+    stop: Level | None = None
+    take_profit: Level | None = None
+    tag: str | None = None
+    post_only: bool = False
+
+
+class Holding(Struct, omit_defaults=True):
+    """An open position."""
+
+    id: str
+    side: Side
+    entry_price: float
+    size_usd: float  # at the entry price
+    entry_time: int
+    running_best: float
+    stop: Level | None = None
+    take_profit: Level | None = None
+    tag: str | None = None
+    display: dict[str, Any] | None = None
+    stop_rank: int = 0  # higher for a stop that was set later
+    commission: float = 0.0
+    funding: float = 0.0
+
+    def pnl(self, price: float) -> float:
+        gain = self.size_usd * (price - self.entry_price) / self.entry_price
+        return gain if self.side == "long" else -gain
+
+    def amend(self, command: Amendment, others: Iterable["Holding"]) -> None:
+        match command:
+            case SetStopLoss():
+                self.set_stop(command.level, others)
+            case SetTakeProfit():
+                self.take_profit = command.level
+            case SetTag():
+                self.tag = command.tag
+            case SetDisplay():
+                self.display = command.display
+
+    def set_stop(self, level: Level | None, others: Iterable["Holding"]) -> None:
+        self.stop = level
+        self.stop_rank = 1 + max((other.stop_rank for other in others), default=0)
+
+    def join_latest_stop(self, others: Iterable["Holding"], price: float) -> None:
+        """Take the stop that was set last on this side, unless the price has crossed it."""
+        guarded = [other for other in others if other.stop and other.side == self.side]
+        latest = max(guarded, key=lambda other: other.stop_rank, default=None)
+        if latest and latest.stop and not stop_is_crossed(self.side, latest.stop.price, price):
+            self.stop, self.stop_rank = latest.stop, latest.stop_rank
+
+    def split_off(self, fraction: float, price: float, time: int, reason: str, fee: float, symbol: str) -> Trade:
+        """Take a share out of this position, with its share of costs, as a trade that exits at `price`."""
+        size, pnl = self.size_usd * fraction, self.pnl(price) * fraction
+        entry_fee, funding = self.commission * fraction, self.funding * fraction
+        self.size_usd -= size
+        self.commission -= entry_fee
+        self.funding -= funding
+        return Trade(
+            position_id=self.id,
+            side=self.side,
+            entry_time=self.entry_time,
+            entry_price=self.entry_price,
+            exit_time=time,
+            exit_price=price,
+            size_usd=size,
+            stop_loss=self.stop.price if self.stop else None,
+            take_profit=self.take_profit.price if self.take_profit else None,
+            exit_reason=reason,
+            pnl=pnl,
+            pnl_percent=pnl / size * 100,
+            commission=entry_fee + fee,
+            funding=funding,
+            net_pnl=pnl - (entry_fee + fee) + funding,
+            tag=self.tag,
+            display=self.display,
+            symbol=symbol,
+        )
+
+
+class Book(Struct, omit_defaults=True):
+    """Orders and positions, oldest first."""
+
+    orders: dict[str, Entry] = field(default_factory=dict)
+    positions: dict[str, Holding] = field(default_factory=dict)
+    last_id: int = 0
+    balance: float = 0.0
+    others_pnl: float = 0.0  # unrealised, on the account's other runners
+
+    def new_id(self, prefix: Literal["o", "p"]) -> str:
+        self.last_id += 1
+        return f"{prefix}{self.last_id}"
+
+    def apply(self, command: Command, price: float, time: int, bar_index: int) -> None:
+        """Show a command's effect at once, as if market orders traded at `price`. A vanished id does nothing."""
+        match command:
+            case OpenPosition():
+                holding = Holding(command.position_id, command.side, price, command.size_usd, time, price)
+                self.add_position(holding, command)
+            case PlaceOrder():
+                self.orders[command.order_id] = entry_for(command, bar_index)
+            case CancelOrder():
+                self.orders.pop(command.order_id, None)
+            case RepriceOrder():
+                if order := self.orders.get(command.order_id):
+                    order.price = command.price
+            case ClosePosition():
+                if command.fraction == 1:
+                    self.positions.pop(command.position_id, None)
+                elif position := self.positions.get(command.position_id):
+                    position.size_usd *= 1 - command.fraction
+            case EmitEvent():
+                pass
+            case _:
+                if position := self.positions.get(command.position_id):
+                    position.amend(command, self.positions.values())
+
+    def add_position(self, holding: Holding, terms: OpenPosition | Entry) -> None:
+        holding.take_profit, holding.tag = terms.take_profit, terms.tag
+        if terms.stop:
+            holding.set_stop(terms.stop, self.positions.values())
+        self.positions[holding.id] = holding
+
+
+def entry_for(order: PlaceOrder, bar_index: int) -> Entry:
+    return Entry(
+        order.order_id,
+        order.type,
+        order.side,
+        order.price,
+        order.amount_usd,
+        bar_index,
+        order.stop,
+        order.take_profit,
+        order.tag,
+        order.post_only,
+    )

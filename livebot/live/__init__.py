@@ -1,0 +1,1 @@
+"""Trading against an exchange: the runner, its pure core, reconciliation and account-wide risk."""

@@ -1,0 +1,58 @@
+"""What a running bot shows of itself. `livebot status --json` prints a `BotStatus`."""
+
+from msgspec import Struct
+
+from ports.execution import OrderSide, Side
+
+
+class PositionStatus(Struct):
+    id: str
+    side: Side
+    quantity: float
+    entry_price: float
+    entry_time: int
+    pnl: float
+    stop_loss: float | None
+    take_profit: float | None
+    closing: bool
+    foreign: bool  # on the exchange, but not opened by this bot
+    tag: str | None
+
+
+class OrderStatus(Struct):
+    client_id: str
+    role: str  # entry, stop, take_profit or close
+    kind: str
+    side: OrderSide
+    quantity: float
+    filled: float
+    price: float | None
+    state: str
+
+
+class RunnerStatus(Struct):
+    runner: str
+    symbol: str
+    direction: str
+    price: float | None
+    last_bar_time: int | None
+    feed_age: float | None  # seconds since the last bar closed
+    feed_fault: str | None
+    quantity: float  # negative for a short
+    uncovered: float  # the quantity that no resting stop covers
+    positions: list[PositionStatus]
+    orders: list[OrderStatus]
+    halt: str | None  # why entries are refused until `resume`
+    blocked: str | None  # why entries are waiting
+    reason: str | None
+    figures: dict[str, str | float | None]
+
+
+class BotStatus(Struct):
+    time: int
+    ready: bool
+    balance: float
+    equity: float
+    day_result: float
+    faults: list[str]  # empty when the bot is healthy
+    runners: list[RunnerStatus]

@@ -1,0 +1,126 @@
+"""How a runner calls a strategy, wherever that is hosted: an event and the book go in, commands and state come out."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, Literal, Protocol
+
+from msgspec import Meta, Struct, field
+
+from livebot.book.book import Book, Direction
+from livebot.book.commands import Command, Label
+from livebot.book.history import History
+from livebot.book.limits import Capabilities
+from livebot.book.notices import FilledOrder, RejectedOrder
+from ports.market import ClosedBar
+from ports.records import Trade
+
+MAX_COMMANDS = 2_000
+DEFAULT_WARMUP_BARS = 999  # with the first live bar, enough for `ma1000`
+
+SeriesName = Literal["oi", "liq_long", "liq_short", "lsr", "funding", "volume_24h"]
+
+
+class StrategyInfo(Struct, frozen=True):
+    """What a strategy declares about itself, given its parameters."""
+
+    name: str
+    version: str
+    capabilities: Capabilities = Capabilities()
+    warmup_bars: int | None = None
+    required_timeframes: dict[str, int] = field(default_factory=dict)
+    required_series: dict[str, tuple[SeriesName, ...]] = field(default_factory=dict)  # by timeframe
+    allowed_resolutions: tuple[str, ...] = ()
+    backtest_columns: tuple[dict[str, str], ...] = ()
+    backtest_chart_indicators: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def history_limit(self) -> int:
+        """How many bars a live or paper runner keeps."""
+        return max(self.warmup_bars or 0, DEFAULT_WARMUP_BARS) + 1
+
+
+class _Happening(Struct, frozen=True, tag=True, tag_field="is"):
+    pass
+
+
+class Started(_Happening, frozen=True):
+    """Calls no hook of its own. The first call of a runner that has no state runs `init`."""
+
+
+class BarClosed(_Happening, frozen=True):
+    """The last of the call's bars is the one to trade on."""
+
+
+class OrderFilled(_Happening, frozen=True):
+    order: FilledOrder
+
+
+class OrderRejected(_Happening, frozen=True):
+    order: RejectedOrder
+
+
+class PositionClosed(_Happening, frozen=True):
+    """Any exit, partial ones too. A stop loss also brings its fill, for `on_order_fill`, which is called first."""
+
+    trade: Trade
+    stop_fill: FilledOrder | None = None
+
+
+class ExternalCommand(_Happening, frozen=True):
+    command: Any
+
+
+class TeardownBegan(_Happening, frozen=True):
+    pass
+
+
+Happening = Started | BarClosed | OrderFilled | OrderRejected | PositionClosed | ExternalCommand | TeardownBegan
+
+
+class Seat(Struct):
+    """All that a host needs to make a runner's strategy instance, at the start or after losing it."""
+
+    symbol: str
+    direction: Direction
+    timeframe: str
+    history: History
+    state: str | None  # from the last reply that was taken; None for a runner that has never run
+
+
+class Call(Struct, omit_defaults=True):
+    runner: str
+    happening: Happening
+    book: Book  # the host's own copy
+    bar_index: int
+    bars: list[ClosedBar] = field(default_factory=list)  # new since the last call; the seat may repeat them
+    price: float | None = None  # at which market orders appear to trade, if not the current close
+    tearing_down: bool = False
+
+
+class Reply(Struct, tag=True, omit_defaults=True):
+    state: str  # JSON that only the host reads
+    commands: Annotated[list[Command], Meta(max_length=MAX_COMMANDS)] = field(default_factory=list)
+    reason: Label | None = None  # why it acts or waits, in the strategy's words
+    figures: dict[Label, Label | float | None] | None = None  # its `dashboard`
+
+
+class Failure(Struct, tag=True):
+    """The call changed nothing: the instance is as the last `Reply` left it."""
+
+    # "host" is no fault of this runner's strategy, and the call is made again.
+    # "state" means that the saved state does not fit the strategy.
+    kind: Literal["raised", "timeout", "state", "host"]
+    message: str
+
+
+class StrategyHost(Protocol):
+    @property
+    def info(self) -> StrategyInfo: ...
+
+    def call(self, call: Call, seat: Callable[[], Seat]) -> Awaitable[Reply | Failure]:
+        """Answer within a deadline, and never raise. Each runner has one call in flight at most.
+
+        `seat` is asked for whenever the host has no instance for the runner.
+        """
+
+    def forget(self, runner: str) -> None:
+        """Drop the runner's instance, so that its next call takes a new seat."""

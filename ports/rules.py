@@ -1,0 +1,61 @@
+"""What a venue allows on one symbol, and the rounding and splitting that follow from it."""
+
+from decimal import ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+
+from msgspec import Struct
+
+ZERO = Decimal(0)
+
+# Floats such as 0.3 / 0.1 fall a hair short of a whole number of steps.
+_FLOAT_SLACK = Decimal("1e-9")
+
+
+def exact(number: float) -> Decimal:
+    """The decimal that a float prints as."""
+    return Decimal(repr(number))
+
+
+class MarketRules(Struct, frozen=True):
+    """Quantities are in the base coin, whatever unit the venue counts in."""
+
+    symbol: str
+    tick: Decimal
+    step: Decimal
+    min_quantity: Decimal
+    min_notional: Decimal
+    max_limit_quantity: Decimal
+    max_market_quantity: Decimal  # also caps stops and take-profits, which fire as market orders
+    settle: str = "USDT"
+    closed_because: str | None = None  # why the symbol takes no new positions, such as a delisting
+
+    def round_price(self, price: float) -> Decimal:
+        """The nearest tick, and never zero."""
+        return max((exact(price) / self.tick).to_integral_value(ROUND_HALF_EVEN), Decimal(1)) * self.tick
+
+    def round_quantity(self, quantity: Decimal) -> Decimal:
+        """Down to the step, so that no order is larger than was asked."""
+        return (quantity / self.step + _FLOAT_SLACK).to_integral_value(ROUND_FLOOR) * self.step
+
+    def quantity_for(self, amount_usd: float, price: Decimal) -> Decimal:
+        return self.round_quantity(exact(amount_usd) / price)
+
+    def smallest(self, price: Decimal) -> Decimal:
+        """The least quantity that can open a position at this price."""
+        by_value = self.round_quantity(self.min_notional / price)
+        if by_value * price < self.min_notional:
+            by_value += self.step
+        return max(self.min_quantity, by_value, self.step)
+
+    def split(self, quantity: Decimal, *, limit: bool, least: Decimal = ZERO) -> list[Decimal]:
+        """Cut a quantity into orders under the cap of their type, none smaller than `least` if that can be helped."""
+        cap = self.max_limit_quantity if limit else self.max_market_quantity
+        if quantity <= cap:
+            return [quantity]
+        cap = self.round_quantity(cap)
+        whole, rest = divmod(quantity, cap)
+        pieces = [cap] * int(whole)
+        if rest:
+            borrowed = max(max(least, self.min_quantity) - rest, ZERO)
+            pieces[-1] -= borrowed
+            pieces.append(rest + borrowed)
+        return pieces
