@@ -1,0 +1,83 @@
+"""Market data in columns: small in memory, and quick to send to another process."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ports.market import AuxKind, Bar
+
+Times = NDArray[np.int64]
+Numbers = NDArray[np.float64]
+
+_BARS_PER_CHUNK = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Candles:
+    """Bars of one timeframe, oldest first. Iterating makes `Bar`s a few at a time."""
+
+    time: Times
+    open: Numbers
+    high: Numbers
+    low: Numbers
+    close: Numbers
+    volume: Numbers
+
+    @classmethod
+    def of(cls, bars: Iterable[Bar]) -> Self:
+        rows = [(bar.time, bar.open, bar.high, bar.low, bar.close, bar.volume) for bar in bars]
+        time, *numbers = np.array(rows, np.float64).reshape(-1, 6).T.copy()
+        return cls(time.astype(np.int64), *numbers)
+
+    @property
+    def columns(self) -> tuple[Times, Numbers, Numbers, Numbers, Numbers, Numbers]:
+        return self.time, self.open, self.high, self.low, self.close, self.volume
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return type(self)(self.time[rows], *(numbers[rows] for numbers in self.columns[1:]))
+
+    def __iter__(self) -> Iterator[Bar]:
+        for start in range(0, len(self), _BARS_PER_CHUNK):
+            yield from map(Bar, *(column[start : start + _BARS_PER_CHUNK].tolist() for column in self.columns))
+
+    def index_at(self, time: int) -> int:
+        """How many bars open before `time`."""
+        return int(np.searchsorted(self.time, time))
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One value for each time, oldest first. Iterating gives `(time, value)` pairs."""
+
+    time: Times = field(default_factory=lambda: np.empty(0, np.int64))
+    value: Numbers = field(default_factory=lambda: np.empty(0, np.float64))
+
+    @classmethod
+    def of(cls, points: Iterable[tuple[int, float]]) -> Self:
+        ordered = sorted(dict(points).items())
+        return cls(np.array([time for time, _ in ordered], np.int64), np.array([v for _, v in ordered], np.float64))
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __iter__(self) -> Iterator[tuple[int, float]]:
+        return zip(self.time.tolist(), self.value.tolist(), strict=True)
+
+
+@dataclass(frozen=True, eq=False)
+class SymbolData:
+    """All that a backtest reads about one symbol."""
+
+    bars: Candles
+    warmup: int = 0  # this many of the first bars precede the time range: they are history and do not trade
+    funding: Series = field(default_factory=Series)
+    timeframes: dict[str, Candles] = field(default_factory=dict)
+    aux: dict[str, dict[AuxKind, Series]] = field(default_factory=dict)  # by timeframe; times are bars' opens
+    volume_24h: Series = field(default_factory=Series)  # in the quote currency; times are bars' opens
+    notes: tuple[str, ...] = ()  # what the user should know, such as gaps
