@@ -1,0 +1,77 @@
+"""The frame of the command line: finds the commands, sets up logging and turns errors into exit statuses."""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from livebot.cli import commands
+from livebot.daemon.errors import OperationFailed
+from livebot.errors import UserError
+from livebot.redaction import redact
+
+# These only talk to a running daemon, and loading the logger would double their time.
+_UNLOGGED = frozenset({"status", "pause", "resume", "teardown", "reload", "adopt", "send"})
+_VERBOSE = ("-v", "--verbose")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"livebot {version('livebot')}")
+        raise typer.Exit
+
+
+def build_app(*, logs: bool = True) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+    @app.callback()
+    def livebot(
+        context: typer.Context,
+        verbose: Annotated[bool, typer.Option(*_VERBOSE, help="Log debug lines too.")] = False,
+        version: Annotated[
+            bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+        ] = False,
+    ) -> None:
+        """Trade crypto perpetual futures without doubling an order or losing a stop. Try `livebot demo` first."""
+        if logs and context.invoked_subcommand not in _UNLOGGED:
+            from livebot.logs import configure_logging
+
+            configure_logging(verbose=verbose)
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exit with 0 on success, 2 for the user's mistake and 1 for anything else."""
+    given = sys.argv[1:] if arguments is None else arguments
+    ordered = sorted(given, key=lambda word: word not in _VERBOSE)  # -v may follow the command's name
+    try:
+        build_app(logs=not {"-h", "--help"}.intersection(given))(ordered, prog_name="livebot")
+    except UserError as error:
+        _report(error)
+        sys.exit(2)
+    except OperationFailed as error:
+        _report(error)
+        sys.exit(1)
+    except Exception:
+        from livebot.logs import log_crash
+
+        log_crash()
+        sys.exit(1)
+
+
+def _report(error: Exception) -> None:
+    typer.echo(redact(f"Error: {error}"), err=True)

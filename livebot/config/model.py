@@ -1,0 +1,148 @@
+"""Every key of a bot's config."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
+
+from livebot.book.book import Direction
+from livebot.book.limits import RiskLimits
+from livebot.config.alerts import AlertsConfig
+from livebot.config.dashboard import DashboardConfig
+from livebot.config.file import default_state_dir
+from livebot.config.llm import LlmConfig
+from livebot.config.section import FilePath, Percent, Positive, Section, Timeframe, Url
+from livebot.config.symbols import canonical_symbol
+from ports.execution import MarginMode
+
+
+class ExchangeConfig(Section):
+    id: Literal["binanceusdm", "bybit"] = Field(description="The venue's ccxt id.")
+    demo: bool = Field(False, description="Use the venue's demo hosts.")
+    base_url: Url | None = Field(None, description="Replaces the scheme and host of every REST and WebSocket URL.")
+
+    @field_validator("base_url")
+    @classmethod
+    def _host_only(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.path.strip("/") or parts.query:
+            raise ValueError("takes a scheme, host and port only, as in http://127.0.0.1:9000")
+        return url.rstrip("/")
+
+    @property
+    def venue(self) -> str:
+        """Tells a demo account from a real one."""
+        return f"{self.id}-demo" if self.demo else self.id
+
+
+class StrategyConfig(Section):
+    path: FilePath | None = Field(None, description="A Python file that holds the strategy.")
+    builtin: str | None = Field(None, description="The name of a bundled strategy.")
+    llm: LlmConfig | None = Field(None, description="Let a language model decide.")
+    params: dict[str, Any] = Field({}, description="The strategy's parameters.")
+    test_parameters: dict[str, Any] = Field({}, description="Replace `params` in `livebot check` only.")
+    trusted: bool = Field(False, description="Run the strategy unconfined where the system cannot confine it.")
+    call_timeout: Positive = Field(5.0, description="Seconds that one strategy call may take.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if [self.path, self.builtin, self.llm].count(None) != 2:
+            raise ValueError('give exactly one of "path", "builtin" and "llm"')
+        return self
+
+
+class RiskConfig(Section):
+    max_position_usd: Positive | None = Field(None, description="Per runner, with its open entries. Required live.")
+    max_total_usd: Positive | None = Field(None, description="Over all runners, with their open entries.")
+    max_open_symbols: int | None = Field(None, ge=1, description="Symbols with a position or an open entry.")
+    max_daily_loss_pct: Percent | None = Field(None, description="The UTC day's loss that halts entries.")
+    emergency_stop_pct: Percent | None = Field(None, description="No stop is further than this from its entry.")
+    max_entry_distance_pct: Positive = Field(
+        RiskLimits().max_entry_distance_pct, description="Entries further from the market price are refused."
+    )
+
+    @property
+    def limits(self) -> RiskLimits:
+        return RiskLimits(**dict(self))
+
+
+class BacktestConfig(Section):
+    initial_balance: Positive = Field(10_000.0, description="The starting balance, in the settlement currency.")
+    maker_rate: float = Field(0.0002, gt=-0.01, lt=0.01, description="The fee of a resting order, as a fraction.")
+    taker_rate: float = Field(0.0004, ge=0, lt=0.01, description="The fee of any other order, as a fraction.")
+    use_funding: bool = Field(True, description="Pay and receive funding.")
+    slippage: float = Field(0.0, ge=0, lt=0.1, description="How much worse market and stop orders fill, as a fraction.")
+
+
+class Config(Section):
+    """One livebot bot."""
+
+    json_schema: str | None = Field(None, alias="$schema", description="For editors; livebot ignores it.")
+    name: str = Field(description="Names the bot in alerts, state and order ids.")
+    mode: Literal["paper", "live"] = Field("paper", description="Only `live` sends orders to the exchange.")
+    exchange: ExchangeConfig
+    symbols: list[Annotated[str, AfterValidator(canonical_symbol)]] = Field(
+        [], description="ccxt symbols such as BTC/USDT:USDT, or the venue's ids such as BTCUSDT."
+    )
+    directions: list[Direction] = Field(["net"], min_length=1, description="One runner for each, on every symbol.")
+    timeframe: Timeframe = Field(description="The length of a bar, from 1m to 1d.")
+    strategy: StrategyConfig
+    risk: RiskConfig = Field(default_factory=RiskConfig)
+    leverage: int | None = Field(None, ge=1, le=200, description="Absent leaves the account as it is.")
+    margin_mode: MarginMode | None = Field(None, description="Absent leaves the account as it is.")
+    resting_rungs: int | None = Field(None, ge=1, description="The most rungs of a ladder that rest, nearest first.")
+    state_dir: FilePath = Field(description="Snapshots, the journal and the control socket. Default: state/NAME.")
+    backtest: BacktestConfig = Field(default_factory=BacktestConfig)
+    sweep: dict[str, Any] | None = Field(None, description="The parameter grid of `livebot sweep`.")
+    alerts: AlertsConfig = Field(default_factory=AlertsConfig)
+    dashboard: DashboardConfig | None = None
+
+    _file: Path = PrivateAttr(Path("config.json"))
+
+    @property
+    def file(self) -> Path:
+        """The config's path as the user gave it, for messages."""
+        return self._file
+
+    @model_validator(mode="before")
+    @classmethod
+    def _state_dir_by_name(cls, document: dict[str, Any]) -> dict[str, Any]:
+        return {"state_dir": default_state_dir(document.get("name"))} | document
+
+    @field_validator("name")
+    @classmethod
+    def _fits_a_path(cls, name: str) -> str:
+        if not (len(name) <= 64 and name[:1].isalnum() and all(c.isalnum() or c in "-_. " for c in name)):
+            raise ValueError("use up to 64 letters, digits, spaces and any of - _ . and begin with a letter or digit")
+        return name
+
+    @field_validator("symbols", "directions")
+    @classmethod
+    def _no_repeats(cls, items: list[str]) -> list[str]:
+        for item, times in Counter(items).items():
+            if times > 1:
+                raise ValueError(f"{item} is listed more than once. Keep one.")
+        return items
+
+    @field_validator("directions")
+    @classmethod
+    def _net_stands_alone(cls, directions: list[Direction]) -> list[Direction]:
+        if "net" in directions and len(directions) > 1:
+            raise ValueError('"net" already trades both sides. Use ["net"] alone, or ["long", "short"].')
+        return directions
+
+    @model_validator(mode="after")
+    def _live_is_capped(self) -> Self:
+        if self.mode == "live" and self.risk.max_position_usd is None:
+            raise ValueError('risk.max_position_usd: required in live mode. Add "risk": {"max_position_usd": 1000}.')
+        return self
+
+    @model_validator(mode="after")
+    def _has_symbols(self) -> Self:
+        if not self.symbols and (self.strategy.llm is None or self.strategy.llm.needs_symbols):
+            raise ValueError('symbols: none are given. Add "symbols": ["BTC/USDT:USDT"].')
+        return self

@@ -1,0 +1,44 @@
+"""Takes secrets out of text that is about to leave the process."""
+
+import json
+import re
+from urllib.parse import quote
+
+MASK = "[redacted]"
+
+# Anything shorter is no real secret, and masking it would garble ordinary words and numbers.
+_SHORTEST_SECRET = 6
+
+_NAMED = r"signature|listen_?key|api[-_]?key|api[-_]?secret|bapi-sign|secret|token|password|authorization|cookie"
+_PATTERNS = [
+    # name=value, "name": "value" and ('name', 'value'), also inside a string that was escaped again
+    re.compile(
+        rf"""((?:{_NAMED})(?:=\\*["']?|\\*["']\s*:\s*\\*["']|',\ '|:\ (?=(?:bearer\ |basic\ )|[^\s"']{{16}}))"""
+        r"""(?:bearer\ |basic\ )?)[^\s"'&\\,;)}]+""",
+        re.IGNORECASE | re.VERBOSE,
+    ),
+    re.compile(r"(/bot)\d+(?::|%3A)[\w-]+"),  # Telegram's token is part of the path
+    re.compile(r"(://)[^/\s:@]*:[^/\s@]+(?=@)"),
+    re.compile(r"()(?<![A-Za-z0-9])[A-Za-z0-9]{60,}"),  # a signature or listen key that stands alone
+]
+_HINTS = ("sign", "key", "secret", "token", "password", "authorization", "cookie")
+
+_known: list[str] = []
+
+
+def conceal(secret: str) -> None:
+    """Mask this value from now on, also where a URL or JSON has escaped it."""
+    spellings = {secret, quote(secret, safe=""), quote(secret), json.dumps(secret)[1:-1], *secret.splitlines()}
+    merged = {spelling for spelling in spellings if len(spelling) >= _SHORTEST_SECRET}.union(_known)
+    _known[:] = sorted(merged, key=len, reverse=True)
+
+
+def redact(text: str) -> str:
+    """Mask the concealed values, and whatever looks like a signature, listen key or token."""
+    for secret in _known:
+        text = text.replace(secret, MASK)
+    lowered = text.lower()
+    named = any(hint in lowered for hint in _HINTS)  # far cheaper than the first pattern
+    for pattern in _PATTERNS if named else _PATTERNS[1:]:
+        text = pattern.sub(rf"\1{MASK}", text)
+    return text
