@@ -1,0 +1,114 @@
+"""The class that every strategy extends."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec import Struct
+
+from livebot.book.limits import Capabilities
+from livebot.strategy.faults import StateError
+from livebot.strategy.params import TypedParameters
+from livebot.strategy.state import StrategyState
+
+if TYPE_CHECKING:
+    from livebot.book.notices import FilledOrder, RejectedOrder
+    from livebot.strategy.env import TradingEnv
+    from livebot.strategy.records import MaValues
+    from ports.market import Bar
+    from ports.records import Trade
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+class ParamsValidationResult(Struct, frozen=True):
+    ok: bool
+    error: str | None = None
+
+
+class CreateTradingEnvOptions(Struct, frozen=True):
+    parsed_params: Mapping[str, Any]
+    symbol: str
+    resolution: str
+
+
+class Strategy:
+    """Trades one symbol in one direction. Only `on_bar` is required.
+
+    Every runner has an instance of its own. Each declaration below may be a property that reads `self.params`.
+    """
+
+    name: str = ""
+    version: str = "1"
+
+    capabilities: Capabilities = Capabilities()
+    warmup_bars: int | None = None
+    required_timeframes: Mapping[str, int] = _NOTHING
+    required_series: Sequence[str] | Mapping[str, Sequence[str]] = ()
+    allowed_resolutions: Sequence[str] = ()
+    backtest_columns: Sequence[Mapping[str, str]] = ()
+    backtest_chart_indicators: Mapping[str, Sequence[str]] = _NOTHING
+
+    Params: ClassVar[type[TypedParameters] | None] = None
+    State: ClassVar[type[StrategyState]] = StrategyState
+
+    params: Any = _NOTHING  # an instance of Params or, without one, a read-only mapping
+    state: Any  # an instance of State
+    reason: str | None = None  # set it to tell the operator why the strategy acts or waits
+
+    def validate_params(self, parsed: Mapping[str, Any]) -> ParamsValidationResult | None:
+        """Judge `strategy.params` as written, before they are converted."""
+        return None
+
+    def validate_config(self, params: Any) -> None:
+        """Raise `InvalidConfig` to refuse the converted parameters."""
+
+    def create_trading_env(self, inner_env: TradingEnv, options: CreateTradingEnvOptions) -> TradingEnv:
+        """Return the env that the hooks get, which may wrap the real one."""
+        return inner_env
+
+    def init(self, env: TradingEnv) -> None:
+        """Runs on every new instance, before saved state is restored. Its orders count on the first start only."""
+
+    def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
+        """A bar has closed."""
+        raise NotImplementedError
+
+    def on_order_fill(self, order: FilledOrder, env: TradingEnv) -> None:
+        """An entry has filled, in whole or in part, or a stop loss has fired. `order.is_entry` tells which."""
+
+    def on_order_rejected(self, order: RejectedOrder, env: TradingEnv) -> None:
+        """A risk limit or the exchange has refused an entry."""
+
+    def on_position_closed(self, trade: Trade, env: TradingEnv) -> None:
+        """A position, or a part of one, has closed, whatever closed it."""
+
+    def on_external_command(self, command: Any, env: TradingEnv) -> None:
+        """The operator has sent some JSON with `livebot send`."""
+
+    def on_teardown(self, env: TradingEnv) -> None:
+        """The operator wants the bot to end, and entries are refused from now on. Override it to exit more slowly."""
+        env.cancel_all_orders()
+        env.close_all_positions("teardown")
+
+    def on_end(self, env: TradingEnv) -> None:
+        """A backtest has run out of bars."""
+
+    def get_state_snapshot(self) -> Any:
+        """JSON data to save beside `self.state`."""
+        return None
+
+    def restore_state_snapshot(self, snapshot: Any) -> None:
+        """Take back what `get_state_snapshot` returned."""
+        raise StateError("get_state_snapshot() was saved, but the strategy has no restore_state_snapshot")
+
+    def dashboard(self, env: TradingEnv) -> Mapping[str, str | float | None] | None:
+        """Figures for `livebot status`. Whatever it changes is undone, and its failure changes nothing."""
+        return None
+
+
+def overrides(strategy: Strategy, hook: str) -> bool:
+    """Whether the strategy has its own version of a hook."""
+    return getattr(getattr(strategy, hook), "__func__", None) is not getattr(Strategy, hook)

@@ -1,0 +1,85 @@
+"""Makes a strategy instance ready to run, and reads what it declares."""
+
+import dis
+from collections.abc import Mapping
+from types import TracebackType
+from typing import Any
+
+import msgspec
+
+from livebot.strategy.base import Strategy, overrides
+from livebot.strategy.calls import StrategyInfo
+from livebot.strategy.faults import InvalidConfig
+from livebot.strategy.params import read_only, typed_params
+from livebot.strategy.state import fresh_state
+from ports.market import canonical_timeframe
+
+
+def bind(strategy: Strategy, params: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Give the instance its validated parameters and a fresh state. Returns what `env.get_param` reads."""
+    if not overrides(strategy, "on_bar"):
+        raise InvalidConfig(f"{type(strategy).__name__} has no on_bar(self, bar, ma, env), which every strategy needs")
+    _validate_params(strategy, params)
+    given = {**type(strategy).params, **params}
+    strategy.params = read_only(given) if strategy.Params is None else typed_params(strategy.Params, given)
+    strategy.state = fresh_state(strategy.State)
+    _validate_config(strategy)
+    return dict(strategy.params)
+
+
+def describe(strategy: Strategy, timeframe: str) -> StrategyInfo:
+    """What a bound instance declares, for a bot on the given timeframe."""
+    series = strategy.required_series
+    if not isinstance(series, Mapping):
+        series = {timeframe: series} if series else {}
+    declared = {
+        "name": strategy.name or type(strategy).__name__,
+        "version": str(strategy.version),
+        "capabilities": strategy.capabilities,
+        "warmup_bars": strategy.warmup_bars,
+        "required_timeframes": dict(strategy.required_timeframes),
+        "required_series": dict(series),
+        "allowed_resolutions": strategy.allowed_resolutions,
+        "backtest_columns": strategy.backtest_columns,
+        "backtest_chart_indicators": dict(strategy.backtest_chart_indicators),
+    }
+    try:
+        info = msgspec.convert(msgspec.to_builtins(declared), StrategyInfo)
+        return msgspec.structs.replace(
+            info,
+            required_timeframes=_by_timeframe(info.required_timeframes),
+            required_series=_by_timeframe(info.required_series),
+            allowed_resolutions=tuple(map(canonical_timeframe, info.allowed_resolutions)),
+            backtest_chart_indicators=_by_timeframe(info.backtest_chart_indicators),
+        )
+    except (TypeError, ValueError, msgspec.ValidationError) as error:
+        raise InvalidConfig(f"{declared['name']} has a wrong declaration: {error}") from None
+
+
+def _by_timeframe(declared: dict[str, Any]) -> dict[str, Any]:
+    return {canonical_timeframe(timeframe): value for timeframe, value in declared.items()}
+
+
+def _validate_params(strategy: Strategy, params: Mapping[str, Any]) -> None:
+    verdict: Any = strategy.validate_params(params)
+    if verdict is not None:
+        fields = verdict if isinstance(verdict, Mapping) else msgspec.structs.asdict(verdict)
+        if not fields["ok"]:
+            raise InvalidConfig(f"strategy.params: {fields.get('error') or 'validate_params refused them'}")
+
+
+def _validate_config(strategy: Strategy) -> None:
+    try:
+        strategy.validate_config(strategy.params)
+    except ValueError as error:
+        if error.__traceback__ and _raised_on_purpose(error.__traceback__):
+            raise InvalidConfig(f"strategy.params: {error}") from None
+        raise
+
+
+def _raised_on_purpose(trace: TracebackType) -> bool:
+    """A `raise` in validate_config itself is a refusal. A failed conversion there is a bug, and keeps its traceback."""
+    while trace.tb_next:
+        trace = trace.tb_next
+    code = trace.tb_frame.f_code
+    return code.co_name == "validate_config" and dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"

@@ -1,0 +1,53 @@
+"""What goes wrong in strategy code, and how it is shown to the author."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from livebot.errors import UserError
+
+_PACKAGE = Path(__file__).parent.parent
+_LIVEBOT, _BUNDLED = f"{_PACKAGE}/", f"{_PACKAGE}/strategies/"
+
+
+class InvalidConfig(UserError):
+    """The strategy refuses its configuration. Raise it with a message that says what to change."""
+
+
+class StrategyCrashed(UserError):
+    """Strategy code raised. The message is the traceback."""
+
+
+class StateError(UserError):
+    """The strategy's state cannot be saved, or what was saved does not fit it."""
+
+
+def strategy_traceback(error: BaseException) -> str:
+    """Format an exception without livebot's own frames, so that it starts in the strategy."""
+    report = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = report
+    while link is not None:
+        link.stack[:] = [frame for frame in link.stack if not _is_plumbing(frame.filename)]
+        link = link.__cause__ or link.__context__
+    return "".join(report.format()).rstrip()
+
+
+def _is_plumbing(filename: str) -> bool:
+    ours = filename.startswith(_LIVEBOT) and not filename.startswith(_BUNDLED)
+    return (
+        ours
+        or filename.startswith("<frozen importlib")
+        or filename.endswith(("/contextlib.py", "/importlib/__init__.py"))
+    )
+
+
+@contextmanager
+def running_strategy_code() -> Iterator[None]:
+    """Turn whatever strategy code raises into one message for the user."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise StrategyCrashed(f"The strategy crashed.\n{strategy_traceback(error)}") from error

@@ -1,0 +1,125 @@
+"""A strategy's state, and the text that it is saved as."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import PydanticSerializationError
+
+from livebot.strategy.faults import StateError
+from livebot.strategy.params import field_problems
+
+if TYPE_CHECKING:
+    from livebot.strategy.base import Strategy
+
+FORMAT = 1
+MAX_STATE_BYTES = 1 << 20
+
+
+class StrategyState(BaseModel):
+    """Subclass this, with a default for every field, for what the strategy must remember over a restart."""
+
+    # NaN is written as itself and not as null, so that it can be found and refused.
+    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="constants", defer_build=True)
+
+    def updated(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return self.model_validate(dict(self) | changes)
+
+
+class _Saved(msgspec.Struct):
+    format: int
+    state: msgspec.Raw
+    snapshot: msgspec.Raw
+
+
+def fresh_state(model: type[StrategyState]) -> StrategyState:
+    try:
+        return model()
+    except ValidationError as error:
+        raise StateError(f"Give every field of the state a default. {_problems(error)}") from None
+
+
+class StateKeeper:
+    """Saves and restores one instance's `state` and its `get_state_snapshot`, validating both ways."""
+
+    def __init__(self, strategy: "Strategy") -> None:
+        self._strategy = strategy
+        self._last_seen: tuple[bytes, str] | None = None
+        self._last_saved = ""
+
+    def save(self) -> str:
+        seen = _state_json(self._strategy.state), _snapshot_json(self._strategy.get_state_snapshot())
+        if seen != self._last_seen:
+            self._last_saved, self._last_seen = self._validated(*seen), seen
+        return self._last_saved
+
+    def restore(self, text: str) -> None:
+        strategy = self._strategy
+        try:
+            saved = msgspec.json.decode(text, type=_Saved)
+            if saved.format != FORMAT:
+                raise StateError(f"the state was saved in format {saved.format}, by a later livebot")
+            strategy.state = strategy.State.model_validate_json(bytes(saved.state), strict=True)
+        except msgspec.DecodeError as error:
+            raise StateError(f"the saved state is damaged: {error}") from None
+        except ValidationError as error:
+            raise StateError(_problems(error)) from None
+        if (snapshot := json.loads(bytes(saved.snapshot))) is not None:
+            strategy.restore_state_snapshot(snapshot)
+
+    def _validated(self, state: bytes, snapshot: str) -> str:
+        if len(state) + len(snapshot) > MAX_STATE_BYTES:
+            raise StateError(f"the state is over {MAX_STATE_BYTES:,} bytes. Read bars from env.get_history instead")
+        _refuse_non_finite(state.decode(), "state")
+        _refuse_non_finite(snapshot, "get_state_snapshot()")
+        try:
+            # Saved as converted, so that the strict reading at a restart accepts it.
+            converted = _state_json(self._strategy.State.model_validate_json(state))
+        except ValidationError as error:
+            raise StateError(_problems(error)) from None
+        return f'{{"format":{FORMAT},"state":{converted.decode()},"snapshot":{snapshot}}}'
+
+
+def _state_json(state: StrategyState) -> bytes:
+    try:
+        serializer = state.__pydantic_serializer__
+        return serializer.to_json(state, by_alias=True, round_trip=True, warnings=False, fallback=_plain)
+    except PydanticSerializationError as error:
+        raise StateError(f"the state cannot be saved: {error}") from None
+
+
+def _snapshot_json(snapshot: Any) -> str:
+    try:
+        return "null" if snapshot is None else json.dumps(snapshot, default=_plain)
+    except (TypeError, ValueError) as error:
+        raise StateError(f"get_state_snapshot() cannot be saved: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    """numpy's scalars and arrays, which indicators return."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"JSON has no {type(value).__name__}")
+
+
+def _refuse_non_finite(text: str, root: str) -> None:
+    if "NaN" in text or "Infinity" in text:
+        for path, value in _numbers(json.loads(text), root):
+            if not math.isfinite(value):
+                raise StateError(f"{path} is {value}, which cannot be saved. Store None instead")
+
+
+def _numbers(value: Any, path: str) -> Iterator[tuple[str, float]]:
+    if isinstance(value, float):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _numbers(item, f"{path}.{key}")
+
+
+def _problems(error: ValidationError) -> str:
+    return "; ".join(field_problems(error, "state", "it was saved, but State has no such field"))
