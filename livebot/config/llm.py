@@ -1,12 +1,13 @@
 """The `strategy.llm` object: which model decides, what it is shown, and the limits that it cannot pass."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from livebot.config.section import Positive, Section, Timeframe, Url
 from ports.chat.providers import PROVIDERS
-from ports.market import TIMEFRAME_MS, canonical_timeframe
+from ports.market import TIMEFRAME_MS
 
 Source = Literal["static", "coin_pool", "oi_top", "oi_growth", "volume"]
 TradingMode = Literal["conservative", "aggressive", "scalping"]
@@ -14,33 +15,24 @@ TradingMode = Literal["conservative", "aggressive", "scalping"]
 _USUAL_TIMEFRAMES = ("5m", "15m", "1h", "4h")
 
 
-def _keyless_url(url: str) -> str:
+def _keyless(url: str) -> str:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("must be an http:// or https:// URL")
     if "@" in parts.netloc or {"auth", "key", "api_key"} & parse_qs(parts.query).keys():
         raise ValueError("holds a key. Take it out, and set LIVEBOT_LLM_KEY or LIVEBOT_FEED_KEY instead")
     return url
 
 
-Url = Annotated[str, AfterValidator(_keyless_url)]
-Timeframe = Annotated[str, AfterValidator(canonical_timeframe)]
+KeylessUrl = Annotated[Url, AfterValidator(_keyless)]
 Period = Annotated[int, Field(ge=2, le=200)]
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0)]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
-
-
-class CoinsConfig(_Section):
-    sources: Annotated[tuple[Source, ...], Field(min_length=1)] = ("static",)
-    per_source: Annotated[int, Field(ge=1, le=50)] = 10
-    exclude: tuple[str, ...] = ()
-    min_open_interest_usd: Annotated[float, Field(ge=0)] = 15_000_000
-    coin_pool_url: Url | None = None
-    oi_top_url: Url | None = None
+class CoinsConfig(Section):
+    sources: list[Source] = Field(["static"], min_length=1, description="Where the candidates come from.")
+    per_source: int = Field(10, ge=1, le=50, description="How many coins each ranking gives.")
+    exclude: list[str] = Field([], description="Coins that are never offered.")
+    min_open_interest_usd: float = Field(15_000_000, ge=0, description="Thinner markets are not offered.")
+    coin_pool_url: KeylessUrl | None = Field(None, description="The feed of the source `coin_pool`.")
+    oi_top_url: KeylessUrl | None = Field(None, description="The feed of the source `oi_top`.")
 
     @model_validator(mode="after")
     def _feeds_have_urls(self) -> Self:
@@ -50,18 +42,18 @@ class CoinsConfig(_Section):
         return self
 
 
-class ContextConfig(_Section):
-    timeframes: Annotated[tuple[Timeframe, ...], Field(min_length=1)] | None = None
-    bars: Annotated[int, Field(ge=1, le=200)] = 30
-    ema: tuple[Period, ...] = (20, 50)
-    macd: bool = True
-    rsi: tuple[Period, ...] = (7, 14)
-    atr: tuple[Period, ...] = (14,)
-    volume: bool = True
-    open_interest: bool = True
-    funding: bool = True
-    oi_ranking: bool = False
-    quant_url: Url | None = None
+class ContextConfig(Section):
+    timeframes: list[Timeframe] | None = Field(None, min_length=1, description="The timeframes that are shown.")
+    bars: int = Field(30, ge=1, le=200, description="Closed bars shown of each timeframe.")
+    ema: list[Period] = Field([20, 50], description="EMA periods.")
+    macd: bool = Field(True, description="Show MACD (12, 26, 9).")
+    rsi: list[Period] = Field([7, 14], description="RSI periods.")
+    atr: list[Period] = Field([14], description="ATR periods.")
+    volume: bool = Field(True, description="Show volume.")
+    open_interest: bool = Field(True, description="Show open interest.")
+    funding: bool = Field(True, description="Show the funding rate.")
+    oi_ranking: bool = Field(False, description="Show the market's ranking by open-interest growth.")
+    quant_url: KeylessUrl | None = Field(None, description="A per-coin feed of flows, with {coin} for the coin.")
 
     @field_validator("quant_url")
     @classmethod
@@ -76,60 +68,58 @@ class ContextConfig(_Section):
         return sorted(set(self.timeframes or (own, *longer)), key=TIMEFRAME_MS.__getitem__)
 
 
-class TierLimits(_Section):
-    max_leverage: Annotated[int, Field(ge=1, le=125)] = 5
-    max_position_ratio: Positive = 1
-    maintenance_margin_pct: Annotated[float, Field(ge=0, lt=100)] = 2.5
+class TierLimits(Section):
+    max_leverage: int = Field(5, ge=1, le=200, description="Higher leverage is lowered to this.")
+    max_position_ratio: Positive = Field(1, description="A position's largest value, as a multiple of equity.")
+    maintenance_margin_pct: float = Field(2.5, ge=0, lt=100, description="Assumed when liquidation is estimated.")
 
 
 class MajorLimits(TierLimits):
-    max_position_ratio: Positive = 5
-    maintenance_margin_pct: Annotated[float, Field(ge=0, lt=100)] = 0.5
+    max_position_ratio: Positive = Field(5, description="A position's largest value, as a multiple of equity.")
+    maintenance_margin_pct: float = Field(0.5, ge=0, lt=100, description="Assumed when liquidation is estimated.")
 
 
-class LimitsConfig(_Section):
-    max_positions: Count = 3
-    btc_eth: MajorLimits = MajorLimits()
-    altcoins: TierLimits = TierLimits()
-    max_margin_pct: Annotated[float, Field(gt=0, le=100)] = 90
-    min_position_usd: Annotated[float, Field(ge=0)] = 12
-    min_reward_risk: Annotated[float, Field(ge=0)] = 3
-    min_confidence: Annotated[float, Field(ge=0, le=100)] = 75
-    max_entries_per_cycle: Count | None = None
-    max_entries_per_hour: Count | None = None
-    min_hold_minutes: Positive | None = None
-    reentry_minutes: Positive | None = None
+class LimitsConfig(Section):
+    max_positions: int = Field(3, ge=1, description="Symbols that may be held at once.")
+    btc_eth: MajorLimits = Field(default_factory=MajorLimits)
+    altcoins: TierLimits = Field(default_factory=TierLimits)
+    max_margin_pct: float = Field(90, gt=0, le=100, description="The share of equity that margin may take.")
+    min_position_usd: float = Field(12, ge=0, description="Smaller entries are rejected.")
+    min_reward_risk: float = Field(3, ge=0, description="Distance to the target over distance to the stop.")
+    min_confidence: float = Field(75, ge=0, le=100, description="The least confidence that an entry may state.")
+    max_entries_per_cycle: int | None = Field(None, ge=1, description="A limit on churn.")
+    max_entries_per_hour: int | None = Field(None, ge=1, description="A limit on churn.")
+    min_hold_minutes: Positive | None = Field(None, description="The model may not close a younger position.")
+    reentry_minutes: Positive | None = Field(None, description="The pause before a closed symbol is entered again.")
 
     def tier(self, base: str) -> TierLimits:
         return self.btc_eth if base in ("BTC", "ETH") else self.altcoins
 
 
-class PromptConfig(_Section):
-    """An empty section keeps the built-in text."""
-
-    role: str = ""
-    frequency: str = ""
-    entry_standards: str = ""
-    decision_process: str = ""
-    custom: str = ""
+class PromptConfig(Section):
+    role: str = Field("", description="Replaces the section on who the model is.")
+    frequency: str = Field("", description="Replaces the section on how often to trade.")
+    entry_standards: str = Field("", description="Replaces the section on what makes an entry.")
+    decision_process: str = Field("", description="Replaces the section on how to decide.")
+    custom: str = Field("", description="A last section of your own.")
 
 
-class LlmConfig(_Section):
-    provider: str
-    model: Annotated[str, Field(min_length=1)]
-    base_url: Url | None = None
-    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
-    max_output_tokens: Count = 8192
-    extra_body: dict[str, JsonValue] = {}
-    timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120
-    attempts: Annotated[int, Field(ge=1, le=10)] = 3
-    daily_token_cap: Count | None = None
-    every_bars: Count = 1
-    trading_mode: TradingMode = "conservative"
-    coins: CoinsConfig = CoinsConfig()
-    context: ContextConfig = ContextConfig()
-    limits: LimitsConfig = LimitsConfig()
-    prompt: PromptConfig = PromptConfig()
+class LlmConfig(Section):
+    provider: str = Field(description="Whose API to call.", json_schema_extra={"enum": [*PROVIDERS]})
+    model: str = Field(min_length=1, description="The provider's name for the model.")
+    base_url: KeylessUrl | None = Field(None, description="Replaces the provider's address. `custom` needs it.")
+    temperature: float | None = Field(None, ge=0, le=2, description="Not sent unless it is given.")
+    max_output_tokens: int = Field(8192, ge=1, description="The reply's limit. Thinking counts toward it.")
+    extra_body: dict[str, Any] = Field({}, description="Further fields of the request. null removes one.")
+    timeout_seconds: float = Field(120, gt=0, le=3600, description="The deadline of all attempts together.")
+    attempts: int = Field(3, ge=1, le=10, description="The most requests for one answer.")
+    daily_token_cap: int | None = Field(None, ge=1, description="Cycles pause once the UTC day has used this many.")
+    every_bars: int = Field(1, ge=1, description="Closed bars from one cycle to the next.")
+    trading_mode: TradingMode = Field("conservative", description="The style that the prompt asks for.")
+    coins: CoinsConfig = Field(default_factory=CoinsConfig)
+    context: ContextConfig = Field(default_factory=ContextConfig)
+    limits: LimitsConfig = Field(default_factory=LimitsConfig)
+    prompt: PromptConfig = Field(default_factory=PromptConfig)
 
     @property
     def needs_symbols(self) -> bool:
@@ -144,7 +134,7 @@ class LlmConfig(_Section):
 
     @field_validator("extra_body")
     @classmethod
-    def _leaves_the_question_alone(cls, body: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    def _leaves_the_question_alone(cls, body: dict[str, Any]) -> dict[str, Any]:
         if taken := sorted(body.keys() & {"model", "messages", "system", "stream"}):
             raise ValueError(f"may not set {', '.join(taken)}, which livebot sets itself")
         return body
