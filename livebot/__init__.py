@@ -1,1 +1,71 @@
-"""A trading daemon for crypto perpetual futures."""
+"""livebot's public names. Each is imported when it is first used, so `import livebot` costs nothing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from livebot.backtest.paper import PaperStrategyRunner as PaperStrategyRunner
+    from livebot.backtest.result import BacktestResult as BacktestResult
+    from livebot.backtest.run import run_backtest as run_backtest
+    from livebot.book.averages import MaValues as MaValues
+    from livebot.book.limits import Capabilities as Capabilities
+    from livebot.book.limits import RiskLimits as RiskLimits
+    from livebot.book.market import OiCandle as OiCandle
+    from livebot.book.notices import FilledOrder as FilledOrder
+    from livebot.book.notices import RejectedOrder as RejectedOrder
+    from livebot.live.runner import LiveStrategyRunner as LiveStrategyRunner
+    from livebot.strategy.base import CreateTradingEnvOptions as CreateTradingEnvOptions
+    from livebot.strategy.base import ParamsValidationResult as ParamsValidationResult
+    from livebot.strategy.base import Strategy as Strategy
+    from livebot.strategy.env import TradingEnv as TradingEnv
+    from livebot.strategy.faults import InvalidConfig as InvalidConfig
+    from livebot.strategy.functions import Context as Context
+    from livebot.strategy.functions import Decision as Decision
+    from livebot.strategy.functions import Outcome as Outcome
+    from livebot.strategy.functions import PriceSeries as PriceSeries
+    from livebot.strategy.functions import Series as Series
+    from livebot.strategy.params import PositiveDecimal as PositiveDecimal
+    from livebot.strategy.params import TypedParameters as TypedParameters
+    from livebot.strategy.params import UnitFraction as UnitFraction
+    from livebot.strategy.records import NetPosition as NetPosition
+    from livebot.strategy.records import PendingOrder as PendingOrder
+    from livebot.strategy.records import Position as Position
+    from livebot.strategy.state import StrategyState as StrategyState
+    from ports.execution import LiveExecutionPort as LiveExecutionPort
+    from ports.market import Bar as Bar
+    from ports.records import Event as Event
+    from ports.records import Trade as Trade
+
+_EXPORTS = {
+    "livebot.backtest.paper": ["PaperStrategyRunner"],
+    "livebot.backtest.result": ["BacktestResult"],
+    "livebot.backtest.run": ["run_backtest"],
+    "livebot.book.averages": ["MaValues"],
+    "livebot.book.limits": ["Capabilities", "RiskLimits"],
+    "livebot.book.market": ["OiCandle"],
+    "livebot.book.notices": ["FilledOrder", "RejectedOrder"],
+    "livebot.live.runner": ["LiveStrategyRunner"],
+    "livebot.strategy.base": ["CreateTradingEnvOptions", "ParamsValidationResult", "Strategy"],
+    "livebot.strategy.env": ["TradingEnv"],
+    "livebot.strategy.faults": ["InvalidConfig"],
+    "livebot.strategy.functions": ["Context", "Decision", "Outcome", "PriceSeries", "Series"],
+    "livebot.strategy.params": ["PositiveDecimal", "TypedParameters", "UnitFraction"],
+    "livebot.strategy.records": ["NetPosition", "PendingOrder", "Position"],
+    "livebot.strategy.state": ["StrategyState"],
+    "ports.execution": ["LiveExecutionPort"],
+    "ports.market": ["Bar"],
+    "ports.records": ["Event", "Trade"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if not TYPE_CHECKING:  # a type checker that saw __getattr__ would accept any misspelt name
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'livebot' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

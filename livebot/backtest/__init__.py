@@ -1,0 +1,1 @@
+"""Strategies played over bars: the fill model, metrics, data files, reports and sweeps."""

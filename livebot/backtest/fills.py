@@ -1,0 +1,33 @@
+"""When a bar fills an order, and at what price."""
+
+from ports.execution import OrderSide, Side
+from ports.market import Bar
+
+
+def closing_side(side: Side) -> OrderSide:
+    return "sell" if side == "long" else "buy"
+
+
+def limit_reached(side: OrderSide, price: float, bar: Bar) -> bool:
+    """Also a take-profit, by its closing side."""
+    return bar.low <= price if side == "buy" else bar.high >= price
+
+
+def stop_reached(side: OrderSide, trigger: float, bar: Bar) -> bool:
+    """A stop entry, or a stop loss by its closing side."""
+    return bar.high >= trigger if side == "buy" else bar.low <= trigger
+
+
+def stop_fill_price(side: OrderSide, trigger: float, first_price: float) -> float:
+    """The trigger, unless the first price that the stop saw, such as a bar's open, was already beyond it."""
+    return max(trigger, first_price) if side == "buy" else min(trigger, first_price)
+
+
+def would_cross(side: OrderSide, price: float, market_price: float) -> bool:
+    """Whether a limit order would trade at once. One at the last price is taken to rest."""
+    return price > market_price if side == "buy" else price < market_price
+
+
+def slipped(side: OrderSide, price: float, slippage: float) -> float:
+    """A taker's price, worse by a fraction."""
+    return price * (1 + slippage if side == "buy" else 1 - slippage)

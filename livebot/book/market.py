@@ -1,0 +1,225 @@
+"""What a runner knows of its market. Every read is as of the current bar, so none can look ahead."""
+
+import sys
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
+from typing import get_args
+
+from msgspec import Struct
+
+from livebot.book.averages import NO_AVERAGES, MaValues, Means
+from livebot.book.bars import Bars
+from livebot.book.history import History
+from livebot.book.series import Frame, Points
+from ports.market import AuxKind, Bar, ClosedBar, MarketContext, canonical_timeframe
+
+_AUX_KINDS = get_args(AuxKind)
+_LONGEST_AVERAGE = 1000
+_TRIM_EVERY = 64  # bars; trimming copies the columns
+
+
+class OiCandle(Struct, frozen=True, gc=False):
+    """Open interest over one bar."""
+
+    time: int
+    open: float
+    high: float
+    low: float
+    close: float
+
+
+OiProvider = Callable[[int], OiCandle | None]  # by the open time of a bar of the main timeframe
+
+
+class MarketView:
+    """`limit` is how many bars and points of each series can be read, the current bar included."""
+
+    __slots__ = ("_frames", "_funding", "_main", "_volume_24h", "index", "oi_provider", "timeframe")
+
+    def __init__(
+        self,
+        timeframe: str,
+        required_timeframes: Mapping[str, int] | None = None,
+        limit: int | None = None,
+        oi_provider: OiProvider | None = None,
+    ) -> None:
+        self.timeframe = canonical_timeframe(timeframe)
+        self.oi_provider = oi_provider
+        self.index = -1  # of the current bar, among those held
+        depths = {canonical_timeframe(name): count for name, count in (required_timeframes or {}).items()}
+        depths.setdefault(self.timeframe, 0)
+        self._frames = {name: Frame(name, max(limit or sys.maxsize, depth)) for name, depth in depths.items()}
+        self._main = self._frames[self.timeframe]
+        self._funding = Points()
+        self._volume_24h = Points()
+
+    # Filling
+
+    def append(self, closed: ClosedBar) -> bool:
+        """Make a bar the current one. False, and no change, if it is not newer than the last."""
+        bars = self._main.bars
+        if bars.time and closed.bar.time <= bars.time[-1]:
+            return False
+        bars.append(closed.bar)
+        self.index = len(bars.time) - 1
+        if closed.context:
+            self.absorb(closed.context)
+        if self.index - _TRIM_EVERY >= self._main.depth:
+            self._trim()
+        return True
+
+    def absorb(self, context: MarketContext) -> None:
+        """Take in other series. Their points stay hidden until the current bar reaches them."""
+        for name, bars in context.timeframes.items():
+            frame = self._frames.get(name)
+            if frame is not None and frame is not self._main:
+                for bar in bars:
+                    if not frame.bars or bar.time > frame.bars.time[-1]:
+                        frame.bars.append(bar)
+        for name, series in context.aux.items():
+            if frame := self._frames.get(name):
+                for kind, points in series.items():
+                    frame.aux[kind].update(points)
+        self._funding.update(context.funding)
+        self._volume_24h.update(context.volume_24h)
+
+    def preload(self, timeframe: str, bars: Bars, means: Means | None = None) -> None:
+        """Hold a whole series, uncopied, for a backtest, which then moves `index` along it."""
+        self._frames[timeframe].hold(bars, means)
+
+    def load(self, history: History) -> None:
+        """Replace all that is held."""
+        for frame in self._frames.values():
+            frame.hold(Bars())
+            frame.aux.clear()
+        self._funding, self._volume_24h = Points(), Points()
+        self._main.hold(Bars.of(history.bars[-self._main.depth :]))
+        self.index = len(self._main.bars) - 1
+        self.absorb(history.context)
+
+    def export(self) -> History:
+        """All that a view needs to answer as this one does."""
+        context = MarketContext(funding=self._funding.since(self._funding_horizon()))
+        for name, frame in self._frames.items():
+            if frame is not self._main and frame.bars:
+                context.timeframes[name] = list(frame.bars.rows(self._first(frame), len(frame.bars)))
+            if frame.aux:
+                context.aux[name] = {kind: points.since(self._horizon(frame)) for kind, points in frame.aux.items()}
+        context.volume_24h = self._volume_24h.since(self._horizon(self._main))
+        return History(list(self._main.bars.rows(self._first(self._main), self.index + 1)), context)
+
+    def _trim(self) -> None:
+        self._funding.drop_before(self._funding_horizon())
+        self._volume_24h.drop_before(self._horizon(self._main))
+        for frame in self._frames.values():
+            for points in frame.aux.values():
+                points.drop_before(self._horizon(frame))
+            frame.hold(frame.bars[self._first(frame) :])
+            self.index = len(self._main.bars) - 1
+
+    def _first(self, frame: Frame) -> int:
+        return max(self._known(frame) - frame.depth, 0)
+
+    def _horizon(self, frame: Frame) -> int:
+        """The oldest time that a read can reach: the first open-interest candle opens at the reading before it."""
+        return frame.bars.time[self._first(frame)] - frame.duration if frame.bars else 0
+
+    def _funding_horizon(self) -> int:
+        first = bisect_right(self._funding.times, self._now) - self._main.depth
+        return self._funding.times[first] if first > 0 else 0
+
+    # Reading
+
+    @property
+    def bar(self) -> Bar | None:
+        return self._main.bars[self.index] if self.index >= 0 else None
+
+    @property
+    def close(self) -> float | None:
+        return self._main.bars.close[self.index] if self.index >= 0 else None
+
+    def averages(self, resolution: str | None = None) -> MaValues:
+        frame = self._frame(resolution)
+        known = self._known(frame)
+        if not known:
+            return NO_AVERAGES
+        if frame.depth < min(known, _LONGEST_AVERAGE):  # bars past the limit count for nothing, trimmed or not
+            return MaValues(Means(frame.bars.close[known - frame.depth : known]), frame.depth - 1)
+        return MaValues(frame.means, known - 1)
+
+    def history(self, count: int, resolution: str | None = None) -> list[Bar]:
+        frame = self._frame(resolution)
+        return list(frame.bars.rows(*self._span(frame, count)))
+
+    def aux(self, kind: AuxKind, resolution: str | None = None) -> float | None:
+        frame = self._frame(resolution)
+        time = self._latest_time(frame)
+        return None if time is None else self._aux_at(frame, kind, time)
+
+    def aux_history(self, kind: AuxKind, count: int, resolution: str | None = None) -> list[float | None]:
+        if kind not in _AUX_KINDS:
+            raise ValueError(f"{kind!r} is not an auxiliary series. Use one of {', '.join(_AUX_KINDS)}.")
+        frame = self._frame(resolution)
+        return [self._aux_at(frame, kind, time) for time in frame.bars.time[slice(*self._span(frame, count))]]
+
+    def oi_candle(self, resolution: str | None = None) -> OiCandle | None:
+        frame = self._frame(resolution)
+        time = self._latest_time(frame)
+        return None if time is None else self._oi_candle_at(frame, time)
+
+    def oi_history(self, count: int, resolution: str | None = None) -> list[OiCandle | None]:
+        frame = self._frame(resolution)
+        return [self._oi_candle_at(frame, time) for time in frame.bars.time[slice(*self._span(frame, count))]]
+
+    def funding_rates(self, count: int) -> list[float]:
+        return self._funding.latest(min(max(count, 0), self._main.depth), self._now) if self.index >= 0 else []
+
+    def volume_24h(self, resolution: str | None = None) -> float | None:
+        """As it stood when the timeframe's latest bar closed."""
+        frame = self._frame(resolution)
+        time = self._latest_time(frame)
+        return None if time is None else self._volume_24h.at(time + frame.duration - self._main.duration)
+
+    @property
+    def _now(self) -> int:
+        return self._main.bars.time[self.index] if self.index >= 0 else -1
+
+    def _frame(self, resolution: str | None) -> Frame:
+        if resolution is None:
+            return self._main
+        frame = self._frames.get(canonical_timeframe(resolution))
+        if frame is None:
+            raise ValueError(f"Timeframe {resolution!r} is not loaded. Declare it in required_timeframes.")
+        return frame
+
+    def _known(self, frame: Frame) -> int:
+        """How many bars are visible: on another timeframe, those that had closed when the current bar opened."""
+        return self.index + 1 if frame is self._main or self.index < 0 else frame.closed_by(self._now)
+
+    def _latest_time(self, frame: Frame) -> int | None:
+        known = self._known(frame)
+        return frame.bars.time[known - 1] if known else None
+
+    def _span(self, frame: Frame, count: int) -> tuple[int, int]:
+        """The last `count` visible bars, without the current one."""
+        known = self._known(frame)
+        stop = max(known - 1, 0) if frame is self._main else known
+        return max(stop - count, known - frame.depth, 0), stop
+
+    def _aux_at(self, frame: Frame, kind: AuxKind, time: int) -> float | None:
+        if kind == "oi" and self.oi_provider and frame is self._main:
+            candle = self.oi_provider(time)
+            return candle.close if candle else None
+        points = frame.aux.get(kind)
+        return points.at(time) if points else None
+
+    def _oi_candle_at(self, frame: Frame, time: int) -> OiCandle | None:
+        if self.oi_provider and frame is self._main:
+            return self.oi_provider(time)
+        # Venues publish one reading a bar, so a candle runs from the reading before it.
+        close = self._aux_at(frame, "oi", time)
+        if close is None:
+            return None
+        before = self._aux_at(frame, "oi", time - frame.duration)
+        start = close if before is None else before
+        return OiCandle(time, start, max(start, close), min(start, close), close)
