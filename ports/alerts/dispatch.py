@@ -1,0 +1,67 @@
+"""The `AlertSink` that hands each alert to every channel, none of which waits for another."""
+
+import asyncio
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import structlog
+from msgspec import structs
+
+from ports.alerts.channels import Channel
+from ports.alerts.http import DeliveryFailed, new_session
+from ports.alerts.message import Message, Sender, clip
+from ports.alerts.outbox import Outbox, Timing
+from ports.records import Alert
+
+log = structlog.get_logger()
+
+_LONGEST_MESSAGE = 4000
+
+
+class Alerts:
+    def __init__(
+        self, sender: Sender, channels: Sequence[Channel], redact: Callable[[str], str], timing: Timing | None = None
+    ) -> None:
+        self.sender = sender
+        self.recent: deque[Alert] = deque(maxlen=50)
+        self.outboxes = [Outbox(channel, sender, timing or Timing()) for channel in channels]
+        self._redact = redact
+
+    def send(self, alert: Alert) -> None:
+        alert = structs.replace(alert, message=clip(self._redact(alert.message), _LONGEST_MESSAGE))
+        log.warning("alert", kind=alert.kind, message=alert.message, runner=alert.runner)
+        self.recent.append(alert)
+        for outbox in self.outboxes:
+            outbox.add(alert)
+
+    async def run(self) -> None:
+        """Deliver until cancelled."""
+        async with new_session() as session, asyncio.TaskGroup() as tasks:
+            for outbox in self.outboxes:
+                tasks.create_task(outbox.run(session))
+            await asyncio.Future()
+
+    async def drain(self, timeout: float = 5.0) -> None:
+        """Give waiting alerts a last chance. Call it before `run` is cancelled."""
+        for outbox in self.outboxes:
+            outbox.hurry()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                for outbox in self.outboxes:
+                    await outbox.empty.wait()
+
+    async def try_channels(self) -> dict[str, str | None]:
+        """Send a test alert once. Gives each channel's failure, or None."""
+        alert = Alert("test", "This is a test. Alerts from this bot reach you here.", int(time.time() * 1000))
+
+        async def attempt(channel: Channel) -> tuple[str, str | None]:
+            try:
+                await channel.deliver(session, Message(self.sender, [alert], 1))
+            except DeliveryFailed as failure:
+                return channel.name, self._redact(str(failure))
+            return channel.name, None
+
+        async with new_session() as session:
+            return dict(await asyncio.gather(*(attempt(outbox.channel) for outbox in self.outboxes)))

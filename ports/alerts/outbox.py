@@ -1,0 +1,122 @@
+"""One channel's waiting alerts: bounded, merged by kind when they come in bursts, and retried until they arrive."""
+
+import asyncio
+import contextlib
+import time
+from collections import deque
+
+import aiohttp
+import structlog
+from msgspec import Struct, field
+
+from ports.alerts.channels import Channel
+from ports.alerts.http import DeliveryFailed
+from ports.alerts.message import Message, Sender
+from ports.records import Alert
+
+log = structlog.get_logger()
+
+_MOST_WAITING = 100  # of one kind; the rest are only counted
+_SINGLES = 3  # messages of one kind within `Timing.window`
+
+
+class Timing(Struct, frozen=True):
+    gather: float = 0.1  # lets a burst arrive, and the orders that go with it leave
+    window: float = 15.0
+    first_retry: float = 1.0
+    longest_retry: float = 60.0
+
+
+class _Kind(Struct):
+    waiting: list[Alert] = field(default_factory=list)
+    dropped: int = 0
+    sent_at: deque[float] = field(default_factory=lambda: deque(maxlen=_SINGLES))
+
+    def add(self, alert: Alert) -> None:
+        self.waiting.append(alert)
+        if len(self.waiting) > _MOST_WAITING:
+            # The oldest goes, but a position without a stop goes last.
+            self.waiting.remove(min(self.waiting, key=lambda waiting: waiting.covered is False))
+            self.dropped += 1
+
+    def put_back(self, message: Message) -> None:
+        later, self.waiting = self.waiting, []
+        self.dropped += message.count - len(message.alerts)
+        for alert in message.alerts + later:
+            self.add(alert)
+
+    def turns_left(self, since: float) -> int:
+        return _SINGLES - sum(moment > since for moment in self.sent_at)
+
+
+class Outbox:
+    def __init__(self, channel: Channel, sender: Sender, timing: Timing) -> None:
+        self.channel = channel
+        self.failures = 0
+        self.empty = asyncio.Event()
+        self.empty.set()
+        self._sender = sender
+        self._timing = timing
+        self._kinds: dict[str, _Kind] = {}  # in the order in which they are served
+        self._changed = asyncio.Event()
+        self._hurried = False
+
+    def add(self, alert: Alert) -> None:
+        kind = self._kinds.setdefault(alert.kind, _Kind())
+        if not kind.waiting:
+            self._to_the_back(alert.kind)
+        kind.add(alert)
+        self.empty.clear()
+        self._changed.set()
+
+    def hurry(self) -> None:
+        """The process is ending: hold nothing back, and merge all that can be merged."""
+        self._hurried = True
+        self._changed.set()
+
+    async def run(self, session: aiohttp.ClientSession) -> None:
+        retry = self._timing.first_retry
+        while True:
+            name = await self._next_kind()
+            try:
+                pause = await self._deliver(session, self._kinds[name])
+                retry = self._timing.first_retry
+            except DeliveryFailed as failure:
+                self.failures += 1
+                log.warning("alert_not_delivered", channel=self.channel.name, kind=name, reason=str(failure))
+                self._to_the_back(name)  # a message that a receiver chokes on must not block others
+                pause = 0.0 if failure.final else max(failure.retry_after, retry)
+                retry = min(retry * 2, self._timing.longest_retry)
+            if not any(kind.waiting for kind in self._kinds.values()):
+                self.empty.set()
+            await asyncio.sleep(pause)
+
+    def _to_the_back(self, name: str) -> None:
+        self._kinds[name] = self._kinds.pop(name)
+
+    async def _next_kind(self) -> str:
+        while True:
+            await asyncio.sleep(self._timing.gather)
+            self._changed.clear()
+            since = time.monotonic() - self._timing.window
+            waiting = {name: kind for name, kind in self._kinds.items() if kind.waiting}
+            for name, kind in waiting.items():
+                if self._hurried or kind.turns_left(since):
+                    return name
+            soonest = min((kind.sent_at[0] - since for kind in waiting.values()), default=None)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), soonest)
+
+    async def _deliver(self, session: aiohttp.ClientSession, kind: _Kind) -> float:
+        singly = not self._hurried and len(kind.waiting) <= kind.turns_left(time.monotonic() - self._timing.window)
+        taken = 1 if singly else len(kind.waiting)
+        message = Message(self._sender, kind.waiting[:taken], taken + kind.dropped)
+        kind.waiting, kind.dropped = kind.waiting[taken:], 0
+        try:
+            pause = await self.channel.deliver(session, message)
+        except DeliveryFailed as failure:
+            if not failure.final:
+                kind.put_back(message)
+            raise
+        kind.sent_at.append(time.monotonic())
+        return pause

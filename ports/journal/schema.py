@@ -1,0 +1,80 @@
+"""The journal's layout on disk. A row holds the columns that it is looked up by, and its record as JSON."""
+
+import sqlite3
+
+JOURNAL_FILE = "journal.sqlite"
+DAY_MS = 86_400_000
+
+# Step N takes a journal from version N to N + 1. A step that has been released never changes.
+_STEPS = [
+    f"""
+    CREATE TABLE fills (
+        time INTEGER NOT NULL, runner TEXT NOT NULL, trade_id TEXT NOT NULL, role TEXT NOT NULL, record TEXT NOT NULL,
+        UNIQUE (runner, trade_id, role)
+    );
+    CREATE INDEX fills_by_time ON fills (time);
+
+    CREATE TABLE trades (
+        time INTEGER NOT NULL, runner TEXT NOT NULL, key TEXT NOT NULL, record TEXT NOT NULL, UNIQUE (runner, key)
+    );
+    CREATE INDEX trades_by_time ON trades (time);
+    CREATE INDEX trades_by_runner ON trades (runner, time);
+
+    CREATE TABLE events (
+        time INTEGER NOT NULL, runner TEXT NOT NULL, digest TEXT NOT NULL, record TEXT NOT NULL,
+        UNIQUE (runner, time, digest)
+    );
+    CREATE INDEX events_by_time ON events (time);
+
+    CREATE TABLE funding (
+        time INTEGER NOT NULL, symbol TEXT NOT NULL, id TEXT NOT NULL, record TEXT NOT NULL, UNIQUE (time, symbol, id)
+    );
+
+    CREATE TABLE bars (
+        time INTEGER NOT NULL, symbol TEXT NOT NULL, timeframe TEXT NOT NULL, warmup INTEGER NOT NULL,
+        record TEXT NOT NULL, PRIMARY KEY (timeframe, symbol, time)
+    ) WITHOUT ROWID;
+
+    CREATE TABLE equity (time INTEGER PRIMARY KEY, record TEXT NOT NULL);
+
+    CREATE TABLE cycles (number INTEGER PRIMARY KEY, record TEXT NOT NULL);
+
+    -- A cycle's prompts are most of its size, so only those of the newest cycles are kept.
+    CREATE TABLE prompts (number INTEGER PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TRIGGER forget_prompts AFTER INSERT ON prompts BEGIN
+        DELETE FROM prompts WHERE number <= NEW.number - 10000;
+    END;
+
+    -- Totals of trades by UTC day, so that profit costs the same to read however many trades there are.
+    CREATE TABLE days (
+        time INTEGER PRIMARY KEY, trades INTEGER NOT NULL, wins INTEGER NOT NULL,
+        net_pnl REAL NOT NULL, commission REAL NOT NULL, funding REAL NOT NULL
+    );
+    CREATE TRIGGER total_trade AFTER INSERT ON trades BEGIN
+        INSERT INTO days VALUES (
+            NEW.time - NEW.time % {DAY_MS}, 1, json_extract(NEW.record, '$.net_pnl') > 0,
+            json_extract(NEW.record, '$.net_pnl'), json_extract(NEW.record, '$.commission'),
+            json_extract(NEW.record, '$.funding')
+        ) ON CONFLICT (time) DO UPDATE SET
+            trades = trades + 1, wins = wins + excluded.wins, net_pnl = net_pnl + excluded.net_pnl,
+            commission = commission + excluded.commission, funding = funding + excluded.funding;
+    END;
+    """
+]
+VERSION = len(_STEPS)
+
+
+class JournalError(Exception):
+    """The journal is missing, damaged, or from a later release."""
+
+
+def version_of(db: sqlite3.Connection) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > VERSION:
+        raise JournalError(f"it has format {version} and this release knows formats up to {VERSION}. Upgrade livebot")
+    return version
+
+
+def upgrade(db: sqlite3.Connection) -> None:
+    for version in range(version_of(db), VERSION):
+        db.executescript(f"BEGIN IMMEDIATE; {_STEPS[version]}; PRAGMA user_version = {version + 1}; COMMIT;")

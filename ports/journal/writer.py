@@ -1,0 +1,259 @@
+"""Writes the journal without getting in the way of orders.
+
+Recording is an append. Later, when trading is idle, the event loop turns a slice of the backlog into one JSON text
+per table, and a thread has SQLite unpack it. SQLite does that without the GIL, so the thread never competes with the
+loop, as it would if it bound rows one by one.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import structlog
+
+from ports.decisions import CycleRecord
+from ports.execution import Fill, FundingPayment
+from ports.journal.reader import JournalReader
+from ports.journal.schema import JournalError, upgrade
+from ports.market import ClosedBar
+from ports.records import Alert, AlertSink, Event, Trade
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_GATHER_SECONDS = 0.25
+_MOST_GATHERS = 8  # a bot that is never idle is still recorded
+_RETRY_SECONDS = 5.0
+_SLICE_ROWS = 250  # about half a millisecond of the loop
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+_encode = msgspec.json.Encoder(enc_hook=repr).encode
+
+Row = tuple[Any, ...]  # a table's columns in order, with the record last and not yet encoded
+
+
+class _Table:
+    """The rows that wait for one table. Past `room`, the oldest are lost."""
+
+    def __init__(self, name: str, columns: int, room: int, on_repeat: str = "IGNORE") -> None:
+        self.name = name
+        self.rows: deque[Row] = deque(maxlen=room)
+        self.lost = 0
+        values = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(columns))
+        self.insert = f"INSERT OR {on_repeat} INTO {name} SELECT {values} FROM json_each(?)"
+
+    def add(self, row: Row) -> None:
+        self.lost += len(self.rows) == self.rows.maxlen
+        self.rows.append(row)
+
+    def take(self, most: int) -> list[Row]:
+        return [self.rows.popleft() for _ in range(min(most, len(self.rows)))]
+
+    def put_back(self, rows: list[Row]) -> None:
+        later = self.take(len(self.rows))
+        for row in rows + later:
+            self.add(row)
+
+    def columns(self, row: Row) -> Row:
+        return (*row[:-1], _encode(row[-1]).decode())
+
+    def pack(self, rows: list[Row]) -> str:
+        packed = []
+        for row in rows:
+            try:
+                packed.append(_encode(self.columns(row)))
+            except (TypeError, ValueError, RecursionError) as error:
+                log.warning("journal_record_unwritable", table=self.name, error=str(error))
+        return (b"[%s]" % b",".join(packed)).decode()
+
+
+class _EventTable(_Table):
+    def columns(self, row: Row) -> Row:
+        """An event has no id, so its content tells it from others of the same moment."""
+        record = _encode(row[-1])
+        return (*row[:-1], hashlib.blake2b(record, digest_size=8).hexdigest(), record.decode())
+
+
+class Journal:
+    """A `Recorder` and `DecisionLog` on an SQLite file. Writing never raises: a failure is `fault`, and one alert."""
+
+    def __init__(self, path: Path, timeframe: str, alerts: AlertSink) -> None:
+        self.path = path
+        self.fault: str | None = None
+        self._timeframe = timeframe
+        self._alerts = alerts
+        self._fills = _Table("fills", 5, room=100_000)
+        self._trades = _Table("trades", 4, room=100_000)
+        self._funding = _Table("funding", 4, room=100_000)
+        self._events = _EventTable("events", 4, room=20_000)
+        self._equity = _Table("equity", 2, room=20_000)
+        self._cycles = _Table("cycles", 2, room=200, on_repeat="REPLACE")
+        self._prompts = _Table("prompts", 2, room=200, on_repeat="REPLACE")
+        self._bars = _Table("bars", 5, room=200_000)
+        self._tables = [table for table in vars(self).values() if isinstance(table, _Table)]
+        self._db: sqlite3.Connection | None = None
+        self._thread = ThreadPoolExecutor(1, "journal")
+        self._writing = asyncio.Lock()
+
+    def fill(self, runner: str, fill: Fill, role: str) -> None:
+        self._fills.add((fill.time, runner, fill.trade_id, role, fill))
+
+    def trade(self, runner: str, key: str, trade: Trade) -> None:
+        self._trades.add((trade.exit_time, runner, key, trade))
+
+    def event(self, runner: str, event: Event) -> None:
+        self._events.add((event.time, runner, event))
+
+    def funding(self, payment: FundingPayment) -> None:
+        self._funding.add((payment.time, payment.symbol, payment.id, payment))
+
+    def bar(self, symbol: str, closed: ClosedBar, *, warmup: bool) -> None:
+        self._bars.add((closed.bar.time, symbol, self._timeframe, warmup, closed))
+
+    def equity(self, time: int, balance: float, equity: float) -> None:
+        self._equity.add((time, (balance, equity)))
+
+    def cycle(self, record: CycleRecord) -> None:
+        as_it_is_now = msgspec.to_builtins(msgspec.structs.replace(record, system_prompt="", user_prompt=""))
+        self._cycles.add((record.number, as_it_is_now))
+        self._prompts.add((record.number, (record.system_prompt, record.user_prompt)))
+
+    async def last_cycles(self, limit: int) -> list[CycleRecord]:
+        await self.commit()
+        return await self.read(lambda reader: reader.cycles(limit))
+
+    async def last_trades(self, limit: int) -> list[Trade]:
+        await self.commit()
+        return await self.read(lambda reader: [entry.trade for entry in reader.trades(last=limit)])
+
+    async def read(self, query: Callable[[JournalReader], T]) -> T:
+        """Answer a query on what has been written, off the event loop. Raises `JournalError`."""
+
+        def answer() -> T:
+            with JournalReader(self.path) as reader:
+                return query(reader)
+
+        return await asyncio.to_thread(answer)
+
+    @property
+    def backlog(self) -> int:
+        return sum(len(table.rows) for table in self._tables)
+
+    async def run(self, idle: Callable[[], bool] = lambda: True) -> None:
+        """Write what is recorded until cancelled, preferring moments at which `idle` is true."""
+        while True:
+            if not await self.commit():
+                await asyncio.sleep(_RETRY_SECONDS)
+            while not self.backlog:  # noqa: ASYNC110 (polling spares the recording side a wake-up)
+                await asyncio.sleep(_GATHER_SECONDS)
+            for _ in range(_MOST_GATHERS):
+                await asyncio.sleep(_GATHER_SECONDS)
+                if idle():
+                    break
+
+    async def commit(self) -> bool:
+        async with self._writing:
+            due = {table: len(table.rows) for table in self._tables if table.rows}
+            try:
+                if self._db is None:
+                    await self._in_thread(self._write, [])
+                while due:
+                    await self._write_some(due)
+            except (sqlite3.Error, OSError, JournalError) as error:
+                await self._failed(error)
+                return False
+            self._recovered()
+            return True
+
+    async def close(self) -> None:
+        await self.commit()
+        await self._in_thread(self._disconnect)
+        self._thread.shutdown()
+
+    async def _write_some(self, due: dict[_Table, int]) -> None:
+        """Write one transaction of a bounded size, and take it off what is due."""
+        taken: dict[_Table, list[Row]] = {}
+        statements = []
+        try:
+            for table in list(due):
+                taken[table] = rows = table.take(min(due[table], 20 * _SLICE_ROWS))
+                due[table] -= len(rows)
+                if not due[table]:
+                    del due[table]
+                for start in range(0, len(rows), _SLICE_ROWS):
+                    statements.append((table.insert, table.pack(rows[start : start + _SLICE_ROWS])))
+                    await asyncio.sleep(0)
+            await self._in_thread(self._write, statements)
+        except BaseException:  # cancellation too: writing a row twice is harmless
+            for table, rows in taken.items():
+                table.put_back(rows)
+            raise
+
+    async def _failed(self, error: Exception) -> None:
+        fault = f"The journal {self.path} cannot be written: {error}."
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+            with contextlib.suppress(OSError):
+                aside = await self._in_thread(self._set_aside)
+                fault = f"The journal was damaged ({error}). It is kept as {aside}, and a new one begins."
+        if self.fault is None:
+            self._alert(f"{fault} Trading goes on.")
+        self.fault = fault
+
+    def _recovered(self) -> None:
+        self.fault = None
+        if lost := ", ".join(f"{table.lost} {table.name}" for table in self._tables if table.lost):
+            self._alert(f"The journal is being written again, but lacks records that could not wait: {lost}.")
+            for table in self._tables:
+                table.lost = 0
+
+    def _alert(self, message: str) -> None:
+        self._alerts.send(Alert("journal_failed", message, int(time.time() * 1000)))
+
+    async def _in_thread(self, work: Callable[..., Any], *arguments: object) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+
+    # The methods below run in the thread.
+
+    def _write(self, statements: list[tuple[str, str]]) -> None:
+        try:
+            db = self._db or self._connect()
+            with db:
+                for insert, rows in statements:
+                    db.execute(insert, (rows,))
+        except Exception:
+            self._disconnect()
+            raise
+
+    def _connect(self) -> sqlite3.Connection:
+        # SQLite gives its side files the mode of the main one. An existing file is not opened here, since closing
+        # any descriptor would drop the locks of this process's readers.
+        with contextlib.suppress(FileExistsError):
+            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+        self._db = db = sqlite3.connect(self.path)
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA journal_size_limit = 16000000")
+        upgrade(db)
+        return db
+
+    def _disconnect(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None
+
+    def _set_aside(self) -> Path:
+        aside = self.path.with_name(f"{self.path.name}.damaged-{time.time_ns()}")
+        for suffix in ("-wal", "-shm", ""):
+            with contextlib.suppress(FileNotFoundError):
+                Path(f"{self.path}{suffix}").rename(f"{aside}{suffix}")
+        return aside
