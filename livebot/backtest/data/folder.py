@@ -1,0 +1,76 @@
+"""Tells from their names which files in a folder hold what, and names the files that `download` writes."""
+
+import re
+from collections import defaultdict
+from itertools import pairwise
+from pathlib import Path
+
+from msgspec import Struct
+
+from livebot.backtest.data.formats import SUFFIXES
+from ports.market import TIMEFRAME_MS
+
+CANDLES = "candles"
+
+# The first match counts. Mark prices and the like look like candles, but nothing trades at them.
+_KINDS = {
+    "other": r"mark|index|premium|markpriceklines|indexpriceklines|premiumindexklines|trades|aggtrades|bookticker",
+    "funding": r"funding|fundingrates?",
+    "oi": r"oi|open ?interest",
+    "lsr": r"lsr|long ?short ?ratio",
+    "liq_long": r"liq long",
+    "liq_short": r"liq short",
+}
+_UNIT_MS = {"s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
+
+
+class DataFile(Struct, frozen=True):
+    path: Path
+    kind: str
+    step: int | None  # if its name states a timeframe
+    rank: tuple[int, bool]  # the lowest wins: near the top of the folder, and futures before spot
+
+
+def pair_name(symbol: str) -> str:
+    """`BTC/USDT:USDT` is `BTCUSDT`."""
+    return re.sub(r"[\W_]", "", symbol.partition(":")[0]).upper()
+
+
+def file_name(symbol: str, kind: str, timeframe: str) -> str:
+    what = {CANDLES: timeframe, "funding": "funding"}.get(kind, f"{timeframe}-{kind}")
+    return f"{pair_name(symbol)}-{what}.parquet"
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._by_word: defaultdict[str, list[tuple[Path, list[str]]]] = defaultdict(list)
+        for path in sorted(root.rglob("*")):
+            parts = path.relative_to(root).parts
+            if path.suffix.lower() in SUFFIXES and not any(part.startswith(".") for part in parts):
+                words = re.findall(r"[^\W_]+", " ".join(parts).lower())
+                for word in {*words, *map("".join, pairwise(words))}:
+                    self._by_word[word].append((path, words))
+
+    def choices(self, symbol: str, kind: str, timeframe: str | None = None) -> list[list[Path]]:
+        """Sets of files that could each supply a timeframe: its own if there are any, or else all finer ones."""
+        pair = pair_name(symbol).lower()
+        files = [file for path, words in self._by_word[pair] if (file := self._describe(path, words)).kind == kind]
+        if timeframe is None:
+            groups = [files] if files else []
+        else:
+            size = TIMEFRAME_MS[timeframe]
+            steps = {file.step for file in files if file.step is None or size % file.step == 0}
+            wanted = [size] if size in steps else sorted(steps, key=lambda step: -(step or 0))
+            groups = [[file for file in files if file.step == step] for step in wanted]
+        best = [min(file.rank for file in group) for group in groups]
+        return [[f.path for f in group if f.rank == rank] for group, rank in zip(groups, best, strict=True)]
+
+    def _describe(self, path: Path, words: list[str]) -> DataFile:
+        text = " ".join(words)
+        kind = next((kind for kind, names in _KINDS.items() if re.search(rf"\b({names})\b", text)), CANDLES)
+        stated = re.search(r"\b(\d+)(s|m|min|h|d|w)\b", text)
+        depth = sum(part != "futures" for part in path.relative_to(self.root).parts)
+        return DataFile(
+            path, kind, int(stated[1]) * _UNIT_MS[stated[2]] if stated else None, (depth, "futures" not in words)
+        )

@@ -1,0 +1,156 @@
+"""Gathers what a backtest needs from `--data`: the candles, and whatever else the strategy declares."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from livebot.backtest.data.candles import CandleSource, read_source
+from livebot.backtest.data.dataset import Candles, Series, SymbolData
+from livebot.backtest.data.folder import CANDLES, Folder, file_name
+from livebot.backtest.data.rows import describe_gaps, spacing
+from livebot.backtest.data.series import read_aux, read_funding
+from livebot.backtest.data.timerange import TimeRange, show_time
+from livebot.book.limits import DAY_MS
+from livebot.errors import UserError
+from livebot.strategy.calls import StrategyInfo
+from ports.market import TIMEFRAME_MS, AuxKind
+
+_LONGEST_FUNDING_INTERVAL = 8 * 3_600_000
+
+
+def load_data(
+    path: Path,
+    symbols: Sequence[str],
+    timeframe: str,
+    *,
+    funding: Path | None = None,
+    timerange: TimeRange = TimeRange(),
+    info: StrategyInfo | None = None,
+) -> dict[str, SymbolData]:
+    """`path` and `funding` are each a file, for one symbol, or a folder."""
+    for option, given in (("--data", path), ("--funding", funding)):
+        if given and not given.exists():
+            raise UserError(f"{option}: {given} does not exist. `livebot download` fetches market data.")
+        if given and not given.is_dir() and len(symbols) > 1:
+            raise UserError(f"{option}: {given} is one file, but the config has {len(symbols)} symbols. Give a folder.")
+    loader = _Loader(path, funding, timeframe, timerange, info or StrategyInfo("", ""))
+    return {symbol: loader.load(symbol) for symbol in symbols}
+
+
+class _Loader:
+    def __init__(self, path: Path, funding: Path | None, timeframe: str, asked: TimeRange, info: StrategyInfo) -> None:
+        self._data = Folder(path) if path.is_dir() else path
+        self._funding = Folder(funding) if funding and funding.is_dir() else funding
+        self._timeframe, self._asked, self._info = timeframe, asked, info
+        self._declared = {name for names in info.required_series.values() for name in names}
+
+    def load(self, symbol: str) -> SymbolData:
+        source = self._source(symbol, self._timeframe)
+        everything = source.resampled(self._timeframe)
+        first, end = everything.index_at(self._asked.start), everything.index_at(self._asked.end)
+        if first == end:
+            span = f"{show_time(everything.time[0])} to {show_time(everything.time[-1])}"
+            raise UserError(f"{source.name} has no bars in the --timerange. It runs from {span}.")
+        warmup = min(first, self._info.history_limit - 1)
+        bars = everything[first - warmup : end]
+        traded = TimeRange(int(everything.time[first]), int(bars.time[-1]) + TIMEFRAME_MS[self._timeframe])
+        notes = source.notes(traded) + self._shortfalls(source.name, traded)
+        funding = self._read_funding(symbol, traded, notes)
+        return SymbolData(
+            bars,
+            warmup,
+            funding,
+            self._other_timeframes(symbol, source, traded, notes),
+            self._aux(symbol, traded, notes),
+            volume_24h(everything[:end], self._timeframe) if "volume_24h" in self._declared else Series(),
+            tuple(f"{symbol}: {note}." for note in dict.fromkeys(notes)),
+        )
+
+    def _shortfalls(self, name: str, traded: TimeRange) -> list[str]:
+        asked, size = self._asked, TIMEFRAME_MS[self._timeframe]
+        late = asked.start and traded.start - asked.start >= size
+        early = asked.end != TimeRange().end and asked.end - traded.end >= size
+        span = f"{show_time(traded.start)} until {show_time(traded.end)}"
+        return [f"{name} covers only {span} of the --timerange"] if late or early else []
+
+    def _source(self, symbol: str, timeframe: str, main: CandleSource | None = None) -> CandleSource:
+        if isinstance(self._data, Path):
+            return main or read_source([self._data], self._asked)
+        sources = [read_source(paths, self._asked) for paths in self._data.choices(symbol, CANDLES, timeframe)]
+        if not sources:
+            raise self._missing(symbol, CANDLES, timeframe)
+
+        def coverage(source: CandleSource) -> int:
+            count = source.bars.index_at(self._asked.end) - source.bars.index_at(self._asked.start)
+            return count * (source.step or 1) * source.makes(timeframe)
+
+        return max([*sources, main] if main else sources, key=coverage)
+
+    def _other_timeframes(
+        self, symbol: str, main: CandleSource, traded: TimeRange, notes: list[str]
+    ) -> dict[str, Candles]:
+        others = {}
+        for timeframe, wanted in self._info.required_timeframes.items():
+            if timeframe != self._timeframe:
+                source = self._source(symbol, timeframe, main)
+                bars = source.resampled(timeframe)
+                closed = bars.index_at(traded.start - TIMEFRAME_MS[timeframe] + 1)
+                others[timeframe] = bars[max(closed - wanted, 0) : bars.index_at(traded.end)]
+                notes += source.notes(traded)
+                if closed < wanted:
+                    notes.append(f"only {closed} of the strategy's {wanted} {timeframe} bars precede the first bar")
+        return others
+
+    def _read_funding(self, symbol: str, traded: TimeRange, notes: list[str]) -> Series:
+        place = self._funding or (self._data if isinstance(self._data, Folder) else None)
+        choices = place.choices(symbol, "funding") if isinstance(place, Folder) else [[place]] if place else []
+        if not choices:
+            if self._funding:
+                raise UserError(f"--funding has no funding rates for {symbol}. Put both in the file's name.")
+            if "funding" in self._declared:
+                raise self._missing(symbol, "funding", self._timeframe)
+            notes.append("no funding rates were given, so none is paid or received")
+            return Series()
+        rates = read_funding(choices[0], self._asked)
+        # A venue may shorten a symbol's interval for a while, so only a wait past the longest is a gap.
+        notes += _holes(rates, max(spacing(rates.time) or 0, _LONGEST_FUNDING_INTERVAL), traded, "funding rates")
+        return rates
+
+    def _aux(self, symbol: str, traded: TimeRange, notes: list[str]) -> dict[str, dict[AuxKind, Series]]:
+        aux: dict[str, dict[AuxKind, Series]] = {}
+        for timeframe, names in self._info.required_series.items():
+            for kind in names:
+                if kind == "funding" or kind == "volume_24h":
+                    continue
+                choices = self._data.choices(symbol, kind, timeframe) if isinstance(self._data, Folder) else []
+                if not choices:
+                    raise self._missing(symbol, kind, timeframe)
+                points = aux.setdefault(timeframe, {})[kind] = read_aux(choices[0], kind, timeframe, self._asked)
+                if not kind.startswith("liq"):
+                    notes += _holes(points, TIMEFRAME_MS[timeframe], traded, f"{timeframe} {kind} readings")
+        return aux
+
+    def _missing(self, symbol: str, kind: str, timeframe: str) -> UserError:
+        what = "funding rates" if kind == "funding" else f"{timeframe} {kind}"
+        if isinstance(self._data, Path):
+            fix = "--funding FILE" if kind == "funding" else "a folder, such as `livebot download` fills, as --data"
+            return UserError(f"The strategy needs {what}, and {self._data} has only candles. Give {fix}.")
+        name = Path(file_name(symbol, kind, timeframe)).with_suffix(".csv")
+        fetch = "Add" if kind.startswith("liq") else "Run `livebot download`, or add"
+        return UserError(f"{self._data.root} has no {what} for {symbol}. {fetch} a file named like {name}.")
+
+
+def _holes(points: Series, step: int, traded: TimeRange, what: str) -> list[str]:
+    """Gaps inside the traded range, counting those at its two ends."""
+    inside = points.time[(points.time >= traded.start) & (points.time < traded.end)]
+    before, after = (traded.start - 1) // step * step, traded.end + -traded.end % step
+    return describe_gaps(np.concatenate(([before], inside, [after])), step, what)
+
+
+def volume_24h(bars: Candles, timeframe: str) -> Series:
+    """The turnover of the day that ends with each bar, at closing prices. The first day has none."""
+    totals = np.concatenate(([0.0], np.cumsum(bars.volume * bars.close)))
+    turnover = totals[1:] - totals[np.searchsorted(bars.time, bars.time - DAY_MS, "right")]
+    whole_day = bars.index_at(int(bars.time[0]) + DAY_MS - TIMEFRAME_MS[timeframe])
+    return Series(bars.time[whole_day:], turnover[whole_day:])

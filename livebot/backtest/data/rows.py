@@ -1,0 +1,68 @@
+"""Puts the rows of one or more files in time order, and works out how far apart they are meant to be."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from livebot.backtest.data.dataset import Times
+from livebot.backtest.data.formats import PLACE
+from livebot.backtest.data.table import Table
+from livebot.backtest.data.timerange import TimeRange, show_time
+from livebot.errors import UserError
+
+ZONE_ADVICE = "If its times are not UTC, name their zone in the column's heading, as in 'date (UTC+3)'"
+
+_FILE = "@file"
+
+
+def in_order(parts: Sequence[tuple[Table, pl.DataFrame]], within: TimeRange) -> pl.DataFrame:
+    """Rows that repeat count once. Rows that disagree about one time are refused, unless it is outside `within`."""
+    rows = pl.concat(part.with_columns(pl.lit(index).alias(_FILE)) for index, (_, part) in enumerate(parts))
+    if not (rows["time"].diff() > 0).all():
+        # Two formats of one download may differ in a float's last digits.
+        content = pl.struct("time", pl.col(pl.Float64).round_sig_figs(12))
+        rows = rows.filter(content.is_first_distinct()).sort("time", maintain_order=True)
+        time = pl.col("time")
+        clashes = rows.filter(time.is_duplicated(), time.is_between(within.start, within.end, "left"))
+        if not clashes.is_empty():
+            raise _clash([(parts[file][0], place) for file, place in clashes[:2, [_FILE, PLACE]].rows()], clashes)
+        rows = rows.unique("time", keep="first", maintain_order=True)
+    return rows.drop(PLACE, _FILE)
+
+
+def _clash(places: Sequence[tuple[Table, int]], clashes: pl.DataFrame) -> UserError:
+    where = " and ".join(table.place(place) for table, place in places)
+    return UserError(
+        f"{show_time(clashes['time'][0])} appears twice with different values: {where}. "
+        "Delete the duplicate that is wrong."
+    )
+
+
+def refuse_mixed_symbols(table: Table) -> None:
+    heading = table.find("symbol", "pair", "ticker", "instrument", "market")
+    if heading is not None and len(symbols := table.distinct(heading)) > 1:
+        raise UserError(f"{table.path} mixes symbols ({', '.join(symbols[:5])}). Save one file for each.")
+
+
+def spacing(times: Times) -> int | None:
+    """The least distance between rows that is common. Gaps are longer, and strays are rare."""
+    distances, counts = np.unique(np.diff(times), return_counts=True)
+    return int(distances[counts * 20 >= counts.max()][0]) if len(distances) else None
+
+
+def show_spacing(step: int) -> str:
+    units = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1))
+    return next(f"{step // size}{unit}" for unit, size in units if step % size == 0)
+
+
+def describe_gaps(times: Times, step: int, what: str) -> list[str]:
+    """One sentence on the rows that are missing between the first and the last, if any are."""
+    before = np.flatnonzero(np.diff(times) > step)
+    if not len(before):
+        return []
+    missing = (times[before + 1] - times[before]) // step - 1
+    longest = sorted(before[np.argsort(-missing, kind="stable")[:3]])
+    spans = ", ".join(f"{show_time(times[i] + step)} until {show_time(times[i + 1])}" for i in longest)
+    gaps = "a gap" if len(before) == 1 else f"{len(before):,} gaps"
+    return [f"{gaps} in the {what}, {missing.sum():,} missing{'; the longest' if len(before) > 3 else ''}: {spans}"]
