@@ -1,0 +1,112 @@
+"""Asks a chat model one question, within one deadline and a bounded number of attempts."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+import aiohttp
+import msgspec
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt, stop_before_delay
+
+from ports.chat.dialects import Answer, ChatSettings, Question, read_answer, write_question
+from ports.http_body import BodyTooLarge, read_body
+
+_RETRY_DELAY = re.compile(r'"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"')
+_HINTS = {
+    401: "Check LIVEBOT_LLM_KEY.",
+    402: "The provider's account has no balance.",
+    403: "Check LIVEBOT_LLM_KEY and its region.",
+    404: "Check strategy.llm.model and base_url.",
+}
+
+
+class ChatFailed(Exception):
+    """No answer came. The message never holds the key."""
+
+
+class ChatTimedOut(ChatFailed):
+    """The provider may have read the question, and may charge for it."""
+
+
+class _WorthRetrying(ChatFailed):
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+class ChatClient:
+    def __init__(
+        self, session: aiohttp.ClientSession, settings: ChatSettings, key: str | None, first_wait: float = 2.0
+    ) -> None:
+        self._session = session
+        self._settings = settings
+        self._key = key
+        self._first_wait = first_wait
+
+    async def ask(self, system: str, user: str) -> Answer:
+        settings = self._settings
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(_WorthRetrying),
+            wait=self._wait,
+            stop=stop_after_attempt(settings.attempts) | stop_before_delay(settings.timeout_seconds),
+            reraise=True,
+        )
+        try:
+            # A read timeout would not do: a loaded provider keeps the connection alive with blank lines.
+            async with asyncio.timeout(settings.timeout_seconds):
+                return await retrying(self._attempt, write_question(settings, self._key, system, user))
+        except TimeoutError:
+            raise ChatTimedOut(f"No answer within {settings.timeout_seconds:g} s (timeout_seconds).") from None
+
+    def _wait(self, state: RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        if isinstance(error, _WorthRetrying) and error.wait is not None:
+            return error.wait
+        return self._first_wait * 2.0 ** (state.attempt_number - 1)
+
+    async def _attempt(self, question: Question) -> Answer:
+        try:
+            async with self._session.post(
+                question.url,
+                json=question.body,
+                headers=question.headers,
+                allow_redirects=False,  # the key goes to the configured host alone
+                timeout=aiohttp.ClientTimeout(sock_connect=15),
+            ) as response:
+                body = await read_body(response)
+        except aiohttp.ClientError as error:
+            raise _WorthRetrying(self._scrub(f"The provider cannot be reached: {error}")) from None
+        except BodyTooLarge as error:
+            raise ChatFailed(f"The provider's answer is {error}.") from None
+        if response.status != 200:
+            raise self._failure(response, body.decode(errors="replace"))
+        try:
+            return read_answer(self._settings, body)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            excerpt = self._excerpt(body.decode(errors="replace"))
+            raise _WorthRetrying(f"The provider's answer is not a chat reply: {excerpt or 'it is empty'}") from None
+
+    def _failure(self, response: aiohttp.ClientResponse, body: str) -> ChatFailed:
+        status = response.status
+        message = f"The provider answered HTTP {status}: {self._excerpt(body)} {_HINTS.get(status, '')}".strip()
+        if status == 408 or status >= 500 or (status == 429 and "insufficient_quota" not in body):
+            return _WorthRetrying(message, _wait_asked(response.headers.get("Retry-After", ""), body))
+        return ChatFailed(message)
+
+    def _excerpt(self, body: str) -> str:
+        return " ".join(self._scrub(body).split())[:400]
+
+    def _scrub(self, text: str) -> str:
+        """Providers quote the key in their errors. A local server's "key" may be a word, which is left alone."""
+        return text.replace(self._key, "[key]") if self._key and len(self._key) >= 8 else text
+
+
+def _wait_asked(retry_after: str, body: str) -> float | None:
+    if re.fullmatch(r"\d+(\.\d+)?", retry_after):
+        return float(retry_after)
+    with suppress(ValueError):
+        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+    delay = _RETRY_DELAY.search(body)
+    return float(delay[1]) if delay else None
