@@ -1,0 +1,141 @@
+"""Looks at a running bot for the dashboard, the metrics and Telegram, without ever holding up its orders."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Protocol
+
+from msgspec import Struct
+
+from livebot.errors import UserError
+from livebot.live.status import BotStatus, RunnerStatus
+from ports.market import Bar
+
+FLATTEN_SECONDS = 60.0
+
+_SLICE = 25  # runners looked at in one turn of the event loop
+_LULL_POLL_SECONDS = 0.02
+_LONGEST_LULL_WAIT_SECONDS = 1.0
+_LOOP_SHARE = 0.01
+
+
+class Latencies(Protocol):
+    @property
+    def observers(self) -> list[Callable[[str, float], None]]: ...
+
+
+class Overseen(Protocol):
+    """The side of a `Trader` that operators see."""
+
+    @property
+    def latencies(self) -> Latencies: ...
+
+    def summary(self) -> BotStatus: ...
+
+    def runner_statuses(self) -> Iterator[RunnerStatus]: ...
+
+    def status(self, symbol: str | None = None) -> BotStatus: ...
+
+    def bars(self, symbol: str) -> Sequence[Bar]: ...
+
+    def idle(self) -> bool: ...
+
+    def progress_age(self) -> float: ...
+
+    async def pause(self, symbol: str | None = None) -> None: ...
+
+    async def resume(self, symbol: str | None = None) -> None: ...
+
+    async def flatten(self, symbol: str | None = None) -> None: ...
+
+
+class RunnerLine(Struct, gc=False):
+    """A runner at a glance."""
+
+    runner: str
+    symbol: str
+    direction: str
+    price: float | None
+    quantity: float
+    uncovered: float
+    pnl: float
+    entries: int
+    feed_age: float | None
+    feed_fault: str | None
+    halt: str | None
+    blocked: str | None
+
+    @classmethod
+    def of(cls, status: RunnerStatus) -> "RunnerLine":
+        return cls(
+            status.runner,
+            status.symbol,
+            status.direction,
+            status.price,
+            status.quantity,
+            status.uncovered,
+            sum(position.pnl for position in status.positions),
+            sum(order.role == "entry" for order in status.orders),
+            status.feed_age,
+            status.feed_fault,
+            status.halt,
+            status.blocked,
+        )
+
+
+class Oversight:
+    def __init__(self, trader: Overseen) -> None:
+        self._trader = trader
+        self._lines: list[RunnerLine] = []
+        self._good_until = 0.0
+        self._looking = asyncio.Lock()
+
+    async def lull(self, deadline: float | None = None) -> None:
+        """Wait for trading to be idle, but not for long: a hung request must not blind the operator."""
+        deadline = deadline or time.monotonic() + _LONGEST_LULL_WAIT_SECONDS
+        while not self._trader.idle() and time.monotonic() < deadline:  # noqa: ASYNC110 (no event tells of idleness)
+            await asyncio.sleep(_LULL_POLL_SECONDS)
+
+    async def lines(self) -> list[RunnerLine]:
+        """Every runner. The answer is reused for so long that looking takes a hundredth of the loop's time at most."""
+        async with self._looking:
+            if time.monotonic() >= self._good_until:
+                await self._look()
+            return self._lines
+
+    async def act(self, action: str, symbol: str | None) -> tuple[bool, str]:
+        """Pause, resume or flatten. Gives whether it is done, and what to tell the operator."""
+        subject = symbol or "The bot"
+        try:
+            if action == "pause":
+                await self._trader.pause(symbol)
+                return True, f"{subject} is paused: no new entries until you resume. Stops stay."
+            if action == "resume":
+                await self._trader.resume(symbol)
+                return True, f"{subject} may enter again."
+            async with asyncio.timeout(FLATTEN_SECONDS):
+                await self._trader.flatten(symbol)
+            return True, f"{subject} is flat, and the exchange agrees. No new entries until you resume."
+        except UserError as error:
+            return False, str(error)
+        except TimeoutError:
+            return False, f"{subject} is NOT flat after {FLATTEN_SECONDS:g} s. It keeps trying; check the exchange."
+        finally:
+            self._good_until = 0.0
+
+    async def _look(self) -> None:
+        statuses = self._trader.runner_statuses()
+        deadline = time.monotonic() + _LONGEST_LULL_WAIT_SECONDS
+        lines: list[RunnerLine] = []
+        spent = 0.0
+        while True:
+            await self.lull(deadline)
+            began = time.thread_time()
+            some = [RunnerLine.of(status) for status in islice(statuses, _SLICE)]
+            spent += time.thread_time() - began
+            lines += some
+            if len(some) < _SLICE:
+                break
+            await asyncio.sleep(0)
+        self._lines, self._good_until = lines, time.monotonic() + spent / _LOOP_SHARE

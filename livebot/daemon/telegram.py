@@ -1,0 +1,243 @@
+"""Takes commands from the allow-listed Telegram chats."""
+
+import asyncio
+import secrets
+import time
+from typing import Any, Generic, TypeVar
+
+import aiohttp
+import msgspec
+import structlog
+from msgspec import Struct, field
+
+from livebot.config import Config
+from livebot.config.symbols import canonical_symbol
+from livebot.daemon.alerting import telegram_api
+from livebot.daemon.health import Health
+from livebot.daemon.oversight import Overseen, Oversight
+from livebot.daemon.telegram_replies import HELP, profit_text, status_text
+from livebot.errors import UserError
+from livebot.redaction import redact
+from ports.alerts.http import DeliveryFailed, new_session
+from ports.alerts.message import clip
+from ports.journal import Journal, JournalError
+from ports.records import Alert, AlertSink
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 25
+_STALE_SECONDS = 90.0  # commands that waited through a longer break are not obeyed
+_CONFIRM_SECONDS = 60.0
+_FIRST_RETRY_SECONDS = 1.0
+_REPLY_TRIES = 4
+
+
+class _Party(Struct):
+    id: int
+    username: str = ""
+
+
+class _Message(Struct):
+    chat: _Party
+    sender: _Party | None = field(default=None, name="from")
+    text: str = ""
+    forward_origin: Any = None
+
+
+class _Press(Struct):
+    id: str
+    sender: _Party = field(name="from")
+    message: _Message | None = None
+    data: str = ""
+
+
+class _Update(Struct):
+    update_id: int
+    message: _Message | None = None
+    callback_query: _Press | None = None
+
+
+class _Answer(Struct, Generic[T]):
+    result: T
+
+
+class _Question(Struct):
+    """A flatten that waits for its confirmation."""
+
+    code: str
+    asker: int | None
+    symbol: str | None
+    expires: float
+
+
+class TelegramCommands:
+    _session: aiohttp.ClientSession
+    _tasks: asyncio.TaskGroup
+
+    def __init__(self, config: Config, trader: Overseen, journal: Journal, alerts: AlertSink) -> None:
+        assert config.alerts.telegram
+        self.listening = asyncio.Event()
+        self._api = telegram_api(config.alerts.telegram)
+        self._chats = frozenset(config.alerts.telegram.chat_ids)
+        self._title = f"{config.name} ({config.mode})"
+        self._trader = trader
+        self._journal = journal
+        self._alerts = alerts
+        self._oversight = Oversight(trader)
+        self._health = Health(trader, journal)
+        self._questions: dict[int, _Question] = {}  # by chat
+        self._speaking = asyncio.Lock()
+        self._username = ""
+        self._offset: int | None = None
+        self._heard_at: float | None = None
+
+    async def run(self) -> None:
+        """Serve until cancelled, outliving any fault of Telegram's."""
+        retry, alerted = _FIRST_RETRY_SECONDS, False
+        async with new_session() as self._session, asyncio.TaskGroup() as self._tasks:
+            while True:
+                try:
+                    await self._poll()
+                    retry = _FIRST_RETRY_SECONDS
+                except DeliveryFailed as failure:
+                    log.warning("telegram_not_read", reason=str(failure))
+                    if failure.final and not alerted:
+                        alerted = True
+                        self._alert(failure)
+                    await asyncio.sleep(max(retry, failure.retry_after))
+                    retry = min(retry * 2, 30.0)
+
+    async def _poll(self) -> None:
+        if not self._username:
+            self._username = (await self._ask("getMe", _Party)).username.lower()
+        if self._heard_at is None or time.monotonic() - self._heard_at > _STALE_SECONDS:
+            await self._skip_waiting()
+        updates = await self._updates(_POLL_SECONDS)
+        self._heard_at = time.monotonic()
+        for update in updates:
+            if update.message and (words := self._command_in(update.message)):
+                await self._obey(update.message, *words)
+            elif update.callback_query:
+                self._on_press(update.callback_query)
+
+    async def _skip_waiting(self) -> None:
+        """A /resume from hours ago, or one obeyed just before a crash, must not be obeyed now."""
+        senders: set[int] = set()
+        while updates := await self._updates(0):
+            senders |= {u.message.chat.id for u in updates if u.message and self._command_in(u.message)}
+        for chat in senders:
+            self._reply(chat, "Commands sent while I was away were not carried out. Send them again if they apply.")
+        self._heard_at = time.monotonic()
+        self.listening.set()
+
+    async def _updates(self, seconds: int) -> list[_Update]:
+        # The offset is only sent to confirm a batch: after a quiet week, Telegram may begin again at a lower id.
+        confirm = {} if self._offset is None else {"offset": self._offset}
+        kinds = ["message", "callback_query"]
+        updates = await self._ask("getUpdates", list[_Update], timeout=seconds, allowed_updates=kinds, **confirm)
+        self._offset = updates[-1].update_id + 1 if updates else None
+        return updates
+
+    async def _ask(self, method: str, result: type[T], **fields: Any) -> T:
+        body = await self._api.call(self._session, method, wait=_POLL_SECONDS + 10, **fields)
+        try:
+            answer: _Answer[T] = msgspec.json.decode(body, type=_Answer[result])  # type: ignore[valid-type]
+        except ValueError:
+            raise DeliveryFailed(f"the answer to {method} is not the Bot API's") from None
+        return answer.result
+
+    def _command_in(self, message: _Message) -> list[str] | None:
+        """The words of a command that an allowed chat has typed for this bot."""
+        if not message.text.startswith("/") or message.forward_origin:
+            return None
+        if message.chat.id not in self._chats:
+            log.warning("telegram_chat_not_allowed", chat_id=message.chat.id)
+            return None
+        first, *arguments = message.text.split()
+        command, _, addressee = first[1:].lower().partition("@")
+        return [command, *arguments] if addressee in ("", self._username) else None
+
+    async def _obey(self, message: _Message, command: str, *arguments: str) -> None:
+        chat = message.chat.id
+        log.info("telegram_command", command=command, chat_id=chat)
+        try:
+            symbol = canonical_symbol(" ".join(arguments)) if arguments and command != "start" else None
+            if command == "status":
+                self._reply(chat, await self._status(symbol))
+            elif command == "profit" and not symbol:
+                summary = self._trader.summary()
+                self._reply(chat, await self._journal.read(lambda journal: profit_text(summary, journal)))
+            elif command in ("pause", "resume"):
+                await self._act(chat, command, symbol)
+            elif command == "flatten":
+                await self._ask_to_flatten(message, symbol)
+            else:
+                self._reply(chat, HELP)
+        except (ValueError, UserError, JournalError) as error:
+            self._reply(chat, str(error))
+
+    async def _status(self, symbol: str | None) -> str:
+        if symbol:
+            self._trader.status(symbol)  # refuses a symbol that is not traded
+        lines = [line for line in await self._oversight.lines() if symbol in (None, line.symbol)]
+        return status_text(self._trader.summary(), self._health.faults(), lines, every_line=symbol is not None)
+
+    async def _act(self, chat: int, action: str, symbol: str | None) -> None:
+        _, outcome = await self._oversight.act(action, symbol)
+        self._reply(chat, outcome)
+
+    async def _ask_to_flatten(self, message: _Message, symbol: str | None) -> None:
+        status = await self._status(symbol)
+        code, asker = secrets.token_hex(8), message.sender.id if message.sender else None
+        self._questions[message.chat.id] = _Question(code, asker, symbol, time.monotonic() + _CONFIRM_SECONDS)
+        buttons = [{"text": "Flatten", "callback_data": f"yes {code}"}, {"text": "Keep", "callback_data": f"no {code}"}]
+        scope = f"on {symbol}" if symbol else "of this bot"
+        text = f"Cancel every entry and close every position {scope} at the market?\n\n{status}"
+        self._reply(message.chat.id, text, reply_markup={"inline_keyboard": [buttons]})
+
+    def _on_press(self, press: _Press) -> None:
+        if press.message is None or (chat := press.message.chat.id) not in self._chats:
+            return
+        choice, _, code = press.data.partition(" ")
+        question = self._questions.get(chat)
+        if question is None or question.code != code or time.monotonic() > question.expires:
+            verdict = "This question has expired. Send /flatten again."
+        elif question.asker != press.sender.id:
+            verdict = "Only the person who sent /flatten can answer."
+        else:
+            del self._questions[chat]
+            verdict = "Flattening." if choice == "yes" else "Nothing was closed."
+            if choice == "yes":
+                log.info("telegram_command", command="flatten", chat_id=chat, confirmed=True)
+                self._tasks.create_task(self._act(chat, "flatten", question.symbol))
+        self._tasks.create_task(self._acknowledge(press, verdict))
+
+    async def _acknowledge(self, press: _Press, verdict: str) -> None:
+        try:
+            await self._api.call(self._session, "answerCallbackQuery", callback_query_id=press.id, text=verdict)
+        except DeliveryFailed as failure:
+            log.warning("telegram_reply_lost", reason=str(failure))
+
+    def _reply(self, chat: int, text: str, **fields: Any) -> None:
+        """Replies queue up on their own, so that a rate limit never delays the next command."""
+        text = clip(redact(f"{self._title}\n{text}"), self._api.TEXT_LIMIT)
+        self._tasks.create_task(self._say(chat, text, fields))
+
+    async def _say(self, chat: int, text: str, fields: dict[str, Any]) -> None:
+        async with self._speaking:
+            for _ in range(_REPLY_TRIES):
+                try:
+                    return await self._api.say(self._session, chat, text, **fields)
+                except DeliveryFailed as failure:
+                    log.warning("telegram_reply_lost", reason=str(failure))
+                    if failure.final:
+                        return None
+                    await asyncio.sleep(max(failure.retry_after, _FIRST_RETRY_SECONDS))
+        return None
+
+    def _alert(self, failure: DeliveryFailed) -> None:
+        cure = "Give each bot a Telegram token of its own." if failure.status == 409 else "Check the token."
+        message = f"Telegram commands do not reach this bot: {failure}. {cure}"
+        self._alerts.send(Alert("telegram_failed", message, self._trader.summary().time))

@@ -1,0 +1,121 @@
+"""Serves the dashboard's page and API, /healthz and /metrics."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from importlib.resources import files
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from yarl import URL
+
+from livebot.config import Config
+from livebot.daemon.health import Health
+from livebot.daemon.oversight import Overseen, Oversight
+from livebot.daemon.web.api import DashboardApi
+from livebot.daemon.web.guard import SECURITY_HEADERS, Guard
+from livebot.daemon.web.metrics import CONTENT_TYPE, Metrics
+from livebot.redaction import redact
+from ports.alerts.dispatch import Alerts
+from ports.journal import Journal
+from ports.records import Alert
+
+log = structlog.get_logger()
+
+_RETRY_SECONDS = 10.0
+_MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_FOR_MONITORS = ("/healthz", "/metrics")  # which reach a bot by whatever name their network gives it
+
+
+class WebServer:
+    def __init__(
+        self,
+        config: Config,
+        token: str,
+        trader: Overseen,
+        journal: Journal,
+        alerts: Alerts,
+        budget: Callable[[], Mapping[str, float]],
+    ) -> None:
+        assert config.dashboard
+        self.url = ""
+        self.listening = asyncio.Event()
+        self._settings = config.dashboard
+        self._trader = trader
+        self._alerts = alerts
+        self._guard = Guard(config.dashboard, token)
+        self._health = Health(trader, journal)
+        self._oversight = Oversight(trader)
+        self._metrics = Metrics(trader, self._oversight, journal, alerts, budget)
+        self._api = DashboardApi(config, trader, self._oversight, journal, alerts, budget)
+
+    async def run(self) -> None:
+        """Serve until cancelled."""
+        app = web.Application(middlewares=[self._admit], client_max_size=4096)
+        app.add_routes([web.get("/healthz", self._healthz), web.get("/metrics", self._prometheus)])
+        app.add_routes([*self._api.routes(), *_page_routes()])
+        app.on_response_prepare.append(_secure)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        try:
+            await self._listen(runner)
+            await asyncio.Future()
+        finally:
+            await runner.cleanup()
+
+    async def _listen(self, runner: web.AppRunner) -> None:
+        """A port that is taken costs the dashboard, never the trading."""
+        host, port = self._settings.host, self._settings.port
+        alerted = False
+        while not runner.addresses:
+            site = web.TCPSite(runner, host, port)
+            try:
+                await site.start()
+            except OSError as error:
+                await site.stop()
+                if not alerted:
+                    message = f"The dashboard cannot listen on {host}, port {port}: {error.strerror}. Trading goes on."
+                    self._alerts.send(Alert("dashboard_failed", message, self._trader.summary().time))
+                alerted = True
+                await asyncio.sleep(_RETRY_SECONDS)
+        self.url = str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
+        log.info("dashboard_listening", url=self.url)
+        self.listening.set()
+
+    @web.middleware
+    async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        self._guard.check_origin(request)
+        if request.path not in _FOR_MONITORS:
+            self._guard.check_host(request)
+        if request.path == "/metrics" or request.path.startswith("/api/"):
+            self._guard.check_token(request)
+            if request.method != "POST":
+                await self._oversight.lull()
+        return await handler(request)
+
+    async def _healthz(self, request: web.Request) -> web.Response:
+        """Anyone learns whether the bot is well; the reasons take the token."""
+        faults = self._health.faults()
+        reasons = {"faults": [*map(redact, faults)]} if self._guard.has_token(request) else {}
+        return web.json_response({"healthy": not faults, **reasons}, status=503 if faults else 200)
+
+    async def _prometheus(self, _request: web.Request) -> web.Response:
+        return web.Response(body=(await self._metrics.render()).encode(), headers={"Content-Type": CONTENT_TYPE})
+
+
+async def _secure(_request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(SECURITY_HEADERS)
+    response.headers["Server"] = "livebot"
+
+
+def _page_routes() -> list[web.RouteDef]:
+    """The page is read once, so that an upgrade on disk cannot pair a new page with the old API."""
+
+    def route(name: str, body: bytes) -> web.RouteDef:
+        async def serve(_request: web.Request) -> web.Response:
+            return web.Response(body=body, content_type=_MEDIA_TYPES[name.rpartition(".")[2]], charset="utf-8")
+
+        return web.get("/" if name == "index.html" else f"/{name}", serve)
+
+    assets = [*(files("livebot.daemon.web") / "static").iterdir()]
+    return [route(asset.name, asset.read_bytes()) for asset in assets]
