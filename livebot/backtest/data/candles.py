@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from livebot.backtest.data.dataset import Candles
+from livebot.backtest.data.layout import plain_name
 from livebot.backtest.data.rows import ZONE_ADVICE, describe_gaps, in_order, refuse_mixed_symbols, show_spacing, spacing
-from livebot.backtest.data.table import Table, plain_name
-from livebot.backtest.data.timerange import TimeRange, show_time
+from livebot.backtest.data.table import Table
+from livebot.backtest.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from ports.market import TIMEFRAME_MS
 
@@ -77,7 +78,7 @@ def read_candles(path: Path, timeframe: str | None = None) -> Candles:
     return source.resampled(timeframe) if timeframe else source.bars
 
 
-def read_source(paths: Sequence[Path], within: TimeRange = TimeRange()) -> CandleSource:
+def read_source(paths: Sequence[Path], within: TimeRange = ALL_TIME) -> CandleSource:
     """Join files that continue each other, such as a venue's monthly dumps."""
     tables = [Table(path) for path in paths]
     parts = [(table, _rows(table)) for table in tables]

@@ -10,7 +10,7 @@ from livebot.backtest.data.dataset import Candles, Series, SymbolData
 from livebot.backtest.data.folder import CANDLES, Folder, file_name
 from livebot.backtest.data.rows import describe_gaps, spacing
 from livebot.backtest.data.series import read_aux, read_funding
-from livebot.backtest.data.timerange import TimeRange, show_time
+from livebot.backtest.data.timerange import ALL_TIME, END_OF_TIME, TimeRange, show_time
 from livebot.book.limits import DAY_MS
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
@@ -25,7 +25,7 @@ def load_data(
     timeframe: str,
     *,
     funding: Path | None = None,
-    timerange: TimeRange = TimeRange(),
+    timerange: TimeRange = ALL_TIME,
     info: StrategyInfo | None = None,
 ) -> dict[str, SymbolData]:
     """`path` and `funding` are each a file, for one symbol, or a folder."""
@@ -70,7 +70,7 @@ class _Loader:
     def _shortfalls(self, name: str, traded: TimeRange) -> list[str]:
         asked, size = self._asked, TIMEFRAME_MS[self._timeframe]
         late = asked.start and traded.start - asked.start >= size
-        early = asked.end != TimeRange().end and asked.end - traded.end >= size
+        early = asked.end != END_OF_TIME and asked.end - traded.end >= size
         span = f"{show_time(traded.start)} until {show_time(traded.end)}"
         return [f"{name} covers only {span} of the --timerange"] if late or early else []
 

@@ -9,7 +9,7 @@ import polars as pl
 from livebot.backtest.data.dataset import Series
 from livebot.backtest.data.rows import ZONE_ADVICE, in_order, refuse_mixed_symbols, show_spacing, spacing
 from livebot.backtest.data.table import Table
-from livebot.backtest.data.timerange import TimeRange, show_time
+from livebot.backtest.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.book.limits import DAY_MS
 from livebot.errors import UserError
 from ports.market import TIMEFRAME_MS, AuxKind
@@ -24,7 +24,7 @@ _AUX_NAMES: dict[AuxKind, tuple[str, ...]] = {
 }
 
 
-def read_funding(paths: Sequence[Path], within: TimeRange = TimeRange()) -> Series:
+def read_funding(paths: Sequence[Path], within: TimeRange = ALL_TIME) -> Series:
     return _series(in_order([(table, _funding_rows(table)) for table in map(Table, paths)], within))
 
 
@@ -59,7 +59,7 @@ def _funding_rows(table: Table) -> pl.DataFrame:
     return rows
 
 
-def read_aux(paths: Sequence[Path], kind: AuxKind, timeframe: str, within: TimeRange = TimeRange()) -> Series:
+def read_aux(paths: Sequence[Path], kind: AuxKind, timeframe: str, within: TimeRange = ALL_TIME) -> Series:
     """Of finer points, a bar takes the sum of liquidations, and otherwise the last."""
     parts = [(t, t.read({"value": t.require(*_AUX_NAMES[kind])}, optional=True)) for t in map(Table, paths)]
     points = _series(in_order(parts, within))

@@ -1,7 +1,6 @@
 """A data file as a table: finds its columns by name, and reads them as times and numbers."""
 
 import csv
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -12,21 +11,10 @@ import polars as pl
 
 from livebot.backtest.data.cells import Ambiguous, from_epoch, spelled_numbers, spelled_times, zone_in_heading
 from livebot.backtest.data.formats import PLACE, open_frame
+from livebot.backtest.data.layout import TIME_NAMES, plain_name
 from livebot.errors import UserError
 
-# In order of preference: a Unix time leaves no doubt about its zone.
-_TIME_NAMES = (
-    *("unix", "unixtime", "unixtimestamp", "opentime", "opentimestamp", "starttime", "timeopen", "timestamp", "ts"),
-    *("fundingtime", "fundingratetimestamp", "calctime", "createtime", "datetime", "time", "date", "day", "start", "t"),
-    *("", "unnamed0", "indexlevel0"),  # a dataframe's index
-)
-_REMARK = re.compile(r"\(.*\)|\[.*\]|(?<![a-z])(utc|gmt)(?![a-z]).*|[_ ]ms$")
 _UNREADABLE = (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error, pl.exceptions.PolarsError)
-
-
-def plain_name(heading: str) -> str:
-    """`Open Time (UTC)`, `open_time` and `<OPENTIME>` are one name."""
-    return re.sub(r"[\W_]", "", _REMARK.sub("", heading.lower()))
 
 
 class Table:
@@ -53,7 +41,7 @@ class Table:
     def read(self, columns: Mapping[str, str], *, optional: bool = False) -> pl.DataFrame:
         """`PLACE`, `time` and the wanted numbers, given their headings. `optional` drops rows that lack a number."""
         with self._reading():
-            heading = self.find(*_TIME_NAMES)
+            heading = self.find(*TIME_NAMES)
             if heading is None:
                 raise self._lacks("time")
             plain = {name: pl.col(source).cast(pl.Float64, strict=False) for name, source in columns.items()}

@@ -39,6 +39,9 @@ class TimeRange(Struct, frozen=True):
         return span
 
 
+ALL_TIME = TimeRange()
+
+
 def _midnight(day: str) -> int:
     try:
         return int(datetime.fromisoformat(day).replace(tzinfo=UTC).timestamp()) * 1000
