@@ -31,3 +31,8 @@ def would_cross(side: OrderSide, price: float, market_price: float) -> bool:
 def slipped(side: OrderSide, price: float, slippage: float) -> float:
     """A taker's price, worse by a fraction."""
     return price * (1 + slippage if side == "buy" else 1 - slippage)
+
+
+def price_path(bar: Bar, *, low_first: bool) -> tuple[float, ...]:
+    """The turning points of a bar. With nothing else to go by, one that closed up saw its low first."""
+    return (bar.open, bar.low, bar.high, bar.close) if low_first else (bar.open, bar.high, bar.low, bar.close)

@@ -87,6 +87,11 @@ class MarketView:
         """Hold a whole series, uncopied, for a backtest, which then moves `index` along it."""
         self._frames[timeframe].hold(bars, means)
 
+    def preload_points(self, aux: Mapping[str, Mapping[AuxKind, Points]], funding: Points, volume_24h: Points) -> None:
+        for name in aux.keys() & self._frames.keys():
+            self._frames[name].aux.update(aux[name])
+        self._funding, self._volume_24h = funding, volume_24h
+
     def load(self, history: History) -> None:
         """Replace all that is held."""
         for frame in self._frames.values():
@@ -125,7 +130,7 @@ class MarketView:
         return frame.bars.time[self._first(frame)] - frame.duration if frame.bars else 0
 
     def _funding_horizon(self) -> int:
-        first = bisect_right(self._funding.times, self._now) - self._main.depth
+        first = bisect_right(self._funding.times, self.time) - self._main.depth
         return self._funding.times[first] if first > 0 else 0
 
     # Reading
@@ -172,7 +177,7 @@ class MarketView:
         return [self._oi_candle_at(frame, time) for time in frame.bars.time[slice(*self._span(frame, count))]]
 
     def funding_rates(self, count: int) -> list[float]:
-        return self._funding.latest(min(max(count, 0), self._main.depth), self._now) if self.index >= 0 else []
+        return self._funding.latest(min(max(count, 0), self._main.depth), self.time) if self.index >= 0 else []
 
     def volume_24h(self, resolution: str | None = None) -> float | None:
         """As it stood when the timeframe's latest bar closed."""
@@ -181,8 +186,9 @@ class MarketView:
         return None if time is None else self._volume_24h.at(time + frame.duration - self._main.duration)
 
     @property
-    def _now(self) -> int:
-        return self._main.bars.time[self.index] if self.index >= 0 else -1
+    def time(self) -> int:
+        """When the current bar opened, or 0."""
+        return self._main.bars.time[self.index] if self.index >= 0 else 0
 
     def _frame(self, resolution: str | None) -> Frame:
         if resolution is None:
@@ -194,7 +200,7 @@ class MarketView:
 
     def _known(self, frame: Frame) -> int:
         """How many bars are visible: on another timeframe, those that had closed when the current bar opened."""
-        return self.index + 1 if frame is self._main or self.index < 0 else frame.closed_by(self._now)
+        return self.index + 1 if frame is self._main or self.index < 0 else frame.closed_by(self.time)
 
     def _latest_time(self, frame: Frame) -> int | None:
         known = self._known(frame)

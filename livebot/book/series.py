@@ -4,6 +4,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from livebot.book.averages import Means
 from livebot.book.bars import Bars
@@ -15,9 +16,10 @@ class Points:
 
     __slots__ = ("times", "values")
 
-    def __init__(self) -> None:
-        self.times = array("q")
-        self.values = array("d")
+    def __init__(self, times: Any = None, values: Any = None) -> None:
+        """Given buffers are read in place, and cannot be updated."""
+        self.times: array[int] = array("q") if times is None else times
+        self.values: array[float] = array("d") if values is None else values
 
     def update(self, points: Iterable[tuple[int, float]]) -> None:
         """A time that is already known keeps its value."""

@@ -40,7 +40,8 @@ class EntryTerms(TypedDict, total=False):
 class Funds(Protocol):
     """An account that several runners share."""
 
-    balance: float
+    @property
+    def balance(self) -> float: ...
 
     def equity(self) -> float: ...
 

@@ -1,0 +1,70 @@
+"""The one balance that all of a backtest's runners trade on, and the terms on which they do."""
+
+from collections.abc import Collection
+from typing import Protocol
+
+from msgspec import Struct
+
+from livebot.book.limits import DAY_MS, RiskLimits
+from ports.records import Event, Trade
+
+DAILY_LOSS = "daily_loss_limit"  # the event, and the exit reason
+
+
+class Terms(Struct, frozen=True):
+    """Rates and slippage are fractions."""
+
+    initial_balance: float = 10_000.0
+    maker_rate: float = 0.0002
+    taker_rate: float = 0.0004
+    slippage: float = 0.0
+    use_funding: bool = True
+    limits: RiskLimits = RiskLimits()
+    leverage: int | None = None
+    isolated: bool = False
+
+
+class Member(Protocol):
+    symbol: str
+
+    def held_usd(self) -> float: ...
+
+    def halt(self) -> None: ...
+
+
+class Account:
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+        self.balance = float(terms.initial_balance)
+        self.open_pnl = 0.0
+        self.trades: list[Trade] = []
+        self.events: list[Event] = []
+        self.members: list[Member] = []  # the runners that the risk limits bind
+        self.halted_at: int | None = None
+        self._day_ends = 0
+        self._opening_balance = self._opening_equity = self.balance
+
+    def total_usd(self) -> float:
+        return sum(member.held_usd() for member in self.members)
+
+    def open_symbols(self) -> Collection[str]:
+        return {member.symbol for member in self.members if member.held_usd()}
+
+    def halted(self, time: int, equity: float) -> bool:
+        """Whether the daily loss limit has tripped. That lasts to the end of the run, as nobody is there to resume."""
+        result = equity - self._opening_equity
+        if self.halted_at is None and self.terms.limits.daily_loss_reached(self._opening_balance, result):
+            self.halted_at = time
+            self.events.append(Event(DAILY_LOSS, time, {"result": result}))
+        return self.halted_at is not None
+
+    def end_bar(self, time: int) -> None:
+        """Enforce the daily loss limit at the close of the bar that opened at `time`."""
+        if self.halted(time, self.balance + self.open_pnl):
+            for member in self.members:
+                member.halt()
+
+    def begin_bar(self, time: int) -> None:
+        if time >= self._day_ends:
+            self._day_ends = time - time % DAY_MS + DAY_MS
+            self._opening_balance, self._opening_equity = self.balance, self.balance + self.open_pnl

@@ -1,0 +1,99 @@
+"""One runner's book and money: what a fill, an exit or a funding payment changes, and what the strategy is told."""
+
+from collections import deque
+from math import inf
+
+import msgspec
+
+from livebot.backtest.account import Account
+from livebot.backtest.fills import closing_side, slipped
+from livebot.book.book import Book, Entry, Holding, order_id_of, position_id_of, side_opened_by
+from livebot.book.commands import NewEntry, OpenPosition
+from livebot.book.notices import FilledOrder, RejectedOrder
+from livebot.strategy.calls import OrderFilled, OrderRejected, PositionClosed
+from ports.execution import OrderSide
+from ports.records import Event
+
+Notice = OrderFilled | OrderRejected | PositionClosed
+
+
+def entry_of(command: NewEntry, market_price: float, bar_index: int) -> Entry:
+    exits = command.stop, command.take_profit, command.tag
+    if isinstance(command, OpenPosition):
+        side: OrderSide = "buy" if command.side == "long" else "sell"
+        return Entry(
+            order_id_of(command.position_id), "market", side, market_price, command.size_usd, bar_index, *exits
+        )
+    order = command.order_id, command.type, command.side, command.price, command.amount_usd
+    return Entry(*order, bar_index, *exits, command.post_only)
+
+
+class Ledger:
+    def __init__(self, account: Account, symbol: str) -> None:
+        self.book = Book()
+        self.notices: deque[Notice] = deque()
+        self.next_funding: float = inf  # the time of the first rate that is not yet settled
+        self._account = account
+        self._terms = account.terms
+        self._symbol = symbol
+        self._rates: deque[tuple[int, float]] = deque()
+        self._last_rate_time = -inf
+        self._entered_at: dict[str, int] = {}
+
+    def fill(self, order: Entry, price: float, time: int, entered_at: int) -> None:
+        """`time` is the bar's open. `entered_at` is its close for an entry made there, and decides what is funded."""
+        rate = self._terms.maker_rate
+        if order.type != "limit":
+            rate, price = self._terms.taker_rate, slipped(order.side, price, self._terms.slippage)
+        size = order.amount_usd * (price / order.price)  # the quantity was fixed when the order was placed
+        held = Holding(position_id_of(order.id), side_opened_by(order.side), price, size, time, price)
+        held.commission = size * rate
+        self._account.balance -= held.commission
+        self._entered_at[held.id] = entered_at
+        self.book.orders.pop(order.id, None)
+        self.book.add_position(held, order)
+        self.notices.append(
+            OrderFilled(FilledOrder(order.id, order.type, order.side, price, size, time, held.id, True))
+        )
+
+    def close(
+        self, held: Holding, price: float, time: int, reason: str, *, fraction: float = 1.0, by_stop: bool = False
+    ) -> None:
+        side = closing_side(held.side)
+        price = slipped(side, price, self._terms.slippage)
+        fee = held.size_usd * fraction * (price / held.entry_price) * self._terms.taker_rate
+        trade = held.split_off(fraction, price, time, reason, fee, self._symbol)
+        self._account.balance += trade.pnl - fee
+        self._account.trades.append(trade)
+        if fraction == 1:
+            del self.book.positions[held.id], self._entered_at[held.id]
+        stop_fill = None
+        if by_stop:
+            closed = held.id, False, held.entry_price, held.running_best
+            stop_fill = FilledOrder(f"s{held.id[1:]}", "stop", side, price, trade.size_usd, time, *closed)
+        self.notices.append(PositionClosed(trade, stop_fill))
+
+    def reject(self, order: Entry, reason: str, time: int, *, tell: bool = True) -> None:
+        self.book.orders.pop(order.id, None)
+        rejected = RejectedOrder(order.id, order.type, order.side, order.price, order.amount_usd, reason)
+        data = msgspec.structs.asdict(rejected) | {"symbol": self._symbol}
+        self._account.events.append(Event(rejected.event_type, time, data))
+        if tell:
+            self.notices.append(OrderRejected(rejected))
+
+    def expect_funding(self, rates: list[tuple[int, float]]) -> None:
+        """Take rates in time order. One that was given before is skipped."""
+        fresh = [rate for rate in rates if rate[0] > self._last_rate_time]
+        if fresh and self._terms.use_funding:
+            self._rates.extend(fresh)
+            self._last_rate_time, self.next_funding = fresh[-1][0], self._rates[0][0]
+
+    def settle_funding(self, until: int) -> None:
+        while self.next_funding <= until:
+            time, rate = self._rates.popleft()
+            self.next_funding = self._rates[0][0] if self._rates else inf
+            for held in self.book.positions.values():
+                if self._entered_at[held.id] <= time:
+                    payment = held.size_usd * (-rate if held.side == "long" else rate)
+                    held.funding += payment
+                    self._account.balance += payment

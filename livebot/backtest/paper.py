@@ -1,0 +1,113 @@
+"""The backtest's runtime, fed one closed bar at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from livebot.backtest.account import Account, Terms
+from livebot.backtest.replay import runner_for
+from livebot.backtest.result import BacktestResult
+from livebot.backtest.runner import Role
+from livebot.book.averages import MaValues
+from livebot.book.book import Direction
+from livebot.book.limits import RiskLimits
+from livebot.book.market import OiProvider
+from livebot.strategy.base import Strategy
+from ports.market import Bar, ClosedBar, MarketContext, canonical_timeframe
+from ports.records import Event, Trade
+
+_DEFAULT = Terms()
+
+
+class PaperStrategyRunner:
+    """Makes the trades that `run_backtest` would make on the same bars. Its options mean the same."""
+
+    def __init__(
+        self,
+        strategy: Strategy,
+        resolution: str = "1m",
+        direction: Direction | None = None,
+        *,
+        initial_balance: float = _DEFAULT.initial_balance,
+        maker_rate: float = _DEFAULT.maker_rate,
+        taker_rate: float = _DEFAULT.taker_rate,
+        slippage: float = 0.0,
+        params: Mapping[str, Any] | None = None,
+        config: Mapping[str, Any] | None = None,
+        apply_funding_cost: bool = True,
+        oi_provider: OiProvider | None = None,
+        limits: RiskLimits | None = None,
+        symbol: str = "",
+    ) -> None:
+        terms = Terms(initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits())
+        role = Role(symbol, direction, canonical_timeframe(resolution), params or {}, config or {}, None, oi_provider)
+        self._account = Account(terms)
+        self._runner = runner_for(strategy, role, self._account)
+        self.strategy = strategy
+        self.env = self._runner.env
+        self._warmup_left = self._runner.info.warmup_bars or 0
+        self._times: list[int] = []
+        self._equity: list[float] = []
+        self._events_drained = 0
+        if not self._warmup_left:
+            self._runner.start()
+
+    @property
+    def trades(self) -> list[Trade]:
+        return list(self._account.trades)
+
+    def feed_closed_bar(
+        self,
+        bar: Bar,
+        ma_values: MaValues | None = None,
+        volume_24h_usd: float | None = None,
+        *,
+        context: MarketContext | None = None,
+    ) -> bool:
+        """Fill what the bar reaches and call `on_bar`. False, and no change, for a bar that is not the newest yet.
+
+        `context` brings other timeframes, auxiliary series and funding. `ma_values` replaces the averages.
+        """
+        runner, account, market = self._runner, self._account, self._runner.market
+        if not market.append(ClosedBar(bar, context)):
+            return False
+        if volume_24h_usd is not None:
+            market.absorb(MarketContext(volume_24h=[(bar.time, volume_24h_usd)]))
+        if context:
+            runner.ledger.expect_funding(context.funding)
+        self._times.append(bar.time)
+        if self._warmup_left:
+            self._equity.append(account.balance)
+            self._warmup_left -= 1
+            if not self._warmup_left:
+                runner.start()
+            return True
+
+        steps = runner.play([(market.index, bar, ma_values or market.averages())])
+        market.index -= 1  # the runner moves on to the bar when its rules say so
+        account.begin_bar(bar.time)
+        account.open_pnl = next(steps)
+        self._equity.append(account.balance + account.open_pnl)
+        next(steps)
+        account.end_bar(bar.time)
+        return True
+
+    def send(self, command: Any) -> None:
+        """Call `on_external_command`, as `livebot send` does."""
+        self._runner.run_hook(lambda env: self.strategy.on_external_command(command, env))
+
+    def drain_new_event_list(self) -> list[Event]:
+        """The events since the last call."""
+        events = self._account.events[self._events_drained :]
+        self._events_drained += len(events)
+        return events
+
+    def result(self) -> BacktestResult:
+        """The run so far. Open positions are in the equity, and not among the trades."""
+        account = self._account
+        balances = account.terms.initial_balance, account.balance
+        return BacktestResult(self.trades, list(account.events), list(self._times), list(self._equity), *balances)
+
+    def finish(self) -> BacktestResult:
+        """Call `on_end` and close what is open, as at the end of a backtest."""
+        self._runner.finish()
+        return self.result()

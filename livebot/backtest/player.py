@@ -1,0 +1,65 @@
+"""The plain rules, for a run with no direction: commands act at once, and everything fills at its own price."""
+
+from livebot.backtest.fills import closing_side, limit_reached, stop_reached
+from livebot.backtest.runner import Runner, improve_running_best
+from livebot.book.book import Holding, position_id_of
+from livebot.book.commands import Command, OpenPosition, SetStopLoss
+from ports.market import Bar
+
+
+class Player(Runner):
+    _fresh_stops: tuple[str, ...] = ()  # the positions whose stop the last hook set
+
+    def _history_limit(self) -> None:
+        return None
+
+    def _submit(self, command: Command) -> None:
+        self._asked = True
+        self._execute(command)
+        if isinstance(command, SetStopLoss | OpenPosition):
+            self._fresh_stops += (command.position_id,)
+
+    def _fill(self, bar: Bar, index: int) -> None:
+        env, book = self.env, self.book
+        self.market.index, env.price = index, bar.close
+        positions, orders = list(book.positions.values()), list(book.orders.values())
+        for held in positions:
+            improve_running_best(held, bar)
+        for held in positions:
+            if not self._check_stop(held, bar):
+                self._check_take_profit(held, bar)
+
+        born = []
+        for order in orders:
+            reached = limit_reached if order.type == "limit" else stop_reached
+            if order.id in book.orders and reached(order.side, order.price, bar):
+                self._fill_price = order.price
+                self.ledger.fill(order, order.price, bar.time, bar.time)
+                self._fresh_stops += (position_id_of(order.id),)
+                if order.type == "limit":  # the bar's worst price came after a limit's fill, but perhaps not a stop's
+                    born.append(book.positions[position_id_of(order.id)])
+                self.settle()
+        for held in born:
+            self._check_stop(held, bar)
+
+    def _check_stop(self, held: Holding, bar: Bar) -> bool:
+        stop = held.stop
+        if not (stop and held.id in self.book.positions and stop_reached(closing_side(held.side), stop.price, bar)):
+            return False
+        self._fill_price = stop.price
+        self._stop_out(held, stop, stop.price)
+        self.settle()
+        return True
+
+    def _check_take_profit(self, held: Holding, bar: Bar) -> None:
+        target = held.take_profit
+        if target and held.id in self.book.positions and limit_reached(closing_side(held.side), target.price, bar):
+            self._fill_price = target.price
+            self._take_profit(held, target, target.price)
+            self.settle()
+
+    def _exit_crossed_levels(self) -> None:
+        """Only stops that were just set on the wrong side. The others have their own turn in the bar."""
+        if self._fresh_stops:
+            fresh, self._fresh_stops = set(self._fresh_stops), ()
+            self._exit_crossed_stops([held for held in self.book.positions.values() if held.id in fresh])

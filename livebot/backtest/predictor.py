@@ -1,0 +1,214 @@
+"""The live runner's rules, for a run with a direction: the backtest as a forecast of what the bot would have done."""
+
+from collections.abc import Iterator
+from copy import copy
+from itertools import pairwise
+
+from msgspec import Struct
+
+from livebot.backtest.account import DAILY_LOSS, Account
+from livebot.backtest.fills import closing_side, limit_reached, price_path, stop_fill_price, stop_reached
+from livebot.backtest.ledger import Notice
+from livebot.backtest.rounding import fitted, too_small
+from livebot.backtest.runner import Role, Runner, improve_running_best
+from livebot.book.book import Book, Entry, Holding, side_opened_by
+from livebot.book.commands import Command, Level, PlaceOrder
+from livebot.book.limits import EntryGate
+from livebot.strategy.base import Strategy
+from livebot.strategy.calls import OrderFilled
+from ports.execution import OrderSide, Side
+from ports.market import Bar
+
+_HALTED = "risk.max_daily_loss_pct was reached"
+
+
+class _Opening(Struct):
+    """What rested when a bar opened. What is placed during the bar might have come too late for it."""
+
+    orders: dict[str, float]
+    targets: dict[str, Level | None]
+    close: float
+
+    def counts(self, held: Holding, target: Level) -> bool:
+        """A newer take-profit counts only if the bar closes beyond it, and so surely passed it."""
+        return self.targets.get(held.id) == target or _target_is_crossed(held.side, target, self.close)
+
+
+class Predictor(Runner):
+    def __init__(self, strategy: Strategy, role: Role, account: Account) -> None:
+        super().__init__(strategy, role, account)
+        assert role.direction is not None
+        self._limits = account.terms.limits
+        self._gate = EntryGate(role.symbol, role.direction, self._limits, self.info.capabilities, account)
+        self._rules = role.rules
+        self._commands: list[Command] = []
+        self._held_usd: float | None = None  # kept from one rung of a ladder to the next
+        self._targets: dict[str, Level | None] = {}  # the take-profits that were resting at the last price
+        account.members.append(self)
+
+    def held_usd(self) -> float:
+        if self._held_usd is None:
+            resting = sum(order.amount_usd for order in self.book.orders.values())
+            self._held_usd = resting + sum(held.size_usd for held in self.book.positions.values())
+        return self._held_usd
+
+    def halt(self) -> None:
+        if self.book.orders or self.book.positions:
+            for order in list(self.book.orders.values()):
+                self._reject(order, _HALTED)
+            for held in list(self.book.positions.values()):
+                self._close(held, self.price, DAILY_LOSS)
+            self.settle()
+
+    @property
+    def _side(self) -> Side | None:
+        """The gate lets a runner hold one side at a time."""
+        for held in self.book.positions.values():
+            return held.side
+        for order in self.book.orders.values():
+            return side_opened_by(order.side)
+        return None
+
+    def _history_limit(self) -> int:
+        return self.info.history_limit
+
+    # Commands
+
+    def _submit(self, command: Command) -> None:
+        """As in a live worker, a hook changes a copy of the book, and learns of refusals once it has returned."""
+        if not self._commands:
+            orders = {key: copy(order) for key, order in self.book.orders.items()}
+            positions = {key: copy(held) for key, held in self.book.positions.items()}
+            self.env.book = Book(orders, positions, self.book.last_id)
+        self.env.book.apply(command, self.price, self.time, self.env.bar_index)
+        self._commands.append(command)
+        self._asked = True
+
+    def _carry_out(self) -> None:
+        commands, self._commands, self._held_usd = self._commands, [], None
+        self.book.last_id, self.env.book = self.env.book.last_id, self.book
+        for command in commands:
+            self._execute(fitted(command, self._rules, self.book, self.price) if self._rules else command)
+            if not (isinstance(command, PlaceOrder) and command.order_id in self.book.orders):
+                self._held_usd = None
+
+    def _enter(self, order: Entry) -> None:
+        if refusal := self._refusal(order):
+            self._reject(order, refusal)
+        else:
+            self._held_usd = self.held_usd() + order.amount_usd
+            super()._enter(order)
+
+    def _refusal(self, order: Entry) -> str | None:
+        if self._limits.max_daily_loss_pct is not None and self.account.halted(self.time, self.equity()):
+            return _HALTED
+        side = self._side
+        refusal = self._gate.refusal(order, self.price or None, self.held_usd(), (side,) if side else ())
+        return refusal or (too_small(order, self._rules) if self._rules else None)
+
+    def _reprice(self, order: Entry, price: float) -> None:
+        if refusal := self._gate.too_far(price, self.price or None):
+            self._reject(order, refusal)
+        else:
+            super()._reprice(order, price)
+
+    def _rest(self, order: Entry) -> None:
+        if order.type == "stop" and self.price and stop_reached(order.side, order.price, _move(self.price, self.price)):
+            self._fill_now(order)
+        else:
+            super()._rest(order)
+
+    def _close(self, held: Holding, price: float, reason: str, *, fraction: float = 1.0, by_stop: bool = False) -> None:
+        if fraction:  # a share under the lot step is rounded to nothing
+            super()._close(held, price, reason, fraction=fraction, by_stop=by_stop)
+        if not self.book.positions:
+            self.book.orders.clear()
+
+    def _tell(self, notice: Notice) -> None:
+        super()._tell(notice)
+        if isinstance(notice, OrderFilled):
+            self._carry_out()
+            held = self.book.positions.get(notice.order.position_id)
+            if held and not held.stop:
+                held.join_latest_stop(self.book.positions.values(), self.price)
+
+    def _stop_of(self, held: Holding) -> Level | None:
+        if self._limits.emergency_stop_pct is None:
+            return held.stop
+        return self._limits.stop_in_force(held.side, held.entry_price, held.stop)
+
+    def _exit_crossed_levels(self) -> None:
+        """Exit where the price stands at or beyond a level. A take-profit that was resting gets its own price."""
+        positions, price = list(self.book.positions.values()), self.price
+        self._exit_crossed_stops(positions)
+        for held in positions:
+            target = held.take_profit
+            if target and held.id in self.book.positions and _target_is_crossed(held.side, target, price):
+                self._take_profit(held, target, target.price if self._targets.get(held.id) is target else price)
+
+    # Fills
+
+    def _fill(self, bar: Bar, index: int) -> None:
+        """Walk the bar's likely path, and fill what rested at its open in the order that the price meets it."""
+        if path := self._path(bar):
+            orders = {order.id: order.price for order in self.book.orders.values()}
+            opening = _Opening(orders, self._current_targets(), bar.close)
+            for start, end in pairwise((bar.open, *path)):
+                self._walk(start, end, opening, bar.time)
+            self._targets = {}
+        for held in self.book.positions.values():
+            if held.entry_time < bar.time:
+                improve_running_best(held, bar)
+
+    def _walk(self, price: float, end: float, opening: _Opening, time: int) -> None:
+        while hits := list(self._hits(_move(price, end), opening)):
+            self.env.price = price = (min if end > price else max)(at for at, _ in hits)
+            for at, order in hits:
+                if order and at == price:
+                    self.ledger.fill(order, order.price if order.type == "limit" else price, time, time)
+            self._targets = self._current_targets()
+            self.settle()
+
+    def _current_targets(self) -> dict[str, Level | None]:
+        return {held.id: held.take_profit for held in self.book.positions.values()}
+
+    def _path(self, bar: Bar) -> tuple[float, ...]:
+        """Empty if the bar reaches nothing. Where either could be first, a stop beats a take-profit."""
+        side = self._side
+        stopped = taken = False
+        for held in self.book.positions.values():
+            stop, target, closing = self._stop_of(held), held.take_profit, closing_side(held.side)
+            stopped |= bool(stop and stop_reached(closing, stop.price, bar))
+            taken |= bool(target and limit_reached(closing, target.price, bar))
+        if stopped or taken:
+            return price_path(bar, low_first=stopped == (side == "long"))
+        for order in self.book.orders.values():
+            if (limit_reached if order.type == "limit" else stop_reached)(order.side, order.price, bar):
+                return price_path(bar, low_first=bar.close >= bar.open)
+        return ()
+
+    def _hits(self, move: Bar, opening: _Opening) -> Iterator[tuple[float, Entry | None]]:
+        """The market price at which a move first meets each entry that it reaches, and each exit."""
+        for order in self.book.orders.values():
+            limit = order.type == "limit"
+            reached = (limit_reached if limit else stop_reached)(order.side, order.price, move)
+            if reached and opening.orders.get(order.id) == order.price:
+                yield (_limit_met_at if limit else stop_fill_price)(order.side, order.price, move.open), order
+        for held in self.book.positions.values():
+            stop, target, closing = self._stop_of(held), held.take_profit, closing_side(held.side)
+            if stop and stop_reached(closing, stop.price, move):
+                yield stop_fill_price(closing, stop.price, move.open), None
+            if target and limit_reached(closing, target.price, move) and opening.counts(held, target):
+                yield _limit_met_at(closing, target.price, move.open), None
+
+
+def _move(start: float, end: float) -> Bar:
+    return Bar(0, start, max(start, end), min(start, end), end, 0.0)
+
+
+def _limit_met_at(side: OrderSide, price: float, first_price: float) -> float:
+    return min(price, first_price) if side == "buy" else max(price, first_price)
+
+
+def _target_is_crossed(side: Side, target: Level, price: float) -> bool:
+    return price >= target.price if side == "long" else price <= target.price

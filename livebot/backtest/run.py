@@ -1,0 +1,86 @@
+"""`run_backtest`: one strategy instance over one symbol's bars, in the caller's process."""
+
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
+from typing import Any, get_args
+
+import numpy as np
+
+from livebot.backtest.account import Terms
+from livebot.backtest.data.dataset import Candles, Series, SymbolData
+from livebot.backtest.replay import replay
+from livebot.backtest.result import BacktestResult
+from livebot.backtest.runner import Role
+from livebot.book.book import Direction
+from livebot.book.limits import RiskLimits
+from livebot.book.market import OiProvider
+from livebot.strategy.base import Strategy
+from ports.market import AuxKind, Bar, canonical_timeframe
+
+Values = Mapping[int, float | None] | Iterable[tuple[int, float]]  # by time
+
+_DEFAULT = Terms()
+
+
+def run_backtest(
+    strategy: Strategy,
+    bars: Iterable[Bar],
+    resolution: str = "1m",
+    direction: Direction | None = None,
+    *,
+    initial_balance: float = _DEFAULT.initial_balance,
+    maker_rate: float = _DEFAULT.maker_rate,
+    taker_rate: float = _DEFAULT.taker_rate,
+    slippage: float = 0.0,
+    params: Mapping[str, Any] | None = None,
+    config: Mapping[str, Any] | None = None,
+    funding: Values = (),
+    apply_funding_cost: bool = True,
+    aux: Mapping[AuxKind, Values] | None = None,
+    timeframes: Mapping[str, Iterable[Bar]] | None = None,
+    timeframe_aux: Mapping[str, Mapping[AuxKind, Values]] | None = None,
+    volume_24h: Values = (),
+    oi_provider: OiProvider | None = None,
+    limits: RiskLimits | None = None,
+    symbol: str = "",
+) -> BacktestResult:
+    """Play a strategy over bars, oldest first. With a `direction`, the live runner's rules and `limits` apply."""
+    timeframe = canonical_timeframe(resolution)
+    all_aux = {canonical_timeframe(name): _aux(kinds) for name, kinds in (timeframe_aux or {}).items()}
+    data = SymbolData(
+        _candles(bars, "bars"),
+        funding=_series(funding),
+        timeframes={canonical_timeframe(name): _candles(other, name) for name, other in (timeframes or {}).items()},
+        aux=all_aux | ({timeframe: _aux(aux)} if aux else {}),
+        volume_24h=_series(volume_24h),
+    )
+    terms = Terms(initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits())
+    role = Role(symbol, direction, timeframe, params or {}, config or {}, oi_provider=oi_provider)
+    return replay([(strategy, role)], {symbol: data}, terms)
+
+
+def _candles(bars: Iterable[Bar], name: str) -> Candles:
+    if not isinstance(bars, Candles):
+        rows = list(bars)
+        times = np.fromiter(map(attrgetter("time"), rows), np.int64, len(rows))
+        fields = Bar.__struct_fields__[1:]
+        bars = Candles(times, *(np.fromiter(map(attrgetter(field), rows), np.float64, len(rows)) for field in fields))
+    sane = (bars.low > 0) & (bars.low <= bars.high) & np.isfinite(bars.high)
+    for price in (bars.open, bars.close):
+        sane &= (price > 0) & np.isfinite(price)
+    if not sane.all():
+        raise ValueError(f"{name}[{sane.argmin()}] needs finite prices above 0, and a low that is not above its high.")
+    rising = bars.time[1:] > bars.time[:-1]
+    if not rising.all():
+        raise ValueError(f"{name}[{rising.argmin() + 1}] is not later than the bar before it. Sort the bars by time.")
+    return bars
+
+
+def _series(values: Values) -> Series:
+    return Series.of((time, value) for time, value in dict(values).items() if value is not None)
+
+
+def _aux(kinds: Mapping[AuxKind, Values]) -> dict[AuxKind, Series]:
+    if unknown := kinds.keys() - get_args(AuxKind):
+        raise ValueError(f"{min(unknown)!r} is not an auxiliary series. Use {', '.join(get_args(AuxKind))}.")
+    return {kind: _series(values) for kind, values in kinds.items()}

@@ -1,0 +1,275 @@
+"""Takes one strategy instance through bars. Subclasses say how commands are carried out and how a bar fills."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from math import inf
+from typing import Any, get_args
+
+from msgspec import Struct, field
+
+from livebot.backtest.account import Account
+from livebot.backtest.data.timerange import show_time
+from livebot.backtest.fills import would_cross
+from livebot.backtest.ledger import Ledger, Notice, entry_of
+from livebot.book.averages import MaValues
+from livebot.book.book import Direction, Entry, Holding, stop_is_crossed
+from livebot.book.commands import ClosePosition, Command, EmitEvent, Level, OpenPosition, PlaceOrder, RepriceOrder
+from livebot.book.limits import RiskLimits
+from livebot.book.market import MarketView, OiProvider
+from livebot.errors import UserError
+from livebot.strategy.base import CreateTradingEnvOptions, Strategy
+from livebot.strategy.binding import bind, describe
+from livebot.strategy.calls import MAX_COMMANDS, OrderFilled, OrderRejected
+from livebot.strategy.env import TradingEnv
+from ports.market import TIMEFRAME_MS, Bar
+from ports.records import Event
+from ports.rules import MarketRules
+
+Row = tuple[int, Bar | None, MaValues]  # the bar's index in the market view; no bar where the symbol has a gap
+
+_MOST_CALLBACKS = 2 * MAX_COMMANDS  # at one price
+
+
+class Role(Struct, frozen=True):
+    """What a strategy instance is set to do."""
+
+    symbol: str
+    direction: Direction | None
+    timeframe: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    config: Mapping[str, Any] = field(default_factory=dict)
+    rules: MarketRules | None = None
+    oi_provider: OiProvider | None = None
+
+
+class Runner(ABC):
+    def __init__(self, strategy: Strategy, role: Role, account: Account) -> None:
+        if role.direction not in (None, *get_args(Direction)):
+            raise ValueError(f'direction must be "long", "short", "net" or None, not {role.direction!r}.')
+        if not role.direction and account.terms.limits != RiskLimits():
+            raise ValueError('Risk limits bind a live runner. Give a direction as well: "long", "short" or "net".')
+        params = bind(strategy, role.params)
+        self.strategy = strategy
+        self.symbol = role.symbol
+        self.info = describe(strategy, role.timeframe)
+        self.account = account
+        self.ledger = Ledger(account, role.symbol)
+        self.book = self.ledger.book
+        self.market = MarketView(role.timeframe, self.info.required_timeframes, self._history_limit(), role.oi_provider)
+        self.env = TradingEnv(
+            self.book,
+            self.market,
+            self._submit,
+            symbol=role.symbol,
+            direction=role.direction,
+            params=params,
+            config=role.config,
+            funds=self,
+        )
+        options = CreateTradingEnvOptions(role.config or role.params, role.symbol, role.timeframe)
+        self._hook_env = strategy.create_trading_env(self.env, options)
+        self._asked = False  # the strategy has given a command since the last `settle`
+        self._filling: Bar | None = None  # the bar whose fills are under way
+        self._fill_price: float | None = None
+        self._answering_rejection = False
+        self._summary = _Summary()
+        self._marked_pnl = 0.0  # this runner's share of `account.open_pnl`
+
+    @abstractmethod
+    def _history_limit(self) -> int | None: ...
+
+    @abstractmethod
+    def _submit(self, command: Command) -> None: ...
+
+    @abstractmethod
+    def _fill(self, bar: Bar, index: int) -> None:
+        """Fill what the bar reaches, with the callbacks, and let it into the running bests."""
+
+    @abstractmethod
+    def _exit_crossed_levels(self) -> None: ...
+
+    def start(self) -> None:
+        self.env.price = self.market.close
+        self.run_hook(self.strategy.init)
+
+    def run_hook(self, hook: Callable[[TradingEnv], None]) -> None:
+        hook(self._hook_env)
+        self.settle()
+
+    def play(self, rows: Iterable[Row]) -> Iterator[float]:
+        """Take two steps a bar, so that runners can keep in step: fills, which yield the open profit, then `on_bar`."""
+        env, market, ledger, summary = self.env, self.market, self.ledger, self._summary
+        on_bar, hook_env = self.strategy.on_bar, self._hook_env
+        number, bar = env.bar_index, None
+        try:
+            for index, bar, averages in rows:
+                if bar is None:
+                    yield self._marked_pnl
+                    yield 0.0
+                    continue
+                if bar.low <= summary.floor or bar.high >= summary.ceiling or bar.time >= ledger.next_funding:
+                    self._trade_through(bar, index)
+                env.price = close = bar.close
+                self._marked_pnl = pnl = summary.quantity * close - summary.cost
+                yield pnl
+                market.index = index
+                env.bar_index = number = number + 1
+                on_bar(bar, averages, hook_env)
+                if self._asked:
+                    self.settle()
+                yield 0.0
+        except Exception as error:
+            error.add_note(f"It happened on the {self.symbol} bar of {show_time(bar.time if bar else 0)}.")
+            raise
+
+    def finish(self) -> None:
+        self.run_hook(self.strategy.on_end)
+        self.book.orders.clear()
+        for held in list(self.book.positions.values()):
+            self.ledger.close(held, self.price, self.time, "end_of_data")
+        self.ledger.notices.clear()
+        self.settle()
+
+    def settle(self) -> None:
+        """After a hook or a fill: carry out what was asked, and tell the strategy of all that follows."""
+        for _ in range(_MOST_CALLBACKS):
+            self._carry_out()
+            self._exit_crossed_levels()
+            if not self.ledger.notices:
+                self._asked = self._answering_rejection = False
+                return self._summarise()
+            self._tell(self.ledger.notices.popleft())
+        raise UserError(
+            f"{self.info.name} made {_MOST_CALLBACKS} callbacks at one price on {show_time(self.time)}. Check that "
+            "on_order_fill and on_position_closed do not answer every call with another order."
+        )
+
+    @property
+    def price(self) -> float:
+        """Where a market order trades now, or 0 before the first bar."""
+        return self._fill_price or self.env.price or 0.0
+
+    @property
+    def time(self) -> int:
+        return self._filling.time if self._filling else self.market.time
+
+    @property
+    def balance(self) -> float:
+        return self.account.balance
+
+    def equity(self) -> float:
+        own = sum(position.pnl for position in self.env.get_position_list())
+        return self.account.balance + self.account.open_pnl - self._marked_pnl + own
+
+    def _trade_through(self, bar: Bar, index: int) -> None:
+        self._filling = bar
+        self.env.bar_index += 1
+        self._fill(bar, index)
+        self._filling = self._fill_price = None
+        self.ledger.settle_funding(bar.time)
+        self._summarise()
+
+    def _carry_out(self) -> None:  # noqa: B027
+        """Execute the commands that were held back, if any are."""
+
+    def _execute(self, command: Command) -> None:
+        match command:
+            case OpenPosition() | PlaceOrder():
+                self._enter(entry_of(command, self.price, self.env.bar_index))
+            case RepriceOrder():
+                if order := self.book.orders.get(command.order_id):
+                    self._reprice(order, command.price)
+            case ClosePosition():
+                if held := self.book.positions.get(command.position_id):
+                    self._close(held, self.price, command.reason, fraction=command.fraction)
+            case EmitEvent():
+                self.account.events.append(Event(command.type, self.time, command.data))
+            case _:
+                self.book.apply(command, self.price, self.time, self.env.bar_index)
+
+    def _enter(self, order: Entry) -> None:
+        if order.type == "market":
+            self._fill_now(order)
+        else:
+            self._rest(order)
+
+    def _reprice(self, order: Entry, price: float) -> None:
+        order.price = price
+        self._rest(order)
+
+    def _rest(self, order: Entry) -> None:
+        self.book.orders[order.id] = order
+        if order.post_only and self.price and would_cross(order.side, order.price, self.price):
+            self._reject(order, "it is post-only and would have traded at once")
+
+    def _fill_now(self, order: Entry) -> None:
+        into_the_bar = 0 if self._filling else TIMEFRAME_MS[self.env.timeframe]
+        self.ledger.fill(order, self.price, self.time, self.time + into_the_bar)
+
+    def _reject(self, order: Entry, reason: str) -> None:
+        """A strategy that answers each refusal with another order must not loop."""
+        self.ledger.reject(order, reason, self.time, tell=not self._answering_rejection)
+
+    def _close(self, held: Holding, price: float, reason: str, *, fraction: float = 1.0, by_stop: bool = False) -> None:
+        self.ledger.close(held, price, self.time, reason, fraction=fraction, by_stop=by_stop)
+
+    def _stop_out(self, held: Holding, stop: Level, price: float) -> None:
+        self._close(held, price, stop.reason or "stop_loss", by_stop=True)
+
+    def _take_profit(self, held: Holding, target: Level, price: float) -> None:
+        self._close(held, price, target.reason or "take_profit")
+
+    def _stop_of(self, held: Holding) -> Level | None:
+        return held.stop
+
+    def _exit_crossed_stops(self, positions: Iterable[Holding]) -> None:
+        price = self.price
+        for held in positions:
+            if (stop := self._stop_of(held)) and stop_is_crossed(held.side, stop.price, price):
+                self._stop_out(held, stop, price)
+
+    def _tell(self, notice: Notice) -> None:
+        strategy, env = self.strategy, self._hook_env
+        self._answering_rejection = isinstance(notice, OrderRejected)
+        if isinstance(notice, OrderFilled):
+            strategy.on_order_fill(notice.order, env)
+        elif isinstance(notice, OrderRejected):
+            strategy.on_order_rejected(notice.order, env)
+        else:
+            if notice.stop_fill:
+                strategy.on_order_fill(notice.stop_fill, env)
+            strategy.on_position_closed(notice.trade, env)
+
+    def _summarise(self) -> None:
+        below, above, quantity, cost = [-inf], [inf], 0.0, 0.0
+        for order in self.book.orders.values():
+            (below if (order.side == "buy") == (order.type == "limit") else above).append(order.price)
+        for held in self.book.positions.values():
+            worse, better, size = (
+                (below, above, held.size_usd) if held.side == "long" else (above, below, -held.size_usd)
+            )
+            better.append(held.running_best)
+            if held.take_profit:
+                better.append(held.take_profit.price)
+            if stop := self._stop_of(held):
+                worse.append(stop.price)
+            quantity += size / held.entry_price
+            cost += size
+        summary = self._summary
+        summary.floor, summary.ceiling, summary.quantity, summary.cost = max(below), min(above), quantity, cost
+        pnl = quantity * self.price - cost
+        self.account.open_pnl += pnl - self._marked_pnl
+        self._marked_pnl = pnl
+
+
+class _Summary(Struct, gc=False):
+    """The book in four numbers, so that a bar that changes nothing costs the same whatever the book holds."""
+
+    floor: float = -inf  # a bar that stays between these two reaches no level and sets no running best
+    ceiling: float = inf
+    quantity: float = 0.0  # net; the open profit is quantity * price - cost
+    cost: float = 0.0
+
+
+def improve_running_best(held: Holding, bar: Bar) -> None:
+    held.running_best = max(held.running_best, bar.high) if held.side == "long" else min(held.running_best, bar.low)
