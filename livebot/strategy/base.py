@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from inspect import isfunction
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,9 +15,9 @@ from livebot.strategy.params import TypedParameters
 from livebot.strategy.state import StrategyState
 
 if TYPE_CHECKING:
+    from livebot.book.averages import MaValues
     from livebot.book.notices import FilledOrder, RejectedOrder
     from livebot.strategy.env import TradingEnv
-    from livebot.strategy.records import MaValues
     from ports.market import Bar
     from ports.records import Trade
 
@@ -43,20 +44,20 @@ class Strategy:
     name: str = ""
     version: str = "1"
 
-    capabilities: Capabilities = Capabilities()
-    warmup_bars: int | None = None
-    required_timeframes: Mapping[str, int] = _NOTHING
-    required_series: Sequence[str] | Mapping[str, Sequence[str]] = ()
-    allowed_resolutions: Sequence[str] = ()
-    backtest_columns: Sequence[Mapping[str, str]] = ()
-    backtest_chart_indicators: Mapping[str, Sequence[str]] = _NOTHING
+    # These are `Any` so that a property may override them. `StrategyInfo` has their types, which loading checks.
+    capabilities: Any = Capabilities()
+    warmup_bars: Any = None
+    required_timeframes: Any = _NOTHING
+    required_series: Any = ()  # names on the bot's own timeframe, or names by timeframe
+    allowed_resolutions: Any = ()
+    backtest_columns: Any = ()
+    backtest_chart_indicators: Any = _NOTHING
 
     Params: ClassVar[type[TypedParameters] | None] = None
     State: ClassVar[type[StrategyState]] = StrategyState
 
     params: Any = _NOTHING  # an instance of Params or, without one, a read-only mapping
     state: Any  # an instance of State
-    reason: str | None = None  # set it to tell the operator why the strategy acts or waits
 
     def validate_params(self, parsed: Mapping[str, Any]) -> ParamsValidationResult | None:
         """Judge `strategy.params` as written, before they are converted."""
@@ -107,6 +108,9 @@ class Strategy:
     def dashboard(self, env: TradingEnv) -> Mapping[str, str | float | None] | None:
         """Figures for `livebot status`. Whatever it changes is undone, and its failure changes nothing."""
         return None
+
+
+HOOKS = tuple(name for name, member in vars(Strategy).items() if isfunction(member))
 
 
 def overrides(strategy: Strategy, hook: str) -> bool:

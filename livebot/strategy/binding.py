@@ -2,29 +2,35 @@
 
 import dis
 from collections.abc import Mapping
-from types import TracebackType
-from typing import Any
+from inspect import iscoroutinefunction
+from types import ModuleType, TracebackType
+from typing import Any, TypeVar
 
 import msgspec
 
-from livebot.strategy.base import Strategy, overrides
+from livebot.strategy.base import HOOKS, Strategy, overrides
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.faults import InvalidConfig
 from livebot.strategy.params import read_only, typed_params
 from livebot.strategy.state import fresh_state
 from ports.market import canonical_timeframe
 
+_Base = TypeVar("_Base")
+
 
 def bind(strategy: Strategy, params: Mapping[str, Any]) -> Mapping[str, Any]:
     """Give the instance its validated parameters and a fresh state. Returns what `env.get_param` reads."""
     if not overrides(strategy, "on_bar"):
         raise InvalidConfig(f"{type(strategy).__name__} has no on_bar(self, bar, ma, env), which every strategy needs")
+    for hook in HOOKS:
+        if iscoroutinefunction(getattr(strategy, hook)):
+            raise InvalidConfig(f"{type(strategy).__name__}.{hook} is async, and would never run. Use a plain def")
     _validate_params(strategy, params)
     given = {**type(strategy).params, **params}
     strategy.params = read_only(given) if strategy.Params is None else typed_params(strategy.Params, given)
     strategy.state = fresh_state(strategy.State)
     _validate_config(strategy)
-    return dict(strategy.params)
+    return given if strategy.Params is None else dict(strategy.params)
 
 
 def describe(strategy: Strategy, timeframe: str) -> StrategyInfo:
@@ -54,6 +60,27 @@ def describe(strategy: Strategy, timeframe: str) -> StrategyInfo:
         )
     except (TypeError, ValueError, msgspec.ValidationError) as error:
         raise InvalidConfig(f"{declared['name']} has a wrong declaration: {error}") from None
+
+
+def admit(strategy: Strategy, params: Mapping[str, Any], timeframe: str) -> StrategyInfo:
+    """Bind and describe an instance, and refuse a timeframe that it does not allow."""
+    bind(strategy, params)
+    info = describe(strategy, timeframe)
+    if info.allowed_resolutions and canonical_timeframe(timeframe) not in info.allowed_resolutions:
+        allowed = ", ".join(info.allowed_resolutions)
+        raise InvalidConfig(f"timeframe: {info.name} does not run on {timeframe}. It allows {allowed}")
+    return info
+
+
+def only_subclass(module: ModuleType, base: type[_Base]) -> type[_Base] | None:
+    """The one subclass of `base` that a module defines or, failing that, imports. Its own bases do not count."""
+    named = {value for value in vars(module).values() if isinstance(value, type) and issubclass(value, base)} - {base}
+    found = {each for each in named if each.__module__ == module.__name__} or named
+    leaves = sorted(found - {parent for each in found for parent in each.__mro__[1:]}, key=lambda each: each.__name__)
+    if len(leaves) > 1:
+        names = " and ".join(each.__name__ for each in leaves)
+        raise InvalidConfig(f"{module.__file__} has more than one {base.__name__}: {names}. Keep one")
+    return leaves[0] if leaves else None
 
 
 def _by_timeframe(declared: dict[str, Any]) -> dict[str, Any]:

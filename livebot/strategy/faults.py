@@ -9,6 +9,7 @@ from livebot.errors import UserError
 
 _PACKAGE = Path(__file__).parent.parent
 _LIVEBOT, _BUNDLED = f"{_PACKAGE}/", f"{_PACKAGE}/strategies/"
+_LONGEST_SUMMARY = 300
 
 
 class InvalidConfig(UserError):
@@ -25,21 +26,31 @@ class StateError(UserError):
 
 def strategy_traceback(error: BaseException) -> str:
     """Format an exception without livebot's own frames, so that it starts in the strategy."""
+    return "".join(_report(error).format()).rstrip()
+
+
+def summary(error: BaseException) -> str:
+    """One line: what was raised, and at which of the strategy's own lines."""
+    report = _report(error)
+    what = str(report) if isinstance(error, UserError) else f"{type(error).__name__}: {report}"
+    # A captured file has a relative name, which sets it apart from a library's.
+    frames = [frame for frame in report.stack if not frame.filename.startswith(("/", "<"))] or report.stack[:1]
+    where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno}, in {frames[-1].name})" if frames else ""
+    return " ".join(what.removesuffix(": ").split())[:_LONGEST_SUMMARY] + where
+
+
+def _report(error: BaseException) -> traceback.TracebackException:
     report = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = report
     while link is not None:
         link.stack[:] = [frame for frame in link.stack if not _is_plumbing(frame.filename)]
         link = link.__cause__ or link.__context__
-    return "".join(report.format()).rstrip()
+    return report
 
 
 def _is_plumbing(filename: str) -> bool:
     ours = filename.startswith(_LIVEBOT) and not filename.startswith(_BUNDLED)
-    return (
-        ours
-        or filename.startswith("<frozen importlib")
-        or filename.endswith(("/contextlib.py", "/importlib/__init__.py"))
-    )
+    return ours or filename.startswith("<frozen importlib") or filename.endswith("/contextlib.py")
 
 
 @contextmanager

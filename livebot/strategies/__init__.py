@@ -1,0 +1,1 @@
+"""The bundled strategies. A config names one with `strategy.builtin`."""

@@ -1,0 +1,211 @@
+"""The function style: what `decide(ctx)` and the hooks beside it receive and return."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, Literal, Unpack
+
+from msgspec import Struct
+from pydantic import ConfigDict
+
+from livebot.strategy.env import EntryTerms, TradingEnv
+from livebot.strategy.records import NetPosition, PendingOrder, Position
+from livebot.strategy.state import StrategyState
+from ports.execution import OrderSide
+from ports.market import TIMEFRAME_MS, Bar, canonical_timeframe
+from ports.records import Event
+
+MAX_WINDOW = 8_760
+
+
+class Memory(StrategyState):
+    """The memory of a module that declares no `StrategyState`: any fields that JSON can hold."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return getattr(self, name, default)
+
+
+class Series(Struct, frozen=True):
+    """What `data_dependencies` asks for: the latest `window` bars, by default on the bot's timeframe."""
+
+    window: int
+    timeframe: str | None = None
+
+
+class PriceSeries(Struct, frozen=True):
+    """Closed bars, oldest first."""
+
+    timeframe: str
+    points: list[Bar]
+    gaps: list[tuple[int, int]]  # the open times on either side of each run of missing bars
+    complete: bool  # the window is full, has no gap, and ends with the latest bar that is due
+
+    @property
+    def latest(self) -> Bar:
+        return self.points[-1]
+
+    @property
+    def values(self) -> list[float]:
+        return [bar.close for bar in self.points]
+
+    @property
+    def opens(self) -> list[float]:
+        return [bar.open for bar in self.points]
+
+    @property
+    def highs(self) -> list[float]:
+        return [bar.high for bar in self.points]
+
+    @property
+    def lows(self) -> list[float]:
+        return [bar.low for bar in self.points]
+
+    @property
+    def volumes(self) -> list[float]:
+        return [bar.volume for bar in self.points]
+
+
+class Intent(Struct, frozen=True):
+    """One action, not yet taken. `carry_out` returns the id of an entry, or those of the positions that it closes."""
+
+    action: str
+    carry_out: Callable[[TradingEnv], str | list[str] | None]
+
+
+class Decision(Struct, frozen=True):
+    intent: Intent | None = None
+    memory: StrategyState | None = None  # None leaves it as it is
+    reason: str | None = None
+
+
+class Outcome(Struct, frozen=True):
+    """How an intent went. `intermediate` is a part of it, with more to come."""
+
+    action: str
+    status: Literal["completed", "intermediate", "failed"]
+    price: float | None = None
+    amount_usd: float | None = None
+    reason: str | None = None  # of a failure
+
+
+class Actions:
+    """Makes intents. Nothing happens unless `decide` returns one."""
+
+    def open_long(self, size_usd: float, **terms: Unpack[EntryTerms]) -> Intent:
+        return Intent("open_long", lambda env: env.open_long(size_usd, **terms))
+
+    def open_short(self, size_usd: float, **terms: Unpack[EntryTerms]) -> Intent:
+        return Intent("open_short", lambda env: env.open_short(size_usd, **terms))
+
+    def place_limit_order(
+        self, side: OrderSide, price: float, amount_usd: float, *, post_only: bool = False, **terms: Unpack[EntryTerms]
+    ) -> Intent:
+        return Intent(
+            "place_limit_order",
+            lambda env: env.place_limit_order(side, price, amount_usd, post_only=post_only, **terms),
+        )
+
+    def place_stop_order(self, side: OrderSide, price: float, amount_usd: float, **terms: Unpack[EntryTerms]) -> Intent:
+        return Intent("place_stop_order", lambda env: env.place_stop_order(side, price, amount_usd, **terms))
+
+    def cancel_orders(self) -> Intent:
+        return Intent("cancel_orders", lambda env: env.cancel_all_orders())
+
+    def set_stop_loss(self, price: float, reason: str | None = None) -> Intent:
+        """Move the stop of every position."""
+
+        def carry_out(env: TradingEnv) -> None:
+            for position in env.get_position_list():
+                env.set_stop_loss(position.id, price, reason)
+
+        return Intent("set_stop_loss", carry_out)
+
+    def set_take_profit(self, price: float, reason: str | None = None) -> Intent:
+        """Move the take-profit of every position."""
+
+        def carry_out(env: TradingEnv) -> None:
+            for position in env.get_position_list():
+                env.set_take_profit(position.id, price, reason)
+
+        return Intent("set_take_profit", carry_out)
+
+    def close(self, reason: str | None = None, fraction: float = 1.0) -> Intent:
+        """Close that share of every position."""
+        return Intent("close", lambda env: _close(env, reason, fraction))
+
+    def exit(self, reason: str | None = None) -> Intent:
+        """Cancel every order and close every position."""
+
+        def carry_out(env: TradingEnv) -> list[str]:
+            env.cancel_all_orders()
+            return _close(env, reason, 1.0)
+
+        return Intent("exit", carry_out)
+
+
+def _close(env: TradingEnv, reason: str | None, fraction: float) -> list[str]:
+    ids = [position.id for position in env.get_position_list()]
+    for position_id in ids:
+        env.close_position(position_id, reason, fraction)
+    return ids
+
+
+class Context:
+    """A read-only view of the runner. `result` is set in `on_outcome`, and `event` in `on_event`."""
+
+    actions = Actions()
+    decision = Decision
+    result: Outcome
+    event: Event
+
+    def __init__(self, env: TradingEnv, params: Any, memory: Any, series: Sequence[Series]) -> None:
+        self.params = params
+        self.memory = memory
+        self.symbol = env.symbol
+        self.direction = env.direction
+        self.teardown = env.tearing_down
+        self._env = env
+        self._series = series
+
+    @property
+    def bar(self) -> Bar:
+        return self._env.get_current_bar()
+
+    @property
+    def position(self) -> NetPosition | None:
+        return self._env.get_net_position()
+
+    @property
+    def positions(self) -> list[Position]:
+        return self._env.get_position_list()
+
+    @property
+    def orders(self) -> list[PendingOrder]:
+        return self._env.get_pending_order_list()
+
+    @property
+    def balance(self) -> float:
+        return self._env.get_balance()
+
+    @property
+    def equity(self) -> float:
+        return self._env.get_equity()
+
+    @property
+    def prices(self) -> list[PriceSeries]:
+        """One for each series that `data_dependencies` declared."""
+        return [self.price(series.timeframe) for series in self._series]
+
+    def price(self, timeframe: str | None = None) -> PriceSeries:
+        """The series declared for a timeframe, by default the bot's own."""
+        env, main = self._env, self._env.timeframe
+        name = canonical_timeframe(timeframe or main)
+        windows = [series.window for series in self._series if canonical_timeframe(series.timeframe or main) == name]
+        if not windows:
+            raise ValueError(f"There is no {name} series. Return one from data_dependencies.")
+        window, step = max(windows), TIMEFRAME_MS[name]
+        points = [*env.get_history(window - 1), self.bar] if name == main else env.get_history(window, name)
+        gaps = [(before.time, after.time) for before, after in pairwise(points) if after.time - before.time > step]
+        complete = len(points) == window and not gaps and points[-1].time + 2 * step > self.bar.time
+        return PriceSeries(name, points, gaps, complete)

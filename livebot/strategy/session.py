@@ -1,0 +1,218 @@
+"""Answers runners' calls on strategy instances. Both the worker and the in-process host are built on it."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from numbers import Real
+from typing import Any, Literal, assert_never
+
+from livebot.book.book import Book
+from livebot.book.commands import Command
+from livebot.book.market import MarketView
+from livebot.strategy.arguments import LONGEST_LABEL
+from livebot.strategy.base import CreateTradingEnvOptions, Strategy, overrides
+from livebot.strategy.binding import admit, bind
+from livebot.strategy.calls import (
+    MAX_COMMANDS,
+    BarClosed,
+    Call,
+    ExternalCommand,
+    Failure,
+    Happening,
+    OrderFilled,
+    OrderRejected,
+    PositionClosed,
+    Reply,
+    Seat,
+    Started,
+    StrategyInfo,
+    TeardownBegan,
+)
+from livebot.strategy.env import TradingEnv
+from livebot.strategy.faults import StateError, summary
+from livebot.strategy.state import StateKeeper
+
+MAX_FIGURES = 32
+
+Figures = dict[str, str | float | None]
+
+
+class DashboardTooSlow(BaseException):
+    """Raised into a `dashboard` by a host that can interrupt it. That instance's dashboard is not called again."""
+
+
+class Sessions:
+    """Every runner's instance of one strategy. `on_crash` is told what a failed call raised."""
+
+    def __init__(
+        self,
+        make_strategy: Callable[[], Strategy],
+        params: Mapping[str, Any],
+        timeframe: str,
+        on_crash: Callable[[str, BaseException], None],
+        dashboard_limit: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        self.info = admit(make_strategy(), params, timeframe)
+        self._make_strategy = make_strategy
+        self._params = params
+        self._on_crash = on_crash
+        self._dashboard_limit = dashboard_limit
+        self._sessions: dict[str, Session] = {}
+
+    def __contains__(self, runner: str) -> bool:
+        return runner in self._sessions
+
+    def __getitem__(self, runner: str) -> "Session":
+        return self._sessions[runner]
+
+    def forget(self, runner: str) -> None:
+        self._sessions.pop(runner, None)
+
+    def answer(self, call: Call, seat: Seat | None) -> Reply | Failure:
+        """A seat gives the runner a new instance. One that cannot go back to its last saved state is dropped."""
+        if seat is not None and (failure := self._seat(call, seat)):
+            return failure
+        session = self._sessions[call.runner]
+        try:
+            reply = session.answer(call)
+            if session.has_dashboard:
+                reply.figures = session.figures(self._dashboard_limit)
+            return reply
+        except (Exception, SystemExit) as error:
+            return self._failed("raised", call, error)
+        finally:
+            if session.saved is None:
+                self.forget(call.runner)
+
+    def _seat(self, call: Call, seat: Seat) -> Failure | None:
+        self.forget(call.runner)
+        try:
+            session = Session(self._make_strategy(), self._params, self.info, seat)
+            session.init(call, first=seat.state is None)
+        except (Exception, SystemExit) as error:
+            return self._failed("raised", call, error)
+        try:
+            if seat.state is not None:
+                session.restore(seat.state)
+        except (Exception, SystemExit) as error:
+            return self._failed("state", call, error)
+        self._sessions[call.runner] = session
+        return None
+
+    def _failed(self, kind: Literal["raised", "state"], call: Call, error: BaseException) -> Failure:
+        if not isinstance(error, StateError):
+            self._on_crash(call.runner, error)
+        return Failure(kind, summary(error))
+
+
+class Session:
+    """One runner's strategy instance, with its env and market history."""
+
+    def __init__(self, strategy: Strategy, params: Mapping[str, Any], info: StrategyInfo, seat: Seat) -> None:
+        self.strategy = strategy
+        self.saved: str | None = None  # the state that a failed call goes back to; None if there is no way back
+        self.has_dashboard = overrides(strategy, "dashboard")
+        self._commands: list[Command] = []
+        self._market = MarketView(seat.timeframe, info.required_timeframes, info.history_limit)
+        self._market.load(seat.history)
+        self._env = TradingEnv(
+            Book(),
+            self._market,
+            self._submit,
+            symbol=seat.symbol,
+            direction=seat.direction,
+            params=bind(strategy, params),
+            config=params,
+        )
+        self._keeper = StateKeeper(strategy)
+        options = CreateTradingEnvOptions(self._env.get_config(), seat.symbol, seat.timeframe)
+        self._hooks_env = strategy.create_trading_env(self._env, options)
+
+    def init(self, call: Call, *, first: bool) -> None:
+        """A later `init` sees an empty book, as the first did, and what it asks for is dropped."""
+        self._env.book = call.book if first else Book(balance=call.book.balance)
+        self._env.price = call.price
+        self.strategy.init(self._hooks_env)
+        if not first:
+            self._commands = []
+
+    def restore(self, state: str) -> None:
+        self._keeper.restore(state)
+        self.saved = state
+
+    def answer(self, call: Call) -> Reply:
+        env = self._env
+        for closed in call.bars:
+            self._market.append(closed)
+        env.book, env.bar_index, env.price, env.tearing_down = call.book, call.bar_index, call.price, call.tearing_down
+        attributes, reason = vars(self.strategy).copy(), env.reason
+        try:
+            self._tell(call.happening)
+            self.saved = self._keeper.save()
+            return Reply(self.saved, self._commands, env.reason)
+        except BaseException:
+            env.reason = reason
+            self._roll_back(attributes)
+            raise
+        finally:
+            self._commands = []
+
+    def figures(self, limit: Callable[[], AbstractContextManager[None]]) -> Figures | None:
+        attributes, reason = vars(self.strategy).copy(), self._env.reason
+        try:
+            with limit():
+                shown = self.strategy.dashboard(self._hooks_env) or {}
+            figures = {str(name)[:LONGEST_LABEL]: _figure(value) for name, value in list(shown.items())[:MAX_FIGURES]}
+            untouched = self._keeper.save() == self.saved
+        except (Exception, SystemExit, DashboardTooSlow) as error:
+            self.has_dashboard = not isinstance(error, DashboardTooSlow)
+            figures, untouched = {"dashboard failed": summary(error)[:LONGEST_LABEL]}, False
+        self._commands, self._env.reason = [], reason
+        try:
+            self._roll_back(attributes, state=not untouched)
+        except Exception:  # the instance is dropped, and the next call makes one from this reply's state
+            return None
+        return figures
+
+    def _tell(self, happening: Happening) -> None:
+        strategy, env = self.strategy, self._hooks_env
+        match happening:
+            case BarClosed():
+                self._env.reason = None
+                strategy.on_bar(self._env.get_current_bar(), self._market.averages(), env)
+            case OrderFilled():
+                strategy.on_order_fill(happening.order, env)
+            case PositionClosed():
+                if happening.stop_fill:
+                    strategy.on_order_fill(happening.stop_fill, env)
+                strategy.on_position_closed(happening.trade, env)
+            case OrderRejected():
+                strategy.on_order_rejected(happening.order, env)
+            case ExternalCommand():
+                strategy.on_external_command(happening.command, env)
+            case TeardownBegan():
+                strategy.on_teardown(env)
+            case Started():
+                pass
+            case _:
+                assert_never(happening)
+
+    def _submit(self, command: Command) -> None:
+        if len(self._commands) >= MAX_COMMANDS:
+            raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
+        env, bar = self._env, self._market.bar
+        env.book.apply(command, env.price or (bar.close if bar else 0.0), bar.time if bar else 0, env.bar_index)
+        self._commands.append(command)
+
+    def _roll_back(self, attributes: dict[str, Any], *, state: bool = True) -> None:
+        vars(self.strategy).clear()
+        vars(self.strategy).update(attributes)
+        if state and (saved := self.saved) is not None:
+            self.saved = None  # stays so if the restore raises
+            self.restore(saved)
+
+
+def _figure(value: object) -> str | float | None:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return float(value) if math.isfinite(value) else None
+    return None if value is None else str(value)[:LONGEST_LABEL]

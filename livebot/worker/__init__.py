@@ -1,0 +1,1 @@
+"""The confined process that runs strategy code, and the ways to talk to it."""

@@ -1,0 +1,32 @@
+"""What a long job, such as a backtest, is given inside the worker."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from livebot.strategy.base import Strategy
+from livebot.strategy.binding import admit
+from livebot.strategy.calls import StrategyInfo
+from livebot.worker.loader import load
+from livebot.worker.source import Source
+
+_REPORT_SECONDS = 0.1
+
+
+class Job:
+    def __init__(self, source: Source, data: Any, report: Callable[[int, int], None]) -> None:
+        self.make_strategy: Callable[[], Strategy] = load(source)
+        self.params = source.params
+        self.data = data
+        self._report = report
+        self._next_report = 0.0
+
+    def progress(self, done: int, total: int) -> None:
+        """Call it often: a job that goes long without it is taken to hang."""
+        if (now := time.monotonic()) >= self._next_report:
+            self._next_report = now + _REPORT_SECONDS
+            self._report(done, total)
+
+
+def describe(job: Job, timeframe: str) -> StrategyInfo:
+    return admit(job.make_strategy(), job.params, timeframe)

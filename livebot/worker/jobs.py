@@ -1,0 +1,120 @@
+"""Runs long jobs, such as backtests, wholly inside a worker."""
+
+import pickle
+import selectors
+import time
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from livebot.errors import UserError
+from livebot.strategy.calls import StrategyInfo
+from livebot.worker.output import Output
+from livebot.worker.process import WorkerGone, WorkerProcess
+from livebot.worker.sandbox import Sandbox
+from livebot.worker.source import Source
+from livebot.worker.wire import Done, Keep, Progress, Refused, RunJob, header
+
+STALL_SECONDS = 30.0
+
+# Both bounds grow with the data, since a run's results do.
+_BASE_MEMORY, _MEMORY_PER_BYTE = 1 << 30, 30
+_BASE_RESULT, _RESULT_PER_BYTE = 256 << 20, 10
+
+_Result = TypeVar("_Result")
+_decode = msgspec.msgpack.Decoder(Progress | Done | Refused).decode
+
+
+class JobWorker:
+    """One worker for any number of jobs on the same `data`. Use it from one thread.
+
+    What goes in is pickled. What comes out is untrusted, and is only ever decoded as a given type.
+    """
+
+    def __init__(self, source: Source, sandbox: Sandbox, data: Any = None, stall_seconds: float = STALL_SECONDS):
+        self._source, self._sandbox, self._stall_seconds = source, sandbox, stall_seconds
+        buffers: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(data, protocol=5, buffer_callback=buffers.append)
+        self._data = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
+        self._output = Output()
+        self._worker: WorkerProcess | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+            self._worker = None
+
+    def describe(self, timeframe: str) -> StrategyInfo:
+        return self.run("livebot.worker.job:describe", timeframe, returns=StrategyInfo)
+
+    def run(
+        self,
+        function: str,
+        arguments: Any = None,
+        *,
+        returns: type[_Result],
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> _Result:
+        """Call `module:function` with a `Job` and the arguments. Any failure is a `UserError`."""
+        worker = self._worker = self._worker or self._spawn()
+        worker.queue(RunJob(function, pickle.dumps(arguments)))
+        try:
+            ending = self._wait(worker, on_progress)
+            if isinstance(ending, Done):
+                return msgspec.msgpack.decode(ending.result, type=returns)
+        except (WorkerGone, msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+            self.close()
+            raise UserError(f"{self._source.main}: {error}") from None
+        except BaseException:
+            self.close()
+            raise
+        raise UserError(ending.message)
+
+    def _spawn(self) -> WorkerProcess:
+        size = sum(map(len, self._data))
+        worker = WorkerProcess(
+            self._source,
+            self._sandbox,
+            self._output,
+            memory_bytes=_BASE_MEMORY + _MEMORY_PER_BYTE * size,
+            max_reply=_BASE_RESULT + _RESULT_PER_BYTE * size,
+        )
+        worker.queue(Keep(len(self._data) - 1))
+        for part in self._data:
+            worker.queue_bytes(header(len(part)))
+            worker.queue_bytes(part)
+        return worker
+
+    def _wait(self, worker: WorkerProcess, on_progress: Callable[[int, int], None] | None) -> Done | Refused:
+        with selectors.DefaultSelector() as selector:
+            selector.register(worker.channel, selectors.EVENT_READ | selectors.EVENT_WRITE)
+            selector.register(worker.printed, selectors.EVENT_READ)
+            deadline = time.monotonic() + self._stall_seconds
+            while time.monotonic() < deadline:
+                selector.select(deadline - time.monotonic())
+                if worker.send():
+                    selector.modify(worker.channel, selectors.EVENT_READ)
+                for frame in worker.receive():
+                    message: Progress | Done | Refused = _decode(frame)
+                    if not isinstance(message, Progress):
+                        worker.relay_output()
+                        return message
+                    deadline = time.monotonic() + self._stall_seconds
+                    if on_progress:
+                        on_progress(message.done, message.total)
+                if not worker.relay_output() and worker.printed in selector.get_map():
+                    selector.unregister(worker.printed)
+        raise WorkerGone(f"the strategy made no progress for {self._stall_seconds:g} s, and was stopped")
+
+
+def describe(source: Source, timeframe: str, sandbox: Sandbox) -> StrategyInfo:
+    """Load the strategy, validate its parameters and read what it declares."""
+    with JobWorker(source, sandbox) as worker:
+        return worker.describe(timeframe)

@@ -1,0 +1,132 @@
+"""Starts and ends one worker process, and moves bytes to and from it without ever blocking."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from livebot.worker.output import Output
+from livebot.worker.sandbox import Sandbox, import_path
+from livebot.worker.source import Source
+from livebot.worker.wire import Frames, Request, Setup, framed
+
+LOAD_SECONDS = 30.0  # importing pandas on a small, busy server takes a third of it
+
+# The folder that holds livebot is on the path only until its two packages are found, as it may be a checkout.
+_BOOT = """
+import sys
+root, channel, *sys.path = sys.argv[1:]
+sys.path.insert(0, root)
+import livebot, ports
+del sys.path[0]
+from livebot.worker.main import main
+main(int(channel))
+"""
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}  # numpy exits if it cannot start the threads that it wants
+_CHUNK = 1 << 16
+
+
+class WorkerGone(Exception):
+    """The worker has ended, or has sent something that ends it."""
+
+
+class WorkerProcess:
+    """It is killed when the thread that made it ends, however that ends."""
+
+    def __init__(self, source: Source, sandbox: Sandbox, output: Output, *, memory_bytes: int, max_reply: int) -> None:
+        readable = sandbox.readable()
+        python = [*sandbox.launcher(readable), sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT]
+        self.channel, theirs = socket.socketpair()
+        self.printed, their_output = os.pipe()
+        with theirs, os.fdopen(their_output, "wb") as printing:
+            self._process = subprocess.Popen(
+                [*python, str(Path(__file__).parents[2]), str(theirs.fileno()), *import_path()],
+                stdin=subprocess.DEVNULL,
+                stdout=printing,
+                stderr=printing,
+                pass_fds=[theirs.fileno()],
+                env=_ENVIRONMENT,
+                cwd="/",
+                start_new_session=True,  # Ctrl-C is for the command, which needs its worker to stop cleanly
+            )
+        self.channel.setblocking(False)
+        os.set_blocking(self.printed, False)
+        self._output = output
+        self._frames = Frames(max_reply)
+        self._unsent: deque[memoryview] = deque()
+        self.queue(Setup(source, readable, memory_bytes, sandbox.trusted))
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def queue(self, message: Setup | Request) -> None:
+        self.queue_bytes(framed(msgspec.msgpack.encode(message)))
+
+    def queue_bytes(self, data: bytes | memoryview) -> None:
+        self._unsent.append(memoryview(data))
+
+    def send(self) -> bool:
+        """Write what the socket will take. True once nothing is left."""
+        unsent = self._unsent
+        try:
+            while unsent:
+                sent = self.channel.send(unsent[0])
+                if sent == len(unsent[0]):
+                    unsent.popleft()
+                else:
+                    unsent[0] = unsent[0][sent:]
+        except BlockingIOError:
+            return False
+        except OSError:  # it has ended, which `receive` reports after its last words
+            unsent.clear()
+        return True
+
+    def receive(self) -> Iterator[bytearray]:
+        """The frames that one read completes."""
+        try:
+            data = self.channel.recv(_CHUNK)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            raise WorkerGone(self._epitaph())
+        try:
+            yield from self._frames.feed(data)
+        except ValueError as error:
+            raise WorkerGone(str(error)) from None
+
+    def relay_output(self) -> bool:
+        """Log what it has printed. False once it can print no more."""
+        try:
+            data = os.read(self.printed, _CHUNK)
+        except BlockingIOError:
+            return True
+        self._output.feed(data)
+        return bool(data)
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        if self.relay_output():
+            self._output.feed(b"")
+        self.channel.close()
+        os.close(self.printed)
+
+    def _epitaph(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.05)
+        self.relay_output()
+        status = self._process.returncode
+        if status is not None and status < 0:
+            return f"the strategy's process was killed ({signal.strsignal(-status)})"
+        said = f" Its last output: {self._output.last_line}" if self._output.last_line else ""
+        return f"the strategy's process ended with status {status}.{said}".removesuffix(".")

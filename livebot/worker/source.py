@@ -1,0 +1,99 @@
+"""Captures a strategy's source without running it, so that editing its files changes no running bot."""
+
+import ast
+import importlib.util
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec import Struct, field
+
+from livebot.errors import UserError
+
+MAX_SOURCE_BYTES = 4 << 20
+BUNDLED = Path(__file__).parent.parent / "strategies"
+
+
+class Source(Struct, frozen=True):
+    """A strategy file, the files beside it that it imports, and its parameters."""
+
+    main: str
+    files: dict[str, str]  # by path from the strategy's folder
+    params: dict[str, Any] = field(default_factory=dict)
+
+
+class NamedStrategy(Protocol):
+    """The `strategy` section of a config."""
+
+    path: Path | None
+    builtin: str | None
+    params: dict[str, Any]
+
+
+def capture(strategy: NamedStrategy) -> Source:
+    return capture_file(strategy.path or bundled_file(str(strategy.builtin)), strategy.params)
+
+
+def bundled_file(name: str) -> Path:
+    files = {file.stem: file for file in sorted(BUNDLED.glob("[!_]*.py"))}
+    if name not in files:
+        raise UserError(f"strategy.builtin: {name!r} is not a bundled strategy. Use one of {', '.join(files)}.")
+    return files[name]
+
+
+def capture_file(path: Path, params: Mapping[str, Any] | None = None) -> Source:
+    folder = path.parent
+    files: dict[str, str] = {}
+    unread, room = [path], MAX_SOURCE_BYTES
+    while unread:
+        file = unread.pop()
+        name = file.relative_to(folder).as_posix()
+        if name not in files:
+            files[name] = _read(file, room)
+            room -= len(files[name])
+            for module in _imported_modules(file, files[name], package=Path(name).parent.parts):
+                unread.extend(_files_of(module, folder))
+    return Source(path.name, dict(sorted(files.items())), dict(params or {}))
+
+
+def _read(file: Path, room: int) -> str:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(room + 1)
+        if len(content) > room:
+            raise UserError(f"{file}: a strategy's files may hold {MAX_SOURCE_BYTES >> 20} MB in all.")
+        return importlib.util.decode_source(content)
+    except OSError as error:
+        raise UserError(f"strategy.path: {file}: {error.strerror}. Name the strategy's Python file.") from None
+    except (SyntaxError, UnicodeDecodeError):
+        raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _imported_modules(file: Path, text: str, package: tuple[str, ...]) -> Iterator[list[str]]:
+    try:
+        tree = ast.parse(text, file)
+    except SyntaxError as error:
+        raise UserError(f"{file}, line {error.lineno}: {error.msg}") from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise UserError(f"{file} cannot be read as Python: {error}") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            if node.level > len(package):
+                raise UserError(f"{file}, line {node.lineno}: import a file beside the strategy by its plain name.")
+            base = list(package[: len(package) + 1 - node.level] if node.level else ())
+            base += node.module.split(".") if node.module else []
+            yield from ([*base, alias.name] for alias in node.names)
+
+
+def _files_of(module: list[str], folder: Path) -> Iterator[Path]:
+    """The files in the folder that importing `a.b.c` would run. A link to another kind of file is none of them."""
+    if module[0] in ("livebot", "ports"):
+        return
+    for part in module:
+        for file in (folder / part / "__init__.py", folder / f"{part}.py"):
+            if file.is_file() and file.resolve().suffix == ".py":
+                yield file
+                break
+        folder /= part

@@ -1,0 +1,126 @@
+"""The messages between a command and its worker, each in a frame that starts with its length."""
+
+import struct
+from collections.abc import Iterator
+from typing import Annotated, BinaryIO
+
+from msgspec import Meta, Raw, Struct
+
+from livebot.strategy.calls import Call, Seat, StrategyInfo
+from livebot.worker.source import Source
+
+LONGEST_TEXT = 20_000
+Text = Annotated[str, Meta(max_length=LONGEST_TEXT)]
+
+_LENGTH = struct.Struct("<Q")
+
+
+class _Message(Struct, tag=True, array_like=True):
+    pass
+
+
+# To the worker, as MessagePack.
+
+
+class Setup(_Message):
+    """The first message. `readable` is all that the worker may open once it has confined itself."""
+
+    source: Source
+    readable: list[str]
+    memory_bytes: int
+    trusted: bool
+
+
+class Host(_Message):
+    """Load the strategy, and get ready to answer calls."""
+
+    timeframe: str
+
+
+class Ask(_Message):
+    call: Call
+    seat: Seat | None
+
+
+class Forget(_Message):
+    runner: str
+
+
+class Keep(_Message):
+    """The data of all later jobs: the frames that follow are a pickle and its buffers."""
+
+    buffers: int
+
+
+class RunJob(_Message):
+    function: str
+    arguments: bytes  # pickled
+
+
+Request = Host | Ask | Forget | Keep | RunJob
+
+
+# From the worker, whose word counts for nothing until it is validated.
+# To a host they go as JSON, so that nothing can reach a snapshot or the journal that JSON cannot hold.
+
+
+class Refused(_Message):
+    """The worker cannot confine itself or load the strategy, or a job failed."""
+
+    message: Text
+
+
+class Hosting(_Message):
+    info: StrategyInfo
+
+
+class Answer(_Message):
+    runner: str
+    outcome: Raw  # a Reply or Failure, read apart so that a bad one costs its own call alone
+    seated: bool  # whether the runner still has an instance
+    traceback: Text | None
+
+
+class Progress(_Message):
+    done: int
+    total: int
+
+
+class Done(_Message):
+    result: Raw
+
+
+def header(size: int) -> bytes:
+    return _LENGTH.pack(size)
+
+
+def framed(payload: bytes) -> bytes:
+    return header(len(payload)) + payload
+
+
+def read_frame(stream: BinaryIO) -> bytes | None:
+    """Wait for a frame from a trusted, buffered stream. None once it has ended."""
+    start = stream.read(_LENGTH.size)
+    return stream.read(_LENGTH.unpack(start)[0]) if len(start) == _LENGTH.size else None
+
+
+class Frames:
+    """Cuts untrusted bytes into frames of at most `limit` bytes."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[bytearray]:
+        buffer = self._buffer
+        buffer += data
+        while len(buffer) >= _LENGTH.size:
+            (size,) = _LENGTH.unpack_from(buffer)
+            if size > self._limit:
+                raise ValueError(f"a reply may have {self._limit:,} bytes, and this one has {size:,}")
+            end = _LENGTH.size + size
+            if len(buffer) < end:
+                return
+            frame = buffer[_LENGTH.size : end]
+            del buffer[:end]
+            yield frame
