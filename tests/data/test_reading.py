@@ -189,3 +189,12 @@ def test_funding_as_people_save_it(save, content):
 def test_doubtful_funding_is_refused(save, content, message):
     with pytest.raises(UserError, match=message):
         read_funding([save(content)])
+
+
+def test_a_file_of_several_pieces_keeps_its_rows_and_line_numbers(save):
+    bars = [Bar(START + i * 60_000, 1200.5, 1210.25, 1190.0, 1201.5, i) for i in range(50_000)]
+    content = text(bars=bars).replace("\n", "\n\n")
+
+    assert list(read_candles(save(content))) == bars
+    with pytest.raises(UserError, match="line 100001, column 'volume': 'x'"):
+        read_candles(save(content.replace(",49999\n", ",x\n")))

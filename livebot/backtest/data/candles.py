@@ -67,7 +67,7 @@ class CandleSource:
         notes = [] if self.has_volume else [f"{self.name} has no volume column, so every bar's volume is 0"]
         if self.step:
             times = self.bars.time[max(self.bars.index_at(within.start) - 1, 0) : self.bars.index_at(within.end) + 1]
-            inside = np.unique(times.clip(within.start - self.step, within.end))
+            inside = times.clip(within.start - self.step, within.end)
             notes += describe_gaps(inside, self.step, f"{show_spacing(self.step)} bars of {self.name}")
         return notes
 
@@ -110,8 +110,10 @@ def _rows(table: Table) -> pl.DataFrame:
     for name in _PRICES:
         table.refuse(rows, pl.col(name) <= 0, headings[name], "is not a price above zero")
     order = "Check the row, and that the columns are open, high, low, close"
-    table.refuse(rows, pl.col("high") < pl.max_horizontal(_PRICES), headings["high"], f"is not the highest. {order}")
-    table.refuse(rows, pl.col("low") > pl.min_horizontal(_PRICES), headings["low"], f"is not the lowest. {order}")
+    above = pl.any_horizontal(pl.col(_PRICES) > pl.col("high"))
+    below = pl.any_horizontal(pl.col(_PRICES) < pl.col("low"))
+    table.refuse(rows, above, headings["high"], f"is not the highest. {order}")
+    table.refuse(rows, below, headings["low"], f"is not the lowest. {order}")
     return rows
 
 

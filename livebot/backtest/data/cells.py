@@ -49,14 +49,15 @@ def zone_in_heading(heading: str) -> int | None:
     return -offset if zone["sign"] == "-" else offset
 
 
+def usual_layout(first: pl.Series) -> str | None:
+    """The format of a time written as dataframes write it, which is many times quicker to read than the rest."""
+    written = re.fullmatch(r"2\d{3}-\d\d-\d\d([ T])\d\d:\d\d:[\d.]+", next(iter(first), None) or "")
+    return f"%Y-%m-%d{written[1]}%H:%M:%S%.f" if written else None
+
+
 def spelled_times(cells: pl.Series, offset: int) -> tuple[pl.Series, bool]:
     """Times from text, and whether each states its zone. `offset` is for those that do not."""
     cells = cells.str.strip_chars()
-    for usual in ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
-        times = cells.str.to_datetime(usual, time_unit="ms", strict=False, cache=False).dt.epoch("ms")
-        if not times.has_nulls() and (times >= _EARLIEST).all():
-            return times - offset, False
-
     parts = cells.str.replace_all(r"\s+", " ").str.extract_groups(_MOMENT).struct.unnest()
     parts = parts.with_columns(_midnights(parts["day"], cells.name), cell=cells)
 

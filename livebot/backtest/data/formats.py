@@ -1,10 +1,13 @@
-"""Opens a data file of any supported format as a lazy frame, with each row's place in the file."""
+"""Opens a data file of any supported format as a run of lazy frames, with each row's place in the file."""
 
 import gzip
 import io
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import IO, cast
 
 import orjson
 import polars as pl
@@ -16,68 +19,80 @@ PLACE = "@place"
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".parquet", ".feather", ".arrow", ".zip", ".gz")
 
 _LINES_SEARCHED = 100
+# Reading a large file in one piece takes several times the memory of its numbers.
+_PIECE_BYTES = 1 << 20
+_PIECE_ROWS = 1 << 16
 
 
-def open_frame(path: Path) -> tuple[pl.LazyFrame, str]:
-    """The file's rows, and the word for a place in it: "line" or "row"."""
-    name, source = _unpack(path)
-    match Path(name).suffix.lower():
-        case ".parquet":
-            frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-        case ".feather" | ".arrow":
-            frame = pl.read_ipc(source if isinstance(source, bytes) else source.read_bytes()).lazy()
-        case ".json":
-            frame = _from_json(path, source if isinstance(source, bytes) else source.read_bytes()).lazy()
-        case ".xlsx" | ".xls" | ".ods":
+class Format:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._open() as (name, _):
+            self._suffix = Path(name).suffix.lower()
+        if self._suffix in (".xlsx", ".xls", ".ods"):
             raise UserError(f"{path} is a workbook. Save the sheet as CSV.")
-        case _:
-            return _from_delimited(path, source), "line"
-    return frame.with_row_index(PLACE, 1), "row"
+        self.unit = "row" if self._suffix in (".parquet", ".feather", ".arrow", ".json") else "line"
 
+    def pieces(self) -> Iterator[pl.LazyFrame]:
+        """At least one frame. Each has the column `PLACE`, which counts in `unit`s."""
+        with self._open() as (_, file):
+            if self.unit == "line":
+                yield from self._delimited(file)
+                return
+            match self._suffix:
+                case ".parquet":
+                    frame = pl.scan_parquet(file)
+                case ".json":
+                    frame = self._json(file).lazy()
+                case _:
+                    frame = pl.read_ipc(file.read()).lazy()
+            for start in range(0, max(frame.select(pl.len()).collect().item(), 1), _PIECE_ROWS):
+                yield frame.slice(start, _PIECE_ROWS).with_row_index(PLACE, start + 1)
 
-def _unpack(path: Path) -> tuple[str, Path | bytes]:
-    match path.suffix.lower():
-        case ".gz":
-            return path.stem, gzip.decompress(path.read_bytes())
-        case ".zip":
-            with zipfile.ZipFile(path) as archive:
-                names = [n for n in archive.namelist() if n.lower().endswith(SUFFIXES) and "__MACOSX" not in n]
-                if len(names) != 1:
-                    raise UserError(f"{path} holds {len(names)} data files, not one. Unpack it and name the folder.")
-                return names[0], archive.read(names[0])
-    return path.name, path
+    @contextmanager
+    def _open(self) -> Iterator[tuple[str, IO[bytes]]]:
+        path = self._path
+        match path.suffix.lower():
+            case ".gz":
+                with gzip.open(path) as unpacked:
+                    yield path.stem, cast(IO[bytes], unpacked)
+            case ".zip":
+                with zipfile.ZipFile(path) as archive:
+                    names = [n for n in archive.namelist() if n.lower().endswith(SUFFIXES) and "__MACOSX" not in n]
+                    if len(names) != 1:
+                        raise UserError(f"{path} holds {len(names)} data files. Unpack it and name the folder.")
+                    with archive.open(names[0]) as member:
+                        yield names[0], member
+            case _:
+                with path.open("rb") as file:
+                    yield path.name, file
 
+    def _json(self, file: IO[bytes]) -> pl.DataFrame:
+        rows = orjson.loads(file.read().decode("utf-8-sig"))
+        kinds = set(map(type, rows)) if isinstance(rows, list) else set()
+        if kinds == {dict}:
+            return pl.DataFrame(rows, infer_schema_length=None, strict=False)
+        if kinds == {list} and len(set(map(len, rows))) == 1:
+            names = names_by_position(len(rows[0]))
+            return pl.DataFrame(rows, names, orient="row", infer_schema_length=None, strict=False)
+        raise UserError(f"{self._path} must hold a list of equal rows, like [[time, open, high, low, close, volume]].")
 
-def _from_json(path: Path, content: bytes) -> pl.DataFrame:
-    rows = orjson.loads(content.decode("utf-8-sig"))
-    kinds = set(map(type, rows)) if isinstance(rows, list) else set()
-    if kinds == {dict}:
-        return pl.DataFrame(rows, infer_schema_length=None, strict=False)
-    if kinds == {list}:
-        if len(set(map(len, rows))) > 1:
-            raise UserError(f"{path}: its rows differ in length.")
-        names = names_by_position(len(rows[0]))
-        return pl.DataFrame(rows, names, orient="row", infer_schema_length=None, strict=False)
-    raise UserError(f"{path} must hold a list of rows, such as [[time, open, high, low, close, volume], ...].")
-
-
-def _from_delimited(path: Path, source: Path | bytes) -> pl.LazyFrame:
-    raw = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
-    with io.TextIOWrapper(raw, "utf-8-sig", "replace", newline="") as text:
-        head = list(islice(text, _LINES_SEARCHED))
-    layout = find_layout(head)
-    if layout is None:
-        raise UserError(f"{path} has no rows of data. Expected UTF-8 text with a time and numbers on each line.")
-    separator, first, names = layout
-    frame = pl.scan_csv(
-        source,
-        has_header=False,
-        separator=separator,
-        eol_char="\r" if head[0].endswith("\r") else "\n",
-        skip_lines=first,
-        schema=dict.fromkeys(names, pl.String),
-        encoding="utf8-lossy",
-        glob=False,
-        missing_columns="insert",
-    )
-    return frame.with_row_index(PLACE, first + 1)
+    def _delimited(self, file: IO[bytes]) -> Iterator[pl.LazyFrame]:
+        with io.TextIOWrapper(file, "utf-8-sig", "replace") as text:
+            head = list(islice(text, _LINES_SEARCHED))
+            layout = find_layout(head)
+            if layout is None:
+                raise UserError(f"{self._path} has no rows of data. Expected UTF-8 text: a time and numbers on a line.")
+            line = layout.first_line
+            piece = "".join(head[line:]) + text.read(_PIECE_BYTES) + text.readline()
+            while piece:
+                frame = pl.scan_csv(
+                    piece.encode(),
+                    has_header=False,
+                    separator=layout.separator,
+                    schema=dict.fromkeys(layout.names, pl.String),
+                    missing_columns="insert",
+                )
+                yield frame.with_row_index(PLACE, line + 1)
+                line += piece.count("\n")
+                piece = text.read(_PIECE_BYTES) + text.readline()

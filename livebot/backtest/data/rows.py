@@ -18,8 +18,10 @@ _FILE = "@file"
 
 def in_order(parts: Sequence[tuple[Table, pl.DataFrame]], within: TimeRange) -> pl.DataFrame:
     """Rows that repeat count once. Rows that disagree about one time are refused, unless it is outside `within`."""
-    rows = pl.concat(part.with_columns(pl.lit(index).alias(_FILE)) for index, (_, part) in enumerate(parts))
-    if not (rows["time"].diff() > 0).all():
+    rows = pl.concat(part for _, part in parts)
+    if not (rows["time"][1:] > rows["time"][:-1]).all():
+        files = np.repeat(np.arange(len(parts)), [len(part) for _, part in parts])
+        rows = rows.with_columns(pl.Series(_FILE, files))
         # Two formats of one download may differ in a float's last digits.
         content = pl.struct("time", pl.col(pl.Float64).round_sig_figs(12))
         rows = rows.filter(content.is_first_distinct()).sort("time", maintain_order=True)
@@ -28,7 +30,7 @@ def in_order(parts: Sequence[tuple[Table, pl.DataFrame]], within: TimeRange) -> 
         if not clashes.is_empty():
             raise _clash([(parts[file][0], place) for file, place in clashes[:2, [_FILE, PLACE]].rows()], clashes)
         rows = rows.unique("time", keep="first", maintain_order=True)
-    return rows.drop(PLACE, _FILE)
+    return rows
 
 
 def _clash(places: Sequence[tuple[Table, int]], clashes: pl.DataFrame) -> UserError:

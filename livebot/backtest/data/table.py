@@ -3,17 +3,27 @@
 import csv
 import zipfile
 import zlib
+from array import array
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from livebot.backtest.data.cells import Ambiguous, from_epoch, spelled_numbers, spelled_times, zone_in_heading
-from livebot.backtest.data.formats import PLACE, open_frame
+from livebot.backtest.data.cells import (
+    Ambiguous,
+    from_epoch,
+    spelled_numbers,
+    spelled_times,
+    usual_layout,
+    zone_in_heading,
+)
+from livebot.backtest.data.formats import PLACE, Format
 from livebot.backtest.data.layout import TIME_NAMES, plain_name
 from livebot.errors import UserError
 
+_NO_TIME = -1
 _UNREADABLE = (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error, pl.exceptions.PolarsError)
 
 
@@ -22,12 +32,9 @@ class Table:
         self.path = path
         self.zoned = True  # False once `read` has met times that state no zone
         with self._reading():
-            frame, self._unit = open_frame(path)
-            self._types = frame.collect_schema()
+            self._format = Format(path)
+            self._types = next(self._format.pieces()).collect_schema()
         self.headings = [heading for heading in self._types if heading != PLACE]
-        blank = (pl.col(name).str.strip_chars() == "" if self._is_text(name) else False for name in self.headings)
-        empty = (pl.col(name).is_null() | is_blank for name, is_blank in zip(self.headings, blank, strict=True))
-        self._frame = frame.filter(~pl.all_horizontal(empty))
 
     def find(self, *names: str) -> str | None:
         """The heading of the first of these columns that the file has."""
@@ -40,25 +47,23 @@ class Table:
 
     def read(self, columns: Mapping[str, str], *, optional: bool = False) -> pl.DataFrame:
         """`PLACE`, `time` and the wanted numbers, given their headings. `optional` drops rows that lack a number."""
-        with self._reading():
-            heading = self.find(*TIME_NAMES)
-            if heading is None:
-                raise self._lacks("time")
-            plain = {name: pl.col(source).cast(pl.Float64, strict=False) for name, source in columns.items()}
-            rows = self._frame.select(PLACE, time=self._plain_time(heading), **plain).collect(engine="streaming")
-            if rows.is_empty():
-                raise UserError(f"{self.path} has no rows of data.")
-            try:
-                if rows["time"].has_nulls():
-                    rows = rows.with_columns(time=self._spelled_times(heading))
-                if any(rows[name].has_nulls() for name in columns):
-                    cells = self._frame.select(pl.col(*columns.values()).cast(pl.String)).collect()
-                    numbers = spelled_numbers(cells)
-                    rows = rows.with_columns(numbers[source].alias(name) for name, source in columns.items())
-                    if optional:
-                        rows = rows.filter(cells.select(pl.any_horizontal(_is_stated(pl.all()))).to_series())
-            except Ambiguous as doubt:
-                raise self.fault(rows[PLACE][doubt.row], doubt.column, str(doubt)) from None
+        heading = self.find(*TIME_NAMES)
+        if heading is None:
+            raise self._lacks("time")
+        rows = self._read_plain(heading, columns)
+        if rows.is_empty():
+            raise UserError(f"{self.path} has no rows of data.")
+        try:
+            if (rows["time"] == _NO_TIME).any():
+                rows = rows.with_columns(time=self._spelled_times(heading))
+            if any(rows[name].is_nan().any() for name in columns):
+                cells = self._select(pl.col(*columns.values()).cast(pl.String))
+                numbers = spelled_numbers(cells)
+                rows = rows.with_columns(numbers[source].alias(name) for name, source in columns.items())
+                if optional:
+                    rows = rows.filter(cells.select(pl.any_horizontal(_is_stated(pl.all()))).to_series())
+        except Ambiguous as doubt:
+            raise self.fault(rows[PLACE][doubt.row], doubt.column, str(doubt)) from None
         self.refuse(rows, pl.col("time").is_null(), heading, "is not a time. Write 2026-01-31 08:00, or Unix time")
         for name, source in columns.items():
             self.refuse(rows, ~pl.col(name).is_finite().fill_null(False), source, "is not a number")
@@ -70,26 +75,52 @@ class Table:
             raise self.fault(rows[PLACE][row], heading, why)
 
     def fault(self, place: int, heading: str, why: str) -> UserError:
-        cell = self._frame.filter(pl.col(PLACE) == place).select(heading).collect().item()
+        cell = self._select(pl.col(heading).filter(pl.col(PLACE) == place)).item()
         shown = "an empty cell" if cell is None else repr(str(cell)[:60])
         return UserError(f"{self.place(place)}, column {heading!r}: {shown} {why}.")
 
     def place(self, place: int) -> str:
-        return f"{self.path}, {self._unit} {place}"
+        return f"{self.path}, {self._format.unit} {place}"
 
     def distinct(self, heading: str) -> list[str]:
-        names = pl.col(heading).cast(pl.String).str.strip_chars().str.to_uppercase().drop_nulls().unique().sort()
-        return self._frame.select(names).collect().to_series().to_list()
+        names = pl.col(heading).cast(pl.String).str.strip_chars().str.to_uppercase().drop_nulls().unique()
+        return self._select(names).to_series().unique().sort().to_list()
 
-    def _is_text(self, heading: str) -> bool:
-        return self._types[heading] == pl.String
+    def _pieces(self, *columns: pl.Expr) -> Iterator[pl.DataFrame]:
+        """These columns of every row that is not empty."""
+        empty = pl.all_horizontal(
+            pl.col(name).str.strip_chars().fill_null("") == "" if kind == pl.String else pl.col(name).is_null()
+            for name, kind in self._types.items()
+            if name != PLACE
+        )
+        with self._reading():
+            for piece in self._format.pieces():
+                yield piece.filter(~empty).select(columns).collect(engine="in-memory")
+
+    def _select(self, columns: pl.Expr) -> pl.DataFrame:
+        return pl.concat(self._pieces(columns))
+
+    def _read_plain(self, heading: str, columns: Mapping[str, str]) -> pl.DataFrame:
+        """What needs no look at the whole column to be read. The rest comes as `_NO_TIME` and NaN."""
+        time = self._plain_time(heading).fill_null(_NO_TIME).alias("time")
+        numbers = (pl.col(source).cast(pl.Float64, strict=False).alias(name) for name, source in columns.items())
+        held = {PLACE: array("I"), "time": array("q")} | {name: array("d") for name in columns}
+        for piece in self._pieces(pl.col(PLACE), time, *numbers):
+            for name, column in held.items():
+                column.frombytes(piece[name].to_numpy().tobytes())
+        return pl.DataFrame({name: np.asarray(column) for name, column in held.items()})
 
     def _plain_time(self, heading: str) -> pl.Expr:
-        kind = self._types[heading]
+        kind, cell = self._types[heading], pl.col(heading)
+        offset = zone_in_heading(heading)
         if kind.is_temporal():
-            self.zoned = getattr(kind, "time_zone", None) is not None
-            return pl.col(heading).dt.epoch("ms")
-        return from_epoch(pl.col(heading).cast(pl.Float64, strict=False))
+            time, stated = cell, getattr(kind, "time_zone", None) is not None
+        elif kind == pl.String and (layout := usual_layout(next(self._pieces(cell.head(1))).to_series())):
+            time, stated = cell.str.to_datetime(layout, time_unit="ms", strict=False, cache=False), False
+        else:
+            return from_epoch(cell.cast(pl.Float64, strict=False))
+        self.zoned = stated or offset is not None
+        return time.dt.epoch("ms") - (0 if stated else offset or 0)
 
     def _spelled_times(self, heading: str) -> pl.Series:
         text = pl.col(heading).cast(pl.String)
@@ -97,7 +128,7 @@ class Table:
             time_of_day = text.str.contains(r"^\s*\d\d?:\d\d")
             text = pl.when(time_of_day).then(pl.col(date).cast(pl.String) + " " + text).otherwise(text)
         offset = zone_in_heading(heading)
-        times, zoned = spelled_times(self._frame.select(text.alias(heading)).collect().to_series(), offset or 0)
+        times, zoned = spelled_times(self._select(text.alias(heading)).to_series(), offset or 0)
         self.zoned = zoned or offset is not None
         return times
 
