@@ -14,7 +14,7 @@ from livebot.backtest.data.dataset import Numbers, Times
 from livebot.book.limits import DAY_MS
 from ports.records import Trade
 
-Metrics = dict[str, float | None]  # None where a figure has no meaning, such as a win rate without trades
+Metrics = dict[str, int | float | None]  # None where a figure has no meaning, such as a win rate without trades
 Period = Literal["year", "month", "week"]
 
 _LABELS: dict[Period, str] = {"year": "%Y", "month": "%Y-%m", "week": "%G-W%V"}
@@ -23,15 +23,23 @@ _DAYS_A_YEAR = 365  # the market never closes
 
 def measure(trades: Sequence[Trade], times: ArrayLike, equity: ArrayLike, opening: float, closing: float) -> Metrics:
     """`opening` is the equity before the first bar, and `closing` after the last."""
+    curve = np.concatenate(([opening], np.asarray(equity), [closing]))
+    drawdown, drawdown_pct = _deepest_drawdown(curve)
+    return measure_trades(trades) | {
+        "return_pct": (closing / opening - 1) * 100 if opening > 0 else None,
+        "final_balance": closing,
+        "max_drawdown": drawdown,
+        "max_drawdown_pct": drawdown_pct,
+        "sharpe": _sharpe(np.asarray(times), curve),
+    }
+
+
+def measure_trades(trades: Sequence[Trade]) -> Metrics:
     results = [trade.net_pnl for trade in trades]
     wins, losses = [each for each in results if each > 0], [each for each in results if each < 0]
     durations = [trade.exit_time - trade.entry_time for trade in trades]
-    curve = np.concatenate(([opening], np.asarray(equity), [closing]))
-    drawdown, drawdown_pct = _deepest_drawdown(curve)
     return {
         "net_profit": fsum(results),
-        "return_pct": (closing / opening - 1) * 100 if opening > 0 else None,
-        "final_balance": closing,
         "fees": fsum(trade.commission for trade in trades),
         "funding": fsum(trade.funding for trade in trades),
         "trades": len(trades),
@@ -42,9 +50,6 @@ def measure(trades: Sequence[Trade], times: ArrayLike, equity: ArrayLike, openin
         "average_trade": _average(results),
         "average_win": _average(wins),
         "average_loss": _average(losses),
-        "max_drawdown": drawdown,
-        "max_drawdown_pct": drawdown_pct,
-        "sharpe": _sharpe(np.asarray(times), curve),
         "longest_win_streak": _longest_streak(results, lambda result: result > 0),
         "longest_loss_streak": _longest_streak(results, lambda result: result < 0),
         "average_duration_ms": _average(durations),

@@ -74,7 +74,7 @@ class TradingEnv:
         self.tearing_down = False
         self.reason: str | None = None
         self._market = market
-        self._submit = submit
+        self.submit = submit
         self._params = deepcopy(dict(params or {}))
         self._config = deepcopy(dict(config or {}))
         self._funds = funds
@@ -103,19 +103,19 @@ class TradingEnv:
         """False if the order is no longer pending."""
         pending = order_id in self.book.orders
         if pending:
-            self._submit(CancelOrder(order_id))
+            self.submit(CancelOrder(order_id))
         return pending
 
     def cancel_all_orders(self) -> None:
         for order_id in list(self.book.orders):
-            self._submit(CancelOrder(order_id))
+            self.submit(CancelOrder(order_id))
 
     def modify_order_price(self, order_id: str, new_price: float) -> bool:
         """False if the order is no longer pending."""
         price = arguments.positive("new_price", new_price)
         pending = order_id in self.book.orders
         if pending:
-            self._submit(RepriceOrder(order_id, price))
+            self.submit(RepriceOrder(order_id, price))
         return pending
 
     def get_pending_order_list(self) -> list[PendingOrder]:
@@ -132,7 +132,7 @@ class TradingEnv:
             raise ValueError(f"fraction must be at most 1, not {fraction!r}.")
         reason = arguments.optional_label("exit_reason", exit_reason) or "close"
         if held := self._holding(position_id):
-            self._submit(ClosePosition(held.id, reason, share))
+            self.submit(ClosePosition(held.id, reason, share))
 
     def close_all_positions(self, exit_reason: str | None = None) -> None:
         for position_id in list(self.book.positions):
@@ -154,12 +154,12 @@ class TradingEnv:
             position_id, price = None, position_id
         level = arguments.level("stop_loss", price, reason)
         if held := self._holding(position_id):
-            self._submit(SetStopLoss(held.id, level))
+            self.submit(SetStopLoss(held.id, level))
 
     def set_take_profit(self, position_id: str, price: float, reason: str | None = None) -> None:
         level = arguments.level("take_profit", price, reason)
         if held := self._holding(position_id):
-            self._submit(SetTakeProfit(held.id, level))
+            self.submit(SetTakeProfit(held.id, level))
 
     # Positions and money
 
@@ -259,15 +259,15 @@ class TradingEnv:
     def set_position_tag(self, position_id: str, tag: str) -> None:
         text = arguments.label("tag", tag)
         if held := self._holding(position_id):
-            self._submit(SetTag(held.id, text))
+            self.submit(SetTag(held.id, text))
 
     def set_position_display(self, position_id: str, data: Mapping[str, Any]) -> None:
         """Give the position's values for the strategy's `backtest_columns`."""
         if held := self._holding(position_id):
-            self._submit(SetDisplay(held.id, arguments.plain_data(dict(data))))
+            self.submit(SetDisplay(held.id, arguments.plain_data(dict(data))))
 
     def emit_event(self, type: str, data: Any = None) -> None:
-        self._submit(EmitEvent(arguments.label("type", type), arguments.plain_data(data)))
+        self.submit(EmitEvent(arguments.label("type", type), arguments.plain_data(data)))
 
     def set_reason(self, reason: str | None) -> None:
         """Say why the strategy acts or waits, for `livebot status`."""
@@ -287,7 +287,7 @@ class TradingEnv:
         if self._market.close is None:
             raise RuntimeError("A market order needs a price, and there is no bar yet. Open positions in on_bar.")
         position_id = self.book.new_id("p")
-        self._submit(OpenPosition(position_id, side, size, *checked))
+        self.submit(OpenPosition(position_id, side, size, *checked))
         return position_id
 
     def _place(
@@ -296,14 +296,14 @@ class TradingEnv:
         order = arguments.order_side(side), arguments.positive("price", price), arguments.positive("amount_usd", amount)
         checked = _checked(**terms)
         order_id = self.book.new_id("o")
-        self._submit(PlaceOrder(order_id, kind, *order, *checked, post_only))
+        self.submit(PlaceOrder(order_id, kind, *order, *checked, post_only))
         return order_id
 
     def _close_oldest(self, side: Side) -> None:
         held = next((held for held in self.book.positions.values() if held.side == side), None)
         if held is None:
             raise RuntimeError(f"There is no {side} position to close.")
-        self._submit(ClosePosition(held.id))
+        self.submit(ClosePosition(held.id))
 
 
 def _checked(

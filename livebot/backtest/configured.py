@@ -1,0 +1,71 @@
+"""The command's side of a config's backtest: it hands the run to a confined worker, and checks what comes back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from livebot.backtest.account import Terms
+from livebot.backtest.data.dataset import SymbolData, Times
+from livebot.backtest.job import Plan, Played
+from livebot.backtest.replay import Progress, clock_of
+from livebot.backtest.result import BacktestResult
+from livebot.config.model import Config
+from livebot.errors import UserError
+from livebot.worker.jobs import JobWorker
+from livebot.worker.sandbox import Sandbox
+from livebot.worker.source import Source, capture
+from ports.rules import MarketRules
+
+
+def source_of(config: Config) -> Source:
+    if config.strategy.llm:
+        raise UserError(
+            f"{config.file}: strategy.llm cannot be backtested. A model has seen the past, so results would mislead. "
+            'Try it with "mode": "paper".'
+        )
+    return capture(config.strategy)
+
+
+def plan_of(config: Config, params: Mapping[str, Any], rules: Mapping[str, MarketRules] | None = None) -> Plan:
+    costs = config.backtest
+    terms = Terms(
+        costs.initial_balance,
+        costs.maker_rate,
+        costs.taker_rate,
+        costs.slippage,
+        costs.use_funding,
+        config.risk.limits,
+        config.leverage,
+        config.margin_mode == "isolated",
+    )
+    return Plan(config.timeframe, tuple(config.directions), terms, dict(params), rules or {})
+
+
+def backtest_config(
+    config: Config,
+    data: Mapping[str, SymbolData],
+    *,
+    source: Source | None = None,
+    rules: Mapping[str, MarketRules] | None = None,
+    on_progress: Progress | None = None,
+) -> BacktestResult:
+    """Run every direction of the config on every symbol of `data`. With `rules`, orders are rounded as live."""
+    source = source or source_of(config)
+    plan = plan_of(config, source.params, rules)
+    with JobWorker(source, Sandbox.of(config), data) as worker:
+        played = worker.run("livebot.backtest.job:play", plan, returns=Played, on_progress=on_progress)
+    clock = clock_of(data)
+    if not _fits(played, clock, data):
+        raise UserError(f"{source.main}: the backtest's result does not fit its data, so the strategy has altered it.")
+    equity = np.frombuffer(played.equity).data
+    balances = plan.terms.initial_balance, played.final_balance
+    return BacktestResult(played.trades, played.events, clock.data, equity, *balances, played.warnings)
+
+
+def _fits(played: Played, clock: Times, data: Mapping[str, SymbolData]) -> bool:
+    """Whether tables and charts can be drawn from a reply, which the strategy's code could have written."""
+    last = int(clock.max(initial=0))
+    return len(played.equity) == clock.nbytes and all(
+        trade.symbol in data and 0 <= trade.entry_time <= trade.exit_time <= last for trade in played.trades
+    )

@@ -1,0 +1,152 @@
+"""Backtests a grid of parameters, each on the earlier part of the data and then, afresh, on the rest."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import product
+from math import inf, prod
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from livebot.backtest.data.dataset import SymbolData
+from livebot.backtest.data.timerange import END_OF_TIME, TimeRange
+from livebot.backtest.job import Plan, Scored
+from livebot.backtest.replay import Progress, clock_of
+from livebot.config.overrides import MOST_COMBINATIONS
+from livebot.errors import UserError
+from livebot.strategy.calls import StrategyInfo
+from livebot.worker.jobs import JobWorker
+from livebot.worker.sandbox import Sandbox
+from livebot.worker.source import Source
+
+Params = dict[str, Any]
+Data = Mapping[str, SymbolData]
+
+
+class Trial(Struct, omit_defaults=True):
+    """One combination, with its two results or the reason that it has none."""
+
+    params: Params
+    in_sample: Scored | None = None
+    out_of_sample: Scored | None = None
+    error: str | None = None
+
+
+class Sweep(Struct, frozen=True):
+    """What all trials share. `plan.params` are those that the grid leaves alone."""
+
+    source: Source
+    sandbox: Sandbox
+    plan: Plan
+
+    def plan_for(self, params: Params) -> Plan:
+        return replace(self.plan, params=self.plan.params | params)
+
+    def screen(self, grid: Sequence[Params]) -> tuple[list[Params], list[Trial], StrategyInfo]:
+        """The combinations that the strategy takes, those that it refuses, and all the data that the first need."""
+        taken, refused, needs = [], [], StrategyInfo("", "")
+        with JobWorker(self.source, self.sandbox) as worker:
+            for params in grid:
+                try:
+                    info = worker.run("livebot.backtest.job:describe", self.plan_for(params), returns=StrategyInfo)
+                except UserError as error:
+                    if not str(error).startswith("strategy.params"):  # the strategy's fault, and not this trial's
+                        raise
+                    refused.append(Trial(params, error=str(error)))
+                else:
+                    taken.append(params)
+                    needs = _both(needs, info)
+        if not taken:
+            raise UserError(str(refused[0].error))
+        return taken, refused, needs
+
+    def trials(
+        self, grid: Iterable[Params], data: Data, split: int, on_progress: Progress | None = None
+    ) -> Iterator[Trial]:
+        """Run combinations one after another in one confined worker."""
+        with JobWorker(self.source, self.sandbox, data) as worker:
+
+            def score(params: Params, window: TimeRange) -> Scored:
+                plan = replace(self.plan_for(params), window=window)
+                return worker.run("livebot.backtest.job:score", plan, returns=Scored, on_progress=on_progress)
+
+            for params in grid:
+                try:
+                    yield Trial(
+                        params, score(params, TimeRange(0, split)), score(params, TimeRange(split, END_OF_TIME))
+                    )
+                except UserError as error:
+                    yield Trial(params, error=str(error))
+
+
+def combinations(grid: Mapping[str, Sequence[Any]]) -> list[Params]:
+    if not grid:
+        raise UserError('Nothing to sweep. Give --param NAME=1,2,3, or "sweep": {"grid": {"NAME": [1, 2, 3]}}.')
+    if (size := prod(map(len, grid.values()))) > MOST_COMBINATIONS:
+        raise UserError(f"The grid has {size:,} combinations, and may have {MOST_COMBINATIONS:,}. Try fewer values.")
+    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+
+def split_time(data: Data, out_of_sample_pct: float) -> int:
+    """The open of the first bar that is out of sample."""
+    clock = clock_of(data)
+    first = round(len(clock) * (1 - out_of_sample_pct / 100))
+    if not 0 < first < len(clock):
+        raise UserError(f"{len(clock)} bars cannot be split {out_of_sample_pct:g}% out of sample. Give more data.")
+    return int(clock[first])
+
+
+def run_locally(
+    sweep: Sweep, grid: Sequence[Params], data: Data, split: int, jobs: int, on_done: Callable[[int], None]
+) -> list[Trial]:
+    """Each thread only waits for its worker process, so the workers use `jobs` cores."""
+    waiting, abandoned = iter(grid), threading.Event()
+    trials: list[Trial] = []
+
+    def leave_if_abandoned(*_: int) -> None:
+        if abandoned.is_set():
+            raise KeyboardInterrupt
+
+    def work() -> None:
+        for trial in sweep.trials(waiting, data, split, leave_if_abandoned):
+            trials.append(trial)
+            on_done(len(trials))
+            leave_if_abandoned()
+
+    with ThreadPoolExecutor(jobs) as threads:
+        try:
+            for finished in as_completed([threads.submit(work) for _ in range(min(jobs, len(grid)))]):
+                finished.result()
+        finally:
+            abandoned.set()
+    order = {id(params): index for index, params in enumerate(grid)}
+    return sorted(trials, key=lambda trial: order[id(trial.params)])
+
+
+def ranked(trials: Iterable[Trial], metric: str) -> list[Trial]:
+    """Best first, by the in-sample result alone. Those without a trade follow, and then those that failed."""
+
+    def merit(trial: Trial) -> tuple[bool, bool, float]:
+        if trial.in_sample is None:
+            return False, False, -inf
+        metrics = trial.in_sample.metrics
+        value = metrics.get(metric)
+        if value is None:  # a profit factor has no value where nothing was lost
+            value = inf if metric == "profit_factor" and metrics.get("wins") else -inf
+        elif metric == "max_drawdown_pct":
+            value = -value
+        return True, bool(metrics.get("trades")), value
+
+    return sorted(trials, key=merit, reverse=True)
+
+
+def _both(first: StrategyInfo, second: StrategyInfo) -> StrategyInfo:
+    timeframes, series = dict(first.required_timeframes), dict(first.required_series)
+    for timeframe, count in second.required_timeframes.items():
+        timeframes[timeframe] = max(count, timeframes.get(timeframe, 0))
+    for timeframe, names in second.required_series.items():
+        series[timeframe] = tuple(dict.fromkeys(series.get(timeframe, ()) + names))
+    warmup = max(first.warmup_bars or 0, second.warmup_bars or 0)
+    return replace(second, warmup_bars=warmup, required_timeframes=timeframes, required_series=series)

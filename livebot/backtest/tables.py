@@ -1,0 +1,79 @@
+"""Metrics as text, for the terminal and the report."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from livebot.backtest.metrics import Metrics, Period, measure_trades
+from livebot.backtest.result import BacktestResult
+from ports.records import Trade
+
+Table = tuple[list[str], list[list[str]]]  # headers and rows
+
+
+def _duration(milliseconds: float) -> str:
+    hours, minutes = divmod(round(milliseconds / 60_000), 60)
+    days, hours = divmod(hours, 24)
+    return f"{days}d {hours}h" if days else f"{hours}h {minutes}m" if hours else f"{minutes}m"
+
+
+_money, _count, _ratio, _percent = "{:z,.2f}".format, "{:,.0f}".format, "{:z.2f}".format, "{:z.2f}%".format
+
+# The label in a list, the header of a column, and the format.
+_FIGURES: dict[str, tuple[str, str, Callable[[float], str]]] = {
+    "net_profit": ("Net profit", "Net profit", _money),
+    "return_pct": ("Return", "Return", _percent),
+    "final_balance": ("Final balance", "Balance", _money),
+    "fees": ("Fees", "Fees", _money),
+    "funding": ("Funding received", "Funding", _money),
+    "trades": ("Trades", "Trades", _count),
+    "win_rate_pct": ("Win rate", "Win rate", "{:.1f}%".format),
+    "profit_factor": ("Profit factor", "PF", _ratio),
+    "average_trade": ("Average trade", "Average", _money),
+    "average_win": ("Average win", "Avg win", _money),
+    "average_loss": ("Average loss", "Avg loss", _money),
+    "max_drawdown": ("Deepest drawdown", "Drawdown", _money),
+    "max_drawdown_pct": ("Deepest drawdown in percent", "Drawdown", _percent),
+    "sharpe": ("Sharpe ratio", "Sharpe", _ratio),
+    "longest_win_streak": ("Longest winning streak", "Win run", _count),
+    "longest_loss_streak": ("Longest losing streak", "Loss run", _count),
+    "average_duration_ms": ("Average duration", "Duration", _duration),
+    "longest_duration_ms": ("Longest duration", "Longest", _duration),
+}
+_OF_TRADES = ("trades", "net_profit", "fees", "funding", "win_rate_pct", "profit_factor")
+_OF_EQUITY = ("return_pct", "max_drawdown_pct", "sharpe")
+_OF_RHYTHM = ("longest_win_streak", "longest_loss_streak", "average_duration_ms")
+
+
+def header(key: str) -> str:
+    return _FIGURES[key][1]
+
+
+def figure(metrics: Metrics, key: str) -> str:
+    value = metrics.get(key)
+    return "-" if value is None else _FIGURES[key][2](value)
+
+
+def summary_rows(metrics: Metrics) -> list[tuple[str, str]]:
+    return [(label, figure(metrics, key)) for key, (label, _, _) in _FIGURES.items()]
+
+
+def period_table(result: BacktestResult, period: Period) -> Table:
+    return _table(period.title(), result.metrics_by(period), _OF_TRADES + _OF_EQUITY + _OF_RHYTHM)
+
+
+def runner_table(trades: Sequence[Trade]) -> Table:
+    groups: defaultdict[str, list[Trade]] = defaultdict(list)
+    for trade in trades:
+        groups[f"{trade.symbol} {trade.side}"].append(trade)
+    return _table("Symbol", {name: measure_trades(groups[name]) for name in sorted(groups)}, _OF_TRADES + _OF_RHYTHM)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """The first column to the left, and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+    return "\n".join("  ".join(cells).rstrip() for cells in lines)
+
+
+def _table(title: str, rows: Mapping[str, Metrics], keys: Sequence[str]) -> Table:
+    return [title, *map(header, keys)], [[name, *(figure(each, key) for key in keys)] for name, each in rows.items()]

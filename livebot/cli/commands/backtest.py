@@ -1,0 +1,83 @@
+"""`livebot backtest`."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from livebot.cli.backtesting import ConfigArgument, DataOption, FundingOption, TimerangeOption, progress_bar, say, tell
+
+if TYPE_CHECKING:
+    from livebot.backtest.result import BacktestResult
+
+
+class By(StrEnum):
+    year = "year"
+    month = "month"
+    week = "week"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(backtest)
+
+
+def backtest(
+    config: ConfigArgument,
+    data: DataOption,
+    funding: FundingOption = None,
+    timerange: TimerangeOption = None,
+    param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Replace a parameter.")] = None,
+    by: Annotated[list[By] | None, typer.Option(help="Print only these tables of periods.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the metrics and trades as one JSON object.")] = False,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report that works offline.")] = None,
+) -> None:
+    """Run a config over recorded candles: all its symbols and directions, on one balance."""
+    import msgspec
+
+    from livebot.backtest.configured import backtest_config, source_of
+    from livebot.backtest.data.load import load_data
+    from livebot.backtest.data.timerange import TimeRange
+    from livebot.config import load_config
+    from livebot.config.overrides import parse_params
+    from livebot.errors import UserError
+    from livebot.worker.jobs import describe
+    from livebot.worker.sandbox import Sandbox
+
+    bot, span = load_config(config), TimeRange.parse(timerange)
+    if report and (report.is_dir() or not report.parent.is_dir()):
+        raise UserError(f"--report: {report} cannot be written. Name a file in a folder that exists.")
+    source = source_of(bot)
+    source = msgspec.structs.replace(source, params=source.params | parse_params(param))
+    info = describe(source, bot.timeframe, Sandbox.of(bot))
+    markets = load_data(data, bot.symbols, bot.timeframe, funding=funding, timerange=span, info=info)
+    tell("Note", (note for market in markets.values() for note in market.notes))
+    with progress_bar("Backtest") as show:
+        result = backtest_config(bot, markets, source=source, on_progress=show)
+
+    if as_json:
+        typer.echo(msgspec.json.encode({"metrics": result.metrics, "trades": result.trades}))
+    else:
+        _print_tables(f"{info.name} {info.version}, {bot.timeframe}", result, by or list(By))
+    tell("Warning", result.warnings)
+    if report:
+        from livebot.backtest.report.page import write_report
+
+        charged = bot.backtest.use_funding
+        write_report(report, result, markets, info, title=bot.name, timeframe=bot.timeframe, use_funding=charged)
+        tell("Report", [str(report)])
+
+
+def _print_tables(title: str, result: BacktestResult, periods: list[By]) -> None:
+    from livebot.backtest.data.timerange import show_time
+    from livebot.backtest.tables import aligned, period_table, runner_table, summary_rows
+
+    # The finest comes first, so that the totals are left on the screen.
+    tables = [period_table(result, period.value) for period in reversed(By) if period in periods]
+    by_runner = runner_table(result.trades)
+    for headers, rows in tables + ([by_runner] if len(by_runner[1]) > 1 else []):
+        say(aligned([headers, *rows]) + "\n")
+    say(f"{title}: {len(result.times):,} bars, {show_time(result.times[0])} to {show_time(result.times[-1])} UTC")
+    say(aligned(summary_rows(result.metrics)))
