@@ -1,0 +1,84 @@
+"""Real exchanges: one general port and feed, and a thin package per venue that holds only that venue's facts.
+
+Importing this loads neither ccxt nor aiohttp. `open_exchange` does.
+"""
+
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ports.exchange.records import Credentials, Needs, UnknownSymbol, UnsupportedVenue
+
+if TYPE_CHECKING:
+    from ports.exchange.exchange import Exchange
+    from ports.exchange.transport import Transport
+    from ports.exchange.venue import Venue
+
+__all__ = [
+    "SUPPORTED",
+    "Credentials",
+    "Needs",
+    "UnknownSymbol",
+    "UnsupportedVenue",
+    "ccxt_symbol",
+    "find_venue",
+    "open_exchange",
+    "unavailable_series",
+]
+
+_PACKAGES = {"binanceusdm": "ports.exchange.binance", "bybit": "ports.exchange.bybit"}
+SUPPORTED = tuple(_PACKAGES)
+
+
+def find_venue(venue_id: str) -> "Venue":
+    if venue_id not in _PACKAGES:
+        raise UnsupportedVenue(f"{venue_id!r} is not a supported exchange. Use one of {', '.join(SUPPORTED)}.")
+    venue: Venue = import_module(_PACKAGES[venue_id]).VENUE
+    return venue
+
+
+def ccxt_symbol(name: str) -> str:
+    """Spell "BTCUSDT" as "BTC/USDT:USDT" without a market list. Any other form is returned as it is."""
+    base, quote = name[:-4], name[-4:]
+    return f"{base}/{quote}:{quote}" if base.isalnum() and quote in ("USDT", "USDC") else name
+
+
+def unavailable_series(venue_id: str, needs: Needs, timeframe: str | None = None) -> list[str]:
+    """A reason for each series that the venue does not publish, bars of `timeframe` included. Needs no network."""
+    venue = find_venue(venue_id)
+    wanted = [("candles", each) for each in filter(None, (timeframe, *needs.timeframes))]
+    wanted += [(name, each) for each, names in needs.series.items() for name in names]
+    return [reason for name, each in dict.fromkeys(wanted) if (reason := venue.lacks(name, each))]
+
+
+@asynccontextmanager
+async def open_exchange(
+    venue_id: str,
+    credentials: Credentials | None = None,
+    *,
+    demo: bool = False,
+    base_url: str | None = None,
+    hold_file: Path | None = None,
+    transport: "Transport | None" = None,
+    wall_clock: Callable[[], float] = time.time,
+) -> AsyncIterator["Exchange"]:
+    """Read the venue's clock and markets, or raise `ReadFailed`. Without credentials, only public data is open.
+
+    `base_url` replaces the scheme and host of every address. `hold_file` carries a wait that the venue has ordered
+    across a restart. A `transport` that is passed in is left open.
+    """
+    from ports.exchange.client import Client
+    from ports.exchange.exchange import Exchange
+
+    venue = find_venue(venue_id)
+    hosts = venue.demo_hosts if demo else venue.hosts
+    async with AsyncExitStack() as stack:
+        if transport is None:
+            from ports.exchange.network import Network
+
+            transport = await stack.enter_async_context(Network())
+        client = Client(venue, hosts.at(base_url) if base_url else hosts, credentials, transport, wall_clock, hold_file)
+        yield await stack.enter_async_context(Exchange(client))

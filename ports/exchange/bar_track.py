@@ -1,0 +1,173 @@
+"""One symbol's closed bars at one timeframe: each once and in order, from the stream or, failing that, from REST."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+
+from ports.exchange.clock import VenueClock
+from ports.exchange.data import PublicData, in_base_coin
+from ports.exchange.market_streams import MarketStreams
+from ports.exchange.wire import Kline, Liquidation, Market
+from ports.execution import ReadFailed
+from ports.market import TIMEFRAME_MS, Bar, ClosedBar, MarketSink
+
+GRACE = 3.0  # seconds that the stream gets after a close
+SUBSCRIPTION_PATIENCE = 15.0
+TRIES_BEFORE_FAULT = 3
+LONGEST_PAUSE = 8.0
+
+
+class BarTrack:
+    def __init__(
+        self,
+        market: Market,
+        timeframe: str,
+        topic: str,
+        *,
+        streams: MarketStreams,
+        data: PublicData,
+        clock: VenueClock,
+        sink: MarketSink,
+    ) -> None:
+        self.topic = topic
+        self._market = market
+        self._symbol = market.rules.symbol
+        self._timeframe = timeframe
+        self._step = TIMEFRAME_MS[timeframe]
+        self._streams = streams
+        self._data = data
+        self._clock = clock
+        self._sink = sink
+        self._now = asyncio.get_running_loop().time
+        self._next: int | None = None  # the open of the bar to deliver next, once history has been delivered
+        self._early: dict[int, Bar] = {}  # closed bars from the stream that wait for older ones
+        self._deadline = 0.0
+        self._fault: str | None = None
+        self._answered = asyncio.Event()
+        self._behind = asyncio.Event()  # a later bar than the next is known to have closed
+
+    async def run(self, after: int | None, warmup: int) -> None:
+        try:
+            async with asyncio.timeout(SUBSCRIPTION_PATIENCE):
+                await self._answered.wait()
+        except TimeoutError:
+            self._set_fault("The market stream cannot be subscribed")
+            await self._answered.wait()
+        await self._deliver_history(after, warmup)
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(self._deadline):
+                    await self._behind.wait()
+            if self._behind.is_set() or self._now() >= self._deadline - 0.01:
+                await self._catch_up()
+
+    def on_answer(self) -> None:
+        self._answered.set()
+
+    def on_event(self, event: Kline | Liquidation) -> None:
+        assert isinstance(event, Kline)
+        bar = event.bar
+        if self._next is not None and bar.time < self._next:
+            return
+        if not event.closed:
+            self._sink.on_price(self._symbol, bar.close)
+            return
+        self._clock.observe(bar.time + self._step)
+        self._early[bar.time] = bar if self._market.contract_size == 1 else in_base_coin(bar, self._market)
+        if bar.time == self._next:
+            self._deliver(())
+        else:
+            self._behind.set()
+
+    def keep_up_with(self, time: int) -> None:
+        """Another symbol's bar with this open has closed. On a fast simulator, that tells sooner than a timer."""
+        if self._next is not None and time > self._next + self._step:
+            self._behind.set()
+
+    async def _deliver_history(self, after: int | None, warmup: int) -> None:
+        start = None if after is None else after - after % self._step + self._step
+        for attempt in count(1):
+            try:
+                if start is None:
+                    rows = await self._data.newest_rows(self._symbol, self._timeframe, warmup + 1)
+                else:
+                    rows = await self._data.rows_since(self._symbol, self._timeframe, start)
+                break
+            except ReadFailed as error:
+                await self._pause(attempt, str(error))
+        if start is None:
+            now = self._clock.now()
+            self._next = rows[-1].time if rows else min(self._early, default=now - now % self._step)
+            history = rows[:-1]
+        else:
+            self._next = start
+            history = self._advance(rows)
+        self._set_fault(None)
+        self._sink.on_history(self._symbol, [ClosedBar(bar) for bar in history])
+        self._deliver(())
+
+    async def _catch_up(self) -> None:
+        assert self._next is not None
+        missing = self._next
+        if not self._early:
+            self._streams.revive(self.topic, quiet=GRACE + 1)
+        for attempt in count(1):
+            try:
+                rows = await self._data.rows_since(self._symbol, self._timeframe, missing)
+            except ReadFailed as error:
+                fault = str(error)
+            else:
+                fault = "The exchange has not closed the bar that is due"
+                streamed = min(self._early, default=None)
+                if streamed is None or (rows and rows[-1].time >= streamed):
+                    self._deliver(rows)
+                elif attempt >= TRIES_BEFORE_FAULT:  # REST will not reach the stream, so the bars between are lost
+                    self._deliver([*rows[:-1], self._early[streamed]])
+            if self._next == missing:
+                await self._pause(attempt, fault)
+            if self._next != missing:
+                return
+
+    async def _pause(self, attempt: int, fault: str) -> None:
+        if attempt >= TRIES_BEFORE_FAULT:
+            self._set_fault(self._fault or fault)
+        await asyncio.sleep(min(0.5 * attempt, LONGEST_PAUSE))
+
+    def _advance(self, rows: Sequence[Bar]) -> list[Bar]:
+        """Take the new ones of these REST rows. The last is not final, but shows that none is missing before it."""
+        assert self._next is not None
+        bars = []
+        for row in rows:
+            if row.time < self._next:
+                continue
+            while self._next < row.time and self._next in self._early:
+                bars.append(self._early.pop(self._next))
+                self._next += self._step
+            if row.time > self._next:
+                self._sink.on_gap(self._symbol, self._next, row.time - self._step)
+            self._next = row.time
+            if row is not rows[-1]:
+                bars.append(self._early.pop(row.time, row))
+                self._next += self._step
+        return bars
+
+    def _deliver(self, rows: Sequence[Bar]) -> None:
+        bars = self._advance(rows)
+        assert self._next is not None
+        while self._next in self._early:
+            bars.append(self._early.pop(self._next))
+            self._next += self._step
+        if self._early:
+            self._early = {time: bar for time, bar in self._early.items() if time > self._next}
+        if not self._early:
+            self._behind.clear()
+        self._deadline = self._now() + max(self._next + self._step - self._clock.now(), 0) / 1000 + GRACE
+        if bars:
+            self._set_fault(None)
+            self._sink.on_bars(self._symbol, [ClosedBar(bar) for bar in bars])
+
+    def _set_fault(self, fault: str | None) -> None:
+        if fault != self._fault:
+            self._fault = fault
+            self._sink.on_feed_fault(self._symbol, fault)

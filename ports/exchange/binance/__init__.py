@@ -1,0 +1,33 @@
+"""Binance USD-M futures."""
+
+from ports.exchange.binance import rest
+from ports.exchange.binance.account import BinanceAccount
+from ports.exchange.binance.public import SERIES, BinancePublic
+from ports.exchange.venue import Venue
+from ports.exchange.wire import Hosts
+
+VENUE = Venue(
+    ccxt_id="binanceusdm",
+    name="Binance",
+    hosts=Hosts(
+        rest="https://fapi.binance.com",
+        market_stream="wss://fstream.binance.com/market/stream",
+        account_stream="wss://fstream.binance.com/private/ws",
+        order_socket="wss://ws-fapi.binance.com/ws-fapi/v1",
+    ),
+    demo_hosts=Hosts(
+        rest="https://demo-fapi.binance.com",
+        market_stream="wss://demo-fstream.binance.com/market/stream",
+        account_stream="wss://demo-fstream.binance.com/private/ws",
+        order_socket="wss://testnet.binancefuture.com/ws-fapi/v1",
+    ),
+    limits=rest.LIMITS,
+    series=SERIES,
+    ccxt_settings=rest.ccxt_settings,
+    time_request=rest.public("time"),
+    read_time=lambda reply: int(reply["serverTime"]),
+    failure=rest.failure,
+    usage=rest.usage,
+    public=BinancePublic,
+    account=BinanceAccount,
+)

@@ -1,0 +1,125 @@
+"""Binance's markets, candles, statistics and market streams."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from ports.exchange.binance import rest
+from ports.exchange.budget import Priority
+from ports.exchange.records import Point, Ticker
+from ports.exchange.venue import PublicApi, Series
+from ports.exchange.wire import (
+    DAY_MS,
+    Answer,
+    Json,
+    Kline,
+    Liquidation,
+    Market,
+    MarketEvent,
+    Request,
+    delisting,
+    row_bar,
+    rows,
+)
+from ports.market import Bar
+from ports.rules import MarketRules
+
+_STATISTICS = Series(("5m", "15m", "30m", "1h", "2h", "4h", "6h", "12h", "1d"), 500, 30 * DAY_MS - 3_600_000)
+SERIES = {"oi": _STATISTICS, "lsr": _STATISTICS}
+_SOURCES = {"oi": ("openInterestHist", "sumOpenInterest"), "lsr": ("globalLongShortAccountRatio", "longShortRatio")}
+_NEVER_DELIVERED = 4_133_404_800_000
+_FUNDING_PAGE = 1_000
+
+
+class BinancePublic(PublicApi):
+    candle_page = 1_000  # 1,500 are allowed, at twice the weight
+    topics_per_connection = 200
+    pause_between_messages = 0.2  # more than ten in a second end the connection
+
+    async def markets(self) -> list[Market]:
+        reply = await self.client.read(rest.public("exchangeInfo"), Priority.URGENT)
+        self.client.count(rest.listed_usage(reply["rateLimits"]))
+        return [_market(row) for row in reply["symbols"] if row["contractType"] == "PERPETUAL"]
+
+    async def candles(self, symbol: str, timeframe: str, start: int | None, end: int | None, limit: int) -> list[Bar]:
+        weight = 1 if limit < 100 else 2 if limit < 500 else 5
+        request = rest.public(
+            "klines", weight, symbol=symbol, interval=timeframe, startTime=start, endTime=end, limit=limit
+        )
+        return [row_bar(row) for row in rows(await self._read(request))]
+
+    async def series(self, name: str, symbol: str, timeframe: str, start: int, end: int) -> list[Point]:
+        path, field = _SOURCES[name]
+        params = {"symbol": symbol, "period": timeframe, "startTime": start, "endTime": end, "limit": _STATISTICS.page}
+        reply = await self._read(Request("fapiData", "GET", path, params, {"statistics": 1}))
+        return [(int(row["timestamp"]), float(row[field])) for row in rows(reply)]
+
+    async def open_interest(self, symbol: str) -> float:
+        return float((await self._read(rest.public("openInterest", symbol=symbol)))["openInterest"])
+
+    async def funding_history(self, symbol: str, start: int, end: int) -> list[Point]:
+        points: list[Point] = []
+        while start <= end:
+            params = {"symbol": symbol, "startTime": start, "endTime": end, "limit": _FUNDING_PAGE}
+            page = rows(await self._read(Request("fapiPublic", "GET", "fundingRate", params, {"funding_history": 1})))
+            points += [(int(row["fundingTime"]), float(row["fundingRate"])) for row in page]
+            if len(page) < _FUNDING_PAGE:
+                break
+            start = points[-1][0] + 1
+        return points
+
+    async def funding_rate(self, symbol: str) -> float:
+        return float((await self._read(rest.public("premiumIndex", symbol=symbol)))["lastFundingRate"])
+
+    async def tickers(self, symbol: str | None) -> dict[str, Ticker]:
+        reply = await self._read(rest.public("ticker/24hr", 1 if symbol else 40, symbol=symbol))
+        fields = ("lastPrice", "priceChangePercent", "quoteVolume", "highPrice", "lowPrice")
+        return {row["symbol"]: Ticker(*(float(row[f]) for f in fields)) for row in ([reply] if symbol else rows(reply))}
+
+    def kline_topic(self, symbol: str, timeframe: str) -> str:
+        return f"{symbol.lower()}@kline_{timeframe}"
+
+    def liquidation_topic(self, symbol: str) -> str:
+        return f"{symbol.lower()}@forceOrder"
+
+    def subscription(self, topics: Sequence[str], number: int, *, wanted: bool) -> Json:
+        return {"method": "SUBSCRIBE" if wanted else "UNSUBSCRIBE", "params": topics, "id": number}
+
+    def events(self, frame: Json) -> Sequence[MarketEvent]:
+        if "id" in frame:
+            return (Answer(frame["id"], "result" in frame),)
+        event = frame.get("data", frame)
+        self.client.clock.observe(event["E"])
+        if event["e"] == "kline":
+            k = event["k"]
+            bar = Bar(k["t"], float(k["o"]), float(k["h"]), float(k["l"]), float(k["c"]), float(k["v"]))
+            return (Kline(self.kline_topic(k["s"], k["i"]), bar, k["x"]),)
+        if event["e"] == "forceOrder":
+            o = event["o"]
+            topic, value = self.liquidation_topic(o["s"]), float(o["z"]) * float(o["ap"])
+            return (Liquidation(topic, "liq_long" if o["S"] == "SELL" else "liq_short", value, o["T"]),)
+        return ()
+
+    async def _read(self, request: Request) -> Json:
+        return await self.client.read(request, Priority.BULK)
+
+
+def _market(row: Json) -> Market:
+    filters = {each["filterType"]: each for each in row["filters"]}
+    lot, market_lot = filters["LOT_SIZE"], filters["MARKET_LOT_SIZE"]
+    closed_because = None
+    if row["status"] != "TRADING":
+        closed_because = f"its status is {row['status']}"
+    elif 0 < row["deliveryDate"] < _NEVER_DELIVERED:
+        closed_because = delisting(row["deliveryDate"])
+    rules = MarketRules(
+        symbol=f"{row['baseAsset']}/{row['quoteAsset']}:{row['marginAsset']}",
+        tick=Decimal(filters["PRICE_FILTER"]["tickSize"]),
+        step=max(Decimal(lot["stepSize"]), Decimal(market_lot["stepSize"])),
+        min_quantity=max(Decimal(lot["minQty"]), Decimal(market_lot["minQty"])),
+        min_notional=Decimal(filters["MIN_NOTIONAL"]["notional"]),
+        max_limit_quantity=Decimal(lot["maxQty"]),
+        max_market_quantity=Decimal(market_lot["maxQty"]),
+        settle=row["marginAsset"],
+        closed_because=closed_because,
+    )
+    return Market(row["symbol"], rules, row["onboardDate"])

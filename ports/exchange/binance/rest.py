@@ -1,0 +1,107 @@
+"""Binance's endpoints, rate limits and error codes."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from ports.exchange.budget import Limit
+from ports.exchange.wire import Failure, Json, Request, Trouble, Usage, given
+from ports.execution import Cause
+
+RECEIVE_WINDOW_MS = 5_000
+
+_ORDER_SHARES = (1.0, 0.7, 0.7)  # entries leave room for the stops that their fills will need
+LIMITS = {
+    "weight": Limit(2_400, 60),
+    "orders_10s": Limit(300, 10, _ORDER_SHARES),
+    "orders_1m": Limit(1_200, 60, _ORDER_SHARES),
+    # No header counts these two, so half of each is left to other processes.
+    "funding_history": Limit(500, 300, (1.0, 0.5, 0.5)),
+    "statistics": Limit(1_000, 300, (1.0, 0.5, 0.5)),
+}
+_HEADERS = {
+    "x-mbx-used-weight-1m": "weight",
+    "x-mbx-order-count-10s": "orders_10s",
+    "x-mbx-order-count-1m": "orders_1m",
+}
+_LISTED_LIMITS = {
+    ("REQUEST_WEIGHT", "MINUTE", 1): "weight",
+    ("ORDERS", "SECOND", 10): "orders_10s",
+    ("ORDERS", "MINUTE", 1): "orders_1m",
+}
+
+_CODES: dict[Trouble | Cause, tuple[int, ...]] = {
+    Trouble.UNAVAILABLE: (1001, 1008, 1016),
+    Trouble.CLOCK: (1021, 5028),
+    Trouble.POSITION_MODE: (1106, 4061),
+    Trouble.UNCHANGED: (4046, 4059, 5027),
+    Trouble.STALE_RULES: (1111, 1121, 1122, 4002, 4003, 4004, 4005, 4013, 4014, 4023, 4140, 4141, 4164),
+    Cause.CROSSED: (2021, 5022),
+    Cause.NOTHING_TO_REDUCE: (2022, 2024, 4118, 4509),
+    Cause.NOT_OPEN: (1125, 2011, 2013),
+    Cause.NO_SLOT: (4045,),
+    Cause.BUSY: (2020, 2023, 4117, 4131),
+    Cause.INVALID: (
+        *(1102, 4015, 4120, 4130, 5021, 5047),  # the request itself
+        *(2018, 2019, 2025, 2027, 4016, 4024),  # margin, counts and price bands
+        *(4087, 4105, 4106, 4107, 4189, 4400, 4401),  # exits only
+        *(2028, 4028, 4047, 4048, 4067, 4068, 4161, 4168),  # settings
+    ),
+    Cause.ACCOUNT: (1022, 1109, 2014, 2015, 4109, 4192),
+}
+_KINDS = {-code: kind for kind, codes in _CODES.items() for code in codes}
+_BANNED_UNTIL = re.compile(r"banned until (\d{13})")
+
+
+def ccxt_settings(host: str) -> dict[str, Json]:
+    paths = {"fapiPublic": "fapi/v1", "fapiPrivate": "fapi/v1", "fapiPrivateV3": "fapi/v3", "fapiData": "futures/data"}
+    return {
+        "urls": {"api": {api: f"{host}/{path}" for api, path in paths.items()}},
+        "options": {"recvWindow": RECEIVE_WINDOW_MS},
+    }
+
+
+def public(path: str, weight: int = 1, **params: Json) -> Request:
+    return Request("fapiPublic", "GET", path, given(**params), {"weight": weight})
+
+
+def private(method: str, path: str, weight: int = 1, api: str = "fapiPrivate", **params: Json) -> Request:
+    return Request(api, method, path, given(**params), {"weight": weight})
+
+
+def usage(request: Request, headers: Mapping[str, str]) -> list[Usage]:
+    return [Usage(name, int(headers[header])) for header, name in _HEADERS.items() if header in headers]
+
+
+def listed_usage(limits: Iterable[Json]) -> list[Usage]:
+    """From the `rateLimits` of the market list or of a WebSocket reply."""
+    return [
+        Usage(name, limit.get("count"), limit["limit"])
+        for limit in limits
+        if (name := _LISTED_LIMITS.get((limit["rateLimitType"], limit["interval"], limit["intervalNum"])))
+    ]
+
+
+def failure(request: Request, status: int, headers: Mapping[str, str], reply: Json, now: int) -> Failure | None:
+    if status == 200 and reply is not None and not is_error(reply):
+        return None
+    return error(status, reply if isinstance(reply, dict) else {}, now, headers.get("retry-after", ""))
+
+
+def is_error(reply: Json) -> bool:
+    return isinstance(reply, dict) and int(reply.get("code", 0)) < 0
+
+
+def error(status: int, body: Json, now: int, retry_after: str = "") -> Failure:
+    code, message = body.get("code"), str(body.get("msg", ""))
+    reason = f"{code or f'HTTP {status}'} {message}".strip()
+    ordered = float(retry_after) if retry_after.isdigit() else None
+    if code == -1015:
+        seconds = 60 if "MINUTE" in message else 10
+        return Failure(Trouble.RATE_LIMIT, reason, ordered or seconds, ("orders_10s",))
+    if code == -1003 or status in (403, 418, 429):
+        if ban := _BANNED_UNTIL.search(message):
+            ordered = max((int(ban[1]) - now) / 1000, ordered or 1.0)
+        return Failure(Trouble.RATE_LIMIT, reason, ordered or (120 if status == 418 else 60))
+    if code is None and status == 503 and message.startswith("Service Unavailable"):
+        return Failure(Trouble.UNAVAILABLE, reason)
+    return Failure(_KINDS.get(code, Trouble.UNKNOWN), reason)

@@ -1,0 +1,32 @@
+"""Bybit's USDT perpetuals, on a unified trading account."""
+
+from ports.exchange.bybit import rest
+from ports.exchange.bybit.account import BybitAccount
+from ports.exchange.bybit.public import SERIES, TIMEFRAMES, BybitPublic
+from ports.exchange.venue import Venue
+from ports.exchange.wire import Hosts
+
+VENUE = Venue(
+    ccxt_id="bybit",
+    name="Bybit",
+    hosts=Hosts(
+        rest="https://api.bybit.com",
+        market_stream="wss://stream.bybit.com/v5/public/linear",
+        account_stream="wss://stream.bybit.com/v5/private",
+    ),
+    demo_hosts=Hosts(
+        rest="https://api-demo.bybit.com",
+        market_stream="wss://stream.bybit.com/v5/public/linear",
+        account_stream="wss://stream-demo.bybit.com/v5/private",
+    ),
+    limits=rest.LIMITS,
+    timeframes=TIMEFRAMES,
+    series=SERIES,
+    ccxt_settings=rest.ccxt_settings,
+    time_request=rest.public("time", category=None),
+    read_time=lambda reply: int(reply["time"]),
+    failure=rest.failure,
+    usage=rest.usage,
+    public=BybitPublic,
+    account=BybitAccount,
+)

@@ -1,0 +1,73 @@
+"""Bybit's orders, fills and positions, which have one shape in REST and on the stream."""
+
+from decimal import Decimal
+from typing import Literal
+
+from ports.exchange.wire import Json, Trade
+from ports.execution import Fill, OrderKind, OrderReport, OrderRequest, OrderSide, PositionReport, Side
+
+RISING, FALLING = 1, 2
+_LEGS: dict[int, Side | None] = {0: None, 1: "long", 2: "short"}
+_SIDES: dict[str, OrderSide] = {"Buy": "buy", "Sell": "sell"}
+_FINAL = ("Filled", "Cancelled", "PartiallyFilledCanceled", "Rejected", "Deactivated")
+_NO_REASON = ("", "UNKNOWN", "EC_NoError", "CancelByUser", "EC_PerCancelRequest")
+_FORCED: dict[str, Literal["liquidation", "adl", "settlement"]] = {
+    "BustTrade": "liquidation",
+    "AdlTrade": "adl",
+    "Delivery": "settlement",
+}
+
+
+def order(row: Json) -> OrderReport:
+    buys = _SIDES[row["side"]] == "buy"
+    leg = _LEGS[row["positionIdx"]] or ("long" if buys != row["reduceOnly"] else "short")
+    kind: OrderKind
+    if trigger := Decimal(row["triggerPrice"] or 0):
+        kind, price = "stop" if buys == (row["triggerDirection"] == RISING) else "take_profit", trigger
+    elif row["orderType"] == "Limit":
+        kind, price = "limit", Decimal(row["price"])
+    else:
+        kind, price = "market", None  # its price is only the edge of the band
+    reduces, post_only = (leg == "long") != buys, row["timeInForce"] == "PostOnly"
+    request = OrderRequest(row["orderLinkId"], row["symbol"], kind, leg, reduces, Decimal(row["qty"]), price, post_only)
+    status = row["orderStatus"]
+    reasons = [row[field] for field in ("rejectReason", "cancelType") if row[field] not in _NO_REASON]
+    return OrderReport(
+        request,
+        "done" if status in _FINAL else "firing" if trigger and status != "Untriggered" else "open",
+        Decimal(row["cumExecQty"] or 0),
+        row["orderId"],
+        int(row["updatedTime"]),
+        " ".join(["Rejected", *reasons] if status == "Rejected" else reasons),
+    )
+
+
+def is_fill(row: Json) -> bool:
+    return row["execType"] not in ("Funding", "Settle")  # both move money, and neither moves the position
+
+
+def trade(row: Json, *, hedge: bool) -> Trade:
+    side = _SIDES[row["side"]]
+    # A fill names no leg. In hedge mode it opens or closes one whole, so its side and whether it closes tell which.
+    closes = bool(Decimal(row["closedSize"] or 0))
+    fill = Fill(
+        symbol=row["symbol"],
+        trade_id=row["execId"],
+        order_id=row["orderId"],
+        client_id=row["orderLinkId"],
+        side=side,
+        leg=("long" if (side == "buy") != closes else "short") if hedge else None,
+        quantity=Decimal(row["execQty"]),
+        price=Decimal(row["execPrice"]),
+        fee=Decimal(row["execFee"] or 0),
+        time=int(row["execTime"]),
+        forced=_FORCED.get(row["execType"]),
+    )
+    return Trade(fill, row.get("feeCurrency"))
+
+
+def position(row: Json) -> PositionReport:
+    size = Decimal(row["size"] or 0)
+    quantity = -size if row["side"] == "Sell" else size
+    entry_price = Decimal(row["avgPrice"] or 0)
+    return PositionReport(row["symbol"], _LEGS[row["positionIdx"]], quantity, entry_price, int(row["updatedTime"] or 0))

@@ -1,0 +1,130 @@
+"""Bybit's markets, candles, statistics and market streams."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from ports.exchange.budget import Priority
+from ports.exchange.bybit import rest
+from ports.exchange.records import Point, Ticker
+from ports.exchange.venue import PublicApi, Series
+from ports.exchange.wire import Answer, Json, Kline, Liquidation, Market, MarketEvent, delisting, row_bar
+from ports.market import TIMEFRAME_MS, Bar
+from ports.rules import MarketRules
+
+_PERIODS = {"5m": "5min", "15m": "15min", "30m": "30min", "1h": "1h", "4h": "4h", "1d": "1d"}
+SERIES = {"oi": Series(_PERIODS, 200), "lsr": Series(_PERIODS, 500)}
+_INTERVALS = {name: str(ms // 60_000) for name, ms in TIMEFRAME_MS.items() if name != "8h"} | {"1d": "D"}
+TIMEFRAMES = tuple(_INTERVALS)
+_NOT_CRYPTO = ("stock", "commodity", "forex")
+_FUNDING_PAGE = 200
+
+
+class BybitPublic(PublicApi):
+    candle_page = 1_000
+    topics_per_connection = 200
+    heartbeat = rest.HEARTBEAT
+
+    async def markets(self) -> list[Market]:
+        listed = await rest.read_pages(self.client, rest.public("instruments-info", limit=1_000), Priority.URGENT)
+        return [
+            _market(row)
+            for row in listed
+            if (row["contractType"], row["settleCoin"]) == ("LinearPerpetual", "USDT")
+            and row.get("symbolType") not in _NOT_CRYPTO
+        ]
+
+    async def candles(self, symbol: str, timeframe: str, start: int | None, end: int | None, limit: int) -> list[Bar]:
+        page = await self._list(
+            "kline", symbol=symbol, interval=_INTERVALS[timeframe], start=start, end=end, limit=limit
+        )
+        return [row_bar(row) for row in reversed(page)]
+
+    async def series(self, name: str, symbol: str, timeframe: str, start: int, end: int) -> list[Point]:
+        params: dict[str, Json] = {"symbol": symbol, "startTime": start, "endTime": end, "limit": SERIES[name].page}
+        if name == "oi":
+            page = await self._list("open-interest", intervalTime=_PERIODS[timeframe], **params)
+            return [(int(row["timestamp"]), _one_side(row)) for row in page]
+        page = await self._list("account-ratio", period=_PERIODS[timeframe], **params)
+        shares = ((int(row["timestamp"]), float(row["buyRatio"]), float(row["sellRatio"])) for row in page)
+        return [(time, long / short) for time, long, short in shares if short]
+
+    async def open_interest(self, symbol: str) -> float:
+        return _one_side((await self._list("tickers", symbol=symbol))[0])
+
+    async def funding_history(self, symbol: str, start: int, end: int) -> list[Point]:
+        points: list[Point] = []
+        while start <= end:  # newest first
+            page = await self._list("funding/history", symbol=symbol, startTime=start, endTime=end, limit=_FUNDING_PAGE)
+            points += [(int(row["fundingRateTimestamp"]), float(row["fundingRate"])) for row in page]
+            if len(page) < _FUNDING_PAGE:
+                break
+            end = points[-1][0] - 1
+        return points
+
+    async def funding_rate(self, symbol: str) -> float:
+        return float((await self._list("tickers", symbol=symbol))[0]["fundingRate"])
+
+    async def tickers(self, symbol: str | None) -> dict[str, Ticker]:
+        return {row["symbol"]: _ticker(row) for row in await self._list("tickers", symbol=symbol)}
+
+    def kline_topic(self, symbol: str, timeframe: str) -> str:
+        return f"kline.{_INTERVALS[timeframe]}.{symbol}"
+
+    def liquidation_topic(self, symbol: str) -> str:
+        return f"allLiquidation.{symbol}"
+
+    def subscription(self, topics: Sequence[str], number: int, *, wanted: bool) -> Json:
+        return {"op": "subscribe" if wanted else "unsubscribe", "req_id": str(number), "args": topics}
+
+    def events(self, frame: Json) -> Sequence[MarketEvent]:
+        topic = frame.get("topic")
+        if topic is None:
+            answers = frame.get("op") in ("subscribe", "unsubscribe")
+            return (Answer(int(frame["req_id"]), frame["success"]),) if answers else ()
+        self.client.clock.observe(frame["ts"])
+        if topic.startswith("kline"):
+            return [Kline(topic, _bar(row), row["confirm"]) for row in frame["data"]]
+        return [  # the side is the position's, not the order's
+            Liquidation(
+                topic, "liq_long" if row["S"] == "Buy" else "liq_short", float(row["v"]) * float(row["p"]), row["T"]
+            )
+            for row in frame["data"]
+        ]
+
+    async def _list(self, path: str, **params: Json) -> list[Json]:
+        return await rest.read_list(self.client, rest.public(path, **params), Priority.BULK)
+
+
+def _market(row: Json) -> Market:
+    lot = row["lotSizeFilter"]
+    closed_because = None
+    if row["status"] != "Trading":
+        closed_because = f"its status is {row['status']}"
+    elif delivery := int(row["deliveryTime"] or 0):
+        closed_because = delisting(delivery)
+    rules = MarketRules(
+        symbol=f"{row['baseCoin']}/{row['quoteCoin']}:{row['settleCoin']}",
+        tick=Decimal(row["priceFilter"]["tickSize"]),
+        step=Decimal(lot["qtyStep"]),
+        min_quantity=Decimal(lot["minOrderQty"]),
+        min_notional=Decimal(lot["minNotionalValue"] or 0),
+        max_limit_quantity=Decimal(lot["maxOrderQty"]),
+        max_market_quantity=Decimal(lot["maxMktOrderQty"]),
+        settle=row["settleCoin"],
+        closed_because=closed_because,
+    )
+    return Market(row["symbol"], rules, int(row["launchTime"]))
+
+
+def _bar(k: Json) -> Bar:
+    return Bar(k["start"], float(k["open"]), float(k["high"]), float(k["low"]), float(k["close"]), float(k["volume"]))
+
+
+def _ticker(row: Json) -> Ticker:
+    fields = ("lastPrice", "price24hPcnt", "turnover24h", "highPrice24h", "lowPrice24h")
+    last, change, volume, high, low = (float(row[field] or 0) for field in fields)
+    return Ticker(last, change * 100, volume, high, low)
+
+
+def _one_side(row: Json) -> float:
+    return float(row.get("singleOpenInterest") or float(row["openInterest"]) / 2)

@@ -1,0 +1,176 @@
+"""REST calls to one venue: signed by ccxt, counted against the budget, judged by the venue's codes."""
+
+import asyncio
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import orjson
+import structlog
+from msgspec.structs import replace
+
+from ports.exchange.budget import Cost, Priority, RateBudget
+from ports.exchange.clock import VenueClock
+from ports.exchange.hold_file import remaining_hold, save_hold
+from ports.exchange.records import Credentials
+from ports.exchange.signing import signer
+from ports.exchange.transport import Transport
+from ports.exchange.venue import Venue
+from ports.exchange.wire import MALFORMED, Failure, Hosts, Json, Request, RequestFailed, Trouble, Usage
+from ports.execution import Cause, KeyRefused
+
+ORDER_TIMEOUT = 6.0
+READ_TIMEOUT = 10.0
+LONGEST_WAIT = 65.0  # for budget. No window is longer than that for account reads, so only a ban is
+CLOCK_TOLERANCE = 2.0
+
+# Few enough that the usage headers show what other bots on this address spend before a burst can overshoot.
+_READS_IN_FLIGHT = {Priority.URGENT: 16, Priority.NORMAL: 16, Priority.BULK: 6}
+_SIGNATURE = re.compile(r"signature=[^&\s]+|[0-9A-Za-z]{56,}")
+
+log = structlog.get_logger()
+
+
+class Client:
+    def __init__(
+        self,
+        venue: Venue,
+        hosts: Hosts,
+        credentials: Credentials | None,
+        transport: Transport,
+        wall_clock: Callable[[], float],
+        hold_file: Path | None,
+    ) -> None:
+        self.venue = venue
+        self.hosts = hosts
+        self.credentials = credentials
+        self.transport = transport
+        self.clock = VenueClock(wall_clock)
+        self.budget = RateBudget(venue.limits)
+        self.ccxt = signer(venue.ccxt_id, credentials, self.clock.endpoint, venue.ccxt_settings(hosts.rest))
+        self.notify: Callable[[str, str], None] = lambda kind, message: log.warning(kind, message=message)
+        self.clock_readings = 0
+        self.stream_keys: deque[str] = deque(maxlen=4)  # to be kept out of messages, like the credentials
+        self._wall_clock = wall_clock
+        self._hold_file = hold_file
+        self._host_clock_is_off = False
+        self._clock_lock = asyncio.Lock()
+        self._lanes = {priority: asyncio.Semaphore(count) for priority, count in _READS_IN_FLIGHT.items()}
+        if hold_file and (seconds := remaining_hold(hold_file, wall_clock())):
+            self.budget.hold(seconds)
+
+    async def read(self, request: Request, priority: Priority = Priority.NORMAL) -> Json:
+        """Wait for budget and return the reply, or raise `ReadFailed`. For requests that are harmless to repeat."""
+        async with self._lanes[priority]:
+            for _ in range(2):
+                await self.spend(request.cost, priority)
+                readings = self.clock_readings
+                reply = await self.send(request, READ_TIMEOUT)
+                if not isinstance(reply, Failure):
+                    return reply
+                if reply.kind is Trouble.CLOCK:
+                    await self.mend_clock(readings)
+                elif reply.kind is not Trouble.RATE_LIMIT:
+                    break
+        raise KeyRefused(reply.reason) if reply.kind is Cause.ACCOUNT else RequestFailed(reply)
+
+    async def spend(self, cost: Cost, priority: Priority) -> None:
+        while wait := self.budget.take(cost, priority):
+            if wait > LONGEST_WAIT and (priority is not Priority.BULK or self.budget.held):
+                reason = f"{self.venue.name} has barred requests from this address for another {wait:.0f} s"
+                raise RequestFailed(Failure(Trouble.RATE_LIMIT, reason))
+            await asyncio.sleep(wait)
+
+    async def send(self, request: Request, timeout: float) -> Json | Failure:
+        """One attempt, whose cost has been taken."""
+        try:
+            signed = self.ccxt.sign(request.path, [request.api], request.method, request.params)
+        except Exception as error:  # ccxt and cryptography have many ways to refuse a key
+            return self.unusable_key(error)
+        try:
+            async with asyncio.timeout(timeout):
+                status, headers, body = await self.transport.request(
+                    request.method, signed["url"], signed["headers"] or {}, signed["body"]
+                )
+        except ConnectionRefusedError as error:
+            self.budget.refund(request.cost)
+            return self.heed(Failure(Trouble.UNAVAILABLE, f"{self.venue.name} cannot be reached: {error}"))
+        except TimeoutError:
+            return Failure(Trouble.UNKNOWN, f"{self.venue.name} did not answer in {timeout:g} s")
+        except OSError as error:
+            return self.heed(Failure(Trouble.UNKNOWN, f"The connection to {self.venue.name} was lost: {error}"))
+        try:
+            reply = orjson.loads(body)
+        except orjson.JSONDecodeError:
+            reply = None
+        headers = {name.lower(): value for name, value in headers.items()}
+        try:
+            self.count(self.venue.usage(request, headers))
+            failure = self.venue.failure(request, status, headers, reply, self.clock.endpoint())
+        except MALFORMED:
+            failure = Failure(Trouble.UNKNOWN, f"HTTP {status} with a reply that cannot be read")
+        return self.heed(failure) if failure else reply
+
+    def count(self, usage: Iterable[Usage]) -> None:
+        for entry in usage:
+            self.budget.report(entry.limit, entry.used, entry.capacity)
+
+    def heed(self, failure: Failure) -> Failure:
+        """Start any wait that the failure orders, and return it fit for logs."""
+        failure = replace(failure, reason=self.redact(failure.reason))
+        if failure.kind is Trouble.RATE_LIMIT:
+            news = not self.budget.held
+            self.budget.hold(failure.wait, failure.limits)
+            if self._hold_file and not failure.limits:
+                save_hold(self._hold_file, self.budget.held, self._wall_clock())
+            if news and not failure.limits:
+                pause = f"{self.venue.name} has ordered a pause of {failure.wait:.0f} s, in which nothing can be sent"
+                self.notify("rate_limit", f"{pause}: {failure.reason}")
+        return failure
+
+    def unusable_key(self, error: Exception) -> Failure:
+        return Failure(Cause.ACCOUNT, f"The API key or secret cannot sign a request ({type(error).__name__})")
+
+    def redact(self, text: str) -> str:
+        secrets = [*self.stream_keys]
+        if self.credentials:
+            secrets += [self.credentials.key, self.credentials.secret, self.credentials.passphrase]
+        for secret in filter(None, secrets):
+            # A short one, as a simulator takes, would otherwise be found inside ordinary words.
+            text = text.replace(secret, "***") if len(secret) > 7 else text
+        return _SIGNATURE.sub("***", text)[:300]
+
+    async def read_clock(self) -> None:
+        """Raises `ReadFailed`."""
+        await self.spend(self.venue.time_request.cost, Priority.URGENT)
+        if failure := await self._read_clock():
+            raise RequestFailed(failure)
+
+    async def mend_clock(self, readings: int) -> None:
+        """After a refused timestamp, read the clock unless that has been tried since. Waits for no budget."""
+        async with self._clock_lock:
+            if readings == self.clock_readings and not self.budget.take(self.venue.time_request.cost, Priority.URGENT):
+                await self._read_clock()
+
+    async def _read_clock(self) -> Failure | None:
+        loop = asyncio.get_running_loop()
+        sent = loop.time()
+        reply = await self.send(self.venue.time_request, ORDER_TIMEOUT)
+        self.clock_readings += 1
+        if isinstance(reply, Failure):
+            return reply
+        try:
+            correction = self.clock.correct(self.venue.read_time(reply), loop.time() - sent)
+        except MALFORMED:
+            return Failure(Trouble.UNKNOWN, f"{self.venue.name}'s time cannot be read")
+        if self.clock_readings > 1 and loop.time() - sent < CLOCK_TOLERANCE:
+            self.check_host_clock(again=abs(correction) > CLOCK_TOLERANCE)
+        return None
+
+    def check_host_clock(self, *, again: bool = False) -> None:
+        error = self.clock.host_error()
+        was_off, self._host_clock_is_off = self._host_clock_is_off, abs(error) > CLOCK_TOLERANCE
+        if self._host_clock_is_off and (again or not was_off):
+            gap = f"{abs(error):.1f} s {'ahead of' if error > 0 else 'behind'} {self.venue.name}'s"
+            self.notify("clock", f"This host's clock is {gap}. The bot follows the exchange's; check the time service.")

@@ -1,0 +1,74 @@
+"""One open venue: its markets, public data, feeds and, given keys, its port."""
+
+import asyncio
+from contextlib import suppress
+from typing import Self
+
+from ports.exchange.client import Client
+from ports.exchange.data import PublicData
+from ports.exchange.feed import BarFeed
+from ports.exchange.markets import Markets
+from ports.exchange.port import ExchangePort
+from ports.exchange.records import Needs
+from ports.execution import ReadFailed
+from ports.market import MarketFeed, canonical_timeframe
+from ports.rules import MarketRules
+
+CLOCK_SECONDS = 45.0  # between readings, which also keep a REST connection warm
+
+
+class Exchange:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._public = client.venue.public(client)
+        self._markets = Markets(self._public)
+        self.data = PublicData(self._public, self._markets)
+        self._port = None
+        if client.credentials:
+            self._port = ExchangePort(client.venue.account(client), self._markets, self.data, self.keep_fresh)
+
+    async def __aenter__(self) -> Self:
+        # One after the other: the first reply shows how much of the address's budget is already spent.
+        await self._client.read_clock()
+        await self._markets.refresh()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._port:
+            await self._port.close()
+
+    @property
+    def port(self) -> ExchangePort:
+        if self._port is None:
+            raise RuntimeError("This exchange was opened without credentials.")
+        return self._port
+
+    def resolve(self, name: str) -> str:
+        """The ccxt symbol for that or the venue's id. Raises `UnknownSymbol`."""
+        return self._markets[name].rules.symbol
+
+    def symbols(self) -> list[str]:
+        """The perpetual contracts that take new positions."""
+        return self._markets.trading()
+
+    def rules(self, symbol: str) -> MarketRules:
+        return self._markets[symbol].rules
+
+    def now(self) -> int:
+        return self._client.clock.now()
+
+    def feed(self, timeframe: str, needs: Needs | None = None) -> MarketFeed:
+        return BarFeed(self._public, self._markets, self.data, canonical_timeframe(timeframe))
+
+    def budget_usage(self) -> dict[str, float]:
+        """The share of each rate limit that is spent; 1 while the venue has ordered a pause."""
+        return self._client.budget.usage()
+
+    async def keep_fresh(self) -> None:
+        """Follow the clock and the rules until cancelled. The port's `run` does this itself."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._markets.keep_fresh())
+            while True:
+                await asyncio.sleep(CLOCK_SECONDS)
+                with suppress(ReadFailed):
+                    await self._client.read_clock()

@@ -1,0 +1,98 @@
+"""A WebSocket that is kept open: it reconnects, with back-off, whatever ends it."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from contextlib import suppress
+
+import orjson
+import structlog
+
+from ports.exchange.client import READ_TIMEOUT, Client
+from ports.exchange.transport import Socket
+from ports.exchange.wire import MALFORMED, Json
+from ports.execution import ReadFailed
+
+LONGEST_PAUSE = 5.0
+_FIRST_PAUSE = 0.1
+
+log = structlog.get_logger()
+
+
+class Link(ABC):
+    def __init__(self, client: Client, name: str) -> None:
+        self.client = client
+        self.socket: Socket | None = None  # while it is open and greeted
+        self._name = name
+        self._lease: asyncio.Timeout | None = None
+
+    @abstractmethod
+    async def address(self) -> str: ...
+
+    async def greet(self, socket: Socket) -> None:
+        """Whatever must pass before frames flow."""
+        return
+
+    async def tend(self, socket: Socket) -> None:
+        """Runs beside the reader for the life of a connection. Raising ends that."""
+        return
+
+    @abstractmethod
+    def receive(self, frame: Json) -> None: ...
+
+    def garbled(self) -> None:
+        """A frame could not be read."""
+        return
+
+    def lost(self) -> None:
+        return
+
+    def drop(self) -> None:
+        """Replace the connection."""
+        self.socket = None
+        if self._lease and not self._lease.expired():
+            self._lease.reschedule(0)
+
+    async def run(self) -> None:
+        now = asyncio.get_running_loop().time
+        pause = 0.0
+        while True:
+            began = now()
+            try:
+                await self._serve()
+            except* (OSError, ReadFailed, *MALFORMED) as errors:
+                error = errors.exceptions[0]
+                reason = self.client.redact(str(error)) or type(error).__name__
+                # One warning for an outage, not one for each attempt.
+                (log.debug if pause > _FIRST_PAUSE else log.warning)("link_down", link=self._name, reason=reason)
+            pause = 0.0 if now() - began > 3 * READ_TIMEOUT else min(max(2 * pause, _FIRST_PAUSE), LONGEST_PAUSE)
+            await asyncio.sleep(pause)
+
+    async def _serve(self) -> None:
+        url = await self.address()
+        async with asyncio.timeout(READ_TIMEOUT):
+            socket = await self.client.transport.connect(url)
+        try:
+            async with asyncio.timeout(READ_TIMEOUT):
+                await self.greet(socket)
+            async with asyncio.timeout(None) as self._lease, asyncio.TaskGroup() as tasks:
+                self.socket = socket
+                tasks.create_task(self.tend(socket))
+                await self._read(socket)
+        finally:
+            self.socket = self._lease = None
+            self.lost()
+            with suppress(OSError):
+                await socket.close()
+
+    async def _read(self, socket: Socket) -> None:
+        while True:
+            text = await socket.recv()
+            try:
+                self.receive(orjson.loads(text))
+            except MALFORMED as error:
+                log.warning("frame_unreadable", link=self._name, error=self.client.redact(repr(error)))
+                self.garbled()
+
+
+async def send_json(socket: Socket, frame: Json) -> None:
+    await socket.send(orjson.dumps(frame).decode())

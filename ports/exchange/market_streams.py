@@ -1,0 +1,123 @@
+"""Public topics, spread over as few connections as the venue allows."""
+
+import asyncio
+import math
+from collections.abc import Callable, Coroutine
+from itertools import count
+from typing import Any, Protocol
+
+from ports.exchange.link import Link, send_json
+from ports.exchange.transport import Socket
+from ports.exchange.venue import PublicApi
+from ports.exchange.wire import Answer, Json, Kline, Liquidation
+
+ANSWER_TIMEOUT = 5.0
+
+
+class Listener(Protocol):
+    def on_answer(self) -> None:
+        """The venue has granted the subscription, or refused it for good."""
+
+    def on_event(self, event: Kline | Liquidation) -> None: ...
+
+
+class MarketStreams:
+    def __init__(self, api: PublicApi, spawn: Callable[[Coroutine[Any, Any, None]], object]) -> None:
+        self._api = api
+        self._spawn = spawn
+        self._connections: list[_Connection] = []
+
+    def add(self, topic: str, listener: Listener) -> None:
+        room = self._api.topics_per_connection
+        connection = next((each for each in self._connections if len(each.listeners) < room), None)
+        if connection is None:
+            self._connections.append(connection := _Connection(self._api))
+            self._spawn(connection.run())
+        connection.listeners[topic] = listener
+        connection.renew(topic)
+
+    def remove(self, topic: str) -> None:
+        for connection in self._connections:
+            if connection.listeners.pop(topic, None):
+                connection.renew(topic)
+
+    def revive(self, topic: str, quiet: float) -> None:
+        """Subscribe again to a topic that is overdue, on a new connection if all have been `quiet` for so long."""
+        for connection in self._connections:
+            if topic in connection.listeners and connection.socket:
+                if asyncio.get_running_loop().time() - connection.heard > quiet:
+                    connection.drop()
+                else:
+                    connection.renew(topic)
+
+
+class _Connection(Link):
+    def __init__(self, api: PublicApi) -> None:
+        super().__init__(api.client, "market")
+        self.listeners: dict[str, Listener] = {}
+        self.heard = -math.inf
+        self._api = api
+        self._now = asyncio.get_running_loop().time
+        self._numbers = count(1)
+        self._subscribed: set[str] = set()
+        self._stale: dict[str, None] = {}  # topics to subscribe, unsubscribe or both
+        self._changed = asyncio.Event()
+        self._answers: dict[int, asyncio.Future[bool]] = {}
+
+    def renew(self, topic: str) -> None:
+        self._stale[topic] = None
+        self._changed.set()
+
+    async def address(self) -> str:
+        return self.client.hosts.market_stream
+
+    async def tend(self, socket: Socket) -> None:
+        self.heard = self._now()
+        self._subscribed.clear()
+        self._stale = dict.fromkeys(self.listeners)
+        interval, ping = self._api.heartbeat or (None, "")
+        while True:
+            self._changed.clear()
+            stale, self._stale = list(self._stale), {}
+            if leaving := [topic for topic in stale if topic in self._subscribed]:
+                self._subscribed.difference_update(leaving)
+                await self._ask(socket, leaving, wanted=False)
+            await self._subscribe(socket, [topic for topic in stale if topic in self.listeners])
+            try:
+                async with asyncio.timeout(interval):
+                    await self._changed.wait()
+            except TimeoutError:
+                await socket.send(ping)
+
+    async def _subscribe(self, socket: Socket, topics: list[str]) -> None:
+        if not topics:
+            return
+        if await self._ask(socket, topics, wanted=True) or len(topics) == 1:
+            self._subscribed.update(topics)
+            for topic in topics:
+                if listener := self.listeners.get(topic):
+                    listener.on_answer()
+        else:  # one bad topic fails the whole frame
+            await self._subscribe(socket, topics[: len(topics) // 2])
+            await self._subscribe(socket, topics[len(topics) // 2 :])
+
+    async def _ask(self, socket: Socket, topics: list[str], *, wanted: bool) -> bool:
+        number = next(self._numbers)
+        if number > 1:
+            await asyncio.sleep(self._api.pause_between_messages)
+        answer = self._answers[number] = asyncio.Future[bool]()
+        try:
+            async with asyncio.timeout(ANSWER_TIMEOUT):
+                await send_json(socket, self._api.subscription(topics, number, wanted=wanted))
+                return await answer
+        finally:
+            del self._answers[number]
+
+    def receive(self, frame: Json) -> None:
+        for event in self._api.events(frame):
+            if isinstance(event, Answer):
+                if (answer := self._answers.get(event.id)) and not answer.done():
+                    answer.set_result(event.granted)
+            elif listener := self.listeners.get(event.topic):
+                self.heard = self._now()
+                listener.on_event(event)

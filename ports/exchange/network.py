@@ -1,0 +1,125 @@
+"""The transport over real sockets. It follows no redirect and uses no proxy, so only the named hosts are contacted."""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Self
+
+import aiohttp
+import certifi
+from websockets import ConnectionClosed, State, WebSocketException
+from websockets.asyncio.client import ClientConnection, connect
+from yarl import URL
+
+CONNECT_TIMEOUT = 3.0
+IDLE_CONNECTION_LIFE = 55.0  # longer than the pause between clock readings, which so keep a connection warm
+
+# At debug level websockets logs addresses and frames, which hold listen keys and signatures.
+_SILENT = logging.Logger("websockets", logging.CRITICAL + 1)
+
+
+class Network:
+    def __init__(self) -> None:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_CONNECTION_LIFE),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=(_write_once,),
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def request(
+        self, method: str, url: str, headers: Mapping[str, str], body: str | None
+    ) -> tuple[int, Mapping[str, str], bytes]:
+        address = URL(url, encoded=True)  # as it was signed
+        try:
+            async with self._session.request(
+                method,
+                address,
+                headers=headers,
+                data=body.encode() if body else None,
+                allow_redirects=False,
+                ssl=_tls() if address.scheme == "https" else True,
+            ) as response:
+                return response.status, response.headers, await response.read()
+        except aiohttp.ClientConnectorError as error:
+            raise ConnectionRefusedError(f"{address.host}: {error.os_error}") from None
+        except aiohttp.ConnectionTimeoutError:
+            raise ConnectionRefusedError(f"{address.host}: no connection in {CONNECT_TIMEOUT:g} s") from None
+        except aiohttp.ClientError as error:
+            raise ConnectionResetError(type(error).__name__) from None  # its text may quote the signed address
+
+    async def connect(self, url: str) -> "_WebSocket":
+        try:
+            return _WebSocket(
+                await _Connect(
+                    url,
+                    ssl=_tls() if url.startswith("wss:") else None,
+                    proxy=None,
+                    compression=None,
+                    ping_interval=15,
+                    ping_timeout=10,
+                    max_queue=1024,
+                    logger=_SILENT,
+                )
+            )
+        except WebSocketException as error:
+            raise ConnectionRefusedError(type(error).__name__) from None
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """The system's authorities and ccxt's, since a bare container has none of its own."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    return context
+
+
+async def _write_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp repeats a DELETE or PUT after these two errors, though the first may have been carried out."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        if request.method == "GET" or isinstance(error, aiohttp.ClientConnectorError):
+            raise
+        raise aiohttp.ClientConnectionError from None
+
+
+class _Connect(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        return exc
+
+
+class _WebSocket:
+    def __init__(self, connection: ClientConnection) -> None:
+        self._connection = connection
+
+    async def send(self, text: str) -> None:
+        if self._connection.state is not State.OPEN:
+            raise ConnectionRefusedError("the socket is closed")
+        try:
+            await self._connection.send(text)
+        except ConnectionClosed:
+            raise ConnectionResetError("the socket closed") from None
+
+    async def recv(self) -> bytes:
+        try:
+            return await self._connection.recv(decode=False)
+        except ConnectionClosed:
+            raise ConnectionResetError("the socket closed") from None
+
+    async def close(self) -> None:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0.25):
+                    await self._connection.close()
+        finally:
+            self._connection.transport.abort()

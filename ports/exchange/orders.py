@@ -1,0 +1,148 @@
+"""Turns each order request into one outcome. A request is repeated only after the venue has proved its refusal."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from ports.exchange.budget import Priority
+from ports.exchange.dispatch import Dispatcher
+from ports.exchange.markets import Markets
+from ports.exchange.records import UnknownSymbol
+from ports.exchange.venue import AccountApi
+from ports.exchange.wire import MALFORMED, Action, Failure, Json, Trouble
+from ports.execution import (
+    Accepted,
+    Cause,
+    Deferred,
+    OrderReport,
+    OrderRequest,
+    Outcome,
+    ReadFailed,
+    Rejected,
+    Unknown,
+)
+
+CONFIRMATION_TIMEOUT = 4.0
+_STREAM_PATIENCE = 0.5  # seconds that the stream gets before each look-up
+
+
+class Orders:
+    def __init__(self, api: AccountApi, markets: Markets, streaming: Callable[[], bool]) -> None:
+        self.dispatcher = Dispatcher(api)
+        self.must_hedge: set[str] = set()  # by the venue's id
+        self._api = api
+        self._client = api.client
+        self._markets = markets
+        self._streaming = streaming
+        self._watching: dict[str, list[asyncio.Queue[OrderReport]]] = {}  # by client id
+
+    async def submit(self, action: Action, order: OrderRequest) -> Outcome:
+        try:
+            order = self._markets.to_venue(order)
+        except UnknownSymbol as error:
+            return Rejected(Cause.INVALID, str(error))
+        if self._api.acknowledges_only:
+            return await self._submit_and_confirm(action, order)
+        reply = await self._send(action, order)
+        if isinstance(reply, Failure):
+            return self._failed(reply)
+        with suppress(*MALFORMED):
+            report = self._api.report(action, order, reply)
+            if report.request.client_id == order.client_id and (action != "cancel" or report.status == "done"):
+                return self._accepted(order, report)
+        return Unknown("The exchange's reply does not say what became of the order")
+
+    def hear(self, report: OrderReport) -> None:
+        """A report from the stream, in the venue's terms."""
+        for heard in self._watching.get(report.request.client_id, ()):
+            heard.put_nowait(report)
+
+    async def _send(self, action: Action, order: OrderRequest) -> Json | Failure:
+        entry = action == "place" and not order.reduces
+        # Worded for one-way mode, this entry would net out against the other side's position.
+        hedge_only = entry and order.symbol in self.must_hedge
+        mended: tuple[Trouble, ...] = ()
+        while True:
+            # A mode not yet seen is taken as one-way, whose exits cannot open a position on any account.
+            hedge = hedge_only or self._api.hedged.get(order.symbol, False)
+            readings = self._client.clock_readings
+            request = self._api.request(action, order, hedge=hedge)
+            reply = await self.dispatcher.send(request, Priority.NORMAL if entry else Priority.URGENT)
+            if not isinstance(reply, Failure) or reply.kind in mended:
+                return reply
+            if reply.kind is Trouble.CLOCK:
+                await self._client.mend_clock(readings)
+            elif reply.kind is Trouble.POSITION_MODE and not hedge_only:
+                self._api.hedged[order.symbol] = not hedge
+            else:
+                return reply
+            mended += (reply.kind,)
+
+    async def _submit_and_confirm(self, action: Action, order: OrderRequest) -> Outcome:
+        heard: asyncio.Queue[OrderReport] = asyncio.Queue()
+        watchers = self._watching.setdefault(order.client_id, [])  # before sending: the stream may beat the reply
+        watchers.append(heard)
+        try:
+            sent = self._client.clock.now()
+            reply = await self._send(action, order)
+            if isinstance(reply, Failure) and reply.kind is not Trouble.UNCHANGED:
+                return self._failed(reply)
+            patience = _STREAM_PATIENCE if self._streaming() and not isinstance(reply, Failure) else 0.0
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CONFIRMATION_TIMEOUT):
+                    while True:
+                        report = await self._next_report(order, heard, patience)
+                        if report and (outcome := self._verdict(action, order, report, sent)):
+                            return outcome
+                        patience = _STREAM_PATIENCE
+            return Unknown("The exchange acknowledged the request, but has not shown its result")
+        finally:
+            watchers.remove(heard)
+            if not watchers:
+                del self._watching[order.client_id]
+
+    async def _next_report(
+        self, order: OrderRequest, heard: asyncio.Queue[OrderReport], patience: float
+    ) -> OrderReport | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                return await heard.get()
+        with suppress(ReadFailed, *MALFORMED):
+            return await self._api.look_up(order)
+        return None
+
+    def _verdict(self, action: Action, order: OrderRequest, report: OrderReport, sent: int) -> Outcome | None:
+        """None if the report may be from before the request."""
+        match action:
+            case "place" if report.status == "done" and not report.filled and (cause := self._api.late_refusal(report)):
+                return Rejected(cause, report.reason)
+            case "cancel" if report.status != "done":
+                return None
+            case "amend" if report.status != "open":
+                return Rejected(Cause.NOT_OPEN, "The order no longer rests")
+            case "amend":
+                landed = report.request
+                cut = landed.quantity < order.quantity and report.time > sent
+                if landed.price != order.price or not (cut or landed.quantity == order.quantity):
+                    return None
+        return self._accepted(order, report)
+
+    def _accepted(self, order: OrderRequest, report: OrderReport) -> Accepted:
+        if report.request.quantity < order.quantity:
+            self._markets.doubt()  # a cap may have shrunk
+        self._client.clock.observe(report.time)
+        return Accepted(self._markets.report(report))
+
+    def _failed(self, failure: Failure) -> Outcome:
+        match failure.kind:
+            case Cause() as cause:
+                return Rejected(cause, failure.reason)
+            case Trouble.UNAVAILABLE | Trouble.RATE_LIMIT | Trouble.CLOCK:
+                return Deferred(failure.wait, failure.reason)
+            case Trouble.STALE_RULES:
+                self._markets.doubt()
+                return Rejected(Cause.INVALID, failure.reason)
+            case Trouble.POSITION_MODE:
+                return Rejected(Cause.INVALID, failure.reason)
+            case _:
+                return Unknown(failure.reason)

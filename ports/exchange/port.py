@@ -1,0 +1,202 @@
+"""The `LiveExecutionPort` for every venue."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from ports.exchange.account_stream import AccountStream
+from ports.exchange.data import PublicData
+from ports.exchange.fees import Fees
+from ports.exchange.markets import Markets
+from ports.exchange.orders import Orders
+from ports.exchange.records import Bracket, SymbolSettings
+from ports.exchange.venue import AccountApi
+from ports.exchange.wire import AccountEvent, Notice, RequestFailed, Trade, Trouble, Wallet, parsing
+from ports.execution import (
+    AccountSink,
+    Cause,
+    Fill,
+    FundingPayment,
+    MarginMode,
+    OrderReport,
+    OrderRequest,
+    Outcome,
+    PositionReport,
+    VenueTraits,
+)
+from ports.rules import MarketRules
+
+
+class ExchangePort:
+    """See `LiveExecutionPort` for what each method promises."""
+
+    _sink: AccountSink  # while it runs
+
+    def __init__(
+        self, api: AccountApi, markets: Markets, data: PublicData, keep_fresh: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._api = api
+        self._client = api.client
+        self._clock = api.client.clock
+        self._markets = markets
+        self._keep_fresh = keep_fresh
+        self._fees = Fees(api.fee_assets, markets, data)
+        self._stream = AccountStream(api, self._deliver, lambda: self._sink.on_stream_ready())
+        self._orders = Orders(api, markets, streaming=lambda: self._stream.socket is not None)
+
+    @property
+    def traits(self) -> VenueTraits:
+        return self._api.traits
+
+    def now(self) -> int:
+        return self._clock.now()
+
+    def rules(self, symbol: str) -> MarketRules:
+        return self._markets[symbol].rules
+
+    async def settings(self, symbol: str) -> SymbolSettings:
+        """As they stand. Changes nothing."""
+        market_id = self._markets[symbol].id
+        with parsing():
+            settings = await self._api.settings(market_id)
+        self._api.hedged[market_id] = settings.hedge
+        return settings
+
+    async def prepare(self, symbol: str, *, hedge: bool, leverage: int | None, margin: MarginMode | None) -> str | None:
+        market_id = self._markets[symbol].id
+        if hedge:
+            self._orders.must_hedge.add(market_id)
+        actual = await self.settings(symbol)
+        refusals = {}
+        if margin not in (None, actual.margin):
+            refusals["margin_mode"] = await _refusal(self._api.set_margin(market_id, margin))
+        if leverage not in (None, actual.leverage):
+            refusals["leverage"] = await _refusal(self._api.set_leverage(market_id, leverage))
+        if refusals:
+            actual = await self.settings(symbol)
+        compared = {
+            "position mode": ("hedge" if hedge else None, "hedge" if actual.hedge else "one-way"),
+            "margin_mode": (margin, actual.margin),
+            "leverage": (leverage and f"{leverage:g}", f"{actual.leverage:g}"),
+        }
+        differences = [
+            f"{name} should be {wanted} but is {found}{refusals.get(name, '')}"
+            for name, (wanted, found) in compared.items()
+            if wanted not in (None, found)
+        ]
+        return f"On {symbol}, {'; '.join(differences)}." if differences else None
+
+    async def place(self, order: OrderRequest) -> Outcome:
+        return await self._orders.submit("place", order)
+
+    async def amend(self, order: OrderRequest) -> Outcome:
+        return await self._orders.submit("amend", order)
+
+    async def cancel(self, order: OrderRequest) -> Outcome:
+        return await self._orders.submit("cancel", order)
+
+    async def look_up(self, order: OrderRequest) -> OrderReport | None:
+        order = self._markets.to_venue(order)
+        with parsing():
+            report = await self._api.look_up(order)
+        return self._report(report) if report else None
+
+    async def identify(self, symbol: str, order_id: str) -> str | None:
+        market_id = self._markets[symbol].id
+        with parsing():
+            return await self._api.identify(market_id, order_id)
+
+    async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
+        market_ids = sorted(self._markets[symbol].id for symbol in symbols)
+        with parsing():
+            return [self._report(report) for report in await self._api.open_orders(market_ids)]
+
+    async def positions(self) -> list[PositionReport]:
+        with parsing():
+            positions = await self._api.positions()
+        for position in positions:
+            self._clock.observe(position.time)
+            self._api.hedged[position.symbol] = position.leg is not None
+        return [self._markets.position(position) for position in positions if position.quantity]
+
+    async def fills(self, symbol: str, since: int) -> list[Fill]:
+        market_id = self._markets[symbol].id
+        with parsing():
+            trades = await self._api.trades(market_id, self._within_history(since))
+        fills = {(trade.fill.trade_id, trade.fill.leg): self._fill(trade) for trade in trades}
+        return sorted(fills.values(), key=lambda fill: fill.time)
+
+    async def funding(self, since: int) -> list[FundingPayment]:
+        with parsing():
+            payments = {payment.id: payment for payment in await self._api.funding(self._within_history(since))}
+        named = (replace(payment, symbol=self._markets.unit(payment.symbol)[0]) for payment in payments.values())
+        return sorted(named, key=lambda payment: payment.time)
+
+    async def balance(self, asset: str) -> Decimal:
+        with parsing():
+            return (await self._api.balances(asset))[0]
+
+    async def available_balance(self, asset: str) -> Decimal:
+        """What is free to be used as margin."""
+        with parsing():
+            return (await self._api.balances(asset))[1]
+
+    async def leverage_brackets(self, symbol: str) -> list[Bracket]:
+        """The smallest position, which may use the most leverage, comes first."""
+        market_id = self._markets[symbol].id
+        with parsing():
+            return sorted(await self._api.brackets(market_id), key=lambda bracket: bracket.notional_cap)
+
+    async def run(self, sink: AccountSink) -> None:
+        self._sink = sink
+        self._client.notify = sink.on_venue_notice
+        self._client.check_host_clock(again=True)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._stream.run())
+            if self._client.hosts.order_socket:
+                tasks.create_task(self._orders.dispatcher.socket.run())
+            tasks.create_task(self._fees.keep_fresh())
+            await self._keep_fresh()
+
+    def rebuild_stream(self) -> None:
+        self._stream.drop()
+
+    async def close(self) -> None:
+        await self._orders.dispatcher.close()
+
+    def _deliver(self, event: AccountEvent) -> None:
+        match event:
+            case Trade():
+                self._sink.on_fill(self._fill(event))
+            case OrderReport():
+                self._orders.hear(event)
+                self._sink.on_order(self._report(event))
+            case Wallet():
+                self._sink.on_balance(event.asset, event.balance)
+            case Notice():
+                self._sink.on_venue_notice(event.kind, event.message)
+
+    def _fill(self, trade: Trade) -> Fill:
+        self._clock.observe(trade.fill.time)
+        return self._fees.fill(trade)
+
+    def _report(self, report: OrderReport) -> OrderReport:
+        self._clock.observe(report.time)
+        return self._markets.report(report)
+
+    def _within_history(self, since: int) -> int:
+        return max(since, self.now() - self.traits.fill_history_ms)
+
+
+async def _refusal(change: Awaitable[None]) -> str:
+    """The venue's reason for refusing a setting. If it gave no verdict this raises, so that the caller tries again."""
+    try:
+        await change
+    except RequestFailed as error:
+        if error.kind in (Cause.INVALID, Trouble.STALE_RULES):
+            return f" (the exchange refused the change: {error})"
+        if error.kind is not Trouble.UNCHANGED:
+            raise
+    return ""

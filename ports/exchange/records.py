@@ -1,0 +1,57 @@
+"""What callers give to an exchange and get from it, beyond the execution and market ports."""
+
+from msgspec import Struct, field
+
+from ports.execution import MarginMode
+
+Point = tuple[int, float]
+
+
+class UnsupportedVenue(ValueError):
+    pass
+
+
+class UnknownSymbol(ValueError):
+    pass
+
+
+class Credentials(Struct, frozen=True):
+    key: str
+    secret: str  # an HMAC secret or a PEM private key
+    passphrase: str = ""
+
+    def __repr__(self) -> str:
+        return "Credentials(...)"
+
+    def __rich_repr__(self) -> list[tuple[str, str]]:
+        return []
+
+
+class Needs(Struct, frozen=True):
+    """What a strategy declares beside its own bars."""
+
+    timeframes: dict[str, int] = field(default_factory=dict)  # warm-up bars, by timeframe
+    series: dict[str, tuple[str, ...]] = field(default_factory=dict)  # names, by timeframe
+
+
+class SymbolSettings(Struct, frozen=True):
+    hedge: bool
+    leverage: float
+    margin: MarginMode
+
+
+class Bracket(Struct, frozen=True):
+    """A position worth up to `notional_cap` may use up to `max_leverage`."""
+
+    max_leverage: int
+    notional_cap: float
+
+
+class Ticker(Struct, frozen=True, gc=False):
+    """The last 24 hours."""
+
+    last: float
+    change_pct: float
+    quote_volume: float
+    high: float
+    low: float

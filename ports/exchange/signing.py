@@ -1,0 +1,45 @@
+"""ccxt, which builds and signs every REST request."""
+
+import copy
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from ports.exchange.records import Credentials
+
+
+def signer(ccxt_id: str, credentials: Credentials | None, now: Callable[[], int], settings: Mapping[str, Any]) -> Any:
+    """A ccxt exchange that holds these keys and tells this time. It never does I/O."""
+    exchange = copy.copy(_template(ccxt_id))
+    for name, overrides in settings.items():
+        setattr(exchange, name, getattr(exchange, name) | overrides)
+    exchange.milliseconds = now
+    if credentials:
+        exchange.apiKey = credentials.key
+        exchange.secret = credentials.secret
+        exchange.password = credentials.passphrase
+    return exchange
+
+
+@cache
+def _template(ccxt_id: str) -> Any:
+    return getattr(_import_alone(f"ccxt.{ccxt_id}"), ccxt_id)({"synchronous": False})  # so it makes no HTTP session
+
+
+def _import_alone(module: str) -> Any:
+    """Import one exchange without running ccxt's `__init__`, which loads a hundred more and doubles the memory.
+
+    The bare package is withdrawn afterwards, so a later `import ccxt` gets the real one.
+    """
+    spec = None if "ccxt" in sys.modules else importlib.util.find_spec("ccxt")
+    if spec is None:
+        return importlib.import_module(module)
+    sys.modules["ccxt"] = importlib.util.module_from_spec(spec)
+    try:
+        return importlib.import_module(module)
+    finally:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "ccxt"]:
+            del sys.modules[name]

@@ -1,0 +1,24 @@
+"""The seam between livebot and the wire, so that the same port runs on real sockets and in virtual time.
+
+`ConnectionRefusedError` proves that nothing was delivered. Any other `OSError` leaves that open.
+"""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+
+class Socket(Protocol):
+    async def send(self, text: str, /) -> None: ...
+
+    async def recv(self) -> str | bytes: ...
+
+    async def close(self) -> None: ...
+
+
+class Transport(Protocol):
+    async def request(
+        self, method: str, url: str, headers: Mapping[str, str], body: str | None, /
+    ) -> tuple[int, Mapping[str, str], str | bytes]:
+        """Send once, and return the status, headers and body."""
+
+    async def connect(self, url: str, /) -> Socket: ...
