@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from livebot.backtest.data.dataset import Candles
@@ -53,15 +52,7 @@ class CandleSource:
             raise UserError(
                 f"{self.name} has {len(self.bars)} {show_spacing(step)} bars: not one whole {timeframe} bar."
             )
-        opens, starts = np.unique(bars.time - bars.time % size, return_index=True)
-        return Candles(
-            opens,
-            bars.open[starts],
-            np.maximum.reduceat(bars.high, starts),
-            np.minimum.reduceat(bars.low, starts),
-            bars.close[np.append(starts[1:], len(bars)) - 1],
-            np.add.reduceat(bars.volume, starts).round(8),
-        )
+        return bars.merged(size)
 
     def notes(self, within: TimeRange) -> list[str]:
         notes = [] if self.has_volume else [f"{self.name} has no volume column, so every bar's volume is 0"]

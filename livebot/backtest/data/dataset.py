@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from livebot.book.limits import DAY_MS
 from ports.market import AuxKind, Bar
 
 Times = NDArray[np.int64]
@@ -49,6 +50,25 @@ class Candles:
     def index_at(self, time: int) -> int:
         """How many bars open before `time`."""
         return int(np.searchsorted(self.time, time))
+
+    def merged(self, step: int) -> Self:
+        """Bars of `step` milliseconds, each made of whichever of these fall in it."""
+        opens, starts = np.unique(self.time - self.time % step, return_index=True)
+        return type(self)(
+            opens,
+            self.open[starts],
+            np.maximum.reduceat(self.high, starts),
+            np.minimum.reduceat(self.low, starts),
+            self.close[np.append(starts[1:], len(self)) - 1],
+            np.add.reduceat(self.volume, starts).round(8),
+        )
+
+    def volume_24h(self, step: int) -> "Series":
+        """The turnover of the day that ends with each bar, at closing prices. The first day has none."""
+        totals = np.concatenate(([0.0], np.cumsum(self.volume * self.close)))
+        turnover = totals[1:] - totals[np.searchsorted(self.time, self.time - DAY_MS, "right")]
+        whole_day = self.index_at(int(self.time[0]) + DAY_MS - step)
+        return Series(self.time[whole_day:], turnover[whole_day:])
 
 
 @dataclass(frozen=True, eq=False)

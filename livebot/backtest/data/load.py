@@ -11,7 +11,6 @@ from livebot.backtest.data.folder import CANDLES, Folder, file_name
 from livebot.backtest.data.rows import describe_gaps, spacing
 from livebot.backtest.data.series import read_aux, read_funding
 from livebot.backtest.data.timerange import ALL_TIME, END_OF_TIME, TimeRange, show_time
-from livebot.book.limits import DAY_MS
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 from ports.market import TIMEFRAME_MS, AuxKind
@@ -54,7 +53,8 @@ class _Loader:
             raise UserError(f"{source.name} has no bars in the --timerange. It runs from {span}.")
         warmup = min(first, self._info.history_limit - 1)
         bars = everything[first - warmup : end]
-        traded = TimeRange(int(everything.time[first]), int(bars.time[-1]) + TIMEFRAME_MS[self._timeframe])
+        size = TIMEFRAME_MS[self._timeframe]
+        traded = TimeRange(int(everything.time[first]), int(bars.time[-1]) + size)
         notes = source.notes(traded) + self._shortfalls(source.name, traded)
         funding = self._read_funding(symbol, traded, notes)
         return SymbolData(
@@ -63,7 +63,7 @@ class _Loader:
             funding,
             self._other_timeframes(symbol, source, traded, notes),
             self._aux(symbol, traded, notes),
-            volume_24h(everything[:end], self._timeframe) if "volume_24h" in self._declared else Series(),
+            everything.volume_24h(size) if "volume_24h" in self._declared else Series(),
             tuple(f"{symbol}: {note}." for note in dict.fromkeys(notes)),
         )
 
@@ -146,11 +146,3 @@ def _holes(points: Series, step: int, traded: TimeRange, what: str) -> list[str]
     inside = points.time[(points.time >= traded.start) & (points.time < traded.end)]
     before, after = (traded.start - 1) // step * step, traded.end + -traded.end % step
     return describe_gaps(np.concatenate(([before], inside, [after])), step, what)
-
-
-def volume_24h(bars: Candles, timeframe: str) -> Series:
-    """The turnover of the day that ends with each bar, at closing prices. The first day has none."""
-    totals = np.concatenate(([0.0], np.cumsum(bars.volume * bars.close)))
-    turnover = totals[1:] - totals[np.searchsorted(bars.time, bars.time - DAY_MS, "right")]
-    whole_day = bars.index_at(int(bars.time[0]) + DAY_MS - TIMEFRAME_MS[timeframe])
-    return Series(bars.time[whole_day:], turnover[whole_day:])

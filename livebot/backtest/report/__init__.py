@@ -1,0 +1,1 @@
+"""The backtest report: one HTML file that works offline. The dashboard shares `chart.js`."""
