@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from livebot.redaction import redact
+from livebot.redaction import printable, redact
 
 
 @contextmanager
@@ -86,7 +86,7 @@ def _json_line(_logger: object, level: str, fields: MutableMapping[str, Any]) ->
     try:
         line = orjson.dumps(record, default=str, option=_JSON_OPTIONS)
     except TypeError:  # a lone surrogate, a huge integer or a cycle
-        line = orjson.dumps({key: _printable(str(value)) for key, value in record.items()})
+        line = orjson.dumps({key: printable(str(value)) for key, value in record.items()})
     return redact(line.decode())
 
 
@@ -95,10 +95,5 @@ _console = structlog.dev.ConsoleRenderer(sort_keys=False, exception_formatter=st
 
 def _readable(logger: object, level: str, fields: MutableMapping[str, Any]) -> str:
     # Fields are masked one by one, since colour codes would come between a name and its value.
-    shown = {key: _printable(redact(f"{key}={value}")[len(key) + 1 :]) for key, value in fields.items()}
+    shown = {key: printable(redact(f"{key}={value}")[len(key) + 1 :]) for key, value in fields.items()}
     return _console(logger, level, {"timestamp": datetime.now().strftime("%H:%M:%S"), "level": level, **shown})
-
-
-def _printable(text: str) -> str:
-    """Text from a strategy or a venue must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -1,4 +1,4 @@
-"""Takes secrets out of text that is about to leave the process."""
+"""Makes text safe to show: without secrets, and without characters that steer a terminal."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _PATTERNS = [
         re.IGNORECASE | re.VERBOSE,
     ),
     re.compile(r"(/bot)\d+(?::|%3A)[\w-]+"),  # Telegram's token is part of the path
-    re.compile(r"(://)[^/\s:@]*:[^/\s@]+(?=@)"),
+    re.compile(r"""(://)[^/\s:@"]*:[^/\s@"]+(?=@)"""),  # user:password@host
     re.compile(r"()(?<![A-Za-z0-9])[A-Za-z0-9]{60,}"),  # a signature or listen key that stands alone
 ]
 _HINTS = ("sign", "key", "secret", "token", "password", "authorization", "cookie")
@@ -42,3 +42,10 @@ def redact(text: str) -> str:
     for pattern in _PATTERNS if named else _PATTERNS[1:]:
         text = pattern.sub(rf"\1{MASK}", text)
     return text
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which text from a strategy or a venue may hold. Line breaks stay."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

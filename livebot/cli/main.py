@@ -11,10 +11,10 @@ import typer
 from livebot.cli import commands
 from livebot.daemon.errors import OperationFailed
 from livebot.errors import UserError
-from livebot.redaction import redact
+from livebot.redaction import printable, redact
 
 # These only talk to a running daemon, and loading the logger would double their time.
-_UNLOGGED = frozenset({"status", "pause", "resume", "teardown", "reload", "adopt", "send"})
+_UNLOGGED = frozenset({"status", "health", "pause", "resume", "teardown", "reload", "adopt", "send"})
 _VERBOSE = ("-v", "--verbose")
 
 
@@ -74,4 +74,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _report(error: Exception) -> None:
-    typer.echo(redact(f"Error: {error}"), err=True)
+    typer.echo(printable(redact(f"Error: {error}")), err=True)

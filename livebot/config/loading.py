@@ -15,6 +15,8 @@ from livebot.errors import UserError
 
 _MOST_PROBLEMS = 10
 _SECRET_NAME = re.compile(r"(^|_|api)(key|secret|token|password)$", re.IGNORECASE)
+# For a field that takes several types, pydantic reports each attempt under the type's name.
+_UNION_MEMBER = re.compile(r"[\w-]+\[.*]$|(constrained-)?(bool|int|float|str)$")
 _JSON_KINDS = {
     "model_type": "an object, in braces",
     "dict_type": "an object, in braces",
@@ -42,11 +44,18 @@ def _problems(error: ValidationError) -> list[str]:
     details = error.errors()
     # A misspelt key explains a missing one, so it is reported alone.
     unknown = [detail for detail in details if detail["type"] == "extra_forbidden"]
-    return [_describe(detail) for detail in (unknown or details)[:_MOST_PROBLEMS]]
+    by_field: dict[str, ErrorDetails] = {}
+    for detail in unknown or details:
+        by_field.setdefault(_field(detail), detail)
+    return [_describe(field, detail) for field, detail in list(by_field.items())[:_MOST_PROBLEMS]]
 
 
-def _describe(detail: ErrorDetails) -> str:
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"]).removeprefix(".")
+def _field(detail: ErrorDetails) -> str:
+    parts = [part for part in detail["loc"] if not _UNION_MEMBER.match(str(part))]
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).removeprefix(".")
+
+
+def _describe(field: str, detail: ErrorDetails) -> str:
     kind = detail["type"]
     if kind == "extra_forbidden":
         advice = _about_unknown_key(field)

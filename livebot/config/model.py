@@ -14,6 +14,7 @@ from livebot.config.dashboard import DashboardConfig
 from livebot.config.file import default_state_dir
 from livebot.config.llm import LlmConfig
 from livebot.config.section import FilePath, Percent, Positive, Section, Timeframe, Url
+from livebot.config.sweep import SweepConfig
 from livebot.config.symbols import canonical_symbol
 from ports.execution import MarginMode
 
@@ -97,7 +98,7 @@ class Config(Section):
     resting_rungs: int | None = Field(None, ge=1, description="The most rungs of a ladder that rest, nearest first.")
     state_dir: FilePath = Field(description="Snapshots, the journal and the control socket. Default: state/NAME.")
     backtest: BacktestConfig = Field(default_factory=BacktestConfig)
-    sweep: dict[str, Any] | None = Field(None, description="The parameter grid of `livebot sweep`.")
+    sweep: SweepConfig = Field(default_factory=SweepConfig)
     alerts: AlertsConfig = Field(default_factory=AlertsConfig)
     dashboard: DashboardConfig | None = None
 

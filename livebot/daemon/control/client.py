@@ -1,0 +1,51 @@
+"""The caller's end of the control socket. It needs only the standard library, so that commands answer quickly."""
+
+import json
+import socket
+from pathlib import Path
+from typing import Any
+
+from livebot.daemon.control.address import MAX_REQUEST_BYTES, socket_address
+from livebot.daemon.errors import OperationFailed
+from livebot.errors import UserError
+
+
+class NotRunning(OperationFailed):
+    pass
+
+
+def ask(state_dir: Path, command: str, *, timeout: float | None = 60.0, **arguments: Any) -> Any:
+    """Have the bot carry out a command, and return its result. The bot carries on even if the wait is given up."""
+    request = json.dumps({"command": command, **arguments}).encode() + b"\n"
+    if len(request) > MAX_REQUEST_BYTES:
+        raise UserError(f"The command takes {len(request):,} bytes. Keep it under {MAX_REQUEST_BYTES:,}.")
+    try:
+        line = _exchange(state_dir, request, timeout)
+    except (FileNotFoundError, ConnectionRefusedError):
+        raise NotRunning(f"No bot is running on {state_dir}. Start it with `livebot run`.") from None
+    except PermissionError:
+        raise OperationFailed(f"{state_dir} belongs to another user. Run the command as the bot's user.") from None
+    except TimeoutError:
+        raise OperationFailed(
+            f"`{command}` is not done after {timeout:g} s. The bot keeps trying; `livebot status` shows what is left."
+        ) from None
+    except OSError as error:
+        raise OperationFailed(f"The bot on {state_dir} cannot be reached: {error.strerror}.") from None
+    if not line.endswith(b"\n"):
+        raise OperationFailed(f"The bot stopped before it confirmed `{command}`. Give the command again.")
+    reply = json.loads(line)
+    if "mistake" in reply:
+        raise UserError(reply["mistake"])
+    if "failure" in reply:
+        raise OperationFailed(reply["failure"])
+    return reply["result"]
+
+
+def _exchange(state_dir: Path, request: bytes, timeout: float | None) -> bytes:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(timeout)
+        with socket_address(state_dir) as address:
+            connection.connect(address)
+        connection.sendall(request)
+        with connection.makefile("rb") as replies:
+            return replies.readline()
