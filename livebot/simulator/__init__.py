@@ -1,0 +1,28 @@
+"""A local exchange: one matching engine, a wire dialect for each venue, and faults."""
+
+from livebot.simulator.bars import bar_path
+from livebot.simulator.chaos import Chaos
+from livebot.simulator.clock import loop_clock
+from livebot.simulator.driver import VENUES, Simulator
+from livebot.simulator.engine.instrument import Bracket, Instrument
+from livebot.simulator.engine.records import Fill, Order, OrderEvent, Position
+from livebot.simulator.engine.refusals import Refused
+from livebot.simulator.faults import Mishap
+from livebot.simulator.quirks import Quirks
+
+__all__ = [
+    "VENUES",
+    "Bracket",
+    "Chaos",
+    "Fill",
+    "Instrument",
+    "Mishap",
+    "Order",
+    "OrderEvent",
+    "Position",
+    "Quirks",
+    "Refused",
+    "Simulator",
+    "bar_path",
+    "loop_clock",
+]

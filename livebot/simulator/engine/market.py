@@ -1,0 +1,135 @@
+"""One symbol: its price and bars, and the account's orders, positions and settings on it."""
+
+from decimal import Decimal
+from math import sin
+
+from livebot.simulator.engine.instrument import Instrument, places
+from livebot.simulator.engine.records import ZERO, Leg, Order, Position
+from livebot.simulator.engine.tape import Tape
+
+HOUR = 3_600_000
+
+
+class Market:
+    def __init__(self, instrument: Instrument, tape: Tape, *, hedge: bool, leverage: int, funding_rate: Decimal):
+        self.symbol = instrument.symbol
+        self.tape = tape
+        self.price = instrument.price
+        self.mark_offset = ZERO
+        self.depth: Decimal | None = None  # the most that one taker order can fill
+        self.hedge = hedge
+        self.leverage = leverage
+        self.isolated = False
+        self.orders: dict[int, Order] = {}  # the open ones, oldest first
+        self.positions: dict[Leg, Position] = {}
+        self.order_count = 0
+        self.fill_count = 0
+        self.funding_rate = funding_rate
+        self._funded: list[tuple[int, Decimal]] = []
+        self._opened = tape.start
+        self.price_places = self.quantity_places = 0
+        self.adopt(instrument)
+
+    def adopt(self, instrument: Instrument) -> None:
+        self.instrument = instrument
+        # These never shrink, or orders from before a coarser tick or step would be printed wrongly.
+        self.price_places = max(self.price_places, places(instrument.tick))
+        self.quantity_places = max(self.quantity_places, places(instrument.step))
+
+    @property
+    def mark(self) -> Decimal:
+        return self.price + self.mark_offset
+
+    @property
+    def legs(self) -> tuple[Leg, ...]:
+        return ("long", "short") if self.hedge else ("net",)
+
+    @property
+    def has_position(self) -> bool:
+        return any(position.size for position in self.positions.values())
+
+    def position(self, leg: Leg) -> Position:
+        if leg not in self.positions:
+            self.positions[leg] = Position(self.symbol, leg)
+        return self.positions[leg]
+
+    def reducible(self, order: Order) -> Decimal:
+        """The size of the position that `order` trades against."""
+        size = self.position(order.leg).size
+        return max(ZERO, size if order.side == "sell" else -size)
+
+    def crosses(self, order: Order) -> bool:
+        """Whether it would trade at once. A limit at the last price joins the queue."""
+        if order.price is None:
+            return True
+        return order.price > self.price if order.side == "buy" else order.price < self.price
+
+    def trigger_level(self, order: Order) -> Decimal:
+        """The last price at which a waiting order fires."""
+        assert order.trigger is not None
+        return order.trigger - self.mark_offset if order.by_mark else order.trigger
+
+    def resting_exits(self, leg: Leg) -> list[Order]:
+        """Reduce-only limit orders, nearest to the market first."""
+        exits = [o for o in self.orders.values() if o.leg == leg and o.price and o.reducing and not o.waiting]
+        return sorted(exits, key=rank)
+
+    def resting_value(self, leg: Leg) -> tuple[Decimal, Decimal]:
+        """What the bids and the asks that can add to a position are worth."""
+        bids = asks = ZERO
+        for order in self.orders.values():
+            if order.price and order.leg == leg and not order.waiting and not order.reducing:
+                if order.side == "buy":
+                    bids += order.price * order.remaining
+                else:
+                    asks += order.price * order.remaining
+        return bids, asks
+
+    def exposure(self, leg: Leg, more: Decimal = ZERO) -> Decimal:
+        """The most that a leg could be worth if its orders filled, given `more` bids (or asks, if negative)."""
+        bids, asks = self.resting_value(leg)
+        held = self.position(leg).size * self.mark
+        return max(abs(held + bids + max(more, ZERO)), abs(held - asks + min(more, ZERO)))
+
+    def unrealised(self, position: Position) -> Decimal:
+        return (self.mark - position.entry_price) * position.size
+
+    def maintenance(self, position: Position) -> Decimal:
+        return self.instrument.maintenance_margin(abs(position.size) * self.mark)
+
+    def isolated_margin(self, position: Position) -> Decimal:
+        return abs(position.size) * position.entry_price / self.leverage if self.isolated else ZERO
+
+    @property
+    def funding_period(self) -> int:
+        return self.instrument.funding_hours * HOUR
+
+    @property
+    def next_funding(self) -> int:
+        return (self.tape.start // self.funding_period + 1) * self.funding_period
+
+    def note_funding(self, time: int, rate: Decimal) -> None:
+        self._funded.append((time, rate))
+
+    def funding_history(self, start: int, end: int) -> list[tuple[int, Decimal]]:
+        """Generated rates up to the start of the simulation, then those that were charged."""
+        period = self.funding_period
+        first = -(-max(start, self.tape.listed) // period) * period
+        times = range(first, min(end, self._opened) + 1, period)
+        past = [(time, Decimal(round(5_000 + 9_000 * self.wave(time, 40 * HOUR))).scaleb(-8)) for time in times]
+        return past + [(time, rate) for time, rate in self._funded if start <= time <= end]
+
+    def open_interest(self, time: int) -> float:
+        return round(1e8 / float(self.instrument.price) * (1 + 0.1 * self.wave(time, 3 * HOUR)))
+
+    def long_share(self, time: int) -> float:
+        return round(0.55 + 0.15 * self.wave(time, 2 * HOUR), 4)
+
+    def wave(self, time: int, length: int) -> float:
+        return sin(time / length + self.tape.phase)
+
+
+def rank(order: Order) -> Decimal:
+    """Lower is nearer to the market, among limit orders of one side."""
+    assert order.price is not None
+    return order.price if order.side == "sell" else -order.price

@@ -1,0 +1,322 @@
+"""The life of orders: placed, amended, cancelled, triggered and filled as the price moves."""
+
+from collections.abc import Callable
+from copy import copy
+from decimal import Decimal
+
+from msgspec import structs
+
+from livebot.simulator.clock import Clock
+from livebot.simulator.engine.account import Account, apply_fill, money
+from livebot.simulator.engine.checks import Checks
+from livebot.simulator.engine.ledger import Ledger
+from livebot.simulator.engine.market import Market
+from livebot.simulator.engine.records import ZERO, EndedBy, Fill, Forced, Leg, Order, OrderEvent, Position, Status
+from livebot.simulator.engine.refusals import Cause, Refused
+from livebot.simulator.engine.rules import Rules
+from livebot.simulator.quirks import Quirks
+
+_UNLIMITED = Decimal("Infinity")
+
+
+class Engine:
+    def __init__(self, clock: Clock, rules: Rules, quirks: Quirks, account: Account, slippage: Decimal) -> None:
+        self.clock = clock
+        self.rules = rules
+        self.account = account
+        self.slippage = slippage
+        self.markets: dict[str, Market] = {}
+        self.ledger = Ledger(clock, rules)
+        self.checks = Checks(rules, account, self.ledger)
+        self.observers: list[Callable[[OrderEvent], None]] = []
+        self._quirks = quirks
+        self._order_count = 0
+
+    def market(self, symbol: str) -> Market:
+        try:
+            return self.markets[symbol]
+        except KeyError:
+            raise Refused("unknown_symbol") from None
+
+    def identify(self, order: Order) -> None:
+        """Give an order its id, which a venue may tell before it has judged the order."""
+        if not order.id:
+            self._order_count += 1
+            order.id = self._order_count
+
+    def place(self, order: Order) -> None:
+        market = self.market(order.symbol)
+        self.checks.new(market, order, self.clock.now())
+        self._admit(market, order)
+        self._emit(OrderEvent("accepted", order))
+        if not order.waiting:
+            self._work(market, order)
+
+    def reject(self, order: Order, cause: Cause) -> None:
+        """Record an order that was acknowledged and then failed."""
+        self._admit(self.market(order.symbol), order)
+        self.end(order, "rejected", cause)
+
+    def amended(self, order: Order, quantity: Decimal | None, price: Decimal | None, trigger: Decimal | None) -> Order:
+        """A checked copy of an order with other terms."""
+        if order.status != "open":
+            raise Refused("unknown_order")
+        wanted = structs.replace(
+            order,
+            quantity=order.quantity if quantity is None else quantity,
+            price=order.price if price is None else price,
+            trigger=order.trigger if trigger is None else trigger,
+        )
+        if wanted.remaining > 0 or not order.filled:
+            self.checks.terms(self.markets[order.symbol], wanted)
+        return wanted
+
+    def amend(self, order: Order, wanted: Order) -> None:
+        market = self.markets[order.symbol]
+        if wanted.remaining <= 0:
+            return self.end(order, "cancelled", "client")
+        if order.time_in_force == "post_only" and not order.waiting and market.crosses(wanted):
+            return self.end(order, "cancelled", "post_only")
+        self.ledger.before_change(order)
+        order.quantity, order.price, order.trigger = wanted.quantity, wanted.price, wanted.trigger
+        order.by_mark, order.amend_id = wanted.by_mark, wanted.amend_id
+        market.orders[order.id] = market.orders.pop(order.id)  # to the back of the queue
+        self._emit(OrderEvent("amended", order))
+        return None if order.waiting else self._work(market, order)
+
+    def cancel(self, order: Order, by: EndedBy = "client") -> None:
+        if order.status != "open":
+            raise Refused("unknown_order")
+        self.end(order, "cancelled", by)
+
+    def end(self, order: Order, status: Status, by: EndedBy) -> None:
+        self.ledger.before_change(order)
+        order.status, order.ended_by = status, by
+        self._retire(order)
+        self._emit(OrderEvent("ended", order))
+
+    def move(self, market: Market, target: Decimal, *, gap: bool, liquidity: Decimal | None) -> None:
+        """Take the price to `target`, serving each order on the way at its own level unless the price gaps.
+
+        Resting limit orders share `liquidity`.
+        """
+        left = _UNLIMITED if liquidity is None else liquidity
+        if gap:
+            market.price = target
+        while reached := self._next_reached(market, target, limits=left > 0):
+            order, market.price = reached
+            if self._liquidate_if_due(market):
+                continue
+            if order.waiting:
+                self._fire(market, order)
+            else:
+                assert order.price is not None
+                quantity = min(order.remaining, left)
+                left -= quantity
+                self._fill(market, order, order.price, quantity, maker=True)
+        market.price = target
+        self._liquidate_if_due(market)
+
+    def force_close(self, position: Position, why: Forced, quantity: Decimal | None, price: Decimal | None) -> None:
+        """The venue closes a position, or part of one, by an order of its own."""
+        market = self.markets[position.symbol]
+        if why != "adl" or self.rules.adl_cancels_orders:
+            self.expire_all(market, why)
+        order = Order(
+            symbol=market.symbol,
+            side="sell" if position.size > 0 else "buy",
+            quantity=min(abs(position.size), quantity or _UNLIMITED),
+            price=price or market.price,
+            leg=position.leg,
+            reduce_only=True,
+            time_in_force="ioc",
+            origin=why,
+        )
+        self._admit(market, order)
+        self._emit(OrderEvent("accepted", order))
+        self._fill(market, order, price or market.price, order.quantity, maker=False)
+
+    def expire_all(self, market: Market, why: EndedBy) -> None:
+        for order in list(market.orders.values()):
+            self.end(order, "expired", why)
+
+    def _admit(self, market: Market, order: Order) -> None:
+        self.identify(order)
+        order.created = order.updated = self.clock.tick()
+        order.last_price = market.price
+        market.orders[order.id] = order
+        market.position(order.leg)  # margin is reckoned for the legs that exist
+        self.ledger.add(order)
+        if not order.waiting:
+            self._number(market, order)
+
+    def _number(self, market: Market, order: Order) -> None:
+        market.order_count += 1
+        order.number = market.order_count
+        self.ledger.add_number(order)
+
+    def _retire(self, order: Order) -> None:
+        market = self.markets[order.symbol]
+        del market.orders[order.id]
+        self.ledger.finish(order)
+        self.account.reassess(market)
+
+    def _emit(self, event: OrderEvent) -> None:
+        for observer in self.observers:
+            observer(event)
+
+    def _next_reached(self, market: Market, target: Decimal, *, limits: bool) -> tuple[Order, Decimal] | None:
+        """The first order that the price meets on its way, and where. At one price, limits go before triggers."""
+        price = market.price
+        protected = abs(market.mark_offset) > price * market.instrument.band
+        reached = []
+        for order in market.orders.values():
+            if order.waiting and not (protected and order.price_protect):
+                level, rising = market.trigger_level(order), order.rising
+            elif limits and order.price is not None and not order.waiting:
+                level, rising = order.price, order.side == "sell"
+            else:
+                continue
+            if target >= level if rising else target <= level:
+                met = max(level, price) if rising else min(level, price)
+                reached.append((abs(met - price), order.waiting, level if rising else -level, len(reached), order, met))
+        return min(reached)[-2:] if reached else None
+
+    def _fire(self, market: Market, order: Order) -> None:
+        self.ledger.before_change(order)
+        try:
+            wanted = structs.replace(order, triggered=order.updated)
+            self.checks.triggered(market, wanted)
+        except Refused as refusal:
+            self._mark_triggered(order)
+            flat = refusal.cause == "nothing_to_reduce"
+            return self.end(order, self._quirks.stop_fired_flat if flat else "rejected", refusal.cause)
+        self._mark_triggered(order)
+        order.quantity = wanted.quantity
+        self._number(market, order)
+        self._emit(OrderEvent("working", order))
+        return self._work(market, order)
+
+    def _mark_triggered(self, order: Order) -> None:
+        order.triggered = order.updated
+        self.ledger.waiting_count -= 1
+        self._emit(OrderEvent("triggered", order))
+
+    def _work(self, market: Market, order: Order) -> None:
+        """Let an order that has reached the book take what it can, then rest or end."""
+        if market.crosses(order):
+            if order.time_in_force == "post_only":
+                return self.end(order, "rejected", "post_only")
+            self._take(market, order)
+        if order.status != "open":
+            return None
+        if order.price is None or order.time_in_force in ("ioc", "fok"):
+            return self.end(order, "expired", "no_liquidity")
+        if order.reducing:
+            self._fit_exits(market, order.leg)
+        return self.account.reassess(market)
+
+    def _take(self, market: Market, order: Order) -> None:
+        buying = order.side == "buy"
+        price = market.price
+        if self.slippage:
+            price = market.instrument.on_tick(price * (1 + self.slippage if buying else 1 - self.slippage))
+        if order.price is not None:
+            price = min(price, order.price) if buying else max(price, order.price)
+        left = order.remaining if market.depth is None else min(order.remaining, market.depth)
+        if order.time_in_force == "fok" and left < order.remaining:
+            return
+        if self.rules.self_trade_expires_maker:
+            for other in list(market.orders.values()):
+                opposes = other.side != order.side and not other.waiting
+                if opposes and other.price and (other.price <= price if buying else other.price >= price):
+                    self.end(other, "expired", "self_trade")
+        step = market.instrument.step
+        for pieces in range(self._quirks.taker_fill_pieces, 0, -1):
+            quantity = left if pieces == 1 else left / pieces // step * step
+            if quantity and order.status == "open":
+                self._fill(market, order, price, quantity, maker=False)
+                left -= quantity
+
+    def _fill(self, market: Market, order: Order, price: Decimal, quantity: Decimal, *, maker: bool) -> None:
+        position = market.position(order.leg)
+        self.ledger.before_change(order)
+        self.ledger.before_position_change(position)
+        time = order.updated
+        closed, profit = apply_fill(position, quantity if order.side == "buy" else -quantity, price, time)
+        fee = money(price * quantity * self._fee_rate(order, maker=maker))
+        market.fill_count += 1
+        for kind, amount in (("profit", profit), ("fee", -fee)):
+            if amount:
+                self.account.pay(kind, market.symbol, amount, time, market.fill_count)  # type: ignore[arg-type]
+        order.filled += quantity
+        order.value += price * quantity
+        order.fee += fee
+        order.profit += profit
+        if order.remaining:
+            self.account.reassess(market)
+        else:
+            order.status, order.ended_by = "filled", "fill"
+            self._retire(order)
+        position.last_fill = len(self.ledger.fills) + 1
+        fill = Fill(
+            id=position.last_fill,
+            number=market.fill_count,
+            order=copy(order),
+            price=price,
+            quantity=quantity,
+            fee=fee,
+            profit=profit,
+            closed=closed,
+            maker=maker,
+            time=time,
+            seen_at=self.clock.seconds(),
+        )
+        self.ledger.add_fill(fill)
+        self._emit(OrderEvent("filled", order, fill))
+        if order.status == "filled":
+            self._emit(OrderEvent("ended", order))
+        if closed:
+            self._fit_exits(market, order.leg)
+            self._drop_spent_stops(market, order.leg)
+
+    def _fee_rate(self, order: Order, *, maker: bool) -> Decimal:
+        if order.origin == "liquidation":
+            return self.rules.liquidation_fee
+        if order.origin == "adl":
+            return ZERO
+        return self.account.maker_rate if maker else self.account.taker_rate
+
+    def _fit_exits(self, market: Market, leg: Leg) -> None:
+        """Reduce-only limits may not add up to more than the position. The furthest give way."""
+        taken = ZERO
+        for order in market.resting_exits(leg):
+            room = market.reducible(order) - taken
+            if order.remaining > room and (room <= 0 or self._quirks.outranked_exit == "expired"):
+                self.end(order, "expired", "reduce_only")
+                continue
+            if order.remaining > room:
+                self.ledger.before_change(order)
+                order.quantity = order.filled + room
+                self._emit(OrderEvent("amended", order))
+            taken += order.remaining
+
+    def _drop_spent_stops(self, market: Market, leg: Leg) -> None:
+        for order in list(market.orders.values()):
+            tied = order.close_all or (order.reducing and self.rules.stops_cancelled_when_flat)
+            if tied and order.waiting and order.leg == leg and not market.reducible(order):
+                self.end(order, "expired", "reduce_only")
+
+    def _liquidate_if_due(self, market: Market) -> bool:
+        held = [position for position in market.positions.values() if position.size]
+        if not held:
+            return False
+        self.account.reassess(market)
+        doomed = [position for position in held if self.account.cushion(market, position) <= 0]
+        if doomed and not market.isolated:
+            doomed = [p for m in self.markets.values() if not m.isolated for p in m.positions.values() if p.size]
+        for position in doomed:
+            self.force_close(position, "liquidation", None, None)
+        if doomed and self.account.wallet < 0:
+            self.account.pay("insurance", market.symbol, -self.account.wallet, self.clock.now())
+        return bool(doomed)

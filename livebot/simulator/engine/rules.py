@@ -1,0 +1,32 @@
+"""Where venues differ in how they match."""
+
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+DAY = 86_400_000
+
+
+class Rules(Struct, frozen=True, kw_only=True):
+    """Each dialect states these for its venue, in part from the quirks."""
+
+    max_orders: int  # per symbol
+    max_stops: int
+    stops_counted_per: Literal["account", "symbol", "leg"]
+    unfilled_retention: int  # ms for which an order that ended without a fill can be looked up
+    fill_retention: int
+    liquidation_fee: Decimal
+    finished_id_blocked: float = 0  # ms
+    refuses_unfillable: bool = False  # post-only and fill-or-kill orders fail in the reply, not after it
+    self_trade_expires_maker: bool = False
+    oversized_exit: Literal["trimmed", "refused"] = "trimmed"
+    exit_above_cap: Literal["refused", "split", "cut"] = "refused"
+    close_all_above_cap: Literal["filled", "cut", "rejected"] = "filled"
+    stop_cap_checked_at: Literal["placement", "trigger"] = "placement"
+    excess_stops: Literal["rest", "refused_in_hedge_mode", "trimmed"] = "rest"
+    market_exit_outranks_limits: bool = True
+    stops_cancelled_when_flat: bool = False
+    hedge_exits_skip_min_notional: bool = True
+    stops_skip_min_notional: bool = True
+    adl_cancels_orders: bool = False

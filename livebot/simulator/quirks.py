@@ -1,0 +1,76 @@
+"""What the venues leave undocumented. A bot has to survive every answer."""
+
+from random import Random
+from typing import Any, Literal, Self, get_args
+
+from msgspec import Struct
+
+
+class Quirks(Struct, frozen=True, kw_only=True):
+    """One answer to each open question. The defaults are the likeliest answers."""
+
+    # Both venues
+    empty_bars_pushed: bool = True  # a bar without trades still gets its closing frame
+    provisional_seconds: float = 0  # how long REST shows a just-closed bar with values that will change
+    provisional_bar_is_last: bool = True  # meanwhile the next bar has no row
+    series_delay_seconds: float = 0  # until open interest and ratios are published
+    events_beat_replies: bool = False
+    taker_fill_pieces: int = 1  # trades that make up one taker order
+    outranked_exit: Literal["expired", "trimmed"] = "expired"  # a reduce-only limit that no longer fits whole
+    stops_may_exceed_position: bool = True  # in sum. If not, Binance refuses in hedge mode and Bybit trims
+    stop_fired_flat: Literal["rejected", "expired"] = "rejected"
+    requests_before_ban: int = 5  # sent although the venue had said to wait
+
+    # Binance
+    reused_id_finds: Literal["newest", "oldest"] = "newest"
+    batch_takes_booleans: bool = False
+    close_all_above_cap: Literal["filled", "cut", "rejected"] = "filled"
+    market_exit_outranks_limits: bool = True  # if not, a close beside a full take-profit draws -4118
+    stop_cap_checked_at: Literal["placement", "trigger"] = "placement"
+    hedge_exits_skip_min_notional: bool = True
+    stops_skip_min_notional: bool = True
+    hedge_exits_echo_reduce_only: bool = True
+    late_stops_refused: bool = True  # the algo service checks the receive window a second time
+    countdown_cancels_stops: bool = True
+    new_event_before_trade: bool = True  # a market order is announced before its fill
+    liquidation_event: Literal["CALCULATED", "TRADE", "NEW_INSURANCE"] = "CALCULATED"
+    retry_after_header: bool = True
+    rate_windows: Literal["aligned", "rolling"] = "aligned"
+    unknown_error_has_code: bool = True
+    non_ascii_stream_urls: bool = True
+    max_connections: int = 300
+
+    # Bybit
+    ack_lead_seconds: float = 0  # between an acknowledgement and the act that it acknowledges
+    late_failure_status: Literal["Cancelled", "Rejected"] = "Cancelled"
+    finished_id_blocked_seconds: float = 86_400
+    oversized_exit: Literal["trimmed", "refused"] = "trimmed"  # larger than the position
+    exit_above_cap: Literal["split", "cut"] = "split"
+    trigger_steps_pushed: bool = True  # Triggered and New, between Untriggered and Filled
+    stops_cancelled_when_flat: bool = False
+    sides_share_stop_slots: bool = True
+    executions_before_orders: bool = True
+    long_kline_range_keeps: Literal["newest", "oldest"] = "newest"
+    bad_topic_fails_frame: bool = True
+    batch_size: int = 20
+
+    @classmethod
+    def draw(cls, random: Random, **fixed: Any) -> Self:
+        """Answer each question at random, but for those in `fixed`."""
+        return cls(**{name: random.choice(answers) for name, answers in _ANSWERS.items()} | fixed)
+
+
+_NUMBERS: dict[str, tuple[float, ...]] = {
+    "provisional_seconds": (0, 0.3, 1.5),
+    "series_delay_seconds": (0, 5, 90),
+    "taker_fill_pieces": (1, 2, 3),
+    "requests_before_ban": (2, 5, 20),
+    "max_connections": (20, 300),
+    "ack_lead_seconds": (0, 0.005, 0.2),
+    "finished_id_blocked_seconds": (0, 60, 86_400),
+    "batch_size": (10, 20),
+}
+_ANSWERS: dict[str, tuple[object, ...]] = {
+    name: (True, False) if kind is bool else get_args(kind) or _NUMBERS[name]
+    for name, kind in Quirks.__annotations__.items()
+}
