@@ -85,7 +85,7 @@ class _EventTable(_Table):
 
 
 class Journal:
-    """A `Recorder` and `DecisionLog` on an SQLite file. Writing never raises: a failure is `fault`, and one alert."""
+    """A `Recorder` and decision log on an SQLite file. Writing never raises: a failure is `fault`, and one alert."""
 
     def __init__(self, path: Path, timeframe: str, alerts: AlertSink) -> None:
         self.path = path

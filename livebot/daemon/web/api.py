@@ -1,12 +1,12 @@
 """What the dashboard's page reads and does."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import structlog
 from aiohttp import web
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from livebot.book.limits import DAY_MS
 from livebot.config import Config
@@ -28,7 +28,8 @@ _LONGEST_DETAIL = 500
 
 
 class _Target(Struct, forbid_unknown_fields=True):
-    symbol: str | None  # no default: a request that loses its symbol must not flatten the whole bot
+    # No default: a request that loses its symbol must not flatten the whole bot.
+    symbol: Annotated[str, Meta(min_length=1)] | None
 
 
 class DashboardApi:

@@ -1,0 +1,165 @@
+import asyncio
+import socket
+
+import aiohttp
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from livebot.daemon.oversight import Oversight
+from livebot.daemon.web import read_token, server
+from livebot.daemon.web.server import WebServer
+from livebot.errors import UserError
+from livebot.redaction import conceal
+from ports.records import Event
+from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, write_config
+from tests.support.receivers import running, until
+
+TOKEN = "planted-dashboard-token"
+OWNER = {"Authorization": f"Bearer {TOKEN}"}
+GUARDED = [
+    *(("GET", path) for path in ("/metrics", "/api/overview", "/api/runner", "/api/history", "/api/cycles/1")),
+    *(("POST", f"/api/{action}") for action in ("pause", "resume", "flatten")),
+]
+
+
+@pytest.fixture
+def fleet():
+    return Fleet()
+
+
+@pytest.fixture
+async def http(tmp_path, fleet, journal, alerts):
+    config = write_config(tmp_path, dashboard={"port": 0, "origins": ["https://Bot.example.com:443/"]})
+    web = WebServer(config, TOKEN, fleet, journal, alerts, budget=lambda: {"weight": 0.25})
+    await journal.commit()
+    async with running(web.run()):
+        await web.listening.wait()
+        assert web.url.startswith("http://127.0.0.1:")
+        async with aiohttp.ClientSession(web.url) as session:
+
+            async def http(method, path, headers=OWNER, **options):
+                async with session.request(method, path, headers=headers, **options) as response:
+                    await response.read()
+                    return response
+
+            http.url = web.url
+            yield http
+
+
+@pytest.mark.parametrize("value", ["", "short", "sixteen-or-more-but-not-äscii"])
+def test_the_token_has_no_default_and_must_be_strong(monkeypatch, value):
+    monkeypatch.setenv("LIVEBOT_DASHBOARD_TOKEN", value)
+    with pytest.raises(UserError, match="LIVEBOT_DASHBOARD_TOKEN"):
+        read_token()
+
+
+async def test_nothing_is_shown_or_done_without_the_token(http, fleet):
+    for headers in (
+        {},
+        {"Authorization": "Bearer "},
+        {"Authorization": f"Bearer {TOKEN}é"},
+        {"Cookie": f"token={TOKEN}"},
+    ):
+        for method, path in GUARDED:
+            assert (await http(method, f"{path}?token={TOKEN}", headers, json={"symbol": None})).status == 401
+    assert fleet.commands == []
+
+
+async def test_other_origins_and_host_names_are_refused_even_with_the_token(http, fleet):
+    rebound = {"Host": "other.example", "Origin": "http://other.example"}
+    for headers in ({"Origin": "https://other.example"}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}, rebound):
+        assert (await http("POST", "/api/flatten", OWNER | headers, json={"symbol": None})).status == 403
+    assert fleet.commands == []
+
+    proxied = {"Host": "bot.example.com", "Origin": "https://bot.example.com"}
+    for headers in ({"Origin": http.url}, {"Host": "localhost:9000", "Origin": "http://localhost:9000"}, proxied):
+        assert (await http("POST", "/api/pause", OWNER | headers, json={"symbol": ETH})).status == 200
+    assert (await http("GET", "/metrics", OWNER | {"Host": "livebot-dip.default.svc"})).status == 200
+
+
+async def test_the_page_may_load_nothing_from_elsewhere_and_cannot_be_framed(http):
+    policy = (await http("GET", "/", {})).headers["Content-Security-Policy"]
+    assert "default-src 'none'; script-src 'self';" in policy
+    assert "frame-ancestors 'none'" in policy
+
+
+async def test_a_malformed_request_does_nothing(http, fleet):
+    for body in (b"", b"{}", b'{"sybmol": "BTCUSDT"}', b'{"symbol": 1}', b"\xff"):
+        assert (await http("POST", "/api/flatten", data=body)).status == 400
+    assert (await http("POST", "/api/flatten", json={"symbol": ""})).status == 400
+    assert (await http("POST", "/api/flatten", json={"symbol": "SOL/USDT:USDT"})).status == 409
+    assert (await http("GET", "/api/flatten")).status == 405
+    assert (await http("GET", "/api/runner?name=nobody")).status == 404
+    assert (await http("GET", "/api/history?days=-1")).status == 400
+    assert (await http("GET", "/api/cycles/7")).status == 404
+    assert fleet.commands == []
+
+
+async def test_healthz_follows_progress_and_faults_and_tells_strangers_no_more(http, fleet, journal):
+    async def health(headers=OWNER):
+        response = await http("GET", "/healthz", headers)
+        return response.status, await response.json()
+
+    assert await health({}) == (200, {"healthy": True})
+    fleet.age = 200
+    assert await health({}) == (503, {"healthy": False})
+    fleet.state.ready, fleet.state.faults, journal.fault = False, ["no bars"], "disk full"
+    assert len((await health())[1]["faults"]) == 4
+
+
+async def test_prometheus_can_read_the_metrics(http, fleet):
+    odd = 'Q"\\/USDT:USDT'
+    fleet.runners = [a_runner(BTC, 0.5, uncovered=0.2), a_runner(odd, feed_age=None)]
+    for seconds in (0.001, 0.004, 99):
+        fleet.latencies.observers[0]("fill_to_stop", seconds)
+
+    families = text_string_to_metric_families(await (await http("GET", "/metrics")).text())
+    samples = {(s.name.removeprefix("livebot_"), *s.labels.values()): s.value for f in families for s in f.samples}
+
+    assert samples["uncovered_quantity", f"{BTC}/long"] == 0.2
+    assert samples["uncovered_quantity", f"{odd}/long"] == 0
+    assert samples["uncovered_usd",] == 20
+    assert samples["feed_age_seconds", f"{BTC}/long"] == 12
+    assert samples["rate_budget_used_ratio", "weight"] == 0.25
+    assert [samples["fill_to_stop_seconds_bucket", le] for le in ("0.0005", "0.001", "15.0", "+Inf")] == [0, 1, 2, 3]
+    assert (samples["fill_to_stop_seconds_count",], samples["healthy",]) == (3, 1)
+
+
+async def test_no_reply_holds_a_secret(http, fleet, journal):
+    conceal("planted-api-key")
+    leak = "refused: planted-api-key"
+    fleet.runners = [a_runner(BTC, blocked=leak, feed_fault=leak, halt=leak)]
+    fleet.state.faults = [leak]
+    journal.event(f"{BTC}/long", Event("order_rejected", NOW, {"reason": leak}))
+    await journal.commit()
+    for path in ("/healthz", "/api/overview", f"/api/runner?name={BTC}/long", "/api/history"):
+        text = await (await http("GET", path)).text()
+        assert "refused" in text
+        assert "planted" not in text
+
+
+async def test_looking_at_a_thousand_runners_waits_for_trading_and_yields_to_it():
+    fleet = Fleet(*(a_runner(f"C{number}/USDT:USDT", 1.0) for number in range(1000)))
+    fleet.busy = True
+    looking = asyncio.create_task(Oversight(fleet).lines())
+    await asyncio.sleep(0)
+    assert fleet.looked_at == 0
+
+    fleet.busy = False
+    while not looking.done():
+        before = fleet.looked_at
+        await asyncio.sleep(0)
+        assert fleet.looked_at - before <= 25
+    assert len(looking.result()) == 1000
+
+
+async def test_a_taken_port_is_one_alert_and_is_tried_again(tmp_path, fleet, journal, alerts, monkeypatch):
+    monkeypatch.setattr(server, "_RETRY_SECONDS", 0.001)
+    with socket.create_server(("127.0.0.1", 0)) as squatter:
+        config = write_config(tmp_path, dashboard={"port": squatter.getsockname()[1]})
+        web = WebServer(config, TOKEN, fleet, journal, alerts, dict)
+        async with running(web.run()):
+            await until(lambda: alerts.recent)
+            squatter.close()
+            await until(web.listening.is_set)
+    assert [alert.kind for alert in alerts.recent] == ["dashboard_failed"]
