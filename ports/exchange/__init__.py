@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 __all__ = [
     "SUPPORTED",
     "Credentials",
+    "Exchange",
     "Needs",
     "UnknownSymbol",
     "UnsupportedVenue",
-    "ccxt_symbol",
     "find_venue",
     "open_exchange",
     "unavailable_series",
@@ -40,18 +40,15 @@ def find_venue(venue_id: str) -> "Venue":
     return venue
 
 
-def ccxt_symbol(name: str) -> str:
-    """Spell "BTCUSDT" as "BTC/USDT:USDT" without a market list. Any other form is returned as it is."""
-    base, quote = name[:-4], name[-4:]
-    return f"{base}/{quote}:{quote}" if base.isalnum() and quote in ("USDT", "USDC") else name
+def __getattr__(name: str) -> object:
+    if name == "Exchange":  # on demand, since reading a config needs only the names above
+        return import_module("ports.exchange.exchange").Exchange
+    raise AttributeError(name)
 
 
 def unavailable_series(venue_id: str, needs: Needs, timeframe: str | None = None) -> list[str]:
     """A reason for each series that the venue does not publish, bars of `timeframe` included. Needs no network."""
-    venue = find_venue(venue_id)
-    wanted = [("candles", each) for each in filter(None, (timeframe, *needs.timeframes))]
-    wanted += [(name, each) for each, names in needs.series.items() for name in names]
-    return [reason for name, each in dict.fromkeys(wanted) if (reason := venue.lacks(name, each))]
+    return find_venue(venue_id).unavailable(needs, timeframe)
 
 
 @asynccontextmanager

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 
-from ports.exchange.clock import VenueClock
 from ports.exchange.data import PublicData, in_base_coin
 from ports.exchange.market_streams import MarketStreams
 from ports.exchange.wire import Kline, Liquidation, Market
@@ -20,24 +19,16 @@ LONGEST_PAUSE = 8.0
 
 class BarTrack:
     def __init__(
-        self,
-        market: Market,
-        timeframe: str,
-        topic: str,
-        *,
-        streams: MarketStreams,
-        data: PublicData,
-        clock: VenueClock,
-        sink: MarketSink,
+        self, market: Market, timeframe: str, streams: MarketStreams, data: PublicData, sink: MarketSink
     ) -> None:
-        self.topic = topic
+        self.topic = data.api.kline_topic(market.id, timeframe)
         self._market = market
         self._symbol = market.rules.symbol
         self._timeframe = timeframe
         self._step = TIMEFRAME_MS[timeframe]
         self._streams = streams
         self._data = data
-        self._clock = clock
+        self._clock = data.clock
         self._sink = sink
         self._now = asyncio.get_running_loop().time
         self._next: int | None = None  # the open of the bar to deliver next, once history has been delivered
@@ -62,8 +53,11 @@ class BarTrack:
             if self._behind.is_set() or self._now() >= self._deadline - 0.01:
                 await self._catch_up()
 
-    def on_answer(self) -> None:
-        self._answered.set()
+    def on_answer(self, granted: bool) -> None:
+        self._answered.set()  # a topic that is refused, as after a delisting, must not hold up the whole bot
+
+    def on_lost(self) -> None:
+        """The deadline covers this."""
 
     def on_event(self, event: Kline | Liquidation) -> None:
         assert isinstance(event, Kline)

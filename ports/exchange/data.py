@@ -11,23 +11,23 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait
 from ports.exchange.markets import Markets
 from ports.exchange.records import Point, Ticker
 from ports.exchange.venue import PublicApi
-from ports.exchange.wire import DAY_MS, Market, RequestFailed, Trouble, parsing
+from ports.exchange.wire import DAY_MS, HOUR_MS, Market, RequestFailed, Trouble, parsing
 from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar
 
 T = TypeVar("T")
 
 SETTLE_MS = 2_000  # for which a row that has just closed may still change
-ABANDONED_MS = 3_600_000  # after which a row is final though none follows it, as at a delisting
+ABANDONED_MS = HOUR_MS  # after which a row is final though none follows it, as at a delisting
 _FUNDING_SPAN = 240 * DAY_MS
 _SHORT_PAGE = 99  # the most rows that cost the least
 
 
 class PublicData:
     def __init__(self, api: PublicApi, markets: Markets) -> None:
-        self._api = api
-        self._markets = markets
-        self._clock = api.client.clock
+        self.api = api
+        self.markets = markets
+        self.clock = api.client.clock
         self._venue = api.client.venue
 
     async def candle_pages(self, symbol: str, timeframe: str, start: int, end: int) -> AsyncIterator[list[Bar]]:
@@ -38,7 +38,7 @@ class PublicData:
             newest = [last]
             if closed := [bar for bar in closed if bar.time < end]:
                 yield closed
-        abandoned = self._clock.endpoint() - TIMEFRAME_MS[timeframe] - ABANDONED_MS
+        abandoned = self.clock.endpoint() - TIMEFRAME_MS[timeframe] - ABANDONED_MS
         if newest and newest[0].time < min(end, abandoned):
             yield newest
 
@@ -55,10 +55,10 @@ class PublicData:
 
     async def newest_rows(self, symbol: str, timeframe: str, count: int) -> list[Bar]:
         """All but the last are final."""
-        market = self._markets[symbol]
+        market = self.markets[symbol]
         found: list[Bar] = []
         while len(found) < count:
-            limit = min(count - len(found), self._api.candle_page)
+            limit = min(count - len(found), self.api.candle_page)
             page = await self._rows(market, timeframe, None, found[0].time - 1 if found else None, limit)
             found[:0] = page
             if len(page) < limit:
@@ -81,72 +81,72 @@ class PublicData:
 
     async def tickers(self) -> dict[str, Ticker]:
         with parsing():
-            tickers = await self._api.tickers(None)
-        named = ((self._markets.unit(market_id)[0], ticker) for market_id, ticker in tickers.items())
-        return {symbol: ticker for symbol, ticker in named if symbol in self._markets}
+            tickers = await self.api.tickers(None)
+        named = ((self.markets.unit(market_id)[0], ticker) for market_id, ticker in tickers.items())
+        return {symbol: ticker for symbol, ticker in named if symbol in self.markets}
 
     async def last_price(self, symbol: str) -> float:
-        market_id = self._markets[symbol].id
+        market_id = self.markets[symbol].id
         with parsing():
-            return (await self._api.tickers(market_id))[market_id].last
+            return (await self.api.tickers(market_id))[market_id].last
 
     async def open_interest(self, symbol: str) -> float:
         """One side's, in the base coin."""
-        market = self._markets[symbol]
+        market = self.markets[symbol]
         with parsing():
-            return await self._api.open_interest(market.id) * float(market.contract_size)
+            return await self.api.open_interest(market.id) * float(market.contract_size)
 
     async def funding_rate(self, symbol: str) -> float:
         """The rate that the next settlement would use."""
-        market_id = self._markets[symbol].id
+        market_id = self.markets[symbol].id
         with parsing():
-            return await self._api.funding_rate(market_id)
+            return await self.api.funding_rate(market_id)
 
     async def _row_pages(
         self, symbol: str, timeframe: str, start: int, last: int | None, attempt: "_Attempt[list[Bar]]"
     ) -> AsyncIterator[list[Bar]]:
         """Windows of no more rows than a page holds, since venues differ on which end of a longer one they keep."""
-        market, step = self._markets[symbol], TIMEFRAME_MS[timeframe]
+        market, step = self.markets[symbol], TIMEFRAME_MS[timeframe]
         start += -start % step
         while last is None or start < last + step:
-            reach = self._clock.now() if last is None else last
-            limit = min(max((reach - start) // step + 2, _SHORT_PAGE), self._api.candle_page)
+            reach = self.clock.now() if last is None else last
+            limit = min(max((reach - start) // step + 2, _SHORT_PAGE), self.api.candle_page)
             following = start + limit * step
             page = await attempt(partial(self._rows, market, timeframe, start, following - 1, limit))
             if page := [bar for bar in page if start <= bar.time < following]:
                 yield page
-            if following > self._clock.now() and not (page and page[-1].time == following - step):
+            if following > self.clock.now() and not (page and page[-1].time == following - step):
                 return
             start = following if page else max(following, market.listed - market.listed % step)
 
     async def _rows(self, market: Market, timeframe: str, start: int | None, end: int | None, limit: int) -> list[Bar]:
         for _ in range(2):
-            asked = self._clock.endpoint()
+            asked = self.clock.endpoint()
             with parsing():
-                page = await self._api.candles(market.id, timeframe, start, end, limit)
+                page = await self.api.candles(market.id, timeframe, start, end, limit)
             # The newest row's open is the close of the one before it.
             if not page or not -SETTLE_MS < asked - page[-1].time < SETTLE_MS:
                 break
-            await asyncio.sleep((page[-1].time + SETTLE_MS + 1 - self._clock.endpoint()) / 1000)
+            await asyncio.sleep((page[-1].time + SETTLE_MS + 1 - self.clock.endpoint()) / 1000)
         if page:
-            self._clock.observe(page[-1].time)
+            self.clock.observe(page[-1].time)
         return page if market.contract_size == 1 else [in_base_coin(bar, market) for bar in page]
 
     async def _series_pages(
         self, name: str, symbol: str, timeframe: str, start: int, end: int, attempt: "_Attempt[list[Point]]"
     ) -> AsyncIterator[list[Point]]:
-        market = self._markets[symbol]
+        market = self.markets[symbol]
         if name == "funding":
-            read, shift, span = partial(self._api.funding_history, market.id), 0, _FUNDING_SPAN
+            read, shift, span = partial(self.api.funding_history, market.id), 0, _FUNDING_SPAN
         else:
             if name not in self._venue.series:
                 raise ValueError(f"{self._venue.name} keeps no history of {name!r}.")
             if reason := self._venue.lacks(name, timeframe):
                 raise ValueError(reason)
             facts, shift = self._venue.series[name], TIMEFRAME_MS[timeframe]
-            read, span = partial(self._api.series, name, market.id, timeframe), facts.page * shift
+            read, span = partial(self.api.series, name, market.id, timeframe), facts.page * shift
             if facts.history_ms:
-                start = max(start, self._clock.now() - facts.history_ms)
+                start = max(start, self.clock.now() - facts.history_ms)
         scale = float(market.contract_size) if name == "oi" else 1.0
         while start < end:
             following = min(start + span, end)
@@ -156,7 +156,7 @@ class PublicData:
             page = sorted({time - time % 60_000 - shift: value * scale for time, value in points}.items())
             if page := [point for point in page if start <= point[0] < following]:
                 yield page
-            elif following > self._clock.now():
+            elif following > self.clock.now():
                 return
             start = following if page else max(following, market.listed - shift)
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from ports.exchange.client import Client
 from ports.exchange.data import PublicData
-from ports.exchange.feed import BarFeed
+from ports.exchange.feed import ExchangeFeed
 from ports.exchange.markets import Markets
 from ports.exchange.port import ExchangePort
 from ports.exchange.records import Needs
@@ -20,9 +20,9 @@ CLOCK_SECONDS = 45.0  # between readings, which also keep a REST connection warm
 class Exchange:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._public = client.venue.public(client)
-        self._markets = Markets(self._public)
-        self.data = PublicData(self._public, self._markets)
+        public = client.venue.public(client)
+        self._markets = Markets(public)
+        self.data = PublicData(public, self._markets)
         self._port = None
         if client.credentials:
             self._port = ExchangePort(client.venue.account(client), self._markets, self.data, self.keep_fresh)
@@ -58,7 +58,11 @@ class Exchange:
         return self._client.clock.now()
 
     def feed(self, timeframe: str, needs: Needs | None = None) -> MarketFeed:
-        return BarFeed(self._public, self._markets, self.data, canonical_timeframe(timeframe))
+        """Raises `ValueError` for a series that the venue does not publish."""
+        needs = needs or Needs()
+        if reasons := self._client.venue.unavailable(needs, timeframe):
+            raise ValueError(" ".join(reasons))
+        return ExchangeFeed(self.data, canonical_timeframe(timeframe), needs)
 
     def budget_usage(self) -> dict[str, float]:
         """The share of each rate limit that is spent; 1 while the venue has ordered a pause."""

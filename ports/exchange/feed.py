@@ -1,82 +1,96 @@
 """The `MarketFeed` for every venue."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
+from contextlib import ExitStack
+from typing import Any
 
 from ports.exchange.bar_track import BarTrack
+from ports.exchange.context_track import ContextTrack
 from ports.exchange.data import PublicData
-from ports.exchange.market_streams import MarketStreams
-from ports.exchange.markets import Markets
-from ports.exchange.venue import PublicApi
+from ports.exchange.market_streams import Listener, MarketStreams
+from ports.exchange.records import Needs
+from ports.exchange.wire import Market
 from ports.market import ClosedBar, MarketSink
 
 
-class BarFeed:
+class ExchangeFeed:
     """See `MarketFeed` for what each method promises."""
 
-    def __init__(self, api: PublicApi, markets: Markets, data: PublicData, timeframe: str) -> None:
-        self._api = api
-        self._markets = markets
+    def __init__(self, data: PublicData, timeframe: str, needs: Needs) -> None:
         self._data = data
         self._timeframe = timeframe
-        self._wanted: dict[str, tuple[int | None, int]] = {}
-        self._session: _Session | None = None
+        self._needs = needs
+        self._wanted: dict[str, tuple[Market, int | None, int]] = {}
+        self._run: _Run | None = None
 
     def subscribe(self, symbol: str, *, after: int | None, warmup: int) -> None:
-        self._markets[symbol]  # an unknown one is refused here, not inside `run`
         self.unsubscribe(symbol)
-        self._wanted[symbol] = after, warmup
-        if self._session:
-            self._follow(self._session, symbol)
+        self._wanted[symbol] = self._data.markets[symbol], after, warmup
+        if self._run:
+            self._run.follow(*self._wanted[symbol])
 
     def unsubscribe(self, symbol: str) -> None:
-        if self._wanted.pop(symbol, None) and self._session:
-            track, task = self._session.tracks.pop(symbol)
-            self._session.streams.remove(track.topic)
-            task.cancel()
+        if (wanted := self._wanted.pop(symbol, None)) and self._run:
+            self._run.leave(wanted[0])
 
     async def run(self, sink: MarketSink) -> None:
         async with asyncio.TaskGroup() as tasks:
-            self._session = _Session(self._api, tasks, sink)
+            self._run = _Run(self._data, self._timeframe, self._needs, tasks, sink)
             try:
-                for symbol in self._wanted:
-                    self._follow(self._session, symbol)
+                for wanted in self._wanted.values():
+                    self._run.follow(*wanted)
                 await asyncio.Future()
             finally:
-                self._session = None
-
-    def _follow(self, session: "_Session", symbol: str) -> None:
-        market = self._markets[symbol]
-        track = BarTrack(
-            market,
-            self._timeframe,
-            self._api.kline_topic(market.id, self._timeframe),
-            streams=session.streams,
-            data=self._data,
-            clock=self._api.client.clock,
-            sink=session,
-        )
-        session.streams.add(track.topic, track)
-        session.tracks[symbol] = track, session.tasks.create_task(track.run(*self._wanted[symbol]))
+                self._run = None
 
 
-class _Session:
-    """One run of a feed. It passes on what the tracks deliver, and tells each how far the others have come."""
+class _Run:
+    """Wires each symbol's tracks to the streams and the sink, and tells each how far the others have come."""
 
-    def __init__(self, api: PublicApi, tasks: asyncio.TaskGroup, sink: MarketSink) -> None:
-        self.tasks = tasks
-        self.streams = MarketStreams(api, tasks.create_task)
-        self.tracks: dict[str, tuple[BarTrack, asyncio.Task[None]]] = {}
+    def __init__(
+        self, data: PublicData, timeframe: str, needs: Needs, tasks: asyncio.TaskGroup, sink: MarketSink
+    ) -> None:
         self.on_history = sink.on_history
         self.on_price = sink.on_price
         self.on_feed_fault = sink.on_feed_fault
         self.on_gap = sink.on_gap
+        self._data = data
+        self._timeframe = timeframe
+        self._needs = needs
+        self._tasks = tasks
         self._sink = sink
+        self._streams = MarketStreams(data.api, tasks.create_task)
+        self._followed: dict[str, tuple[BarTrack, ExitStack]] = {}
         self._newest = 0
+
+    def follow(self, market: Market, after: int | None, warmup: int) -> None:
+        undo = ExitStack()
+
+        def start(work: Coroutine[Any, Any, None]) -> None:
+            undo.callback(self._tasks.create_task(work).cancel)
+
+        def listen(topic: str, listener: Listener) -> None:
+            self._streams.add(topic, listener)
+            undo.callback(self._streams.remove, topic)
+
+        sink: MarketSink = self
+        if self._needs != Needs():
+            sink = context = ContextTrack(market.rules.symbol, self._timeframe, self._needs, self._data, self)
+            start(context.run(after))
+            if context.liquidations:
+                listen(self._data.api.liquidation_topic(market.id), context.liquidations)
+        track = BarTrack(market, self._timeframe, self._streams, self._data, sink)
+        listen(track.topic, track)
+        start(track.run(after, warmup))
+        self._followed[market.id] = track, undo
+
+    def leave(self, market: Market) -> None:
+        self._followed.pop(market.id)[1].close()
 
     def on_bars(self, symbol: str, bars: Sequence[ClosedBar]) -> None:
         self._sink.on_bars(symbol, bars)
         if (time := bars[-1].bar.time) > self._newest:
             self._newest = time
-            for track, _ in self.tracks.values():
+            for track, _ in self._followed.values():
                 track.keep_up_with(time)

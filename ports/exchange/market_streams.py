@@ -15,8 +15,9 @@ ANSWER_TIMEOUT = 5.0
 
 
 class Listener(Protocol):
-    def on_answer(self) -> None:
-        """The venue has granted the subscription, or refused it for good."""
+    def on_answer(self, granted: bool) -> None: ...
+
+    def on_lost(self) -> None: ...
 
     def on_event(self, event: Kline | Liquidation) -> None: ...
 
@@ -92,11 +93,12 @@ class _Connection(Link):
     async def _subscribe(self, socket: Socket, topics: list[str]) -> None:
         if not topics:
             return
-        if await self._ask(socket, topics, wanted=True) or len(topics) == 1:
-            self._subscribed.update(topics)
+        granted = await self._ask(socket, topics, wanted=True)
+        if granted or len(topics) == 1:
+            self._subscribed.update(topics if granted else ())
             for topic in topics:
                 if listener := self.listeners.get(topic):
-                    listener.on_answer()
+                    listener.on_answer(granted)
         else:  # one bad topic fails the whole frame
             await self._subscribe(socket, topics[: len(topics) // 2])
             await self._subscribe(socket, topics[len(topics) // 2 :])
@@ -112,6 +114,10 @@ class _Connection(Link):
                 return await answer
         finally:
             del self._answers[number]
+
+    def lost(self) -> None:
+        for listener in self.listeners.values():
+            listener.on_lost()
 
     def receive(self, frame: Json) -> None:
         for event in self._api.events(frame):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, ClassVar
 from msgspec import Struct
 
 from ports.exchange.budget import Cost, Limit
-from ports.exchange.records import Bracket, Point, SymbolSettings, Ticker
+from ports.exchange.records import Bracket, Needs, Point, SymbolSettings, Ticker
 from ports.exchange.transport import Socket
 from ports.exchange.wire import (
     AccountEvent,
@@ -202,6 +202,11 @@ class Venue(Struct, frozen=True, kw_only=True):
     usage: Callable[[Request, Mapping[str, str]], Sequence[Usage]]
     public: Callable[["Client"], PublicApi]
     account: Callable[["Client"], AccountApi]
+
+    def unavailable(self, needs: Needs, timeframe: str | None) -> list[str]:
+        wanted = [("candles", each) for each in filter(None, (timeframe, *needs.timeframes))]
+        wanted += [(name, each) for each, names in needs.series.items() for name in names]
+        return [reason for name, each in dict.fromkeys(wanted) if (reason := self.lacks(name, each))]
 
     def lacks(self, name: str, timeframe: str) -> str | None:
         """Why a series cannot be had. One that is not listed, such as "candles", comes at any of `timeframes`."""

@@ -9,6 +9,7 @@ from ports.exchange.records import Point, Ticker
 from ports.exchange.venue import PublicApi, Series
 from ports.exchange.wire import (
     DAY_MS,
+    HOUR_MS,
     Answer,
     Json,
     Kline,
@@ -23,7 +24,7 @@ from ports.exchange.wire import (
 from ports.market import Bar
 from ports.rules import MarketRules
 
-_STATISTICS = Series(("5m", "15m", "30m", "1h", "2h", "4h", "6h", "12h", "1d"), 500, 30 * DAY_MS - 3_600_000)
+_STATISTICS = Series(("5m", "15m", "30m", "1h", "2h", "4h", "6h", "12h", "1d"), 500, 30 * DAY_MS - HOUR_MS)
 SERIES = {"oi": _STATISTICS, "lsr": _STATISTICS}
 _SOURCES = {"oi": ("openInterestHist", "sumOpenInterest"), "lsr": ("globalLongShortAccountRatio", "longShortRatio")}
 _NEVER_DELIVERED = 4_133_404_800_000
