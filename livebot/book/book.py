@@ -79,6 +79,12 @@ class Holding(Struct, omit_defaults=True):
         gain = self.size_usd * (price - self.entry_price) / self.entry_price
         return gain if self.side == "long" else -gain
 
+    def take_terms(self, terms: OpenPosition | Entry, others: Iterable["Holding"]) -> None:
+        """Start with the levels and tag that its entry carried."""
+        self.take_profit, self.tag = terms.take_profit, terms.tag
+        if terms.stop:
+            self.set_stop(terms.stop, others)
+
     def amend(self, command: Amendment, others: Iterable["Holding"]) -> None:
         match command:
             case SetStopLoss():
@@ -168,9 +174,7 @@ class Book(Struct, omit_defaults=True):
                     position.amend(command, self.positions.values())
 
     def add_position(self, holding: Holding, terms: OpenPosition | Entry) -> None:
-        holding.take_profit, holding.tag = terms.take_profit, terms.tag
-        if terms.stop:
-            holding.set_stop(terms.stop, self.positions.values())
+        holding.take_terms(terms, self.positions.values())
         self.positions[holding.id] = holding
 
 

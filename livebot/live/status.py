@@ -12,6 +12,7 @@ class PositionStatus(Struct):
     entry_price: float
     entry_time: int
     pnl: float
+    running_best: float
     stop_loss: float | None
     take_profit: float | None
     closing: bool

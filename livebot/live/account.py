@@ -1,0 +1,98 @@
+"""What all runners of a bot share."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol
+
+import structlog
+
+from livebot.live.alarms import KINDS, Alarms
+from livebot.live.client_ids import ClientIds
+from livebot.live.exposure import Totals
+from livebot.live.saved import SavedBot
+from livebot.live.saver import Saver
+from livebot.live.settings import TraderSettings
+from livebot.live.slots import Slots
+from livebot.live.tasks import Tasks
+from livebot.strategy.calls import StrategyHost
+from ports.execution import LiveExecutionPort
+from ports.records import Alert, AlertSink, Event, Recorder
+
+log = structlog.get_logger()
+
+
+class Latencies:
+    def __init__(self) -> None:
+        self.observers: list[Callable[[str, float], None]] = []
+
+    def observe(self, name: str, seconds: float) -> None:
+        for observer in self.observers:
+            observer(name, seconds)
+
+
+class Member(Protocol):
+    def sync_soon(self) -> None: ...
+
+
+class Account:
+    def __init__(
+        self,
+        settings: TraderSettings,
+        saved: SavedBot,
+        port: LiveExecutionPort,
+        host: StrategyHost,
+        journal: Recorder,
+        alerts: AlertSink,
+    ) -> None:
+        self.settings, self.port, self.host, self.journal = settings, port, host, journal
+        self.state, self.store = saved.state.account, saved.store
+        self.from_backup = saved.damage is not None
+        self.loop = asyncio.get_running_loop()
+        self.ids = ClientIds(settings.name, self.state.epoch, saved.chance)
+        self.alarms = Alarms(alerts, self.loop.time)
+        self.saver = Saver(saved, journal, self._on_disk_fault)
+        self.slots = Slots(port.traits)
+        self.totals = Totals()
+        self.work = Tasks()  # strategy calls and requests
+        self.latencies = Latencies()
+        self.event_observers: list[Callable[[str, Event], None]] = []
+        self.members: dict[Member, None] = {}
+        self.balances: dict[str, float] = {}  # by asset
+        self.key_fault: str | None = None
+        self.stopping = False
+
+    @property
+    def balance(self) -> float:
+        return sum(self.balances.values())
+
+    @property
+    def entries_wait(self) -> str | None:
+        return "the bot is stopping" if self.stopping else self.saver.fault or self.key_fault
+
+    def alert(self, kind: str, message: str) -> Alert:
+        return Alert(kind, message, self.port.now(), command=KINDS[kind])
+
+    def record(self, runner: str, event: Event) -> None:
+        log.info("trading", runner=runner, type=event.type, data=event.data)
+        self.journal.event(runner, event)
+        for observer in self.event_observers:
+            observer(runner, event)
+
+    def sync_all(self) -> None:
+        for member in self.members:
+            member.sync_soon()
+
+    def set_key_fault(self, fault: str | None) -> None:
+        if fault != self.key_fault:
+            self.key_fault = fault
+            self._stand("key_refused", fault and f"{fault}. Stops on the exchange stay, but nothing can be changed.")
+
+    def _on_disk_fault(self, fault: str | None) -> None:
+        self._stand("disk_failed", fault and f"No entry is sent while {fault}. Stops and closes still work.")
+
+    def _stand(self, kind: str, message: str | None) -> None:
+        if message:
+            self.alarms.begin(self.alert(kind, message))
+        else:
+            self.alarms.end(kind)
+        self.sync_all()

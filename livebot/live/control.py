@@ -1,0 +1,148 @@
+"""The operator's commands. Each takes effect at once, and is on disk when it returns if the disk allows."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from livebot.book.book import stop_is_crossed
+from livebot.book.commands import Level
+from livebot.errors import UserError
+from livebot.live.account import Account
+from livebot.live.ledger import Notice
+from livebot.live.orders import State
+from livebot.live.reconciler import Reconciler
+from livebot.live.roster import Roster
+from livebot.live.runner import LiveStrategyRunner
+from livebot.strategy.calls import ExternalCommand, TeardownBegan
+
+_COMMAND_IDS_KEPT = 64
+_MOST_NOTICES = 1_000
+_LOOK_AGAIN_SECONDS = 0.1
+
+
+class Control:
+    def __init__(self, account: Account, roster: Roster, reconciler: Reconciler) -> None:
+        self._account, self._roster, self._reconciler = account, roster, reconciler
+        self.torn_down = False
+
+    async def pause(self, symbol: str | None = None) -> None:
+        self._halt(symbol, "paused by the operator")
+        await self._save()
+
+    async def resume(self, symbol: str | None = None) -> None:
+        account, state = self._account, self._account.state
+        runners = self._roster.select(symbol)
+        if state.day.tripped:  # or the same loss would trip it again
+            state.day.tripped = False
+            state.day.restart(account.port.now(), account.balance, account.totals.unrealised)
+            account.alarms.rearm("daily_loss_limit")
+        state.tearing_down = False
+        if symbol is None:
+            state.halt = None
+        for runner in runners:
+            with runner.turn:
+                runner.ledger.halt, runner.ledger.flattening, runner.ledger.tearing_down = None, None, False
+        await self._save()
+
+    async def flatten(self, symbol: str | None = None) -> None:
+        """Returns once the exchange shows no position and none of the bot's orders."""
+        runners = self._halt(symbol, "flattened by the operator")
+        for runner in runners:
+            self._reconciler.take_over(runner)
+            with runner.turn:
+                runner.ledger.flattening = "all"
+        await self._account.saver.flush()
+        await self._reconciler.next_round()
+        await self._until_clear(runners)
+        for runner in runners:
+            with runner.turn:
+                runner.ledger.flattening = None  # a position that the operator opens later is theirs
+        await self._save()
+
+    async def teardown(self, symbol: str | None = None) -> None:
+        """Returns once the strategy has wound down and the exchange agrees."""
+        runners = self._halt(symbol, "torn down by the operator")
+        self._account.state.tearing_down |= symbol is None
+        for runner in runners:
+            with runner.turn:
+                if not runner.ledger.tearing_down:
+                    runner.ledger.tearing_down = True
+                    runner.ledger.tell(Notice(runner.core.market_time, TeardownBegan()))
+        await self._save()
+        await self._until_clear(runners, own_only=True)
+        if symbol is None:
+            self._account.state.tearing_down = False
+            await self._save()
+            self.torn_down = True
+
+    async def adopt(self, symbol: str, stop: float) -> None:
+        """Take over the position that the bot has no record of, under this stop."""
+        runners = self._roster.select(symbol)
+        await self._reconciler.next_round()
+        found = [(runner, lot) for runner in runners for lot in runner.ledger.lots.values() if lot.foreign]
+        if not found:
+            raise UserError(f"{symbol} has no position that this bot lacks a record of.")
+        fitting = [
+            (runner, lot)
+            for runner, lot in found
+            if runner.ledger.direction in (lot.side, "net")
+            and not stop_is_crossed(lot.side, stop, runner.price or lot.entry_price)
+        ]
+        if not fitting or not 0 < stop < float("inf"):
+            runner, lot = found[0]
+            raise UserError(
+                f"The {lot.side} position on {symbol} cannot be adopted by {runner.name} with a stop at {stop:g} while "
+                f"the price is {runner.price or lot.entry_price:g}. A long's stop lies below it, a short's above."
+            )
+        for runner, lot in fitting:
+            self._reconciler.take_over(runner)
+            with runner.turn:
+                lot.foreign = False
+                lot.set_stop(Level(stop), runner.ledger.open_lots())
+                runner.core.effects.event("position_adopted", runner.core.market_time, id=lot.id, stop=stop)
+        await self._save()
+        await self._reconciler.next_round()
+
+    async def send(
+        self, command: Any, symbol: str | None = None, *, direction: str | None = None, command_id: str | None = None
+    ) -> None:
+        runners = self._roster.select(symbol, direction)
+        if any(len(runner.ledger.notices) >= _MOST_NOTICES for runner in runners):
+            raise UserError("The strategy has too many commands waiting. Send this one later.")
+        for runner in runners:
+            ledger = runner.ledger
+            if command_id is None or command_id not in ledger.command_ids:
+                with runner.turn:
+                    ledger.tell(Notice(runner.core.market_time, ExternalCommand(command)))
+                    if command_id is not None:
+                        ledger.command_ids = [*ledger.command_ids, command_id][-_COMMAND_IDS_KEPT:]
+        await self._save()
+
+    def _halt(self, symbol: str | None, reason: str) -> list[LiveStrategyRunner]:
+        runners = self._roster.select(symbol)
+        if symbol is None:
+            self._account.state.halt = reason
+        for runner in runners:
+            with runner.turn:
+                runner.core.halt(reason)
+        return runners
+
+    async def _save(self) -> None:
+        if not await self._account.saver.flush():
+            raise UserError(f"That has taken effect, but would not survive a restart: {self._account.saver.fault}.")
+
+    async def _until_clear(self, runners: Sequence[LiveStrategyRunner], *, own_only: bool = False) -> None:
+        while True:
+            if all(is_clear(runner, own_only=own_only) for runner in runners):
+                await self._reconciler.next_round()
+                if all(is_clear(runner, own_only=own_only) and runner.reading.agrees for runner in runners):
+                    return
+                await asyncio.sleep(1)
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+
+def is_clear(runner: LiveStrategyRunner, *, own_only: bool = True) -> bool:
+    ledger = runner.ledger
+    lots = any(ledger.own_lots()) if own_only else bool(ledger.lots)
+    orders = any(order.state is not State.ABSENT for order in ledger.orders.values())
+    return runner.core.reconciled and not lots and not orders and not runner.core.strangers

@@ -1,0 +1,271 @@
+"""Takes bars and notices through the strategy, one call at a time and in the exchange's order."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from livebot.book.history import History
+from livebot.book.market import MarketView
+from livebot.live.account import Account
+from livebot.live.core import Core
+from livebot.live.exposure import Share
+from livebot.live.ledger import Notice
+from livebot.live.outcomes import close_unprotected
+from livebot.live.turn import Turn
+from livebot.live.view import book_for
+from livebot.live.wishes import Moment, apply_commands
+from livebot.strategy.calls import (
+    BarClosed,
+    Call,
+    Failure,
+    Happening,
+    OrderFilled,
+    OrderRejected,
+    PositionClosed,
+    Reply,
+    Seat,
+    Started,
+)
+from ports.market import Bar, ClosedBar
+
+_FAULTS_TO_PAUSE = 3
+_HOST_PATIENCE = 15.0
+# A fill that was found late waits this long for the bars that closed before it.
+_BAR_WAIT = 0.5
+
+
+class Conversation:
+    def __init__(
+        self, core: Core, account: Account, share: Share, turn: Turn, on_error: Callable[[BaseException], None]
+    ) -> None:
+        self._core, self._ledger, self._account, self._share = core, core.ledger, account, share
+        self._turn, self._on_error = turn, on_error
+        self.bars: deque[ClosedBar] = deque()  # the first may be with the strategy
+        self.subscribed = self.has_history = False
+        self.started = False  # the present host has been called
+        self.fault: str | None = None  # why the strategy cannot run at all
+        self.refusal: str | None = None  # why its entries are refused, besides a halt
+        self.reason: str | None = None
+        self.figures: dict[str, str | float | None] = {}
+        self._market: MarketView | None = None
+        self._reseat = False
+        self._talking = False
+        self._failures = 0
+        self._waited_for_bars = False
+        self._missed_until = -1  # bars up to this one closed while the bot was down
+
+    @property
+    def market(self) -> MarketView:
+        """Loaded when first needed, so that a restart reads no history ahead of the stops."""
+        if self._market is None:
+            self._market = self._view_of(self._saved_history())
+        return self._market
+
+    def on_history(self, bars: Sequence[ClosedBar]) -> None:
+        """Bars that the strategy has had, or that come before its first, only fill the history."""
+        last = self._ledger.bar
+        for closed in bars:
+            if last is None or closed.bar.time <= last.time:
+                self.market.append(closed)
+            else:
+                self.on_bars([closed])
+                self._missed_until = closed.bar.time
+        self._ledger.bar = last or self.market.bar
+        self.has_history = self._reseat = True
+
+    def on_bars(self, bars: Sequence[ClosedBar]) -> None:
+        for closed in bars:
+            last = self.bars[-1].bar if self.bars else self._ledger.bar
+            if last is None or closed.bar.time > last.time:
+                self.bars.append(closed)
+
+    def on_new_host(self) -> None:
+        self._market = self._view_of(self.market.export())
+        self.started, self._failures = False, 0
+
+    def seat(self) -> Seat:
+        ledger, history = self._ledger, self.market.export()
+        if ledger.bar and (not history.bars or history.bars[-1].time < ledger.bar.time):
+            history.bars.append(ledger.bar)  # the snapshot is newer than the saved bars
+        return Seat(ledger.symbol, ledger.direction, self._account.settings.timeframe, history, ledger.strategy_state)
+
+    def proceed(self) -> None:
+        if not self._talking and self._has_news():
+            self._talking = True
+            self._account.work.start(self._talk(), self._on_error)
+
+    def _has_news(self) -> bool:
+        if not self._core.reconciled:
+            return False
+        awake = self.has_history and not self._account.stopping
+        return bool(self._ledger.notices) or (awake and (bool(self.bars) or not self.started))
+
+    async def _talk(self) -> None:
+        try:
+            while self._has_news():
+                notices, bar_ms = self._ledger.notices, self._core.bar_ms
+                if self.has_history and not self.started and self._ledger.strategy_state is None:
+                    await self._call(Started())
+                elif notices and not (self.bars and self._goes_first(self.bars[0].bar.time + bar_ms, notices[0])):
+                    await self._tell(notices[0])
+                elif self.bars:
+                    self.market.append(self.bars[0])
+                    await self._call(BarClosed(), closed=self.bars[0])
+                else:
+                    await self._call(Started())
+        finally:
+            self._talking = False
+
+    def _goes_first(self, close_time: int, notice: Notice) -> bool:
+        return close_time <= notice.time and not self._account.stopping
+
+    async def _tell(self, notice: Notice) -> None:
+        last = self._ledger.bar
+        bars_are_missing = last is not None and notice.time >= last.time + 2 * self._core.bar_ms and not self.bars
+        if notice.found_late and bars_are_missing and not self._waited_for_bars:
+            self._waited_for_bars = True
+            await asyncio.sleep(_BAR_WAIT)
+        else:
+            await self._call(notice.happening, notice=notice)
+
+    async def _call(self, happening: Happening, notice: Notice | None = None, closed: ClosedBar | None = None) -> None:
+        account, ledger = self._account, self._ledger
+        if closed:
+            self._follow_best(closed.bar)
+        price = closed.bar.close if closed else _price_of(happening) or self._core.price
+        is_later = closed or (ledger.bar and _bar_time_of(happening, 0) > ledger.bar.time)
+        bar_index = ledger.bar_index + bool(is_later)  # a fill belongs to the bar that is forming
+        began = account.loop.time()
+        while True:
+            host = account.host
+            if self._reseat:
+                self._reseat = False
+                host.forget(ledger.name)
+            book = book_for(ledger, notice)
+            book.balance = account.balances.get(self._core.rules.settle, 0.0)
+            book.others_pnl = account.totals.unrealised - self._share.unrealised
+            bars = [closed] if closed else []
+            call = Call(ledger.name, happening, book, bar_index, bars, price, ledger.tearing_down)
+            answer = await host.call(call, self.seat)
+            if host is account.host:  # or else the strategy was reloaded meanwhile, and is asked again
+                lost = isinstance(answer, Failure) and answer.kind == "host"
+                if not lost or self.fault or account.loop.time() > began + _HOST_PATIENCE:
+                    break
+                await asyncio.sleep(0.05)
+        with self._turn:
+            self._take(answer, happening, notice, closed, price)
+
+    def _take(
+        self,
+        answer: Reply | Failure,
+        happening: Happening,
+        notice: Notice | None,
+        closed: ClosedBar | None,
+        price: float | None,
+    ) -> None:
+        """The answer, the strategy's new state and the end of the notice are one change, so they are saved as one."""
+        core, ledger = self._core, self._ledger
+        self.started = True
+        time = core.market_time
+        if closed:
+            self.bars.popleft()
+            ledger.bar, ledger.bar_index, self._waited_for_bars = closed.bar, ledger.bar_index + 1, False
+            time = closed.bar.time + core.bar_ms
+        elif notice:
+            ledger.notices.remove(notice)
+            time = notice.time
+        if isinstance(answer, Reply):
+            self._on_reply(answer, happening, time, price)
+        else:
+            self._on_failure(answer)
+        if isinstance(happening, OrderFilled):
+            self._see_to_stop(happening.order.position_id, happening.order.price, answer)
+
+    def _on_reply(self, reply: Reply, happening: Happening, time: int, price: float | None) -> None:
+        core, ledger = self._core, self._ledger
+        ledger.strategy_state, self.fault = reply.state, None
+        self.reason, self.figures = reply.reason, reply.figures or {}
+        if isinstance(happening, BarClosed):
+            self._failures = 0
+        if not reply.commands:
+            return
+        overtaken = bool(self.bars) and self.bars[0].bar.time + core.bar_ms > time
+        bar_time = ledger.bar.time if ledger.bar else 0
+        refusal = ledger.halt or self.refusal
+        if self._account.from_backup and bar_time <= self._missed_until:
+            refusal = "the snapshot was restored from its backup, so this may have been sent before"
+        moment = Moment(
+            time,
+            bar_time if isinstance(happening, BarClosed) else _bar_time_of(happening, core.bar_time(time)),
+            price,
+            catching_up=overtaken or core.market_time > time + core.freshness_ms,
+            refusal=refusal,
+            tell_refusals=not isinstance(happening, OrderRejected),  # or the two could answer each other for ever
+        )
+        apply_commands(core, reply.commands, moment)
+
+    def _on_failure(self, failure: Failure) -> None:
+        core = self._core
+        core.effects.event("strategy_failed", core.market_time, kind=failure.kind, message=failure.message)
+        if failure.kind == "state":
+            self.fault = "the saved state does not fit the strategy"
+            advice = "Restore the old fields, or run `livebot reload --reset-state`. Exits still work."
+            core.effects.concern("state_incompatible", f"{failure.message} {advice}")
+            return
+        core.effects.concern("strategy_failed", f"A strategy call changed nothing: {failure.message}")
+        if failure.kind == "host":
+            self.fault = "the strategy cannot be run"
+            return
+        self._failures += 1
+        if self._failures >= _FAULTS_TO_PAUSE and not self._ledger.halt:
+            self._failures = 0
+            core.halt(f"the strategy failed {_FAULTS_TO_PAUSE} times")
+            message = f"Entries are paused after {_FAULTS_TO_PAUSE} failed calls. The last: {failure.message}"
+            core.effects.concern("strategy_paused", message, str(core.market_time))
+
+    def _see_to_stop(self, position_id: str, price: float, answer: Reply | Failure) -> None:
+        core = self._core
+        lot = self._ledger.lots.get(position_id)
+        if lot and not lot.stop:
+            lot.join_latest_stop(self._ledger.open_lots(), price)
+            if isinstance(answer, Failure) and not core.stop_of(lot):
+                close_unprotected(core, lot, "its fill callback failed and left it without a stop")
+
+    def _follow_best(self, bar: Bar) -> None:
+        for lot in self._ledger.lots.values():
+            if lot.entry_time < bar.time:
+                long = lot.side == "long"
+                lot.running_best = max(lot.running_best, bar.high) if long else min(lot.running_best, bar.low)
+
+    def _view_of(self, history: History) -> MarketView:
+        info = self._account.host.info
+        view = MarketView(self._account.settings.timeframe, info.required_timeframes, info.history_limit)
+        view.load(history)
+        return view
+
+    def _saved_history(self) -> History:
+        last = self._ledger.bar
+        data = self._account.store.read_bars(self._ledger.name)
+        if last is None or data is None:
+            return History()
+        try:
+            history = msgspec.json.decode(data, type=History)
+        except msgspec.DecodeError:
+            return History()  # the venue has them too
+        history.bars = [bar for bar in history.bars if bar.time <= last.time]
+        return history
+
+
+def _price_of(happening: Happening) -> float | None:
+    """A market order in a callback appears to trade at the price of the fill that caused it."""
+    if isinstance(happening, OrderFilled):
+        return happening.order.price
+    return happening.trade.exit_price if isinstance(happening, PositionClosed) else None
+
+
+def _bar_time_of(happening: Happening, otherwise: int) -> int:
+    if isinstance(happening, OrderFilled):
+        return happening.order.fill_time
+    return happening.trade.exit_time if isinstance(happening, PositionClosed) else otherwise

@@ -1,0 +1,135 @@
+"""The state that the synchronous parts of a runner work on, and the few changes that they share."""
+
+from collections import OrderedDict
+
+from msgspec import Struct
+
+from livebot.book.commands import Level
+from livebot.book.limits import EntryGate
+from livebot.book.notices import RejectedOrder
+from livebot.live.effects import Effects
+from livebot.live.ledger import Exit, Ledger, Lot, Notice, Wish
+from livebot.live.orders import Backoff, Order, Role, State
+from livebot.strategy.calls import OrderRejected
+from ports.execution import Fill, VenueTraits
+from ports.rules import MarketRules
+
+_LONGEST_FRESHNESS_MS = 300_000
+_FINISHED_IDS_KEPT = 256
+_ABSENT_KEPT_SECONDS = 600.0
+_READ_LAG_SECONDS = 5.0
+
+
+class Stranger(Struct):
+    """A fill that is not booked until it is known whose order made it."""
+
+    fill: Fill
+    since: float
+    found_late: bool
+    looked_at: float = 0.0
+
+
+class Core:
+    """It does no I/O and reads no clock: the runner sets `now`, `market_time` and `rules` before each event."""
+
+    def __init__(self, ledger: Ledger, gate: EntryGate, traits: VenueTraits, rules: MarketRules, bar_ms: int) -> None:
+        self.ledger = ledger
+        self.gate = gate
+        self.traits = traits
+        self.rules = rules
+        self.bar_ms = bar_ms
+        self.freshness_ms = min(bar_ms, _LONGEST_FRESHNESS_MS)
+        # How long an order must stay out of sight before that says anything.
+        self.patience = traits.receive_window + _READ_LAG_SECONDS + 5
+
+        self.reconciled = False  # nothing is planned until the exchange has been read
+        self.now = 0.0
+        self.market_time = 0
+        self.price: float | None = None
+        self.effects = Effects()
+        self.backoff: dict[Role, Backoff] = {
+            "entry": Backoff(),
+            "stop": Backoff(),
+            "take_profit": Backoff(),
+            "close": Backoff(),
+        }
+        self.finished: OrderedDict[str, None] = OrderedDict()  # so that a late report is not taken for a new order
+        self.strangers: dict[str, Stranger] = {}  # by trade id
+        self.fills_booked = 0
+        self.nothing_to_reduce = False  # the venue has refused a close for want of a position
+
+    def bar_time(self, time: int) -> int:
+        return time - time % self.bar_ms
+
+    def stop_of(self, lot: Lot) -> Level | None:
+        return self.gate.limits.stop_in_force(lot.side, lot.entry_price, lot.stop)
+
+    def exit_at_level(self, lot: Lot, role: Role) -> Exit:
+        """How it leaves by its stop or its take-profit."""
+        if role == "take_profit":
+            return Exit((lot.take_profit and lot.take_profit.reason) or "take_profit")
+        stop = self.stop_of(lot)
+        return Exit((stop and stop.reason) or "stop_loss", as_stop=True)
+
+    def reject(self, wish: Wish, reason: str, time: int, *, tell: bool = True) -> None:
+        """Take an entry out of the book against the strategy's will."""
+        wish.wanted = False
+        entry = wish.entry
+        order = RejectedOrder(entry.id, entry.type, entry.side, entry.price, wish.unspent_usd, reason)
+        self.effects.event(order.event_type, time, id=entry.id, price=entry.price, reason=reason)
+        if tell:
+            self.ledger.tell(Notice(time, OrderRejected(order)))
+
+    def halt(self, reason: str) -> None:
+        """Refuse entries until the operator resumes, and take back those that there are."""
+        self.ledger.halt = reason
+        self.reject_entries(reason)
+
+    def reject_entries(self, reason: str) -> None:
+        for wish in self.ledger.wishes.values():
+            if wish.wanted:
+                self.reject(wish, reason, self.market_time)
+
+    def end(self, lot: Lot, how: Exit) -> None:
+        """Have a whole position closed at market."""
+        if not lot.ending:
+            lot.ending = how
+            if not lot.foreign:
+                self.position_ended(lot.id)
+
+    def position_ended(self, position_id: str) -> None:
+        """The rest of its entry goes with it, and the whole ladder with the last position."""
+        last = not self.ledger.open_lots()
+        for wish in self.ledger.wishes.values():
+            if last or wish.position_id == position_id:
+                wish.wanted = False
+
+    def tidy(self) -> None:
+        """Forget what can no longer matter."""
+        ledger = self.ledger
+        served: set[str] = set()
+        filling: set[str] = set()
+        for client_id, order in list(ledger.orders.items()):
+            if self._is_over(order):
+                del ledger.orders[client_id]
+                if order.state is State.DONE:
+                    self.finished[client_id] = None
+                if len(self.finished) > _FINISHED_IDS_KEPT:
+                    self.finished.popitem(last=False)
+            elif order.role == "entry":
+                served.add(order.serves[0])
+                if order.state is not State.ABSENT:
+                    filling.add(order.serves[0])
+        for position_id, wish in list(ledger.wishes.items()):
+            if wish.wanted:
+                filling.add(position_id)
+            elif position_id not in served:
+                del ledger.wishes[position_id]
+        for lot in list(ledger.lots.values()):
+            if not lot.quantity and lot.id not in filling:
+                del ledger.lots[lot.id]
+
+    def _is_over(self, order: Order) -> bool:
+        if order.state is State.ABSENT:  # an entry's terms are kept a while, in case the proof was wrong
+            return order.role != "entry" or self.now > order.since + _ABSENT_KEPT_SECONDS
+        return order.state is State.DONE and not order.unbooked

@@ -1,0 +1,100 @@
+"""Carries out a plan's requests. Each is marked in flight at once, and answered in a task of its own."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from msgspec.structs import replace
+
+from livebot.live import outcomes
+from livebot.live.account import Account
+from livebot.live.core import Core
+from livebot.live.orders import Order, Step
+from livebot.live.plan import Amend, Cancel, Place
+from livebot.live.turn import Turn
+from ports.execution import OrderRequest, Outcome, Unknown
+
+_LONGEST_DISK_WAIT = 2.0
+_DISPATCH_ORDER = {"stop": 0, "entry": 1, "close": 2, "take_profit": 3}
+
+
+class Dispatcher:
+    def __init__(self, core: Core, account: Account, turn: Turn, on_error: Callable[[BaseException], None]) -> None:
+        self._core, self._account, self._turn, self._on_error = core, account, turn, on_error
+        self.bar_arrived: float | None = None
+        self.fill_arrived: float | None = None
+
+    def send(self, requests: list[Place | Amend | Cancel]) -> None:
+        core, start = self._core, self._account.work.start
+        for request in sorted(requests, key=_rank):
+            if isinstance(request, Place):
+                start(self._place(self._new_order(request)), self._on_error)
+                continue
+            order = request.order
+            order.step(Step.CHANGE_SENT)
+            if isinstance(request, Cancel):
+                order.withdrawn = True
+                start(self._change(order, None), self._on_error)
+            else:
+                order.serves, order.since = tuple(dict.fromkeys(order.serves + request.serves)), core.now
+                terms = replace(order.request, quantity=request.quantity, price=request.price)
+                start(self._change(order, terms), self._on_error)
+
+    def _new_order(self, place: Place) -> Order:
+        ledger = self._core.ledger
+        client_id = self._account.ids.new(ledger.direction, place.role)
+        reduces = place.role != "entry"
+        post_only = place.post_only and place.kind == "limit"
+        request = OrderRequest(
+            client_id, ledger.symbol, place.kind, place.side, reduces, place.quantity, place.price, post_only
+        )
+        order = ledger.orders[client_id] = Order(request, place.role, place.serves, since=self._core.now)
+        return order
+
+    async def _place(self, order: Order) -> None:
+        account, core = self._account, self._core
+        # What adds risk is on disk before it is sent. So is a close, unless the disk fails. A stop never waits.
+        if order.role == "entry":
+            saved = await account.saver.flush()
+            if not saved or account.stopping or not core.ledger.wishes[order.serves[0]].wanted:
+                with self._turn:
+                    order.step(Step.REFUSED)
+                return
+        elif order.role == "close":
+            await asyncio.wait([account.saver.flush()], timeout=_LONGEST_DISK_WAIT)
+        sent_at = self._note_sending(order)
+        outcome = await self._answer(account.port.place(order.request))
+        account.latencies.observe("order_round_trip", account.loop.time() - sent_at)
+        with self._turn:
+            outcomes.on_placed(core, order, outcome)
+
+    async def _change(self, order: Order, amendment: OrderRequest | None) -> None:
+        if amendment:
+            self._note_sending(order)
+        port = self._account.port
+        outcome = await self._answer(port.amend(amendment) if amendment else port.cancel(order.request))
+        with self._turn:
+            outcomes.on_changed(self._core, order, outcome, amendment)
+
+    async def _answer(self, request: Awaitable[Outcome]) -> Outcome:
+        try:
+            return await request
+        except Exception as error:  # a port promises not to raise, but an order must never hang on that promise
+            self._on_error(error)
+            return Unknown(repr(error))
+
+    def _note_sending(self, order: Order) -> float:
+        now, latencies = self._account.loop.time(), self._account.latencies
+        if order.role == "entry" and self.bar_arrived is not None:
+            latencies.observe("bar_to_order", now - self.bar_arrived)
+            self.bar_arrived = None
+        elif order.role == "stop" and self.fill_arrived is not None:
+            latencies.observe("fill_to_stop", now - self.fill_arrived)
+            self.fill_arrived = None
+        return now
+
+
+def _rank(request: Place | Amend | Cancel) -> int:
+    """Cover first; then entry cancels, entries and closes; then the rest of the protective orders."""
+    if isinstance(request, Place):
+        return _DISPATCH_ORDER[request.role] * 2
+    return 0 if isinstance(request, Amend) else 1 if request.order.role == "entry" else 5

@@ -1,0 +1,116 @@
+"""An order on the exchange, from before it is sent until its last fill is booked."""
+
+from decimal import Decimal
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from ports.execution import OrderRequest
+from ports.rules import ZERO
+
+Role = Literal["entry", "stop", "take_profit", "close"]
+
+
+class State(StrEnum):
+    SENDING = "sending"
+    IN_DOUBT = "in_doubt"  # it may or may not be on the exchange
+    OPEN = "open"
+    CHANGING = "changing"  # a cancel or an amendment is in flight
+    FIRING = "firing"
+    DONE = "done"  # its filled amount is final
+    ABSENT = "absent"  # as far as can be proved, it is not on the exchange
+
+
+class Step(StrEnum):
+    SEEN_OPEN = "seen_open"
+    SEEN_FIRING = "seen_firing"
+    SEEN_DONE = "seen_done"
+    REFUSED = "refused"
+    LOST = "lost"  # the outcome of its placement is unknown, or the venue no longer finds it
+    PROVED_ABSENT = "proved_absent"
+    CHANGE_SENT = "change_sent"
+    CHANGE_ANSWERED = "change_answered"
+
+
+_SEEN = {Step.SEEN_OPEN: State.OPEN, Step.SEEN_FIRING: State.FIRING, Step.SEEN_DONE: State.DONE}
+
+# A pair that is not listed is old news, such as a reply that its own fill overtook, and changes nothing.
+NEXT: dict[State, dict[Step, State]] = {
+    State.SENDING: _SEEN | {Step.REFUSED: State.DONE, Step.LOST: State.IN_DOUBT},
+    State.IN_DOUBT: _SEEN | {Step.PROVED_ABSENT: State.ABSENT},
+    State.OPEN: _SEEN | {Step.CHANGE_SENT: State.CHANGING, Step.LOST: State.IN_DOUBT},
+    State.CHANGING: _SEEN | {Step.SEEN_OPEN: State.CHANGING, Step.CHANGE_ANSWERED: State.OPEN},
+    State.FIRING: {Step.SEEN_DONE: State.DONE, Step.LOST: State.IN_DOUBT},
+    State.ABSENT: _SEEN,
+    State.DONE: {},
+}
+
+
+class Backoff(Struct, omit_defaults=True):
+    """When something that failed may be tried again. Times are the host's monotonic seconds."""
+
+    failures: int = 0
+    until: float = 0.0
+
+    def fail(self, now: float, longest: float = 15.0, at_least: float = 0.0) -> float:
+        """Returns the wait. Failures in one burst count once, and a quiet minute forgives them all."""
+        if now < self.until:
+            return 0.0
+        self.failures = self.failures + 1 if now < self.until + 60 else 1
+        wait = min(max(0.1 * 2.0 ** min(self.failures - 1, 8), at_least), longest)
+        self.until = now + wait
+        return wait
+
+
+class Order(Struct, omit_defaults=True, eq=False):
+    request: OrderRequest
+    role: Role
+    serves: tuple[str, ...]  # the positions that it opens or exits
+    state: State = State.SENDING
+    order_id: str = ""
+    booked: Decimal = ZERO  # by fills
+    reported: Decimal = ZERO  # by the venue's word, which may run ahead of the fills
+    reported_at: int = 0
+    withdrawn: bool = False  # a cancel or a lost amendment may land at any time, so nothing relies on it again
+    cut: bool = False  # the venue accepted less than was sent
+    amendable: bool = True
+    adopted: bool = False  # found on the exchange, so what it serves is not known
+    # The rest goes by this process's clock, and is reset by a restart.
+    since: float = 0.0  # when it was sent, or fell into doubt
+    misses: int = 0
+    suspect: bool = False  # to be looked up
+    retry: Backoff | None = None
+
+    def step(self, step: Step) -> None:
+        self.state = NEXT[self.state].get(step, self.state)
+
+    @property
+    def working(self) -> bool:
+        """Whether it may yet trade."""
+        return self.state is not State.DONE and self.state is not State.ABSENT
+
+    @property
+    def unbooked(self) -> bool:
+        return self.reported > self.booked
+
+    @property
+    def rests(self) -> bool:
+        return self.state is State.OPEN or self.state is State.CHANGING
+
+    @property
+    def trading(self) -> bool:
+        """Whether fills that are not booked yet are certain or likely."""
+        return self.state is State.FIRING or self.unbooked or (self.request.kind == "market" and self.rests)
+
+    @property
+    def outstanding(self) -> Decimal:
+        """The most that its fills can still add to the book."""
+        return max((self.request.quantity if self.working else self.reported) - self.booked, ZERO)
+
+    @property
+    def in_question(self) -> bool:
+        return self.suspect or self.state is State.IN_DOUBT or self.trading
+
+    def may_change(self, now: float) -> bool:
+        return self.state is State.OPEN and (self.retry is None or now >= self.retry.until)

@@ -1,0 +1,235 @@
+"""What the venue's answers and reports mean for an order, and for the wish behind it."""
+
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from livebot.live.booking import unwanted_wish
+from livebot.live.client_ids import origin_of
+from livebot.live.core import Core
+from livebot.live.ledger import Exit, Lot
+from livebot.live.orders import Backoff, Order, Role, State, Step
+from ports.execution import Accepted, Cause, Deferred, OrderReport, OrderRequest, Outcome, Rejected, Unknown
+from ports.rules import ZERO
+
+STOP_REFUSAL_SECONDS = 15.0
+_LONGEST_STOP_WAIT = 2.0
+_MISSES_TO_PROVE = 3
+
+_SEEN = {"open": Step.SEEN_OPEN, "firing": Step.SEEN_FIRING, "done": Step.SEEN_DONE}
+
+
+def on_report(core: Core, order: Order, report: OrderReport) -> None:
+    """Take in the venue's view of an order, from a reply, the stream or a read."""
+    before, landed = order.state, report.request
+    if report.order_id and not order.order_id:
+        order.order_id = report.order_id
+        # Its fills may have been booked before they could be told to be its own.
+        fills = (fill.quantity for fill in core.ledger.seen.values() if fill.order_id == report.order_id)
+        if (booked := sum(fills, ZERO)) > order.booked:
+            order.booked = booked
+            if order.role == "entry":  # they were taken for external, and must not be bought again
+                core.ledger.wishes[order.serves[0]].wanted = False
+    if report.time >= order.reported_at and before is not State.CHANGING and before is not State.DONE:
+        if not order.reported_at and landed.quantity < order.request.quantity:
+            _note_cut(core, order)
+        order.reported_at = report.time
+        # A stop that has fired may be reported as the market order it became.
+        price = (order.request.price and landed.price) or order.request.price
+        if (landed.quantity, price) != (order.request.quantity, order.request.price):
+            order.request = replace(order.request, quantity=landed.quantity, price=price)
+    order.reported = max(order.reported, report.filled)
+    order.step(_SEEN[report.status])
+    if order.state is State.DONE and before is not State.DONE:
+        _on_done(core, order, report)
+
+
+def adopt(core: Core, report: OrderReport) -> None:
+    """Take on an order of the bot's that the snapshot lacks."""
+    request = report.request
+    origin = origin_of(request.client_id)
+    assert origin
+    order = Order(request, origin.role, (), adopted=True, since=core.now, reported_at=report.time)
+    if origin.role == "entry":
+        price = request.price or core.rules.round_price(core.price or 1.0)
+        order.serves = (unwanted_wish(core, origin, request, price).position_id,)
+    if report.time < (core.ledger.fills_from or 0):
+        order.booked = report.filled  # the first reading of the position held them
+    core.ledger.orders[request.client_id] = order
+    on_report(core, order, report)
+    core.effects.event("order_adopted", core.market_time, client_id=request.client_id, role=origin.role)
+
+
+def on_placed(core: Core, order: Order, outcome: Outcome) -> None:
+    match outcome:
+        case Accepted():
+            on_report(core, order, outcome.report)
+            if order.role == "stop":
+                _stop_accepted(core, order)
+        case Unknown():
+            if order.state is State.SENDING:
+                doubt(core, order)
+                _back_off(core, order)
+        case Deferred():
+            order.step(Step.REFUSED)
+            _back_off(core, order, outcome.retry_after)
+        case Rejected():
+            order.step(Step.REFUSED)
+            _on_rejected(core, order, outcome, _back_off(core, order))
+        case _:
+            assert_never(outcome)
+
+
+def on_changed(core: Core, order: Order, outcome: Outcome, amendment: OrderRequest | None) -> None:
+    """The answer to an amendment or, without one, to a cancel."""
+    order.step(Step.CHANGE_ANSWERED)
+    if isinstance(outcome, Accepted):
+        on_report(core, order, outcome.report)
+        if amendment:
+            order.cut = order.request.quantity < amendment.quantity
+            _stop_accepted(core, order)
+        if amendment or order.state is State.DONE:
+            order.retry = None
+            return
+    order.retry = order.retry or Backoff()
+    order.retry.fail(core.now, at_least=outcome.retry_after if isinstance(outcome, Deferred) else 0.0)
+    # "Not open" is never read as "cancelled unfilled": the order may have filled, or be too new to find.
+    order.suspect = order.suspect or not isinstance(outcome, Deferred)
+    if amendment and isinstance(outcome, Unknown):
+        order.withdrawn = True
+    elif amendment and isinstance(outcome, Rejected):
+        order.amendable = False  # a new stop beside it gets a clear answer
+
+
+def doubt(core: Core, order: Order) -> None:
+    order.step(Step.LOST)
+    order.since, order.misses = core.now, 0
+
+
+def on_miss(core: Core, order: Order, asked_at: float) -> None:
+    """A look-up did not find the order."""
+    if order.state is State.IN_DOUBT:
+        order.misses += 1
+    elif asked_at > order.since + core.patience:  # a younger order is often not visible yet
+        doubt(core, order)
+        order.misses = 1
+
+
+def prove_absent(core: Core, order: Order, asked_at: float) -> None:
+    """Called once the fills have been read as well, and explain the position."""
+    if order.state is not State.IN_DOUBT or order.misses < _MISSES_TO_PROVE or asked_at < order.since + core.patience:
+        return
+    order.step(Step.PROVED_ABSENT)
+    order.suspect = False
+    core.effects.event("order_absent", core.market_time, client_id=order.request.client_id, role=order.role)
+    if order.role == "entry":
+        wish = core.ledger.wishes[order.serves[0]]
+        if wish.wanted and wish.at_market:
+            core.reject(wish, "its order never reached the exchange", core.market_time)
+
+
+def hit(core: Core, lot: Lot, role: Role) -> None:
+    """The price has passed a level that no resting order guards, so the position leaves at market."""
+    core.end(lot, core.exit_at_level(lot, role))
+    lot.stop_hit |= role == "stop"
+
+
+def close_unprotected(core: Core, lot: Lot, why: str) -> None:
+    if not lot.ending:
+        core.end(lot, Exit("unprotected"))
+        core.effects.concern("closed_unprotected", f"Closing {lot.side} {lot.quantity}: {why}.", lot.id)
+
+
+def _on_crossed(core: Core, order: Order, trigger: float) -> None:
+    """The venue says that the price is past this trigger, and so past any tighter level set since."""
+    for lot in _served(core, order):
+        level = core.stop_of(lot) if order.role == "stop" else lot.take_profit
+        if level is not None:
+            gap = float(core.rules.round_price(level.price)) - trigger
+            if gap == 0 or (gap > 0) == ((lot.side == "long") == (order.role == "stop")):
+                hit(core, lot, order.role)
+
+
+def _served(core: Core, order: Order) -> list[Lot]:
+    return [lot for position_id in order.serves if (lot := core.ledger.lots.get(position_id)) and lot.quantity]
+
+
+def _back_off(core: Core, order: Order, at_least: float = 0.0) -> float:
+    longest = _LONGEST_STOP_WAIT if order.role == "stop" else 15.0
+    return core.backoff[order.role].fail(core.now, longest, at_least)
+
+
+def _note_cut(core: Core, order: Order) -> None:
+    order.cut = True
+    if order.role != "entry":
+        _back_off(core, order)
+        core.effects.wants_reading = True  # an exit is also cut to the size of the position
+        return
+    wish = core.ledger.wishes[order.serves[0]]
+    wish.cuts += 1
+
+
+def _on_done(core: Core, order: Order, report: OrderReport) -> None:
+    order.suspect = False
+    if order.withdrawn or report.filled >= order.request.quantity:
+        return
+    why = report.reason or "no reason given"
+    if order.role == "entry":
+        wish = core.ledger.wishes[order.serves[0]]
+        if wish.wanted:
+            core.reject(wish, f"the exchange ended it ({why})", core.market_time)
+            _back_off(core, order)
+        return
+    _back_off(core, order)
+    core.effects.wants_reading = True
+    if order.role == "stop" and not report.filled and _served(core, order):
+        core.effects.concern("stop_removed", f"A stop was ended on the exchange ({why}). It is being placed again.")
+
+
+def _on_rejected(core: Core, order: Order, outcome: Rejected, wait: float) -> None:
+    cause, reason, effects = outcome.cause, outcome.reason, core.effects
+    effects.slots_full |= cause is Cause.NO_SLOT
+    effects.wants_reading |= cause in (Cause.NOTHING_TO_REDUCE, Cause.ACCOUNT)
+    if cause is Cause.ACCOUNT:
+        return  # the reconciler raises one alert for the whole account
+    if order.role == "entry":
+        _entry_refused(core, order, outcome)
+    elif cause is Cause.CROSSED and order.request.price:
+        core.backoff[order.role].until = core.now
+        _on_crossed(core, order, float(order.request.price))
+    elif order.role == "stop":
+        _stop_refused(core, order, reason, 0.0 if cause is Cause.BUSY else wait)
+    elif order.role == "close":
+        core.nothing_to_reduce |= cause is Cause.NOTHING_TO_REDUCE
+        if core.backoff["close"].failures > 2:
+            effects.concern("close_refused", f"The venue keeps refusing to close: {reason}")
+    elif cause is Cause.INVALID:
+        effects.concern("take_profit_refused", f"The venue refused a take-profit, so the bot watches it: {reason}")
+
+
+def _entry_refused(core: Core, order: Order, outcome: Rejected) -> None:
+    wish = core.ledger.wishes[order.serves[0]]
+    if outcome.cause is Cause.CROSSED and order.request.kind == "stop":
+        wish.at_market = wish.price == order.request.price
+        core.backoff["entry"].until = core.now
+        return
+    passing = outcome.cause in (Cause.BUSY, Cause.NO_SLOT)
+    if wish.wanted and not passing:
+        core.reject(wish, outcome.reason, core.market_time)
+    if not passing or core.backoff["entry"].failures > 4:
+        core.effects.concern("entry_refused", f"The venue refused an entry: {outcome.reason}")
+
+
+def _stop_accepted(core: Core, order: Order) -> None:
+    for lot in _served(core, order):
+        lot.stop_refused_for = 0.0
+
+
+def _stop_refused(core: Core, order: Order, reason: str, seconds: float) -> None:
+    lots = _served(core, order)
+    if lots:
+        core.effects.concern("stop_refused", f"The venue refused a stop: {reason}")
+    for lot in lots:
+        if lot.stop_refused_for >= STOP_REFUSAL_SECONDS:
+            close_unprotected(core, lot, f"the venue has refused its stop for {STOP_REFUSAL_SECONDS:g} s ({reason})")
+        lot.stop_refused_for += seconds

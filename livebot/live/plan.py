@@ -1,0 +1,70 @@
+"""What the planner is told, and what it answers."""
+
+from decimal import Decimal
+
+from msgspec import Struct, field
+
+from livebot.live.ledger import Lot, Wish
+from livebot.live.orders import Order, Role
+from ports.execution import OrderKind, Side
+
+
+class Conditions(Struct, gc=False):
+    """What the ledger does not say."""
+
+    entries_wait: str | None = None  # why no entry may go out now
+    withdraw_entries: bool = False  # take them off the exchange, though they stay wanted
+    hold_exits: bool = False  # leave stops and take-profits where they are, if they cover the size
+    keep_leftovers: bool = False  # the exchange shows more than the fills explain
+    slots: int = 0  # conditional orders that this runner's stops and entries may claim
+    others_take_profits: int = 0
+    resting_rungs: int | None = None
+
+
+class Place(Struct, frozen=True):
+    role: Role
+    kind: OrderKind
+    side: Side
+    quantity: Decimal
+    price: Decimal | None
+    serves: tuple[str, ...]
+    post_only: bool = False
+
+
+class Amend(Struct, frozen=True):
+    order: Order
+    quantity: Decimal
+    price: Decimal
+    serves: tuple[str, ...]
+
+
+class Cancel(Struct, frozen=True):
+    order: Order
+
+
+class Plan(Struct):
+    requests: list[Place | Amend | Cancel] = field(default_factory=list)
+    reassigned: list[tuple[Order, tuple[str, ...]]] = field(default_factory=list)  # exits that serve other lots now
+    hit: list[tuple[Lot, Role]] = field(default_factory=list)  # levels that were passed while no order guarded them
+    dropped: list[tuple[Wish, str]] = field(default_factory=list)
+    queued: list[Wish] = field(default_factory=list)  # entries that wait for their turn, not for the bot's health
+    entries_wait: str | None = None
+    wants_price: bool = False  # the next price may change the plan
+    wants_cover: bool = False  # a stop is not confirmed
+    wants_slots: bool = False
+    stop_slots: int = 0
+    take_profit_slots: int = 0
+    wake_at: float | None = None
+
+    def wake(self, when: float) -> None:
+        self.wake_at = when if self.wake_at is None else min(self.wake_at, when)
+
+    def wait(self, why: str) -> None:
+        self.entries_wait = self.entries_wait or why
+
+    def cancel(self, order: Order, now: float) -> None:
+        """Cancel it now if it can be, or else when its back-off or the request in flight ends."""
+        if order.may_change(now):
+            self.requests.append(Cancel(order))
+        elif order.retry and order.retry.until > now:
+            self.wake(order.retry.until)

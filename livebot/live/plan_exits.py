@@ -1,0 +1,253 @@
+"""Stops, take-profits and market closes: one logical order per distinct level, sized from filled quantity."""
+
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct, field
+
+from livebot.book.book import stop_is_crossed
+from livebot.live.core import Core
+from livebot.live.ledger import Lot
+from livebot.live.orders import Order, State
+from livebot.live.plan import Amend, Conditions, Place, Plan
+from ports.execution import Side
+from ports.rules import ZERO
+
+_Protective = Literal["stop", "take_profit"]
+
+# A stop found on the exchange may belong to fills or a level that are yet to be found.
+ADOPTED_STOP_GRACE = 30.0
+# A burst of fills waits this long for the stops in flight, rather than adding one for each fill.
+_BURST_SECONDS = 0.25
+
+
+class _Group(Struct):
+    """The lots that share a level, and the orders that guard them."""
+
+    side: Side
+    price: Decimal
+    quantity: Decimal = ZERO
+    lots: list[Lot] = field(default_factory=list)
+    orders: list[Order] = field(default_factory=list)
+    missing: list[Decimal] = field(default_factory=list)
+
+    @property
+    def serves(self) -> tuple[str, ...]:
+        return tuple(lot.id for lot in self.lots)
+
+    @property
+    def confirmed(self) -> bool:
+        return not self.missing and all(order.state is State.OPEN for order in self.orders)
+
+
+class ExitPlanner:
+    def __init__(self, core: Core, conditions: Conditions, plan: Plan) -> None:
+        self.core, self.conditions, self.plan, self.now = core, conditions, plan, core.now
+        self.orders = [order for order in core.ledger.orders.values() if order.role != "entry"]
+        self.lots = {lot.id: lot for lot in core.ledger.own_lots() if lot.quantity}
+        self.partial_close = any(lot.closing < lot.quantity for lot in self.lots.values())
+        self.outdated: list[Order] = []  # working exits that no longer fit the lots that they serve
+        self.targets: list[_Group] = []
+
+        # The protective hold: while an exit is trading, the size of its lots is not known, and their orders stay.
+        self.held = {i for order in self.orders if order.role != "close" and order.trading for i in order.serves}
+        self.guarded: dict[str, Decimal] = {}  # the quantity of each lot that is to have exits
+        for lot in self.lots.values():
+            if lot.id not in self.held:
+                self._size_exits(lot)
+        self.still = conditions.hold_exits and self._size_is_covered()
+
+    def _size_exits(self, lot: Lot) -> None:
+        retry = self.core.backoff["close"]
+        close_is_failing = retry.failures > 1 and self.now < retry.until and not self._closing_now(lot)
+        if not lot.closing or (close_is_failing and not lot.stop_hit):
+            self.guarded[lot.id] = lot.quantity
+        elif not self.partial_close:
+            self.held.add(lot.id)  # the last positions keep their stops until they are flat
+        elif lot.quantity > lot.closing:
+            self.guarded[lot.id] = lot.quantity - lot.closing  # or a racing stop could close a neighbour
+
+    def _closing_now(self, lot: Lot) -> bool:
+        return any(order.role == "close" and lot.id in order.serves for order in self.orders)
+
+    def _size_is_covered(self) -> bool:
+        resting = sum(o.outstanding for o in self.orders if o.role == "stop" and o.rests and not o.withdrawn)
+        return resting >= sum(lot.quantity for lot in self.lots.values())
+
+    def stops(self) -> None:
+        plan = self.plan
+        levels = {i: self.core.stop_of(lot) for i, lot in self.lots.items()}
+        groups, spare = self._match("stop", {i: level.price for i, level in levels.items() if level})
+        covered = {lot.id for group in groups if group.confirmed for lot in group.lots}
+        for group in groups:
+            if not group.confirmed:
+                plan.wants_cover = True
+                plan.wait("a position is waiting for its stop")
+            if group.missing and not self.still:
+                self._cover(group, spare, covered)
+        for order in spare:
+            if self._may_drop_stop(order, covered):
+                plan.cancel(order, self.now)
+        self._note_outdated(spare)
+        wanted = sum(len(group.orders) + len(group.missing) for group in groups)
+        unset = sum(1 for i in self.guarded if levels[i] is None and self.core.ledger.notices)
+        plan.stop_slots += max(wanted + unset, sum(1 for o in self.orders if o.role == "stop" and o.working))
+
+    def retire_take_profits(self) -> None:
+        levels = {i: lot.take_profit.price for i, lot in self.lots.items() if lot.take_profit}
+        self.targets, spare = self._match("take_profit", levels)
+        for order in spare:
+            served = self.lots.keys() & order.serves
+            if order.withdrawn or not served or not (served & self.held or self.still):
+                self.plan.cancel(order, self.now)
+        self._note_outdated(spare)
+
+    def take_profits(self) -> None:
+        """A new take-profit waits until the old one is gone, since the two together could close a neighbour."""
+        plan, retry = self.plan, self.core.backoff["take_profit"]
+        leaving = {i for order in self.outdated if order.role == "take_profit" for i in order.serves}
+        room = self.conditions.slots - plan.stop_slots - self.conditions.others_take_profits
+        price = self.core.price or 0.0
+        for group in sorted(self.targets, key=lambda group: abs(float(group.price) - price)):
+            pieces = len(group.orders) + len(group.missing)
+            if pieces > room:  # stops need the slots
+                plan.wants_slots = True
+                for order in group.orders:
+                    plan.cancel(order, self.now)
+                self._watch(group, "take_profit")
+                continue
+            room -= pieces
+            plan.take_profit_slots += pieces
+            if not group.missing or self.still or not leaving.isdisjoint(group.serves):
+                continue
+            if self.now < retry.until:
+                plan.wake(retry.until)
+                self._watch(group, "take_profit")
+            else:
+                self._place(group, "take_profit")
+
+    def closes(self) -> None:
+        ledger, plan, retry = self.core.ledger, self.plan, self.core.backoff["close"]
+        if any(order.role == "close" for order in self.orders):
+            plan.wait("a close is in flight")
+        closing = [lot for lot in ledger.lots.values() if lot.closing]
+        if not closing:
+            return
+        plan.wait("a close was asked first")
+        if self.now < retry.until:
+            plan.wake(retry.until)
+            return
+        unready = {i for o in self.orders if o.role == "close" or o.trading for i in o.serves}
+        unready |= {o.serves[0] for o in ledger.orders.values() if o.role == "entry" and _about_to_fill(o)}
+        if self.partial_close:
+            unready |= {i for order in self.outdated for i in order.serves}
+        for side in ("long", "short"):
+            if lots := [lot for lot in closing if lot.side == side and lot.id not in unready]:
+                self._close(lots)
+
+    def _close(self, lots: list[Lot]) -> None:
+        serves = tuple(lot.id for lot in lots)
+        for piece in self.core.rules.split(sum((lot.closing for lot in lots), ZERO), limit=False):
+            self.plan.requests.append(Place("close", "market", lots[0].side, piece, None, serves))
+
+    def _match(self, role: str, levels: dict[str, float]) -> tuple[list[_Group], list[Order]]:
+        """Group the lots by level and pair each group with its orders. Returns the orders left over, too."""
+        groups: dict[tuple[Side, Decimal], _Group] = {}
+        for position_id, quantity in self.guarded.items():
+            if position_id in levels:
+                lot = self.lots[position_id]
+                key = (lot.side, self.core.rules.round_price(levels[position_id]))
+                group = groups.get(key) or groups.setdefault(key, _Group(*key))
+                group.quantity += quantity
+                group.lots.append(lot)
+        spare = [order for order in self.orders if order.role == role and order.working and not order.trading]
+        for group in groups.values():
+            self._fill_from(group, spare)
+        return list(groups.values()), spare
+
+    def _fill_from(self, group: _Group, spare: list[Order]) -> None:
+        fitting = [
+            order
+            for order in spare
+            if (order.request.position_side, order.request.price) == (group.side, group.price)
+            and not order.withdrawn
+            and not order.misses
+            and self.held.isdisjoint(order.serves)
+        ]
+        fitting.sort(key=lambda order: not order.rests)
+        rest = group.quantity
+        for order in fitting:
+            if order.cut and order.outstanding <= rest:
+                group.orders.append(order)
+                rest -= order.outstanding
+        for piece in self.core.rules.split(rest, limit=False) if rest else ():
+            found = next((o for o in fitting if o.outstanding == piece and o not in group.orders), None)
+            if found:
+                group.orders.append(found)
+            else:
+                group.missing.append(piece)
+        serves = group.serves
+        for order in group.orders:
+            spare.remove(order)
+            if order.serves != serves and order.state is not State.CHANGING:
+                self.plan.reassigned.append((order, serves))
+
+    def _cover(self, group: _Group, spare: list[Order], covered: set[str]) -> None:
+        plan, retry = self.plan, self.core.backoff["stop"]
+        if self.now < retry.until:
+            plan.wake(retry.until)
+            self._watch(group, "stop")
+            return
+        serves = group.serves
+        related = [order for order in spare if not set(order.serves).isdisjoint(serves)]
+        in_flight = [o.since for o in related if o.state in (State.SENDING, State.CHANGING) and not o.withdrawn]
+        if len(in_flight) >= (1 if self.core.traits.amends_stops else 2) and self.now < max(in_flight) + _BURST_SECONDS:
+            plan.wake(max(in_flight) + _BURST_SECONDS)
+            return
+        if self.core.traits.amends_stops:
+            free = covered.union(serves)
+            movable = [o for o in related if self._may_amend(o, free)]
+            for order in sorted(movable, key=lambda order: -order.outstanding)[: len(group.missing)]:
+                plan.requests.append(Amend(order, group.missing.pop(0), group.price, serves))
+                group.orders.append(order)
+                spare.remove(order)
+                self.outdated.append(order)
+        self._place(group, "stop")
+
+    def _may_amend(self, order: Order, free: set[str]) -> bool:
+        """Only if no lot that relies on it is left out."""
+        relied_on = any(i in self.held or (i in self.guarded and i not in free) for i in order.serves)
+        return order.amendable and not order.withdrawn and order.may_change(self.now) and not relied_on
+
+    def _place(self, group: _Group, role: _Protective) -> None:
+        for piece in group.missing:
+            self.plan.requests.append(Place(role, role, group.side, piece, group.price, group.serves))
+
+    def _watch(self, group: _Group, role: _Protective) -> None:
+        """Stand in for an order that cannot rest."""
+        self.plan.wants_price = True
+        price, level = self.core.price, float(group.price)
+        if price is not None and (price == level or stop_is_crossed(group.side, level, price) == (role == "stop")):
+            self.plan.hit += [(lot, role) for lot in group.lots if not lot.ending]
+
+    def _may_drop_stop(self, order: Order, covered: set[str]) -> bool:
+        if order.adopted and not order.serves:
+            if not self.lots and self.core.ledger.last_fill_time >= order.reported_at:
+                return not self.conditions.keep_leftovers
+            if self.now < order.since + ADOPTED_STOP_GRACE:
+                self.plan.wake(order.since + ADOPTED_STOP_GRACE)
+                return False
+            return not self.conditions.keep_leftovers and covered.issuperset(self.lots)
+        served = [i for i in order.serves if i in self.lots]
+        if not served:
+            return not self.conditions.keep_leftovers
+        return all(i in covered or (i not in self.guarded and i not in self.held) for i in served)
+
+    def _note_outdated(self, spare: list[Order]) -> None:
+        self.outdated += spare
+        if any(self.lots.keys().isdisjoint(order.serves) and not (order.adopted and self.lots) for order in spare):
+            self.plan.wait("an exit of an earlier position is still on the exchange")
+
+
+def _about_to_fill(order: Order) -> bool:
+    return order.unbooked or (order.working and order.request.kind == "market")

@@ -1,0 +1,134 @@
+"""The exchange's position reading, held against the fills. A reading starts a search; it rarely settles anything."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from livebot.live.booking import book_fill
+from livebot.live.core import Core
+from livebot.live.ledger import Lot
+from livebot.live.orders import Order, State
+from ports.execution import Fill, OrderSide, PositionReport, Side
+from ports.rules import ZERO, exact
+
+# Fills are read again this far back, since a venue's history can lag.
+_OVERLAP_MS = 3_600_000
+# Longer than any lag that has been seen in a reading.
+_STUBBORN_SECONDS = 120.0
+
+
+class Reading:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._reports: dict[Side | None, PositionReport] = {}
+        self.mismatch_since: float | None = None
+        self.wants_fills = False
+        self._searched = False  # the fills have been read since the mismatch began
+
+    @property
+    def legs(self) -> dict[Side | None, Decimal]:
+        return {leg: report.quantity for leg, report in self._reports.items()}
+
+    @property
+    def agrees(self) -> bool:
+        return self.mismatch_since is None
+
+    @property
+    def shows_more(self) -> bool:
+        return not self.agrees and not self._core.nothing_to_reduce and bool(self._reports)
+
+    def take(self, reports: Sequence[PositionReport], market_time: int) -> None:
+        """Take a reading that was asked for at `market_time`, and that no booked fill has overtaken."""
+        core, ledger = self._core, self._core.ledger
+        self._reports = {report.leg: report for report in reports}
+        if ledger.fills_from is None:
+            ledger.fills_from = max([market_time, *(report.time + 1 for report in reports)])
+            for report in reports:
+                lot = _foreign(report)
+                ledger.lots[lot.id] = lot
+        if self.legs == ledger.legs():
+            self.mismatch_since, core.nothing_to_reduce = None, False
+        elif self.mismatch_since is None:
+            self.mismatch_since, self._searched = core.now, False
+        if self._searched and (why := self._beyond_search()):
+            self._settle(why, market_time)
+        if not self.agrees or (ledger.busy and self.cursor_is_old(market_time)):
+            self.wants_fills = True
+        elif not ledger.busy:
+            self._advance(market_time)
+
+    def after_fill(self) -> None:
+        if not self.agrees and self.legs == self._core.ledger.legs():
+            self.mismatch_since = None
+
+    def after_search(self, market_time: int) -> None:
+        self._searched, self.wants_fills = True, False
+        self._advance(market_time)
+
+    def cursor_is_old(self, market_time: int) -> bool:
+        return (self._core.ledger.fills_from or 0) < market_time - 2 * _OVERLAP_MS
+
+    def _advance(self, market_time: int) -> None:
+        core, ledger = self._core, self._core.ledger
+        unsettled = core.strangers or any(order.in_question for order in ledger.orders.values())
+        if self.agrees and not unsettled and self.cursor_is_old(market_time):
+            ledger.fills_from = start = market_time - _OVERLAP_MS
+            ledger.seen = {trade_id: fill for trade_id, fill in ledger.seen.items() if fill.time >= start}
+
+    def _beyond_search(self) -> str | None:
+        """Why no fill will ever explain the difference, if that is so."""
+        core, ledger = self._core, self._core.ledger
+        orders = ledger.orders.values()
+        if core.strangers or any(order.state is State.IN_DOUBT and not order.misses for order in orders):
+            return None
+        if (ledger.fills_from or 0) < core.market_time - core.traits.fill_history_ms:
+            differs = not self.agrees or any(order.unbooked for order in orders)
+            return "its fills are older than the venue's history" if differs else None
+        if self.mismatch_since is None or core.now < self.mismatch_since + _STUBBORN_SECONDS:
+            return None
+        if core.nothing_to_reduce:
+            return "the venue has nothing to close, and shows no fill"
+        if not any(ledger.own_lots()) and not any(order.role == "entry" and order.in_question for order in orders):
+            return "it is not the bot's, and the venue shows no fill"
+        return None
+
+    def _settle(self, why: str, market_time: int) -> None:
+        core, ledger = self._core, self._core.ledger
+        before, concerns = describe(ledger.legs()), len(core.effects.concerns)
+        for order in sorted(ledger.orders.values(), key=lambda order: (order.role != "entry", order.reported_at)):
+            if order.unbooked:
+                request = order.request
+                leg = request.position_side if {*self._reports, *ledger.legs()} - {None} else None
+                self._infer(order, request.side, leg, order.reported - order.booked, request.price, market_time)
+        read, booked = self.legs, ledger.legs()
+        for leg in dict.fromkeys([*read, *booked]):
+            if gap := read.get(leg, ZERO) - booked.get(leg, ZERO):
+                self._infer(None, "buy" if gap > 0 else "sell", leg, abs(gap), None, market_time)
+        del core.effects.concerns[concerns:]
+        message = f"The position was {before} and is now taken as {describe(read)}, at estimated prices: {why}."
+        core.effects.concern("position_settled", message, str(market_time))
+        ledger.fills_from = max(market_time, ledger.fills_from or 0)
+        self.mismatch_since, core.nothing_to_reduce = None, False
+
+    def _infer(
+        self, order: Order | None, side: OrderSide, leg: Side | None, quantity: Decimal, at: Decimal | None, time: int
+    ) -> None:
+        core, ledger = self._core, self._core.ledger
+        known = [report.entry_price for report in self._reports.values()]
+        known += [exact(lot.entry_price) for lot in ledger.lots.values()]
+        price = at or (exact(core.price) if core.price else known[0] if known else core.rules.tick)
+        trade_id = f"inferred{time}n{len(ledger.seen)}"
+        fill = Fill(ledger.symbol, trade_id, "", None, side, leg, quantity, price, ZERO, time)
+        book_fill(core, fill, order, None, found_late=True)
+
+
+def describe(legs: dict[Side | None, Decimal]) -> str:
+    parts = [f"{'long' if quantity > 0 else 'short'} {abs(quantity).normalize():f}" for quantity in legs.values()]
+    return " and ".join(parts) or "flat"
+
+
+def _foreign(report: PositionReport) -> Lot:
+    price, quantity = float(report.entry_price), abs(report.quantity)
+    side: Side = "long" if report.quantity > 0 else "short"
+    lot = Lot(f"x{side}{report.time}", side, price, float(quantity) * price, report.time, price)
+    lot.quantity, lot.leg, lot.filled_at, lot.foreign = quantity, report.leg, report.time, True
+    return lot

@@ -1,0 +1,247 @@
+"""`LiveStrategyRunner`: one symbol and direction. Events change its ledger, and each ends in a sync pass."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+
+import structlog
+from msgspec.structs import replace
+
+from livebot.book.limits import EntryGate
+from livebot.live import outcomes, tracing
+from livebot.live.account import Account
+from livebot.live.alarms import KINDS
+from livebot.live.conversation import Conversation
+from livebot.live.core import Core
+from livebot.live.dispatch import Dispatcher
+from livebot.live.effects import Effects
+from livebot.live.ledger import Exit, Ledger
+from livebot.live.plan import Conditions, Plan
+from livebot.live.planner import plan_for
+from livebot.live.reading import Reading, describe
+from livebot.live.turn import Turn
+from ports.execution import Fill, OrderReport
+from ports.market import TIMEFRAME_MS, ClosedBar
+from ports.records import Alert
+from ports.rules import ZERO
+
+log = structlog.get_logger()
+
+_RETRY_AFTER_FAULT = 1.0
+
+
+class LiveStrategyRunner:
+    """Keeps the exchange as the strategy's book wants it. A `Trader` makes the runners and feeds them.
+
+    `ask` is called after each pass that leaves something for the reconciler to find out.
+    """
+
+    def __init__(self, ledger: Ledger, account: Account, ask: Callable[["LiveStrategyRunner", bool], None]) -> None:
+        self.ledger, self.name, self._account, self._ask = ledger, ledger.name, account, ask
+        port, settings = account.port, account.settings
+        self.share = account.totals.share(ledger)
+        gate = EntryGate(ledger.symbol, ledger.direction, settings.limits, account.host.info.capabilities, self.share)
+        self.core = Core(ledger, gate, port.traits, port.rules(ledger.symbol), TIMEFRAME_MS[settings.timeframe])
+        self.turn = Turn(self._begin, self._sync, self.on_error)
+        self.reading = Reading(self.core)
+        self.conversation = Conversation(self.core, account, self.share, self.turn, self.on_error)
+        self._dispatcher = Dispatcher(self.core, account, self.turn, self.on_error)
+        self._slots = account.slots.pool(ledger.symbol)
+
+        self.price = ledger.bar.close if ledger.bar else None
+        self._price_time = ledger.bar.time + self.core.bar_ms if ledger.bar else 0
+        self.feed_fault: str | None = None
+        self.settings_fault: str | None = "the account's settings have not been read"
+        self.rival: str | None = None
+        self.retired = False
+        self.plan = Plan()
+        self._exits_held = False
+        self._timer: asyncio.Handle | None = None
+        self._sync_is_due = False
+        self.share.update()
+        self._mark()
+
+    # Market data
+
+    def on_history(self, bars: Sequence[ClosedBar]) -> None:
+        with self.turn:
+            self._price_from(bars)
+            self.conversation.on_history(bars)
+
+    def on_bars(self, bars: Sequence[ClosedBar]) -> None:
+        """Closed bars, oldest first. One that is not newer than the last is skipped."""
+        self._dispatcher.bar_arrived = self._account.loop.time()
+        self._price_from(bars)
+        self.conversation.on_bars(bars)
+        self.conversation.proceed()  # the strategy's answer brings the sync
+
+    def on_price(self, price: float, time: int) -> None:
+        if time >= self._price_time:
+            self.price, self._price_time = price, time
+            self._mark()
+            if self.plan.wants_price:
+                self.sync()
+
+    # The account
+
+    def on_fill(self, fill: Fill) -> None:
+        with self.turn:
+            if tracing.take_fill(self.core, fill, found_late=False):
+                self._dispatcher.fill_arrived = self.core.now
+                self.on_price(float(fill.price), fill.time)
+
+    def on_order(self, report: OrderReport) -> None:
+        """A report of one of this bot's orders."""
+        core, client_id = self.core, report.request.client_id
+        if client_id in core.finished:
+            return
+        with self.turn:
+            if order := self.ledger.orders.get(client_id):
+                outcomes.on_report(core, order, report)
+            elif report.status != "done":
+                outcomes.adopt(core, report)
+
+    # The coverage watchdog's hooks
+
+    def resync_protective_orders(self) -> None:
+        """Have each stop and take-profit looked up now, and placed again if it is gone."""
+        with self.turn:
+            for order in self.ledger.orders.values():
+                order.suspect |= order.role in ("stop", "take_profit") and order.rests
+
+    def set_protective_sync_hold(self, held: bool) -> None:
+        """Leave stops and take-profits where they are. Cancels still run, and new size is still covered."""
+        with self.turn:
+            self._exits_held = held
+
+    @property
+    def uncovered(self) -> Decimal:
+        """The quantity that no stop on the exchange covers."""
+        stops = (o.outstanding for o in self.ledger.orders.values() if o.role == "stop" and (o.rests or o.trading))
+        return max(sum((lot.quantity for lot in self.ledger.lots.values()), ZERO) - sum(stops, ZERO), ZERO)
+
+    # The sync pass
+
+    def sync(self) -> None:
+        self._sync_is_due = False
+        with self.turn:
+            pass
+
+    def sync_soon(self) -> None:
+        if not self._sync_is_due:
+            self._sync_is_due = True
+            self._account.loop.call_soon(self.sync)
+
+    def set_rules(self) -> None:
+        """Take up changed risk limits or capabilities."""
+        limits, capabilities = self._account.settings.limits, self._account.host.info.capabilities
+        self.core.gate = replace(self.core.gate, limits=limits, capabilities=capabilities)
+
+    def close(self) -> None:
+        self.core.reconciled = False
+        self._set_timer(None)
+        self._slots.claim(self.sync_soon, 0, 0, wants_more=False)
+
+    def _begin(self) -> None:
+        core, port = self.core, self._account.port
+        core.now, core.market_time = self._account.loop.time(), port.now()
+        core.rules = port.rules(self.ledger.symbol)
+        core.price = self.price if core.market_time <= self._price_time + core.freshness_ms else None
+
+    def _sync(self) -> None:
+        core, account = self.core, self._account
+        if core.strangers and tracing.book_traced(core, account.ids):
+            self.reading.after_fill()
+            self._mark()
+        self._begin()
+        if core.reconciled:
+            self._carry_out(self._settled_plan())
+        self.share.update()
+        account.saver.touch(self.ledger)
+        self._publish()
+        self.conversation.proceed()
+
+    def _settled_plan(self) -> Plan:
+        """Plan until the plan asks for nothing but requests."""
+        core, ledger = self.core, self.ledger
+        for lot in ledger.lots.values() if ledger.flattening else ():
+            if not lot.foreign or (ledger.flattening == "all" and lot.leg in (None, lot.side)):
+                core.end(lot, Exit("flatten" if ledger.flattening == "all" else "daily_loss_limit"))
+        while True:
+            core.tidy()
+            plan = plan_for(core, self._conditions())
+            if not plan.hit and not plan.dropped:
+                return plan
+            for lot, role in plan.hit:
+                outcomes.hit(core, lot, role)
+            for wish, reason in plan.dropped:
+                core.reject(wish, reason, core.market_time)
+
+    def _conditions(self) -> Conditions:
+        account, talk = self._account, self.conversation
+        behind = "the strategy is catching up" if talk.bars or not talk.has_history else None
+        mismatch = None if self.reading.agrees else "the position does not match the fills"
+        waits = account.entries_wait or talk.fault or self.settings_fault or self.rival or self.feed_fault
+        return Conditions(
+            waits or mismatch or behind,
+            account.stopping or talk.fault is not None,  # nothing would protect their fills
+            self._exits_held or bool(talk.bars),
+            self.reading.shows_more,
+            *self._slots.room_for(self.sync_soon),
+            account.settings.resting_rungs,
+        )
+
+    def _carry_out(self, plan: Plan) -> None:
+        core, self.plan = self.core, plan
+        for order, serves in plan.reassigned:
+            order.serves = serves
+        for wish in plan.queued:
+            wish.fresh_until = core.market_time + core.freshness_ms
+        plan.wants_price |= bool(plan.queued)
+        self._slots.claim(self.sync_soon, plan.stop_slots, plan.take_profit_slots, wants_more=plan.wants_slots)
+        if plan.requests:
+            self._dispatcher.send(plan.requests)
+        self._set_timer(plan.wake_at)
+
+    def _publish(self) -> None:
+        core, account = self.core, self._account
+        effects = core.effects
+        if effects:
+            core.effects = Effects()
+            account.state.day.realised += effects.result
+            for event in effects.events:
+                account.record(self.name, event)
+            for concern in effects.concerns:
+                account.alarms.once(self.alert(concern.kind, concern.message), concern.subject)
+            if effects.slots_full:
+                self._slots.found_full()
+        self._ask(self, effects.wants_reading)
+
+    def _set_timer(self, when: float | None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        # Event loops round their clocks, so a timer set for the very moment can fire just before it.
+        self._timer = None if when is None else self._account.loop.call_at(when + 0.002, self.sync)
+
+    def _price_from(self, bars: Sequence[ClosedBar]) -> None:
+        if bars and (time := bars[-1].bar.time + self.core.bar_ms) >= self._price_time:
+            self.price, self._price_time = bars[-1].bar.close, time
+            self._mark()
+
+    def _mark(self) -> None:
+        if self.price is not None and (self.ledger.lots or self.share.unrealised):
+            self.share.mark(self.price)
+
+    # Alerts
+
+    def alert(self, kind: str, message: str) -> Alert:
+        ledger = self.ledger
+        legs = ledger.legs()
+        covered = not self.uncovered if legs else None
+        time = self._account.port.now()
+        return Alert(kind, message, time, self.name, ledger.symbol, describe(legs), covered, KINDS[kind])
+
+    def on_error(self, error: BaseException) -> None:
+        log.error("runner_failed", runner=self.name, exc_info=error)
+        self._account.alarms.once(self.alert("runner_failed", f"A fault in livebot itself: {error!r}"))
+        self._set_timer(self._account.loop.time() + _RETRY_AFTER_FAULT)

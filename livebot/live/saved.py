@@ -1,0 +1,71 @@
+"""The snapshot's content, and how it is taken up again after a restart."""
+
+import random
+
+import msgspec
+from msgspec import Struct, field
+
+from livebot.errors import UserError
+from livebot.live.client_ids import random_token
+from livebot.live.day import TradingDay
+from livebot.live.ledger import Ledger
+from livebot.live.orders import State
+from ports.snapshots import SnapshotError, Snapshots
+
+
+class AccountState(Struct, omit_defaults=True):
+    epoch: str
+    timeframe: str = ""
+    key_id: str = ""
+    halt: str | None = None  # which runners that join later start with
+    tearing_down: bool = False
+    day: TradingDay = field(default_factory=TradingDay)
+    funding_from: int | None = None
+    funding_seen: dict[str, int] = field(default_factory=dict)  # times, by id
+
+
+class BotState(Struct):
+    account: AccountState
+    runners: list[Ledger]
+
+
+class SavedBot(Struct):
+    store: Snapshots
+    state: BotState
+    chance: random.Random
+    damage: str | None = None
+
+    @property
+    def symbols(self) -> list[str]:
+        """Those with a position or an order open."""
+        return list(dict.fromkeys(ledger.symbol for ledger in self.state.runners if ledger.busy))
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.symbols)
+
+
+_DECODER = msgspec.json.Decoder(BotState)
+
+
+def load(store: Snapshots, chance: random.Random | None = None) -> SavedBot:
+    """`chance` draws the random parts of client ids; simulations seed it."""
+    chance = chance or random.SystemRandom()
+    try:
+        recovered = store.read(_DECODER.decode)
+    except SnapshotError as error:
+        raise UserError(str(error)) from None
+    state = recovered.state or BotState(AccountState(random_token(chance, 6)), [])
+    return SavedBot(store, state, chance, recovered.damage)
+
+
+def resume(ledger: Ledger, now: float) -> None:
+    """Allow for what a dead process cannot have recorded."""
+    for order in ledger.orders.values():
+        order.since, order.misses, order.suspect, order.retry = now, 0, False, None
+        if order.state is State.SENDING:
+            order.state = State.IN_DOUBT
+        elif order.state is State.CHANGING:
+            order.state, order.withdrawn = State.OPEN, True
+    for wish in ledger.wishes.values():
+        wish.fresh_until = 0

@@ -1,0 +1,140 @@
+"""Writes the snapshot: one flush for all runners that changed together."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+
+from livebot.live.ledger import Booking, Ledger
+from livebot.live.saved import SavedBot
+from ports.records import Recorder
+
+_UNHURRIED_SECONDS = 0.1
+_RETRY_SECONDS = 2.0
+_FOLLOW_UP_SECONDS = 0.5
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Saver:
+    def __init__(self, saved: SavedBot, journal: Recorder, on_fault: Callable[[str | None], None]) -> None:
+        self._store, self._account = saved.store, saved.state.account
+        self._journal = journal
+        self._on_fault = on_fault
+        self.fault: str | None = None
+        self._encoded: dict[str, bytes] = {}
+        self._changed: dict[str, Ledger] = {}
+        self._waiters: list[asyncio.Future[bool]] = []
+        self._due = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._written = asyncio.Event()
+        self._last = b""
+        self._saved_bookings: dict[str, tuple[Ledger, list[Booking]]] = {}
+        self._following_up = asyncio.Lock()
+
+    def touch(self, ledger: Ledger | None = None, delay: float = _UNHURRIED_SECONDS) -> None:
+        """Have a ledger, or the account's own state, written soon."""
+        if ledger:
+            self._changed[ledger.name] = ledger
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(delay, self._due.set)
+
+    def remove(self, ledger: Ledger) -> None:
+        self._changed.pop(ledger.name, None)
+        self._encoded.pop(ledger.name, None)
+        self.touch()
+
+    def flush(self) -> asyncio.Future[bool]:
+        """Resolves once every change so far is on disk, or to False if the disk refused."""
+        waiter: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        self._due.set()
+        return waiter
+
+    async def finish(self) -> None:
+        """Bring the snapshot, its backup and the journal level with each other."""
+        for _ in range(2):  # the second pass saves that the journal has its records
+            await self.flush()
+            await self._follow_up()
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._keep_writing())
+                tasks.create_task(self._keep_following_up())
+        finally:
+            if self._timer:
+                self._timer.cancel()
+
+    async def _keep_writing(self) -> None:
+        while True:
+            await self._due.wait()
+            self._due.clear()
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            waiters, self._waiters = self._waiters, []
+            written = await self._write()
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(written)
+
+    async def _write(self) -> bool:
+        changed, self._changed = self._changed, {}
+        bookings = {name: (ledger, list(ledger.unjournaled)) for name, ledger in changed.items() if ledger.unjournaled}
+        for name, ledger in changed.items():
+            self._encoded[name] = _encode(ledger)
+        state = b'{"account":%b,"runners":[%b]}' % (_encode(self._account), b",".join(self._encoded.values()))
+        try:
+            await self._store.write(state, backup=False)
+        except OSError as error:
+            self._changed = changed | self._changed
+            self._set_fault(f"the snapshot cannot be written: {error.strerror}")
+            self.touch(delay=_RETRY_SECONDS)
+            return False
+        self._set_fault(None)
+        self._last = state
+        self._saved_bookings |= bookings
+        self._written.set()
+        return True
+
+    def _set_fault(self, fault: str | None) -> None:
+        if fault != self.fault:
+            self.fault = fault
+            self._on_fault(fault)
+
+    async def _keep_following_up(self) -> None:
+        while True:
+            await self._written.wait()
+            await asyncio.sleep(_FOLLOW_UP_SECONDS)
+            self._written.clear()
+            await self._follow_up()
+
+    async def _follow_up(self) -> None:
+        async with self._following_up:
+            await self._journal_saved_bookings()
+            if self._last and not self.fault:
+                try:
+                    await self._store.write(self._last, backup=True)
+                except OSError:
+                    self.touch(delay=_RETRY_SECONDS)  # the snapshot's own write reports a disk that stays full
+
+    async def _journal_saved_bookings(self) -> None:
+        """A fill reaches the journal only from a saved snapshot, and leaves the snapshot only once it is there.
+
+        So a crash at any point neither loses a trade nor records it in two versions.
+        """
+        saved, self._saved_bookings = self._saved_bookings, {}
+        for name, (_, bookings) in saved.items():
+            for booking in bookings:
+                self._journal.fill(name, booking.fill, booking.role)
+                for number, trade in enumerate(booking.trades):
+                    self._journal.trade(name, f"{booking.fill.trade_id}/{number}", trade)
+        if not saved:
+            return
+        committed = await self._journal.commit()
+        for ledger, bookings in saved.values():
+            if committed:
+                done = {booking.fill.trade_id for booking in bookings}
+                ledger.unjournaled = [left for left in ledger.unjournaled if left.fill.trade_id not in done]
+            self.touch(ledger, _UNHURRIED_SECONDS if committed else _RETRY_SECONDS)

@@ -1,0 +1,327 @@
+"""`Trader`: a whole bot, given its ports. It owns the runners and every task that serves them."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+from livebot.book.book import Direction
+from livebot.book.limits import RiskLimits
+from livebot.errors import UserError
+from livebot.live.account import Account
+from livebot.live.control import Control, is_clear
+from livebot.live.ledger import Ledger
+from livebot.live.reconciler import Reconciler
+from livebot.live.reporting import runner_status
+from livebot.live.roster import Roster
+from livebot.live.routing import Router
+from livebot.live.runner import LiveStrategyRunner
+from livebot.live.saved import SavedBot, resume
+from livebot.live.settings import TraderSettings
+from livebot.live.status import BotStatus, RunnerStatus
+from livebot.live.upkeep import Upkeep
+from livebot.live.watchdog import Watchdog
+from livebot.strategy.calls import DEFAULT_WARMUP_BARS, Seat, StrategyHost
+from ports.execution import LiveExecutionPort, ReadFailed
+from ports.market import TIMEFRAME_MS, Bar, MarketFeed
+from ports.records import AlertSink, Recorder
+
+__all__ = ["Trader", "TraderSettings"]
+
+STOP_SECONDS = 15.0
+_COVER_FIRST_SECONDS = 1.0
+_UNHEALTHY = {"outage", "key_refused", "disk_failed", "uncovered", "order_unsettled", "position_mismatch"}
+
+
+class Trader:
+    """Make it inside the event loop that will run it."""
+
+    def __init__(
+        self,
+        settings: TraderSettings,
+        *,
+        saved: SavedBot,
+        port: LiveExecutionPort,
+        feed: MarketFeed,
+        host: StrategyHost,
+        journal: Recorder,
+        alerts: AlertSink,
+    ) -> None:
+        self._account = account = Account(settings, saved, port, host, journal, alerts)
+        self._feed = feed
+        self.runners = Roster(account.ids)
+        self._reconciler = Reconciler(account, self.runners, self._after_round)
+        self._watchdog = Watchdog(account, self.runners)
+        self._upkeep = Upkeep(account, self.runners)
+        self._router = Router(account, self.runners, self._reconciler)
+        self._control = control = Control(account, self.runners, self._reconciler)
+        self._subscribed: set[str] = set()
+        self._feeding = False
+        self.ready = asyncio.Event()
+
+        self.latencies, self.event_observers = account.latencies, account.event_observers
+        self.bar_observers = self._router.bar_observers
+        self.pause, self.resume, self.flatten = control.pause, control.resume, control.flatten
+        self.teardown, self.adopt, self.send = control.teardown, control.adopt, control.send
+
+        self._restore(saved)
+        for symbol in settings.symbols:
+            self.add_symbol(symbol)
+
+    # Life cycle
+
+    async def run(self) -> None:
+        """Trade until cancelled, which is as abrupt as a crash: call `stop` first."""
+        account = self._account
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(account.saver.run(), name="saver")
+                tasks.create_task(self._reconciler.run(), name="reconciler")
+                tasks.create_task(account.port.run(self._router), name="port")
+                tasks.create_task(self._upkeep.run(), name="upkeep")
+                tasks.create_task(self._feed.run(self._router), name="feed")
+                await self._start()
+        except ExceptionGroup as group:
+            raise next((error for error in group.exceptions if isinstance(error, UserError)), group) from None
+        finally:
+            account.work.close()
+            for runner in self.runners:
+                runner.close()
+
+    async def _start(self) -> None:
+        await self._reconciler.next_round()
+        if any(runner.ledger.busy for runner in self.runners):  # stops go ahead of any history
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_COVER_FIRST_SECONDS):
+                    await self._until(lambda runner: runner.core.reconciled)
+        self._feeding = True
+        for symbol in sorted(self.runners.by_symbol, key=lambda s: not any(r.ledger.busy for r in self.runners.of(s))):
+            self._subscribe(symbol)
+            await asyncio.sleep(0)  # each reads a file of bars
+        await self._upkeep.settings_read.wait()
+        await self._upkeep.balance_read.wait()
+        await self._until(lambda _: self._reconciler.stream_since is not None)
+        await self._reconciler.next_round()
+        await self._until(lambda runner: runner.core.reconciled and runner.conversation.started)
+        await self._until(lambda runner: runner.conversation.has_history)
+        await self._account.saver.flush()
+        self.ready.set()
+        if self._account.state.tearing_down:
+            with contextlib.suppress(UserError):  # a full disk has its own alert
+                await self.teardown()
+
+    async def stop(self) -> None:
+        """Cancel resting entries, since nothing would protect their fills, and keep the stops."""
+        account = self._account
+        account.stopping = True
+        for runner in self.runners:
+            runner.sync()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(STOP_SECONDS):
+                await self._until(_may_stop)
+                await account.work.drained()
+        for runner in self.runners:
+            if not _may_stop(runner):
+                message = "The bot stopped before the exchange confirmed that its entries are gone and its stops rest."
+                account.alarms.once(runner.alert("unclean_stop", message))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(5):
+                await account.saver.finish()
+                await self._upkeep.save_bars()
+
+    def idle(self) -> bool:
+        return not self._account.work
+
+    async def settled(self) -> None:
+        """Wait until no strategy call or request is pending."""
+        await self._account.work.drained()
+
+    async def save(self) -> bool:
+        return await self._account.saver.flush()
+
+    async def _until(self, holds: Callable[[LiveStrategyRunner], bool]) -> None:
+        wait = 0.005
+        while not all(holds(runner) for runner in self.runners):
+            await asyncio.sleep(wait)
+            wait = min(wait * 1.5, 0.5)
+
+    def _after_round(self) -> None:
+        self._watchdog.look()
+        self._router.watch_daily_loss()
+        for runner in self.runners:
+            ledger = runner.ledger
+            unfinished = ledger.notices or ledger.unjournaled or runner.conversation.bars
+            if runner.retired and not unfinished and is_clear(runner) and runner.reading.agrees:
+                self._remove(runner)
+
+    # Runners
+
+    @property
+    def symbols(self) -> list[str]:
+        return list(self.runners.by_symbol)
+
+    def add_symbol(self, symbol: str) -> None:
+        account = self._account
+        present = {runner.ledger.direction: runner for runner in self.runners.of(symbol)}
+        for direction in account.settings.directions:
+            if direction in present:
+                self._set_retired(present[direction], False)
+            else:
+                self._add(Ledger(symbol, direction, halt=account.state.halt))
+        self._upkeep.symbol_added(symbol)
+        if self._feeding:
+            self._subscribe(symbol)
+
+    def retire_symbol(self, symbol: str) -> None:
+        """Its runners are exit-only until they are flat, and then go."""
+        for runner in self.runners.of(symbol):
+            self._set_retired(runner, True)
+
+    def _restore(self, saved: SavedBot) -> None:
+        account, settings = self._account, self._account.settings
+        for ledger in saved.state.runners:
+            wanted = ledger.symbol in settings.symbols and ledger.direction in settings.directions
+            if not wanted and not ledger.busy and not ledger.unjournaled:
+                continue
+            _refuse_overlap(ledger, settings.directions)
+            resume(ledger, account.loop.time())
+            if account.state.timeframe != settings.timeframe:
+                ledger.bar = None
+            runner = self._add(ledger)
+            if not wanted:
+                self._set_retired(runner, True)
+        account.state.timeframe = settings.timeframe
+        if saved.damage:
+            message = f"{saved.damage}. The bot goes on from the backup, and checks it against the exchange."
+            account.alarms.once(account.alert("snapshot_damaged", message))
+
+    def _add(self, ledger: Ledger) -> LiveStrategyRunner:
+        runner = LiveStrategyRunner(ledger, self._account, self._reconciler.ask)
+        self.runners.by_symbol.setdefault(ledger.symbol, []).append(runner)
+        self._account.members[runner] = None
+        self._account.saver.touch(ledger)
+        self._reconciler.add(runner)
+        return runner
+
+    def _set_retired(self, runner: LiveStrategyRunner, retired: bool) -> None:
+        if runner.retired != retired:
+            with runner.turn:
+                runner.retired = retired
+                runner.conversation.refusal = reason = "it is no longer among the bot's symbols" if retired else None
+                if reason:
+                    runner.core.reject_entries(reason)
+
+    def _remove(self, runner: LiveStrategyRunner) -> None:
+        account, symbol = self._account, runner.ledger.symbol
+        runner.close()
+        self._reconciler.remove(runner)
+        del account.members[runner]
+        account.saver.remove(runner.ledger)
+        account.host.forget(runner.name)
+        self.runners.of(symbol).remove(runner)
+        if not self.runners.of(symbol):
+            del self.runners.by_symbol[symbol]
+            if symbol in self._subscribed:
+                self._subscribed.remove(symbol)
+                self._feed.unsubscribe(symbol)
+
+    def _subscribe(self, symbol: str) -> None:
+        runners, declared = self.runners.of(symbol), self._account.host.info.warmup_bars
+        if not runners or (symbol in self._subscribed and all(r.conversation.subscribed for r in runners)):
+            return
+        if symbol in self._subscribed:  # a runner has joined, and needs history
+            self._feed.unsubscribe(symbol)
+        self._subscribed.add(symbol)
+        warmup = DEFAULT_WARMUP_BARS if declared is None else declared
+        span = warmup * TIMEFRAME_MS[self._account.settings.timeframe]
+        starts = []
+        for runner in runners:
+            runner.conversation.subscribed = True
+            held, last = runner.conversation.market.bar, runner.ledger.bar
+            starts.append(held.time if held else last.time - span if last else self._account.port.now() - span)
+        fresh = not any(runner.ledger.bar for runner in runners)
+        self._feed.subscribe(symbol, after=None if fresh else min(starts), warmup=warmup)
+
+    # Reloading
+
+    def seats(self) -> dict[str, Seat]:
+        return {runner.name: runner.conversation.seat() for runner in self.runners}
+
+    async def swap_host(self, host: StrategyHost, *, reset_state: bool = False) -> None:
+        """Go on with another strategy. Positions and stops are untouched."""
+        self._account.host = host
+        for runner in self.runners:
+            with runner.turn:
+                if reset_state:
+                    runner.ledger.strategy_state = None
+                runner.set_rules()
+                runner.conversation.on_new_host()
+        await self._account.saver.flush()
+
+    def set_limits(self, limits: RiskLimits) -> None:
+        self._account.settings.limits = limits
+        for runner in self.runners:
+            with runner.turn:
+                runner.set_rules()
+
+    async def set_leverage(self, symbol: str, leverage: int) -> str | None:
+        """Why the leverage is not as asked, if it is not. The earlier one then stays in force."""
+        leverages = self._upkeep.leverage
+        before, leverages[symbol] = leverages.get(symbol), leverage
+        try:
+            fault = await self._upkeep.prepare(symbol)
+        except ReadFailed as failure:
+            fault = str(failure)
+        if fault:
+            del leverages[symbol]
+            if before:
+                leverages[symbol] = before
+            self._upkeep.symbol_added(symbol)
+        return fault
+
+    # Status
+
+    @property
+    def torn_down(self) -> bool:
+        return self._control.torn_down
+
+    def progress_age(self) -> float:
+        """Seconds since the reconciler last finished a round, whether or not the exchange answered."""
+        return self._account.loop.time() - self._reconciler.progress_at
+
+    def summary(self) -> BotStatus:
+        """The status without its runners."""
+        account = self._account
+        standing = account.alarms.standing.items()
+        faults = [f"{runner}: {text}" if runner else text for (kind, runner), text in standing if kind in _UNHEALTHY]
+        faults += [f"{symbol}: {rs[0].feed_fault}" for symbol, rs in self.runners.by_symbol.items() if rs[0].feed_fault]
+        unrealised = account.totals.unrealised
+        result = account.state.day.result(unrealised)
+        balance = account.balance
+        return BotStatus(account.port.now(), self.ready.is_set(), balance, balance + unrealised, result, faults, [])
+
+    def runner_statuses(self, symbol: str | None = None) -> Iterator[RunnerStatus]:
+        return (runner_status(runner, self._account.port.now()) for runner in self.runners.select(symbol))
+
+    def status(self, symbol: str | None = None) -> BotStatus:
+        status = self.summary()
+        status.runners = list(self.runner_statuses(symbol))
+        return status
+
+    def bars(self, symbol: str) -> list[Bar]:
+        talk = self.runners.select(symbol)[0].conversation
+        held = talk.market.export().bars
+        return held + [closed.bar for closed in talk.bars if not held or closed.bar.time > held[-1].time]
+
+
+def _may_stop(runner: LiveStrategyRunner) -> bool:
+    ledger = runner.ledger
+    entries = any(order.role == "entry" and order.outstanding for order in ledger.orders.values())
+    return not (entries or runner.plan.wants_cover or any(lot.closing for lot in ledger.lots.values()))
+
+
+def _refuse_overlap(ledger: Ledger, directions: Sequence[Direction]) -> None:
+    if ledger.direction not in directions and "net" in (ledger.direction, *directions):
+        raise UserError(
+            f"{ledger.name} has a position or order open, so directions cannot change to {list(directions)} yet. "
+            "Restore the old directions, and flatten or wait until it is flat."
+        )

@@ -1,0 +1,69 @@
+"""Conditions that need a person if they last. It looks after each reconciliation, so an outage raises one alert."""
+
+from collections.abc import Iterator
+
+from livebot.live.account import Account
+from livebot.live.orders import State
+from livebot.live.reading import describe
+from livebot.live.roster import Roster
+from livebot.live.runner import LiveStrategyRunner
+
+# Seconds for which each condition must have been seen.
+_PATIENCE = {
+    "uncovered": 5.0,
+    "no_stop": 5.0,
+    "order_unsettled": 25.0,
+    "position_mismatch": 25.0,
+    "foreign_position": 0.0,
+    "rival_bot": 0.0,
+    "symbol_closed": 0.0,
+    "feed_stale": 0.0,
+}
+
+
+class Watchdog:
+    def __init__(self, account: Account, roster: Roster) -> None:
+        self._account, self._roster = account, roster
+        self._since: dict[tuple[str, str | None], float] = {}
+
+    def look(self) -> None:
+        account, now = self._account, self._account.loop.time()
+        before, self._since = self._since, {}
+        for runner, kind, message in self._conditions():
+            key = (kind, runner.name if runner else None)
+            self._since[key] = before.get(key, now)
+            if now >= self._since[key] + _PATIENCE[kind] and key not in account.alarms.standing:
+                account.alarms.begin((runner or account).alert(kind, message))
+        for kind, name in before.keys() - self._since.keys():
+            account.alarms.end(kind, name)
+
+    def _conditions(self) -> Iterator[tuple[LiveStrategyRunner | None, str, str]]:
+        stale = {runner.ledger.symbol: runner.feed_fault for runner in self._roster if runner.feed_fault}
+        if stale:
+            symbol, fault = next(iter(stale.items()))
+            others = f" and {len(stale) - 1} more" if len(stale) > 1 else ""
+            yield None, "feed_stale", f"No bars for {symbol}{others} ({fault}). Entries wait, and stops stay."
+        for runner in self._roster:
+            for kind, message in _conditions_of(runner, self._account):
+                yield runner, kind, message
+
+
+def _conditions_of(runner: LiveStrategyRunner, account: Account) -> Iterator[tuple[str, str]]:
+    ledger = runner.ledger
+    own = [lot for lot in ledger.own_lots() if lot.quantity]
+    if own and runner.uncovered > sum(lot.quantity for lot in ledger.lots.values() if lot.foreign):
+        if all(runner.core.stop_of(lot) for lot in own):
+            yield "uncovered", f"{runner.uncovered} of the position has no stop on the exchange."
+        else:
+            yield "no_stop", "The strategy holds a position and has asked for no stop."
+    if any(order.state is State.IN_DOUBT or order.unbooked for order in ledger.orders.values()):
+        yield "order_unsettled", "The venue has not shown what became of an order. Entries wait until it does."
+    if not runner.reading.agrees:
+        found = describe(runner.reading.legs)
+        yield "position_mismatch", f"The exchange shows {found}, which its fills do not explain. Entries wait."
+    elif any(lot.foreign for lot in ledger.lots.values()):
+        yield "foreign_position", "The exchange holds a position that this bot did not open. Entries wait."
+    if runner.rival:
+        yield "rival_bot", f"Entries wait, because {runner.rival}. Those orders are left alone."
+    if closed := account.port.rules(ledger.symbol).closed_because:
+        yield "symbol_closed", f"No new positions can be opened: {closed}."

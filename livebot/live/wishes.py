@@ -1,0 +1,156 @@
+"""A strategy's commands become wishes in the ledger. Entries are judged one by one; the rest always apply."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from livebot.book.book import Entry, entry_for, order_id_of, position_id_of
+from livebot.book.commands import (
+    CancelOrder,
+    ClosePosition,
+    Command,
+    EmitEvent,
+    NewEntry,
+    OpenPosition,
+    PlaceOrder,
+    RepriceOrder,
+)
+from livebot.live.core import Core
+from livebot.live.ledger import Exit, Ledger, Lot, Wish
+from ports.execution import Side
+from ports.records import Event
+from ports.rules import ZERO, exact
+
+MAX_ENTRIES = 1_000
+
+
+class Moment(NamedTuple):
+    """The circumstances of a strategy call."""
+
+    time: int
+    bar_time: int
+    price: float | None
+    catching_up: bool = False
+    refusal: str | None = None  # why no entry is taken
+    tell_refusals: bool = True
+
+
+def apply_commands(core: Core, commands: Iterable[Command], moment: Moment) -> None:
+    ledger = core.ledger
+    for command in commands:
+        match command:
+            case OpenPosition() | PlaceOrder():
+                _add_entry(core, command, moment)
+            case CancelOrder():
+                if wish := _pending(ledger, command.order_id):
+                    wish.wanted = False
+            case RepriceOrder():
+                if wish := _pending(ledger, command.order_id):
+                    _reprice(core, wish, command.price, moment)
+            case ClosePosition():
+                if lot := _open(ledger, command.position_id):
+                    _close(core, lot, command, moment)
+            case EmitEvent():
+                core.effects.events.append(Event(command.type, moment.bar_time, command.data))
+            case _:
+                if lot := _open(ledger, command.position_id):
+                    lot.amend(command, ledger.open_lots())
+
+
+def drop_entries_over_limit(core: Core) -> None:
+    """A fill that beat its cancel has taken room that unsent entries were counting on."""
+    ledger, cap = core.ledger, core.gate.limits.max_position_usd
+    sent = {order.serves[0] for order in ledger.orders.values() if order.role == "entry"}
+    for wish in reversed(ledger.wishes.values()):
+        if cap is not None and wish.wanted and wish.position_id not in sent and ledger.wanted_usd() > cap:
+            reason = f"a cancelled order filled, which left no room under risk.max_position_usd ({cap:g})"
+            core.reject(wish, reason, core.market_time)
+
+
+def _pending(ledger: Ledger, order_id: str) -> Wish | None:
+    wish = ledger.wishes.get(position_id_of(order_id))
+    return wish if wish and wish.wanted and wish.entry.type != "market" else None
+
+
+def _open(ledger: Ledger, position_id: str) -> Lot | None:
+    lot = ledger.lots.get(position_id)
+    return lot if lot and not lot.foreign and not lot.ending else None
+
+
+def _add_entry(core: Core, command: NewEntry, moment: Moment) -> None:
+    ledger = core.ledger
+    entry = _entry_of(command, moment, ledger.bar_index)
+    number = entry.id[1:]
+    if entry.id[0] != "o" or not number.isdigit() or int(number) <= ledger.last_id:
+        return  # no TradingEnv makes such an id, and it could name an entry that exists
+    ledger.last_id = int(number)
+    market = entry.type == "market"
+    price = exact(entry.price) if market else core.rules.round_price(entry.price)
+    left = core.rules.quantity_for(entry.amount_usd, price)
+    wish = Wish(entry, price, left, _fresh_until(core, moment), moment.bar_time, at_market=market)
+    if reason := moment.refusal or _refusal(core, wish, moment):
+        core.reject(wish, reason, moment.time, tell=moment.tell_refusals)
+        return
+    ledger.wishes[wish.position_id] = wish
+    if market:
+        lot = Lot(wish.position_id, wish.side, entry.price, 0.0, moment.bar_time, entry.price)
+        ledger.add_lot(lot, entry)
+
+
+def _entry_of(command: NewEntry, moment: Moment, bar_index: int) -> Entry:
+    if isinstance(command, PlaceOrder):
+        return entry_for(command, bar_index)
+    return Entry(
+        order_id_of(command.position_id),
+        "market",
+        "buy" if command.side == "long" else "sell",
+        moment.price or 1.0,  # without a price it is refused
+        command.size_usd,
+        bar_index,
+        command.stop,
+        command.take_profit,
+        command.tag,
+    )
+
+
+def _refusal(core: Core, wish: Wish, moment: Moment) -> str | None:
+    ledger, rules, entry = core.ledger, core.rules, wish.entry
+    if wish.at_market and (moment.catching_up or moment.price is None):
+        return "the signal is stale"
+    if rules.closed_because:
+        return rules.closed_because
+    if len(ledger.wishes) >= MAX_ENTRIES:
+        return f"a runner holds {MAX_ENTRIES} entries at most"
+    sides: set[Side] = {lot.side for lot in ledger.open_lots()}
+    sides.update(other.side for other in ledger.wishes.values() if other.wanted)
+    if reason := core.gate.refusal(entry, moment.price, ledger.wanted_usd(), sides):
+        return reason
+    if wish.left < (least := rules.smallest(wish.price)):
+        return f"{entry.amount_usd:g} USD is under the venue's minimum of {float(least * wish.price):g}"
+    return None
+
+
+def _fresh_until(core: Core, moment: Moment) -> int:
+    return 0 if moment.catching_up else core.market_time + core.freshness_ms
+
+
+def _reprice(core: Core, wish: Wish, price: float, moment: Moment) -> None:
+    if reason := core.gate.too_far(price, moment.price):
+        core.effects.event("reprice_rejected", moment.time, id=wish.entry.id, price=price, reason=reason)
+        return
+    wish.entry.price = price
+    if (rounded := core.rules.round_price(price)) != wish.price:
+        wish.price, wish.left = rounded, wish.left_at(rounded, core.rules)
+        wish.fresh_until = _fresh_until(core, moment)
+
+
+def _close(core: Core, lot: Lot, command: ClosePosition, moment: Moment) -> None:
+    how = Exit(command.reason, moment.bar_time)
+    held = core.ledger.expected(lot) - lot.trim
+    part = core.rules.round_quantity(held * exact(command.fraction))
+    if part >= held:
+        core.end(lot, how)
+    elif part >= core.rules.min_quantity and part > ZERO:
+        lot.trim, lot.trimming = lot.trim + part, how
+    else:
+        reason = "the part is under the venue's smallest quantity"
+        core.effects.event("close_rejected", moment.time, id=lot.id, reason=reason)
