@@ -7,35 +7,34 @@ import msgspec
 
 from livebot.backtest.account import Account
 from livebot.backtest.fills import closing_side, slipped
-from livebot.book.book import Book, Entry, Holding, order_id_of, position_id_of, side_opened_by
-from livebot.book.commands import NewEntry, OpenPosition
+from livebot.backtest.rounding import in_steps
+from livebot.book.book import Book, Entry, Holding, entry_for, order_id_of, position_id_of, side_opened_by
+from livebot.book.commands import NewEntry, PlaceOrder
 from livebot.book.notices import FilledOrder, RejectedOrder
 from livebot.strategy.calls import OrderFilled, OrderRejected, PositionClosed
+from livebot.strategy.notify import Notice
 from ports.execution import OrderSide
 from ports.records import Event
-
-Notice = OrderFilled | OrderRejected | PositionClosed
+from ports.rules import MarketRules
 
 
 def entry_of(command: NewEntry, market_price: float, bar_index: int) -> Entry:
+    if isinstance(command, PlaceOrder):
+        return entry_for(command, bar_index)
+    side: OrderSide = "buy" if command.side == "long" else "sell"
     exits = command.stop, command.take_profit, command.tag
-    if isinstance(command, OpenPosition):
-        side: OrderSide = "buy" if command.side == "long" else "sell"
-        return Entry(
-            order_id_of(command.position_id), "market", side, market_price, command.size_usd, bar_index, *exits
-        )
-    order = command.order_id, command.type, command.side, command.price, command.amount_usd
-    return Entry(*order, bar_index, *exits, command.post_only)
+    return Entry(order_id_of(command.position_id), "market", side, market_price, command.size_usd, bar_index, *exits)
 
 
 class Ledger:
-    def __init__(self, account: Account, symbol: str) -> None:
+    def __init__(self, account: Account, symbol: str, rules: MarketRules | None) -> None:
         self.book = Book()
         self.notices: deque[Notice] = deque()
         self.next_funding: float = inf  # the time of the first rate that is not yet settled
         self._account = account
         self._terms = account.terms
         self._symbol = symbol
+        self._rules = rules
         self._rates: deque[tuple[int, float]] = deque()
         self._last_rate_time = -inf
         self._entered_at: dict[str, int] = {}
@@ -45,7 +44,8 @@ class Ledger:
         rate = self._terms.maker_rate
         if order.type != "limit":
             rate, price = self._terms.taker_rate, slipped(order.side, price, self._terms.slippage)
-        size = order.amount_usd * (price / order.price)  # the quantity was fixed when the order was placed
+        asked = in_steps(order.amount_usd, order.price, self._rules) if self._rules else order.amount_usd
+        size = asked * (price / order.price)  # the quantity was fixed when the order was placed
         held = Holding(position_id_of(order.id), side_opened_by(order.side), price, size, time, price)
         held.commission = size * rate
         self._account.balance -= held.commission

@@ -82,6 +82,7 @@ class PaperStrategyRunner:
                 runner.start()
             return True
 
+        self.env.reason = None
         steps = runner.play([(market.index, bar, ma_values or market.averages())])
         market.index -= 1  # the runner moves on to the bar when its rules say so
         account.begin_bar(bar.time)

@@ -1,7 +1,7 @@
 """The plain rules, for a run with no direction: commands act at once, and everything fills at its own price."""
 
 from livebot.backtest.fills import closing_side, limit_reached, stop_reached
-from livebot.backtest.runner import Runner, improve_running_best
+from livebot.backtest.runner import Runner
 from livebot.book.book import Holding, position_id_of
 from livebot.book.commands import Command, OpenPosition, SetStopLoss
 from ports.market import Bar
@@ -22,9 +22,10 @@ class Player(Runner):
     def _fill(self, bar: Bar, index: int) -> None:
         env, book = self.env, self.book
         self.market.index, env.price = index, bar.close
+        self._summary.take_bests(book, bar)
+        if not self._summary.reaches_a_level(bar):
+            return
         positions, orders = list(book.positions.values()), list(book.orders.values())
-        for held in positions:
-            improve_running_best(held, bar)
         for held in positions:
             if not self._check_stop(held, bar):
                 self._check_take_profit(held, bar)

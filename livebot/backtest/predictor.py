@@ -1,21 +1,21 @@
 """The live runner's rules, for a run with a direction: the backtest as a forecast of what the bot would have done."""
 
 from collections.abc import Iterator
-from copy import copy
 from itertools import pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from livebot.backtest.account import DAILY_LOSS, Account
 from livebot.backtest.fills import closing_side, limit_reached, price_path, stop_fill_price, stop_reached
-from livebot.backtest.ledger import Notice
 from livebot.backtest.rounding import fitted, too_small
-from livebot.backtest.runner import Role, Runner, improve_running_best
+from livebot.backtest.runner import Role, Runner
 from livebot.book.book import Book, Entry, Holding, side_opened_by
 from livebot.book.commands import Command, Level, PlaceOrder
 from livebot.book.limits import EntryGate
 from livebot.strategy.base import Strategy
-from livebot.strategy.calls import OrderFilled
+from livebot.strategy.calls import MAX_COMMANDS, OrderFilled
+from livebot.strategy.notify import Notice
 from ports.execution import OrderSide, Side
 from ports.market import Bar
 
@@ -76,9 +76,11 @@ class Predictor(Runner):
 
     def _submit(self, command: Command) -> None:
         """As in a live worker, a hook changes a copy of the book, and learns of refusals once it has returned."""
+        if len(self._commands) >= MAX_COMMANDS:
+            raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
         if not self._commands:
-            orders = {key: copy(order) for key, order in self.book.orders.items()}
-            positions = {key: copy(held) for key, held in self.book.positions.items()}
+            orders = {key: replace(order) for key, order in self.book.orders.items()}
+            positions = {key: replace(held) for key, held in self.book.positions.items()}
             self.env.book = Book(orders, positions, self.book.last_id)
         self.env.book.apply(command, self.price, self.time, self.env.bar_index)
         self._commands.append(command)
@@ -88,7 +90,7 @@ class Predictor(Runner):
         commands, self._commands, self._held_usd = self._commands, [], None
         self.book.last_id, self.env.book = self.env.book.last_id, self.book
         for command in commands:
-            self._execute(fitted(command, self._rules, self.book, self.price) if self._rules else command)
+            self._execute(fitted(command, self._rules, self.book) if self._rules else command)
             if not (isinstance(command, PlaceOrder) and command.order_id in self.book.orders):
                 self._held_usd = None
 
@@ -102,13 +104,15 @@ class Predictor(Runner):
     def _refusal(self, order: Entry) -> str | None:
         if self._limits.max_daily_loss_pct is not None and self.account.halted(self.time, self.equity()):
             return _HALTED
+        if self.env.tearing_down:
+            return "the bot is being torn down"
         side = self._side
         refusal = self._gate.refusal(order, self.price or None, self.held_usd(), (side,) if side else ())
         return refusal or (too_small(order, self._rules) if self._rules else None)
 
     def _reprice(self, order: Entry, price: float) -> None:
         if refusal := self._gate.too_far(price, self.price or None):
-            self._reject(order, refusal)
+            self._record("reprice_rejected", {"id": order.id, "price": price, "reason": refusal})
         else:
             super()._reprice(order, price)
 
@@ -121,6 +125,7 @@ class Predictor(Runner):
     def _close(self, held: Holding, price: float, reason: str, *, fraction: float = 1.0, by_stop: bool = False) -> None:
         if fraction:  # a share under the lot step is rounded to nothing
             super()._close(held, price, reason, fraction=fraction, by_stop=by_stop)
+        self._held_usd = None
         if not self.book.positions:
             self.book.orders.clear()
 
@@ -150,18 +155,16 @@ class Predictor(Runner):
 
     def _fill(self, bar: Bar, index: int) -> None:
         """Walk the bar's likely path, and fill what rested at its open in the order that the price meets it."""
-        if path := self._path(bar):
+        if self._summary.reaches_a_level(bar):
             orders = {order.id: order.price for order in self.book.orders.values()}
             opening = _Opening(orders, self._current_targets(), bar.close)
-            for start, end in pairwise((bar.open, *path)):
+            for start, end in pairwise((bar.open, *self._path(bar))):
                 self._walk(start, end, opening, bar.time)
             self._targets = {}
-        for held in self.book.positions.values():
-            if held.entry_time < bar.time:
-                improve_running_best(held, bar)
+        self._summary.take_bests(self.book, bar)
 
     def _walk(self, price: float, end: float, opening: _Opening, time: int) -> None:
-        while hits := list(self._hits(_move(price, end), opening)):
+        while self._summary.reaches_a_level(move := _move(price, end)) and (hits := list(self._hits(move, opening))):
             self.env.price = price = (min if end > price else max)(at for at, _ in hits)
             for at, order in hits:
                 if order and at == price:
@@ -173,19 +176,14 @@ class Predictor(Runner):
         return {held.id: held.take_profit for held in self.book.positions.values()}
 
     def _path(self, bar: Bar) -> tuple[float, ...]:
-        """Empty if the bar reaches nothing. Where either could be first, a stop beats a take-profit."""
+        """Where either could be first, a stop beats a take-profit."""
         side = self._side
         stopped = taken = False
         for held in self.book.positions.values():
             stop, target, closing = self._stop_of(held), held.take_profit, closing_side(held.side)
             stopped |= bool(stop and stop_reached(closing, stop.price, bar))
             taken |= bool(target and limit_reached(closing, target.price, bar))
-        if stopped or taken:
-            return price_path(bar, low_first=stopped == (side == "long"))
-        for order in self.book.orders.values():
-            if (limit_reached if order.type == "limit" else stop_reached)(order.side, order.price, bar):
-                return price_path(bar, low_first=bar.close >= bar.open)
-        return ()
+        return price_path(bar, low_first=stopped == (side == "long") if stopped or taken else bar.close >= bar.open)
 
     def _hits(self, move: Bar, opening: _Opening) -> Iterator[tuple[float, Entry | None]]:
         """The market price at which a move first meets each entry that it reaches, and each exit."""

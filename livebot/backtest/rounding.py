@@ -16,30 +16,29 @@ from livebot.book.commands import (
 from ports.rules import MarketRules, exact
 
 
-def fitted(command: Command, rules: MarketRules, book: Book, market_price: float) -> Command:
+def in_steps(amount_usd: float, price: float, rules: MarketRules) -> float:
+    return float(rules.quantity_for(amount_usd, exact(price))) * price
+
+
+def fitted(command: Command, rules: MarketRules, book: Book) -> Command:
     def on_tick(price: float) -> float:
         return float(rules.round_price(price))
 
     def level(asked: Level | None) -> Level | None:
         return asked and Level(on_tick(asked.price), asked.reason)
 
-    def in_steps(amount_usd: float, price: float) -> float:
-        return float(rules.quantity_for(amount_usd, exact(price))) * price
-
     match command:
         case OpenPosition():
-            size = in_steps(command.size_usd, market_price)
-            return replace(command, size_usd=size, stop=level(command.stop), take_profit=level(command.take_profit))
+            return replace(command, stop=level(command.stop), take_profit=level(command.take_profit))
         case PlaceOrder():
             price = on_tick(command.price)
-            command = replace(command, price=price, amount_usd=in_steps(command.amount_usd, price))
-            return replace(command, stop=level(command.stop), take_profit=level(command.take_profit))
+            return replace(command, price=price, stop=level(command.stop), take_profit=level(command.take_profit))
         case RepriceOrder():
             return replace(command, price=on_tick(command.price))
         case SetStopLoss() | SetTakeProfit():
             return replace(command, level=level(command.level))
         case ClosePosition() if command.fraction < 1 and (held := book.positions.get(command.position_id)):
-            size = in_steps(held.size_usd * command.fraction, held.entry_price)
+            size = in_steps(held.size_usd * command.fraction, held.entry_price, rules)
             return replace(command, fraction=min(size / held.size_usd, 1.0))
     return command
 

@@ -1,7 +1,6 @@
 """`run_backtest`: one strategy instance over one symbol's bars, in the caller's process."""
 
 from collections.abc import Iterable, Mapping
-from operator import attrgetter
 from typing import Any, get_args
 
 import numpy as np
@@ -60,11 +59,7 @@ def run_backtest(
 
 
 def _candles(bars: Iterable[Bar], name: str) -> Candles:
-    if not isinstance(bars, Candles):
-        rows = list(bars)
-        times = np.fromiter(map(attrgetter("time"), rows), np.int64, len(rows))
-        fields = Bar.__struct_fields__[1:]
-        bars = Candles(times, *(np.fromiter(map(attrgetter(field), rows), np.float64, len(rows)) for field in fields))
+    bars = bars if isinstance(bars, Candles) else Candles.of(bars)
     sane = (bars.low > 0) & (bars.low <= bars.high) & np.isfinite(bars.high)
     for price in (bars.open, bars.close):
         sane &= (price > 0) & np.isfinite(price)

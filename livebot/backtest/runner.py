@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from math import inf
 from typing import Any, get_args
 
 from msgspec import Struct, field
@@ -10,7 +9,8 @@ from msgspec import Struct, field
 from livebot.backtest.account import Account
 from livebot.backtest.data.timerange import show_time
 from livebot.backtest.fills import would_cross
-from livebot.backtest.ledger import Ledger, Notice, entry_of
+from livebot.backtest.ledger import Ledger, entry_of
+from livebot.backtest.summary import Summary
 from livebot.book.averages import MaValues
 from livebot.book.book import Direction, Entry, Holding, stop_is_crossed
 from livebot.book.commands import ClosePosition, Command, EmitEvent, Level, OpenPosition, PlaceOrder, RepriceOrder
@@ -19,8 +19,9 @@ from livebot.book.market import MarketView, OiProvider
 from livebot.errors import UserError
 from livebot.strategy.base import CreateTradingEnvOptions, Strategy
 from livebot.strategy.binding import bind, describe
-from livebot.strategy.calls import MAX_COMMANDS, OrderFilled, OrderRejected
+from livebot.strategy.calls import MAX_COMMANDS, OrderRejected
 from livebot.strategy.env import TradingEnv
+from livebot.strategy.notify import Notice, notify
 from ports.market import TIMEFRAME_MS, Bar
 from ports.records import Event
 from ports.rules import MarketRules
@@ -53,7 +54,7 @@ class Runner(ABC):
         self.symbol = role.symbol
         self.info = describe(strategy, role.timeframe)
         self.account = account
-        self.ledger = Ledger(account, role.symbol)
+        self.ledger = Ledger(account, role.symbol, role.rules)
         self.book = self.ledger.book
         self.market = MarketView(role.timeframe, self.info.required_timeframes, self._history_limit(), role.oi_provider)
         self.env = TradingEnv(
@@ -68,11 +69,11 @@ class Runner(ABC):
         )
         options = CreateTradingEnvOptions(role.config or role.params, role.symbol, role.timeframe)
         self._hook_env = strategy.create_trading_env(self.env, options)
-        self._asked = False  # the strategy has given a command since the last `settle`
+        self._asked = False  # the strategy has given a command that `settle` has not seen
         self._filling: Bar | None = None  # the bar whose fills are under way
         self._fill_price: float | None = None
         self._answering_rejection = False
-        self._summary = _Summary()
+        self._summary = Summary()
         self._marked_pnl = 0.0  # this runner's share of `account.open_pnl`
 
     @abstractmethod
@@ -132,11 +133,14 @@ class Runner(ABC):
 
     def settle(self) -> None:
         """After a hook or a fill: carry out what was asked, and tell the strategy of all that follows."""
+        self._asked = True
         for _ in range(_MOST_CALLBACKS):
-            self._carry_out()
-            self._exit_crossed_levels()
+            if self._asked:
+                self._asked = False
+                self._carry_out()
+                self._exit_crossed_levels()
             if not self.ledger.notices:
-                self._asked = self._answering_rejection = False
+                self._answering_rejection = False
                 return self._summarise()
             self._tell(self.ledger.notices.popleft())
         raise UserError(
@@ -167,7 +171,12 @@ class Runner(ABC):
         self._fill(bar, index)
         self._filling = self._fill_price = None
         self.ledger.settle_funding(bar.time)
-        self._summarise()
+
+    def _summarise(self) -> None:
+        self._summary.take_levels(self.book, self._stop_of)
+        pnl = self._summary.quantity * self.price - self._summary.cost
+        self.account.open_pnl += pnl - self._marked_pnl
+        self._marked_pnl = pnl
 
     def _carry_out(self) -> None:  # noqa: B027
         """Execute the commands that were held back, if any are."""
@@ -183,9 +192,12 @@ class Runner(ABC):
                 if held := self.book.positions.get(command.position_id):
                     self._close(held, self.price, command.reason, fraction=command.fraction)
             case EmitEvent():
-                self.account.events.append(Event(command.type, self.time, command.data))
+                self._record(command.type, command.data)
             case _:
                 self.book.apply(command, self.price, self.time, self.env.bar_index)
+
+    def _record(self, kind: str, data: Any) -> None:
+        self.account.events.append(Event(kind, self.time, data))
 
     def _enter(self, order: Entry) -> None:
         if order.type == "market":
@@ -229,47 +241,5 @@ class Runner(ABC):
                 self._stop_out(held, stop, price)
 
     def _tell(self, notice: Notice) -> None:
-        strategy, env = self.strategy, self._hook_env
         self._answering_rejection = isinstance(notice, OrderRejected)
-        if isinstance(notice, OrderFilled):
-            strategy.on_order_fill(notice.order, env)
-        elif isinstance(notice, OrderRejected):
-            strategy.on_order_rejected(notice.order, env)
-        else:
-            if notice.stop_fill:
-                strategy.on_order_fill(notice.stop_fill, env)
-            strategy.on_position_closed(notice.trade, env)
-
-    def _summarise(self) -> None:
-        below, above, quantity, cost = [-inf], [inf], 0.0, 0.0
-        for order in self.book.orders.values():
-            (below if (order.side == "buy") == (order.type == "limit") else above).append(order.price)
-        for held in self.book.positions.values():
-            worse, better, size = (
-                (below, above, held.size_usd) if held.side == "long" else (above, below, -held.size_usd)
-            )
-            better.append(held.running_best)
-            if held.take_profit:
-                better.append(held.take_profit.price)
-            if stop := self._stop_of(held):
-                worse.append(stop.price)
-            quantity += size / held.entry_price
-            cost += size
-        summary = self._summary
-        summary.floor, summary.ceiling, summary.quantity, summary.cost = max(below), min(above), quantity, cost
-        pnl = quantity * self.price - cost
-        self.account.open_pnl += pnl - self._marked_pnl
-        self._marked_pnl = pnl
-
-
-class _Summary(Struct, gc=False):
-    """The book in four numbers, so that a bar that changes nothing costs the same whatever the book holds."""
-
-    floor: float = -inf  # a bar that stays between these two reaches no level and sets no running best
-    ceiling: float = inf
-    quantity: float = 0.0  # net; the open profit is quantity * price - cost
-    cost: float = 0.0
-
-
-def improve_running_best(held: Holding, bar: Bar) -> None:
-    held.running_best = max(held.running_best, bar.high) if held.side == "long" else min(held.running_best, bar.low)
+        notify(self.strategy, notice, self._hook_env)

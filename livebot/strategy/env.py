@@ -165,10 +165,10 @@ class TradingEnv:
 
     def get_position(self, position_id: str | None = None) -> Position | None:
         """That position, or the oldest."""
-        if not self.book.positions:
-            return None
-        held = self._holding(position_id)
-        return position_of(held, self.price or self._market.close or held.entry_price) if held else None
+        for oldest in self.book.positions.values():  # most strategies ask on every bar, so this way is kept short
+            held = oldest if position_id is None else self._holding(position_id)
+            return held and position_of(held, self.price or self._market.close or held.entry_price)
+        return None
 
     def get_position_list(self) -> list[Position]:
         """Oldest first."""
@@ -275,9 +275,7 @@ class TradingEnv:
 
     def _holding(self, position_id: object) -> Holding | None:
         if position_id is None:
-            for oldest in self.book.positions.values():
-                return oldest
-            return None
+            return next(iter(self.book.positions.values()), None)
         if not isinstance(position_id, str):  # or a stop would silently go unset
             raise TypeError(f"position_id must be the id of a position, not {position_id!r}.")
         return self.book.positions.get(position_id)

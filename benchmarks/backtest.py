@@ -1,0 +1,78 @@
+"""Race livebot's backtest against backtesting.py: python benchmarks/backtest.py [--bars N] [--rounds N] [JOB ...]
+
+The contenders take turns, each run in a new process, on the same generated prices. The peer is installed into an
+environment of its own under .tools/.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+from statistics import median
+
+HERE = Path(__file__).resolve().parent
+PEER = "backtesting==0.6.6"
+PEER_HOME = HERE.parent / ".tools" / "peers" / "backtesting"
+
+# What each job is, and the share of --bars that it plays.
+JOBS = {
+    "cross": ("SMA 25/100 cross, 2% stop, 4% take-profit", 1.0),
+    "ladder": ("20 rungs with stops and take-profits, moved every 30 bars", 0.1),
+    "symbols": ("the cross on 50 symbols", 0.5),
+    "file": ("the cross from a CSV file, whole command with start-up", 1.0),
+}
+
+
+def peer_python() -> Path:
+    python, stamp = PEER_HOME / "bin" / "python", PEER_HOME / PEER
+    if not stamp.exists():
+        venv.create(PEER_HOME, with_pip=True, clear=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", PEER], check=True)
+        stamp.touch()
+    return python
+
+
+def measure(python: Path | str, script: str, job: str, bars: int, folder: str) -> dict[str, float]:
+    command = [python, HERE / "backtest_jobs" / script, job, str(bars), folder]
+    run = subprocess.run(command, capture_output=True, text=True)
+    if run.returncode:
+        sys.exit(f"{script} failed on {job}:\n{run.stderr}")
+    return json.loads(run.stdout)
+
+
+def race(job: str, bars: int, rounds: int, peer: Path) -> None:
+    contenders = {"livebot": (sys.executable, "ours.py"), "backtesting.py": (peer, "peer.py")}
+    runs = {name: [] for name in contenders}
+    with tempfile.TemporaryDirectory() as folder:
+        if job == "file":
+            measure(sys.executable, "workload.py", job, bars, folder)
+        for _ in range(rounds):
+            for name, (python, script) in contenders.items():
+                runs[name].append(measure(python, script, job, bars, folder))
+    print(f"{job}: {JOBS[job][0]}; {bars:,} bars")
+    for name, results in runs.items():
+        speed = bars / median(each["seconds"] for each in results)
+        peak, trades = max(each["peak_mb"] for each in results), results[0]["trades"]
+        print(f"  {name:<15}{speed:>12,.0f} bars per CPU-second{peak:>7.0f} MB peak{trades:>9,} trades")
+    ratios = [theirs["seconds"] / ours["seconds"] for ours, theirs in zip(*runs.values(), strict=True)]
+    print(f"  livebot is {median(ratios):.1f} times as fast ({min(ratios):.1f} to {max(ratios):.1f})", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)} (default: all)")
+    parser.add_argument("--bars", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    if unknown := set(options.jobs) - JOBS.keys():
+        parser.error(f"no such job: {', '.join(sorted(unknown))}")
+    peer = peer_python()
+    for job in options.jobs or JOBS:
+        race(job, int(options.bars * JOBS[job][1]), options.rounds, peer)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""livebot's side of the race, with the live runner's rules and risk checks on."""
+
+import contextlib
+import io
+import json
+
+import cross
+from workload import BALANCE, BARS, CSV, FOLDER, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, prices, report
+
+from livebot import Strategy, run_backtest
+from livebot.backtest.account import Terms
+from livebot.backtest.data.dataset import Candles, SymbolData
+from livebot.backtest.replay import replay
+from livebot.backtest.runner import Role
+
+
+class Ladder(Strategy):
+    def on_bar(self, bar, ma, env):
+        if env.get_bar_index() % PATIENCE == 1:
+            env.cancel_all_orders()
+            for rung in range(1, RUNGS + 1):
+                price = bar.close * (1 - rung * RUNG_STEP)
+                env.place_limit_order("buy", price, SIZE_USD, stop_loss=price * 0.98, take_profit=price * 1.01)
+
+
+def whole_command():
+    from livebot.cli.main import main
+
+    config = {"name": "race", "exchange": {"id": "binanceusdm"}, "symbols": ["BTCUSDT"], "directions": ["long"]}
+    config |= {"timeframe": "1m", "strategy": {"path": cross.__file__}}
+    (FOLDER / "race.json").write_text(json.dumps(config))
+    printed = io.TextIOWrapper(io.BytesIO())
+    with contextlib.redirect_stdout(printed), contextlib.suppress(SystemExit):
+        main(["backtest", str(FOLDER / "race.json"), "--data", str(CSV), "--json"])
+    return json.loads(printed.buffer.getvalue())["metrics"]["trades"]
+
+
+if JOB == "file":
+    report(whole_command)
+elif JOB == "symbols":
+    data = {str(seed): SymbolData(Candles(*prices(BARS // SYMBOLS, seed))) for seed in range(SYMBOLS)}
+    cast = [(cross.Cross(), Role(symbol, "long", "1m")) for symbol in data]
+    report(lambda: replay(cast, data, Terms(BALANCE)).metrics["trades"])
+else:
+    bars, strategy = Candles(*prices(BARS)), Ladder() if JOB == "ladder" else cross.Cross()
+    report(lambda: run_backtest(strategy, bars, direction="long", initial_balance=BALANCE).metrics["trades"])

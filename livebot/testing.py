@@ -1,0 +1,113 @@
+"""Unit-test a strategy without an exchange, a config or a data file."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from livebot.backtest.paper import PaperStrategyRunner
+from livebot.book.book import Book, Direction
+from livebot.book.commands import Command, EmitEvent
+from livebot.book.market import MarketView, OiProvider
+from livebot.strategy.binding import bind as bind
+from livebot.strategy.env import TradingEnv
+from livebot.strategy.records import PendingOrder, Position
+from ports.market import TIMEFRAME_MS, AuxKind, Bar, ClosedBar, MarketContext, canonical_timeframe
+from ports.records import Event
+
+START = 1_704_067_200_000  # 2024-01-01 00:00 UTC
+
+Prices = float | Sequence[float]  # a close, or an open, high, low and close
+
+
+def make_bars(prices: Iterable[Prices], timeframe: str = "1m", start: int = START) -> list[Bar]:
+    """Consecutive bars. One given as a close alone opens at the close before it, and has no wicks."""
+    bars: list[Bar] = []
+    for each in prices:
+        bars.append(_next_bar(bars[-1] if bars else None, each, timeframe, start))
+    return bars
+
+
+class StrategyTester(PaperStrategyRunner):
+    """Runs a strategy on bars that a test makes up as it goes. It takes `PaperStrategyRunner`'s arguments."""
+
+    _last: Bar | None = None
+
+    def bar(
+        self,
+        *prices: float,
+        volume: float = 1.0,
+        funding: float | None = None,
+        volume_24h: float | None = None,
+        aux: Mapping[AuxKind, float] | None = None,
+    ) -> Bar:
+        """Close one more bar, given as its close, or its open, high, low and close."""
+        timeframe = self.env.timeframe
+        bar = self._last = _next_bar(self._last, prices[0] if len(prices) == 1 else prices, timeframe, START, volume)
+        context = MarketContext(
+            aux={timeframe: {kind: [(bar.time, value)] for kind, value in (aux or {}).items()}},
+            funding=[] if funding is None else [(bar.time, funding)],
+        )
+        self.feed_closed_bar(bar, volume_24h_usd=volume_24h, context=context)
+        return bar
+
+    def bars(self, closes: Iterable[float]) -> None:
+        for close in closes:
+            self.bar(close)
+
+    def teardown(self) -> None:
+        """Call `on_teardown`, as `livebot teardown` does. With a direction, entries are refused from now on."""
+        self.env.tearing_down = True
+        self._runner.run_hook(self.strategy.on_teardown)
+
+    @property
+    def positions(self) -> list[Position]:
+        return self.env.get_position_list()
+
+    @property
+    def orders(self) -> list[PendingOrder]:
+        return self.env.get_pending_order_list()
+
+
+class MockTradingEnv(TradingEnv):
+    """An env for calling one hook or helper by hand. Commands change its book, and nothing fills or costs."""
+
+    def __init__(
+        self,
+        bars: Iterable[Bar] = (),
+        resolution: str = "1m",
+        *,
+        balance: float = 10_000.0,
+        symbol: str = "",
+        direction: Direction | None = None,
+        params: Mapping[str, Any] | None = None,
+        config: Mapping[str, Any] | None = None,
+        context: MarketContext | None = None,
+        oi_provider: OiProvider | None = None,
+    ) -> None:
+        context = context or MarketContext()
+        market = MarketView(resolution, dict.fromkeys(context.timeframes, 0), oi_provider=oi_provider)
+        market.absorb(context)
+        book = Book(balance=balance)
+        super().__init__(book, market, self._apply, symbol=symbol, direction=direction, params=params, config=config)
+        self.events: list[Event] = []
+        for bar in bars:
+            self.add_bar(bar)
+
+    def add_bar(self, bar: Bar) -> None:
+        if self._market.append(ClosedBar(bar)):
+            self.bar_index += 1
+
+    def _apply(self, command: Command) -> None:
+        if isinstance(command, EmitEvent):
+            self.events.append(Event(command.type, self._market.time, command.data))
+        self.book.apply(command, self._market.close or 0.0, self._market.time, self.bar_index)
+
+
+def _next_bar(last: Bar | None, prices: Prices, timeframe: str, start: int, volume: float = 1.0) -> Bar:
+    time = last.time + TIMEFRAME_MS[canonical_timeframe(timeframe)] if last else start
+    if not isinstance(prices, Sequence):
+        first = last.close if last else prices
+        prices = first, max(first, prices), min(first, prices), prices
+    if len(prices) != 4 or (prices[1], prices[2]) != (max(prices), min(prices)):
+        raise ValueError(f"{tuple(prices)} is not an open, high, low and close.")
+    first, high, low, close = map(float, prices)
+    return Bar(time, first, high, low, close, volume)
