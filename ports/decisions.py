@@ -1,10 +1,8 @@
 """The decision log of a bot that a language model steers: one record a cycle."""
 
-from typing import Literal, Protocol
+from typing import Literal
 
 from msgspec import Struct, field
-
-from ports.records import Trade
 
 CycleState = Literal["asking", "executing", "done", "failed", "skipped", "interrupted"]
 DecisionResult = Literal["rejected", "noted", "sent", "filled", "closed", "failed", "unconfirmed"]
@@ -47,17 +45,5 @@ class CycleRecord(Struct):
     decisions: list[DecisionRecord] = field(default_factory=list)
     input_tokens: int = 0
     output_tokens: int = 0
+    day_tokens: int = 0  # of all the UTC day's cycles so far, this one included
     seconds: float = 0.0  # spent waiting for the model
-
-
-class DecisionLog(Protocol):
-    """The journal, as the decision cycle uses it. Reads give the newest first."""
-
-    def cycle(self, record: CycleRecord) -> None:
-        """Queue the record as it is now, replacing any with its number. Neither blocks nor raises."""
-
-    async def commit(self) -> bool: ...
-
-    async def last_cycles(self, limit: int) -> list[CycleRecord]: ...
-
-    async def last_trades(self, limit: int) -> list[Trade]: ...

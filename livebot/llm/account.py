@@ -1,9 +1,12 @@
 """The account as the model is shown it and as its entries are judged against it."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec import Struct
 
+from livebot.live.status import BotStatus
+from livebot.llm.orders import leverage_of
 from ports.execution import Side
 from ports.records import Trade
 
@@ -18,11 +21,16 @@ class Held(Struct, frozen=True):
     price: float
     pnl: float = 0.0
     best_price: float | None = None
-    leverage: int | None = None  # unknown for a position that the model did not open
+    tag: str | None = None
     stop_loss: float | None = None
     take_profit: float | None = None
     covered: bool = True  # its stop rests on the exchange
     foreign: bool = False
+
+    @property
+    def leverage(self) -> int | None:
+        """Unknown for a position that the model did not open."""
+        return leverage_of(self.tag)
 
     @property
     def value(self) -> float:
@@ -30,7 +38,8 @@ class Held(Struct, frozen=True):
 
     @property
     def margin(self) -> float:
-        return self.value / (self.leverage or 1)
+        """That of someone else's position shows only in the exchange's free margin."""
+        return 0 if self.foreign else self.value / (self.leverage or 1)
 
 
 class Account(Struct, frozen=True):
@@ -48,7 +57,46 @@ class Account(Struct, frozen=True):
         return max(sum(position.margin for position in self.positions), self.equity - self.available)
 
     def sides(self) -> dict[str, set[Side]]:
-        held: dict[str, set[Side]] = {}
-        for position in self.positions:
-            held.setdefault(position.symbol, set()).add(position.side)
-        return held
+        return sides_of(self.positions)
+
+
+def sides_of(positions: Sequence[Held]) -> dict[str, set[Side]]:
+    held: dict[str, set[Side]] = {}
+    for position in positions:
+        held.setdefault(position.symbol, set()).add(position.side)
+    return held
+
+
+def positions_of(status: BotStatus) -> list[Held]:
+    return [
+        Held(
+            position.id,
+            runner.symbol,
+            position.side,
+            position.quantity,
+            position.entry_price,
+            position.entry_time,
+            runner.price or position.entry_price,
+            position.pnl,
+            position.running_best,
+            position.tag,
+            position.stop_loss,
+            position.take_profit,
+            covered=not runner.uncovered,
+            foreign=position.foreign,
+        )
+        for runner in status.runners
+        for position in runner.positions
+    ]
+
+
+def account_of(status: BotStatus, trades: Sequence[Trade], free_margin: float = math.inf) -> Account:
+    positions = positions_of(status)
+    available = min(status.equity - sum(position.margin for position in positions), free_margin)
+    return Account(status.time, status.balance, status.equity, max(available, 0), status.day_result, positions, trades)
+
+
+def halts_of(status: BotStatus) -> dict[str, str]:
+    """The symbols that take no entry until the operator resumes them, with the reason."""
+    trading = {runner.symbol for runner in status.runners if not runner.halt}
+    return {runner.symbol: runner.halt for runner in status.runners if runner.halt and runner.symbol not in trading}

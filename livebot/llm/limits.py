@@ -94,9 +94,9 @@ def _no_room(symbol: str, account: Account, limits: LimitsConfig, entered: int) 
     if (most := limits.max_entries_per_cycle) is not None and entered >= most:
         return Rejection("churn", f"the limit of {most} entries a cycle is reached")
     if (most := limits.max_entries_per_hour) is not None:
-        entries = {(held.symbol, held.id): held.entry_time for held in account.positions if not held.foreign}
-        entries |= {(trade.symbol, trade.position_id): trade.entry_time for trade in account.trades}
-        if sum(account.time - time < 60 * _MINUTE_MS for time in entries.values()) >= most:
+        entries = {(held.symbol, held.entry_time) for held in account.positions if not held.foreign}
+        entries |= {(trade.symbol, trade.entry_time) for trade in account.trades}
+        if sum(account.time - time < 60 * _MINUTE_MS for _, time in entries) >= most:
             return Rejection("churn", f"the limit of {most} entries an hour is reached")
     if (pause := limits.reentry_minutes) is not None:
         since = account.time - pause * _MINUTE_MS

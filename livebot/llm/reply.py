@@ -81,7 +81,9 @@ def _after_thinking(text: str) -> str:
 
 def _split(text: str, tag: str) -> tuple[list[str], str]:
     """What the tag's blocks hold, and the text outside them."""
-    blocks, outside, position, inside = [], [], 0, False
+    blocks: list[str] = []
+    outside: list[str] = []
+    position, inside = 0, False
     for found in re.finditer(f"<(/?){tag}>", text, re.IGNORECASE):
         closing = bool(found[1])
         if closing and not inside:

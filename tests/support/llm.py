@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 from livebot.llm.account import Held
+from livebot.llm.orders import position_tag
 from ports.rules import MarketRules
 
 BTC, ETH, SOL = "BTC/USDT:USDT", "ETH/USDT:USDT", "SOL/USDT:USDT"
@@ -13,8 +14,9 @@ def rules(symbol, tick="1e-8", step="1e-8", min_notional="0"):
     return MarketRules(symbol, Decimal(tick), Decimal(step), Decimal(step), Decimal(min_notional), most, most)
 
 
-def held(symbol, side="long", value=500.0, price=100.0, **fields):
-    return Held("p1", symbol, side, value / price, price, fields.pop("entry_time", 0), price, **fields)
+def held(symbol, side="long", value=500.0, price=100.0, entry_time=0, leverage=None, **fields):
+    tag = leverage and position_tag(0, leverage)
+    return Held("p1", symbol, side, value / price, price, entry_time, price, tag=tag, **fields)
 
 
 def opening(symbol="SOLUSDT", action="open_long", **fields):

@@ -1,0 +1,53 @@
+"""All that one cycle knows of the market."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from livebot.config.llm import LlmConfig
+from livebot.llm.coins import CoinPicker, Selection
+from livebot.llm.market import Coin, MarketReader
+from livebot.llm.proposals import Rejection
+from ports.coin_feeds import CoinFeeds
+from ports.exchange import Exchange
+
+
+class Briefing(Struct, frozen=True):
+    time: int
+    settle: str
+    selection: Selection
+    held: list[str]
+    coins: dict[str, Coin]  # those that are offered or held, and Bitcoin
+    bitcoin: str | None
+
+    def entry_barred(self, symbol: str) -> Rejection | None:
+        if symbol not in self.selection.sources:
+            return Rejection("not_offered", "it is no longer on the list of candidates")
+        if missing := self.coins[symbol].missing:
+            return Rejection("missing_data", f"missing: {', '.join(missing)}")
+        return None
+
+
+class Scout:
+    def __init__(
+        self, config: LlmConfig, static: list[str], timeframe: str, exchange: Exchange, feeds: CoinFeeds
+    ) -> None:
+        self._market = MarketReader(config, timeframe, exchange, feeds)
+        self._config = config
+        self._static = static
+        self._exchange = exchange
+        self._feeds = feeds
+
+    async def brief(self, time: int, held: Collection[str]) -> Briefing:
+        picker = CoinPicker(self._config, self._static, self._exchange, self._market, self._feeds)
+        selection = await picker.pick(time)
+        bitcoin = f"BTC/{picker.settle}:{picker.settle}"
+        overview = [bitcoin] if bitcoin in self._exchange.symbols() else []
+        coins = await self._market.coins(dict.fromkeys([*held, *selection.sources, *overview]), time)
+        for symbol in [symbol for symbol in selection.sources if symbol not in held]:
+            coin = coins[symbol]
+            value = coin.open_interest * coin.price if coin.open_interest is not None and coin.price else None
+            if value is not None and value < self._config.coins.min_open_interest_usd:
+                del selection.sources[symbol]
+                selection.notes.append(f"{symbol} is left out: its open interest is only {value:,.0f} USD")
+        return Briefing(time, picker.settle, selection, list(held), coins, bitcoin if overview else None)

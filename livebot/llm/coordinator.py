@@ -1,0 +1,217 @@
+"""The decision cycle: after a closed bar, brief the model, read its reply, and have the desk carry it out.
+
+A crash repeats no decision. A process starts cycles only for bars that close in its own lifetime, and each command
+has an id that the runner takes once.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import aiohttp
+import structlog
+
+from livebot.book.limits import DAY_MS
+from livebot.config import Config
+from livebot.live.trader import Trader
+from livebot.llm.account import Account, halts_of, positions_of, sides_of
+from livebot.llm.briefing import Briefing, Scout
+from livebot.llm.desk import Desk
+from livebot.llm.lineup import Claim, Lineup
+from livebot.llm.outcomes import confirm, decision_of
+from livebot.llm.proposals import screen
+from livebot.llm.reply import Refused, read_entries, read_reasoning
+from livebot.llm.settings import chat_key, chat_settings, feed_key, llm_config
+from livebot.llm.system_prompt import system_prompt
+from livebot.llm.user_prompt import Situation, user_prompt
+from livebot.redaction import redact
+from ports.chat.client import ChatClient, ChatFailed, ChatTimedOut
+from ports.coin_feeds import CoinFeeds
+from ports.decisions import CycleRecord
+from ports.exchange import Exchange
+from ports.journal import Journal
+from ports.market import TIMEFRAME_MS, Bar
+from ports.records import Alert, AlertSink
+
+log = structlog.get_logger()
+
+_BAR_GRACE_MS = 10_000  # after this the clock starts the cycle, as when no coin has a runner
+_FAILURES_BEFORE_ALERT = 3
+_CHARS_PER_TOKEN = 2  # prompts are mostly digits
+
+
+class _Skipped(Exception):
+    """There is no reason to ask the model, or no right to."""
+
+
+class Coordinator:
+    """Make it before the trader runs. Raises `UserError` if the provider's key is missing."""
+
+    def __init__(
+        self, config: Config, trader: Trader, exchange: Exchange, journal: Journal, alerts: AlertSink, claim: Claim
+    ) -> None:
+        self._config = config
+        self._llm = llm = llm_config(config)
+        self._chat_key, self._feed_key = chat_key(llm), feed_key()
+        self._trader = trader
+        self._exchange = exchange
+        self._journal = journal
+        self._alerts = alerts
+        self._desk = Desk(config, llm.limits, trader, exchange, journal)
+        self._lineup = Lineup(trader, config.symbols, claim)
+        self._bar_ms = TIMEFRAME_MS[config.timeframe]
+        self._started = self._last_close = self._last_cycle = exchange.now()
+        self._bar_closed = asyncio.Event()
+        self._failures = 0
+        self._capped_day: int | None = None
+        trader.bar_observers.append(self._on_bar)
+
+    async def run(self) -> None:
+        """Run one cycle at a time until cancelled. Of the bars that close during one, only the last starts another."""
+        async with aiohttp.ClientSession() as session:
+            chat = ChatClient(session, chat_settings(self._llm), self._chat_key)
+            feeds = CoinFeeds(session, self._feed_key)
+            scout = Scout(self._llm, self._config.symbols, self._config.timeframe, self._exchange, feeds)
+            previous = await self._resume()
+            await self._trader.ready.wait()
+            if not self._llm.needs_symbols:  # so that the first cycle has runners, and their bars to start it
+                await self._brief(scout, self._exchange.now())
+            while True:
+                cycle = self._after(previous, await self._next_close())
+                try:
+                    await self._run_cycle(cycle, previous, scout, chat)
+                finally:
+                    self._end(cycle)
+                previous = cycle
+
+    async def _resume(self) -> CycleRecord | None:
+        newest = await self._journal.last_cycles(1)
+        cycle = await self._journal.read(lambda reader: reader.cycle(newest[0].number)) if newest else None
+        if cycle and cycle.state in ("asking", "executing"):
+            self._end(cycle)
+        return cycle
+
+    def _on_bar(self, _symbol: str, bar: Bar) -> None:
+        self._last_close = max(self._last_close, bar.time + self._bar_ms)
+        self._bar_closed.set()
+
+    async def _next_close(self) -> int:
+        period = self._bar_ms * self._llm.every_bars
+        while True:
+            self._bar_closed.clear()
+            close = max(self._last_close, self._exchange.now() - _BAR_GRACE_MS) // self._bar_ms * self._bar_ms
+            if close // period > self._last_cycle // period:
+                self._last_cycle = close
+                return close
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._bar_closed.wait(), 1)
+
+    def _after(self, previous: CycleRecord | None, close: int) -> CycleRecord:
+        cycle = CycleRecord(previous.number + 1 if previous else 1, close, "asking", self._llm.model)
+        if previous and previous.time // DAY_MS == close // DAY_MS:
+            cycle.day_tokens = previous.day_tokens
+        return cycle
+
+    async def _run_cycle(
+        self, cycle: CycleRecord, previous: CycleRecord | None, scout: Scout, chat: ChatClient
+    ) -> None:
+        try:
+            briefing = await self._prepare(cycle, previous, scout)
+            await self._ask(cycle, chat)
+            # Off the event loop, where a very long reply would hold up fills and stops.
+            cycle.reasoning = await asyncio.to_thread(read_reasoning, cycle.reply)
+            entries = await asyncio.to_thread(read_entries, cycle.reply, cycle.finish_reason)
+        except _Skipped as reason:
+            cycle.state, cycle.error = "skipped", str(reason)
+            return
+        except (ChatFailed, Refused) as error:
+            cycle.state, cycle.error = "failed", redact(str(error))
+            self._failures += 1
+            if self._failures == _FAILURES_BEFORE_ALERT:
+                message = f"{self._failures} decision cycles in a row have failed. Stops stay in place. {cycle.error}"
+                self._alerts.send(Alert("llm_failing", message, cycle.time, command="decisions"))
+            return
+        self._failures = 0
+        offered = [*briefing.selection.sources, *briefing.held]
+        proposals = screen(entries, offered, sides_of(positions_of(self._trader.status())))
+        cycle.state, cycle.decisions = "executing", [decision_of(proposal) for proposal in proposals]
+        self._journal.cycle(cycle)
+        await self._journal.commit()
+        await self._desk.carry_out(proposals, cycle, briefing)
+        cycle.state = "done"
+
+    async def _prepare(self, cycle: CycleRecord, previous: CycleRecord | None, scout: Scout) -> Briefing:
+        """Write the prompts."""
+        if previous:
+            self._settle(previous, await self._desk.account())
+        self._check_token_cap(cycle)
+        briefing = await self._brief(scout, cycle.time)
+        cycle.candidates, cycle.notes = briefing.selection.sources, list(map(redact, briefing.selection.notes))
+        account, halts = await self._desk.shown_account(briefing), halts_of(self._trader.status())
+        if not account.positions and not cycle.candidates.keys() - halts.keys():
+            raise _Skipped(
+                f"Nothing is held, and {'entries are halted' if cycle.candidates else 'no coin is offered'}."
+            )
+        situation = Situation(cycle.number, cycle.time - self._started, account, briefing, previous, halts)
+        cycle.system_prompt = system_prompt(
+            self._llm, account.equity, self._config.directions, self._config.risk.limits
+        )
+        cycle.user_prompt = user_prompt(self._llm, situation)
+        return briefing
+
+    async def _brief(self, scout: Scout, close: int) -> Briefing:
+        briefing = await scout.brief(close, sides_of(positions_of(self._trader.status())))
+        await self._lineup.follow(briefing.selection)
+        return briefing
+
+    def _check_token_cap(self, cycle: CycleRecord) -> None:
+        cap, day = self._llm.daily_token_cap, cycle.time // DAY_MS
+        if cap is None or cycle.day_tokens < cap:
+            return
+        message = f"The day's {cycle.day_tokens:,} tokens have reached daily_token_cap. Cycles resume at 00:00 UTC."
+        if self._capped_day != day:
+            self._capped_day = day
+            self._alerts.send(Alert("llm_token_cap", f"{message} Stops stay in place.", cycle.time))
+        raise _Skipped(message)
+
+    async def _ask(self, cycle: CycleRecord, chat: ChatClient) -> None:
+        # An estimate stands until the provider gives a count, since an unanswered question may be charged too.
+        estimate = (len(cycle.system_prompt) + len(cycle.user_prompt)) // _CHARS_PER_TOKEN
+        _count_tokens(cycle, estimate, 0)
+        self._journal.cycle(cycle)
+        await self._journal.commit()
+        began = time.monotonic()
+        try:
+            answer = await chat.ask(cycle.system_prompt, cycle.user_prompt)
+        except ChatFailed as error:
+            if not isinstance(error, ChatTimedOut):
+                _count_tokens(cycle, 0, 0)
+            raise
+        finally:
+            cycle.seconds = round(time.monotonic() - began, 3)
+        cycle.reply, cycle.thinking, cycle.finish_reason = answer.text, answer.thinking, answer.finish_reason
+        written = (len(answer.text) + len(answer.thinking)) // _CHARS_PER_TOKEN
+        _count_tokens(cycle, answer.input_tokens or estimate, answer.output_tokens or written)
+
+    def _settle(self, cycle: CycleRecord, account: Account) -> None:
+        """Record the results that came after their cycle had ended."""
+        pending = [decision for decision in cycle.decisions if decision.result == "unconfirmed"]
+        if sum(confirm(decision, cycle, account.positions, account.trades) for decision in pending):
+            self._journal.cycle(cycle)
+
+    def _end(self, cycle: CycleRecord) -> None:
+        if cycle.state in ("asking", "executing"):
+            cycle.state = "interrupted"
+        for decision in cycle.decisions:
+            decision.detail = redact(decision.detail)
+            if decision.result == "sent":
+                decision.result = "unconfirmed"
+        self._journal.cycle(cycle)
+        results = [f"{each.symbol} {each.action}: {each.why or each.result}" for each in cycle.decisions]
+        report = log.warning if cycle.state in ("failed", "interrupted") else log.info
+        report("llm_cycle", number=cycle.number, state=cycle.state, error=cycle.error, decisions=results)
+
+
+def _count_tokens(cycle: CycleRecord, read: int, written: int) -> None:
+    cycle.day_tokens += read + written - cycle.input_tokens - cycle.output_tokens
+    cycle.input_tokens, cycle.output_tokens = read, written

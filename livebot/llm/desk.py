@@ -1,0 +1,195 @@
+"""Carries out one cycle's proposals by commanding the runners: all closes, then one entry at a time."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from livebot.book.book import Direction
+from livebot.config import Config
+from livebot.config.llm import LimitsConfig
+from livebot.errors import UserError
+from livebot.live.status import RunnerStatus
+from livebot.live.trader import Trader
+from livebot.llm.account import Account, account_of, positions_of
+from livebot.llm.briefing import Briefing
+from livebot.llm.limits import Approved, judge_close, judge_entry
+from livebot.llm.orders import DROPPED_EVENT, Enter, Exit, position_tag
+from livebot.llm.outcomes import confirm, reject
+from livebot.llm.proposals import Proposal, Rejection, Terms
+from ports.decisions import CycleRecord, DecisionRecord
+from ports.exchange import Exchange
+from ports.execution import ReadFailed, Side
+from ports.journal import Journal, JournalError
+from ports.records import Event
+from ports.rules import exact
+
+_WAIT_SECONDS = 15.0  # for a runner to start, a read to end, or an order to show its result
+_POLL_SECONDS = 0.02
+_TRADES_READ = 200  # enough for the limits on churn
+_REFUSALS = ("market_entry_rejected", DROPPED_EVENT)
+
+
+class _Declined(Exception):
+    def __init__(self, why: str, detail: str) -> None:
+        self.rejection = Rejection(why, detail)
+
+
+class Desk:
+    def __init__(
+        self, config: Config, limits: LimitsConfig, trader: Trader, exchange: Exchange, journal: Journal
+    ) -> None:
+        self._config = config
+        self._limits = limits
+        self._trader = trader
+        self._exchange = exchange
+        self._journal = journal
+        self._refusals: dict[str, str] = {}  # the latest of each runner
+        trader.event_observers.append(self._on_event)
+
+    async def account(self, asset: str | None = None) -> Account:
+        """With `asset`, a live account's free margin is read from the exchange."""
+        free = math.inf
+        if asset and self._config.mode == "live":
+            free = float(await self._exchange.port.available_balance(asset))
+        trades = await self._journal.last_trades(_TRADES_READ)
+        return account_of(self._trader.status(), trades, free)
+
+    async def shown_account(self, briefing: Briefing) -> Account:
+        """For the prompt, where an estimate of the free margin will do if the exchange does not give it."""
+        try:
+            async with asyncio.timeout(_WAIT_SECONDS):
+                account = await self.account(briefing.settle)
+        except (ReadFailed, TimeoutError):
+            account = await self.account()
+        # A position that has appeared since the briefing has no market data yet.
+        return replace(account, positions=[each for each in account.positions if each.symbol in briefing.coins])
+
+    async def carry_out(self, proposals: Sequence[Proposal], cycle: CycleRecord, briefing: Briefing) -> None:
+        """Each proposal's fate is written into its decision in `cycle`."""
+        pairs = list(zip(proposals, cycle.decisions, strict=True))
+        await asyncio.gather(*(self._close(each.closes, decision, cycle) for each, decision in pairs if each.closes))
+        for proposal, decision in pairs:
+            if proposal.terms:
+                self._journal.cycle(cycle)
+                try:
+                    await self._enter(proposal.terms, decision, cycle, briefing)
+                except _Declined as declined:
+                    reject(decision, declined.rejection)
+
+    async def _close(self, side: Side, decision: DecisionRecord, cycle: CycleRecord) -> None:
+        status = self._trader.status()
+        held = [each for each in positions_of(status) if (each.symbol, each.side) == (decision.symbol, side)]
+        verdicts = {each.id: judge_close(each, status.time, self._limits) for each in held}
+        closing = [position_id for position_id, rejection in verdicts.items() if rejection is None]
+        if not closing:
+            reject(decision, next(filter(None, verdicts.values()), Rejection("no_position", "it has just ended")))
+            return
+        # The position's own runner, which an earlier config may have given another direction.
+        for runner in status.runners:
+            if runner.symbol == decision.symbol and any(each.side == side for each in runner.positions):
+                await self._send(Exit(closing), runner, decision, cycle)
+
+    async def _enter(self, terms: Terms, decision: DecisionRecord, cycle: CycleRecord, briefing: Briefing) -> None:
+        symbol = decision.symbol
+        if barred := briefing.entry_barred(symbol):
+            raise _Declined(barred.why, barred.detail)
+        runner = await self._ready_runner(symbol, terms.side)
+        # Judged before the leverage is touched, and again afterwards, since that takes time.
+        approved = await self._judge(terms, decision, cycle)
+        if problem := await self._trader.set_leverage(symbol, approved.terms.leverage):
+            raise _Declined("leverage", problem)
+        approved = await self._judge(terms, decision, cycle)
+        terms = approved.terms
+        decision.leverage, decision.size_usd = terms.leverage, float(terms.size_usd)
+        decision.stop_loss, decision.take_profit = float(terms.stop_loss), float(terms.take_profit)
+        decision.detail = "; ".join(approved.changes)
+        order = Enter(
+            terms.side,
+            decision.size_usd,
+            decision.stop_loss,
+            decision.take_profit,
+            float(approved.worst_price),
+            position_tag(cycle.time, terms.leverage),
+            judged_at=self._exchange.now(),
+            expires=time.time() + _WAIT_SECONDS,
+        )
+        await self._send(order, runner, decision, cycle)
+
+    async def _ready_runner(self, symbol: str, side: Side) -> RunnerStatus:
+        directions = self._config.directions
+        direction: Direction = "net" if "net" in directions else side
+        if direction not in directions:
+            raise _Declined("direction", f"this bot opens no {side} positions")
+
+        def find() -> RunnerStatus | None:
+            runners = self._trader.status().runners
+            return next((each for each in runners if (each.symbol, each.direction) == (symbol, direction)), None)
+
+        await _until(lambda: (each := find()) is None or bool(each.halt or each.feed_fault) or not _waiting(each))
+        if (runner := find()) is None:
+            raise _Declined("halted", "the symbol has no runner")
+        if runner.halt:
+            raise _Declined("halted", runner.halt)
+        if reason := runner.feed_fault or _waiting(runner):
+            raise _Declined("blocked", reason)
+        return runner
+
+    async def _judge(self, terms: Terms, decision: DecisionRecord, cycle: CycleRecord) -> Approved:
+        rules = self._exchange.rules(decision.symbol)
+        try:
+            async with asyncio.timeout(_WAIT_SECONDS):
+                account = await self.account(rules.settle)
+                decision.price = price = await self._exchange.data.last_price(decision.symbol)
+        except (ReadFailed, JournalError, TimeoutError) as error:
+            raise _Declined("missing_data", f"the price or the account could not be read. {error}") from None
+        sent = [each for each in cycle.decisions if each.command_id and each.action.startswith("open")]
+        if any(each.result == "unconfirmed" for each in sent):
+            raise _Declined("blocked", "an earlier entry is unconfirmed, so the margin that is left is unknown")
+        entered = sum(each.result == "filled" for each in sent)
+        verdict = judge_entry(terms, exact(price), rules, account, self._limits, entered)
+        if isinstance(verdict, Rejection):
+            raise _Declined(verdict.why, verdict.detail)
+        return verdict
+
+    async def _send(
+        self, order: Enter | Exit, runner: RunnerStatus, decision: DecisionRecord, cycle: CycleRecord
+    ) -> None:
+        """Command the runner, and wait a while for the result."""
+        decision.command_id, decision.result = f"llm-{cycle.time}-{decision.action}-{runner.runner}", "sent"
+        self._refusals.pop(runner.runner, None)
+        try:
+            await self._trader.send(
+                msgspec.to_builtins(order), runner.symbol, direction=runner.direction, command_id=decision.command_id
+            )
+        except UserError as error:
+            decision.detail = str(error)  # as with a full disk, the command may have been taken all the same
+
+        def ended() -> bool:
+            if isinstance(order, Enter) and (reason := self._refusals.get(runner.runner)):
+                decision.result, decision.detail = "failed", reason
+                return True
+            return confirm(decision, cycle, positions_of(self._trader.status()), ())
+
+        await _until(ended)
+        if decision.result == "sent":
+            decision.result = "unconfirmed"
+
+    def _on_event(self, runner: str, event: Event) -> None:
+        if event.type in _REFUSALS:
+            self._refusals[runner] = str(event.data["reason"])
+
+
+def _waiting(runner: RunnerStatus) -> str | None:
+    return runner.blocked or ("the runner has no bar yet" if runner.last_bar_time is None else None)
+
+
+async def _until(condition: Callable[[], bool]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_WAIT_SECONDS):
+            while not condition():  # noqa: ASYNC110 (the trader's status can only be polled)
+                await asyncio.sleep(_POLL_SECONDS)

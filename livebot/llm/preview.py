@@ -1,0 +1,60 @@
+"""Builds the prompts as a cycle would now, from the exchange's public data. It needs no key and changes nothing."""
+
+import asyncio
+
+import aiohttp
+import msgspec
+
+from livebot.config import Config
+from livebot.errors import UserError
+from livebot.live.status import BotStatus
+from livebot.llm.account import account_of, halts_of, positions_of, sides_of
+from livebot.llm.briefing import Scout
+from livebot.llm.settings import feed_key, llm_config
+from livebot.llm.system_prompt import system_prompt
+from livebot.llm.user_prompt import Situation, user_prompt
+from ports.coin_feeds import CoinFeeds
+from ports.decisions import CycleRecord
+from ports.exchange import UnknownSymbol, open_exchange
+from ports.journal import JOURNAL_FILE, JournalError, JournalReader
+from ports.records import Trade
+
+
+def preview(config: Config, running: object) -> tuple[str, str, list[str]]:
+    """The system prompt, the user prompt, and notes. `running` is the bot's status as JSON data, if it is up."""
+    return asyncio.run(_preview(config, msgspec.convert(running, BotStatus) if running else None))
+
+
+async def _preview(config: Config, status: BotStatus | None) -> tuple[str, str, list[str]]:
+    llm, venue = llm_config(config), config.exchange
+    previous, trades = _history(config)
+    async with (
+        open_exchange(venue.id, demo=venue.demo, base_url=venue.base_url) as exchange,
+        aiohttp.ClientSession() as session,
+    ):
+        try:
+            static = [exchange.resolve(symbol) for symbol in config.symbols]
+        except UnknownSymbol as error:
+            raise UserError(f"{config.file}: symbols: {error}") from None
+        notes = []
+        if status is None:
+            balance = config.backtest.initial_balance
+            status = BotStatus(exchange.now(), False, balance, balance, 0, [], [])
+            notes.append(f"The bot is not running, so the account is shown flat, with {balance:,.2f} USD.")
+        scout = Scout(llm, static, config.timeframe, exchange, CoinFeeds(session, feed_key()))
+        briefing = await scout.brief(exchange.now(), sides_of(positions_of(status)))
+    account = account_of(status, trades)
+    situation = Situation(previous.number + 1 if previous else 1, 0, account, briefing, previous, halts_of(status))
+    system = system_prompt(llm, account.equity, config.directions, config.risk.limits)
+    return system, user_prompt(llm, situation), notes + briefing.selection.notes
+
+
+def _history(config: Config) -> tuple[CycleRecord | None, list[Trade]]:
+    path = config.state_dir / JOURNAL_FILE
+    if not path.exists():
+        return None, []
+    try:
+        with JournalReader(path) as journal:
+            return next(iter(journal.cycles(1)), None), [entry.trade for entry in journal.trades(last=10)]
+    except JournalError as error:
+        raise UserError(str(error)) from None
