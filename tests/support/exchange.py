@@ -1,0 +1,124 @@
+"""The real port and feed on a simulator: over loopback sockets, or on its in-memory network in virtual time."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from decimal import Decimal
+from itertools import count
+
+from livebot.simulator import Simulator, loop_clock
+from ports.exchange import Credentials, open_exchange
+from ports.execution import OrderRequest
+
+BTC, ETH = "BTC/USDT:USDT", "ETH/USDT:USDT"
+_numbers = count(1)
+
+
+def open_on(sim, *, transport=None, wall_clock=None, **options):
+    """`async with open_on(sim) as exchange`, with the simulator's keys, network and (unskewed) clock."""
+    return open_exchange(
+        sim.venue,
+        Credentials(sim.api_key, sim.api_secret),
+        base_url="http://simulator.invalid",
+        transport=transport or sim.network,
+        wall_clock=wall_clock or sim.clock.seconds,
+        **options,
+    )
+
+
+def order(kind, quantity, price=None, *, side="long", reduces=None, symbol=ETH, post_only=False):
+    """Stops and take-profits are exits, and the rest entries, unless `reduces` says otherwise."""
+    reduces = kind in ("stop", "take_profit") if reduces is None else reduces
+    level = None if price is None else Decimal(str(price))
+    return OrderRequest(f"t{next(_numbers)}", symbol, kind, side, reduces, Decimal(str(quantity)), level, post_only)
+
+
+async def until(condition, seconds=30):
+    async with asyncio.timeout(seconds):
+        while not condition():  # noqa: ASYNC110 - the conditions are on the simulator, which signals nothing
+            await asyncio.sleep(0.005)
+
+
+@asynccontextmanager
+async def running(work):
+    """Run it in the background, and fail if it does."""
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
+
+
+class Heard:
+    """An `AccountSink` and a `MarketSink` that keep all they are given."""
+
+    def __init__(self):
+        self.fills, self.orders, self.notices, self.faults, self.gaps = [], [], [], [], []
+        self.balances, self.history, self.prices = {}, {}, {}
+        self.deliveries = defaultdict(list)
+        self.connects = 0
+
+    def on_fill(self, fill):
+        self.fills.append(fill)
+
+    def on_order(self, report):
+        self.orders.append(report)
+
+    def on_balance(self, asset, wallet):
+        self.balances[asset] = wallet
+
+    def on_stream_ready(self):
+        self.connects += 1
+
+    def on_venue_notice(self, kind, message):
+        self.notices.append((kind, message))
+
+    def on_history(self, symbol, bars):
+        assert symbol not in self.history
+        self.history[symbol] = list(bars)
+
+    def on_bars(self, symbol, bars):
+        assert symbol in self.history
+        self.deliveries[symbol].append(list(bars))
+
+    def on_price(self, symbol, price):
+        self.prices[symbol] = price
+
+    def on_feed_fault(self, symbol, fault):
+        self.faults.append((symbol, fault))
+
+    def on_gap(self, symbol, first, last):
+        self.gaps.append((symbol, first, last))
+
+    def closed(self, symbol=ETH):
+        return [closed for delivery in self.deliveries[symbol] for closed in delivery]
+
+    def closes(self, symbol=ETH):
+        return [closed.bar.close for closed in self.closed(symbol)]
+
+
+@asynccontextmanager
+async def opened(venue, *, sockets=False, symbols=("ETHUSDT", "BTCUSDT"), **settings):
+    """A simulator and an exchange that is open on it. Without `sockets`, the clock starts 20 s into a bar."""
+    async with AsyncExitStack() as stack:
+        if sockets:
+            sim = Simulator(venue, symbols, **{"head_start": 3600} | settings)
+            url = await stack.enter_async_context(sim.serve())
+            opening = open_exchange(venue, Credentials(sim.api_key, sim.api_secret), base_url=url)
+        else:
+            sim = Simulator(venue, symbols, wall=loop_clock(1_798_848_020.0), **settings)
+            opening = open_on(sim)
+        yield sim, await stack.enter_async_context(opening)
+
+
+@asynccontextmanager
+async def trading(venue, **settings):
+    """A simulator, a running port whose streams are up, and what that has heard."""
+    heard = Heard()
+    async with opened(venue, **settings) as (sim, exchange), running(exchange.port.run(heard)):
+        await exchange.port.prepare(ETH, hedge=settings.get("hedge", False), leverage=None, margin=None)
+        await until(lambda: heard.connects)
+        await exchange.port.positions()  # by when the order socket is up too
+        yield sim, exchange.port, heard
