@@ -1,6 +1,7 @@
 """The venue's two clocks, and its timers."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 
 
@@ -38,3 +39,19 @@ class Clock:
 
     def later(self, seconds: float, action: Callable[[], object]) -> asyncio.TimerHandle:
         return asyncio.get_running_loop().call_later(seconds, action)
+
+
+class DelayLine:
+    """Runs actions after a fixed delay and in order, which timers with equal deadlines do not promise."""
+
+    def __init__(self, clock: Clock, seconds: float) -> None:
+        self._clock = clock
+        self._seconds = seconds
+        self._queue: deque[Callable[[], object]] = deque()
+
+    def put(self, action: Callable[[], object]) -> None:
+        if self._seconds:
+            self._queue.append(action)
+            self._clock.later(self._seconds, lambda: self._queue.popleft()())
+        else:
+            action()

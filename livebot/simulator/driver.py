@@ -9,6 +9,7 @@ from zlib import crc32
 
 from livebot.simulator.bars import BarLike, Path, bar_path, values
 from livebot.simulator.binance.dialect import Binance
+from livebot.simulator.bybit.dialect import Bybit
 from livebot.simulator.clock import Clock
 from livebot.simulator.connections import Hub
 from livebot.simulator.engine.account import Account, money
@@ -25,7 +26,7 @@ from livebot.simulator.network import Network
 from livebot.simulator.quirks import Quirks
 from livebot.simulator.wire import API_KEY, API_SECRET, Dialect
 
-VENUES: dict[str, type[Dialect]] = {"binanceusdm": Binance}
+VENUES: dict[str, type[Dialect]] = {"binanceusdm": Binance, "bybit": Bybit}
 
 Direction = Literal["long", "short"]
 
@@ -69,7 +70,7 @@ class Simulator:
         self.clock = Clock(wall, head_start)
         self.period = PERIODS[timeframe]
         self.hub = Hub()
-        self.throttle = Throttle(quirks.requests_before_ban, enforced=rate_limits)
+        self.throttle = Throttle(quirks.requests_before_ban, scale=1 if rate_limits else 1_000)
         self.faults = Faults(self.clock, self.hub, self.throttle, seed, quirks.provisional_seconds)
         account = Account(decimal(balance), decimal(maker_rate), decimal(taker_rate))
         self.engine = Engine(self.clock, VENUES[venue].rules(quirks), quirks, account, decimal(slippage))
@@ -81,9 +82,9 @@ class Simulator:
         self._seed, self._history = seed, history
         self._settings: dict[str, Any] = {"hedge": hedge, "leverage": leverage, "funding_rate": decimal(funding_rate)}
         start = self.clock.now()
+        prices = symbols if isinstance(symbols, Mapping) else {}
         for item in symbols:
-            price = symbols[item] if isinstance(symbols, Mapping) else None
-            self._add(Instrument.of(item, price) if isinstance(item, str) else item, start)
+            self._add(Instrument.of(item, prices.get(item)) if isinstance(item, str) else item, start)
         if not self.engine.markets:
             raise ValueError("A simulator needs at least one symbol.")
 
@@ -234,6 +235,11 @@ class Simulator:
     def keep_history(self, days: float) -> None:
         """Shorten how far back fills and filled orders can be read."""
         self.engine.ledger.fill_retention = int(days * DAY)
+
+    def restart_venue(self) -> None:
+        """Sockets drop, and orders that have ended are found in history only."""
+        self.engine.ledger.just_ended.clear()
+        self.faults.disconnect()
 
     def end_session(self, *, silently: bool = False) -> None:
         """The private stream's listen key or login lapses."""

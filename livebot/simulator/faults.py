@@ -282,7 +282,7 @@ class Faults:
 
 
 _OPEN_OUTCOMES = (
-    *(Mishap(reply=reply, executed=done) for reply in ("unknown", "timeout", "reset") for done in (True, False)),  # type: ignore[arg-type]
+    *(Mishap(reply=reply, executed=done) for reply in ("unknown", "timeout", "reset") for done in (True, False)),
     Mishap(reply="truncated"),
     Mishap(reply="empty"),
 )

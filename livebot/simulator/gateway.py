@@ -7,7 +7,7 @@ from time import perf_counter
 
 from msgspec import Struct
 
-from livebot.simulator.clock import Clock
+from livebot.simulator.clock import DelayLine
 from livebot.simulator.connections import Connection
 from livebot.simulator.faults import Mishap
 from livebot.simulator.wire import Call, Dialect, Json, Reply, Request
@@ -28,18 +28,6 @@ class Logged(Struct, gc=False):
     arrived: float  # on perf_counter
 
 
-class _DelayLine:
-    """Runs actions after a delay and in order, which timers with equal deadlines do not promise."""
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._queue: deque[Callable[[], object]] = deque()
-
-    def put(self, seconds: float, action: Callable[[], object]) -> None:
-        self._queue.append(action)
-        self._clock.later(seconds, lambda: self._queue.popleft()())
-
-
 class Gateway:
     def __init__(self, dialect: Dialect, round_trip: float) -> None:
         self.log: deque[Logged] = deque(maxlen=10_000)
@@ -47,8 +35,7 @@ class Gateway:
         self._faults = dialect.faults
         self._hub = dialect.hub
         self._clock = dialect.clock
-        self._one_way = round_trip / 2
-        self._line = _DelayLine(dialect.clock)
+        self._travel = DelayLine(dialect.clock, round_trip / 2).put
 
     def request(self, request: Request, respond: Respond) -> None:
         """Take a request, which from here on no longer depends on its caller."""
@@ -61,7 +48,7 @@ class Gateway:
     def connect(self, path: str, query: str, deliver: Callable[[str | None], None]) -> Connection:
         if self._faults.outage_kind():
             raise ConnectionRefusedError("The venue cannot be reached.")
-        connection = Connection((lambda text: self._travel(partial(deliver, text))) if self._one_way else deliver)
+        connection = Connection(lambda text: self._travel(partial(deliver, text)))
         if not self._dialect.accept(connection, path, query):
             raise ConnectionRefusedError(f"The venue refused a socket on {path}.")
         self._hub.add(connection)
@@ -77,14 +64,8 @@ class Gateway:
     def hang_up_all(self) -> None:
         self._faults.disconnect()
 
-    def _travel(self, action: Callable[[], object]) -> None:
-        if self._one_way:
-            self._line.put(self._one_way, action)
-        else:
-            action()
-
     def _delayed(self, respond: Respond) -> Respond:
-        return (lambda reply: self._travel(partial(respond, reply))) if self._one_way else respond
+        return lambda reply: self._travel(partial(respond, reply))
 
     def _receive(self, connection: Connection, text: str) -> None:
         def respond(reply: Reply | None) -> None:

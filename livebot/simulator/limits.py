@@ -43,14 +43,17 @@ class Window:
 class Throttle:
     """The waits that the venue has imposed on this client."""
 
-    def __init__(self, patience: int, *, enforced: bool) -> None:
-        self.enforced = enforced  # if not, windows count but never refuse
+    def __init__(self, patience: int, scale: int) -> None:
+        self._scale = scale
         self.banned_until = 0
         self.bans = 0
         self.refusals = 0
         self.ban_ms = 600_000
         self._patience = patience
         self._waits: dict[Cause, tuple[int, int, int]] = {}  # until, first told, requests since
+
+    def window(self, limit: int, span: int, *, rolling: bool = True) -> Window:
+        return Window(limit * self._scale, span, rolling=rolling)
 
     def impose(self, until: int, cause: Cause = "rate_limit") -> None:
         self._waits[cause] = (until, 0, 0)
@@ -80,7 +83,7 @@ class Throttle:
 
     def charge(self, window: Window, amount: int, now: int, cause: Cause = "rate_limit") -> None:
         self.admit(now, cause)
-        if (until := window.full_until(amount, now)) and self.enforced:
+        if until := window.full_until(amount, now):
             self.impose(until, cause)
             self.admit(now, cause)
         window.spend(amount, now)

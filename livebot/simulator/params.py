@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import TypeVar
 
-from livebot.simulator.wire import DECIMAL, INTEGER, Json
+from livebot.simulator.wire import DECIMAL, INTEGER, Json, Operations
 
 Choice = TypeVar("Choice")
 
@@ -33,6 +33,19 @@ class Params:
     def symbol(self) -> str | None:
         symbol = self.values.get("symbol")
         return symbol if symbol and isinstance(symbol, str) else None
+
+    def operations(self, operation: "str | Callable[[Params], Operations]") -> Operations:
+        """What the request does, given its endpoint's fixed operation or its way of telling."""
+        return [(operation, self.symbol)] if isinstance(operation, str) else operation(self)
+
+    def span(self, longest: int, now: int) -> tuple[int, int] | None:
+        """From `startTime` to `endTime`. One that is left out makes it the longest allowed. None if not allowed."""
+        start, end = self.optional_integer("startTime"), self.optional_integer("endTime")
+        if end is None:
+            end = now if start is None else start + longest
+        if start is None:
+            start = end - longest
+        return (start, end) if 0 <= end - start <= longest else None
 
     def text(self, name: str, default: str | None = None) -> str:
         value = self.values.get(name)

@@ -19,6 +19,8 @@ class Quirks(Struct, frozen=True, kw_only=True):
     outranked_exit: Literal["expired", "trimmed"] = "expired"  # a reduce-only limit that no longer fits whole
     stops_may_exceed_position: bool = True  # in sum. If not, Binance refuses in hedge mode and Bybit trims
     stop_fired_flat: Literal["rejected", "expired"] = "rejected"
+    new_event_before_trade: bool = True  # a market order is announced before its fill
+    unknown_error_has_code: bool = True
     requests_before_ban: int = 5  # sent although the venue had said to wait
 
     # Binance
@@ -32,11 +34,9 @@ class Quirks(Struct, frozen=True, kw_only=True):
     hedge_exits_echo_reduce_only: bool = True
     late_stops_refused: bool = True  # the algo service checks the receive window a second time
     countdown_cancels_stops: bool = True
-    new_event_before_trade: bool = True  # a market order is announced before its fill
     liquidation_event: Literal["CALCULATED", "TRADE", "NEW_INSURANCE"] = "CALCULATED"
     retry_after_header: bool = True
     rate_windows: Literal["aligned", "rolling"] = "aligned"
-    unknown_error_has_code: bool = True
     non_ascii_stream_urls: bool = True
     max_connections: int = 300
 
@@ -70,7 +70,7 @@ _NUMBERS: dict[str, tuple[float, ...]] = {
     "finished_id_blocked_seconds": (0, 60, 86_400),
     "batch_size": (10, 20),
 }
-_ANSWERS: dict[str, tuple[object, ...]] = {
+_ANSWERS: dict[str, tuple[Any, ...]] = {
     name: (True, False) if kind is bool else get_args(kind) or _NUMBERS[name]
     for name, kind in Quirks.__annotations__.items()
 }

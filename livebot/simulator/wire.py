@@ -24,6 +24,7 @@ from livebot.simulator.limits import Throttle
 from livebot.simulator.quirks import Quirks
 
 Json = dict[str, Any]
+Operations = list[tuple[str, str | None]]  # what a request does and to which symbol; a batch does several things
 
 API_KEY = "simulator-key"
 API_SECRET = "simulator-secret"
@@ -45,8 +46,8 @@ def loads_object(text: str) -> Json | None:
 
 
 def plain(value: Decimal) -> str:
-    """At most eight decimals, and no trailing zeros."""
-    return f"{value:z.8f}".rstrip("0").rstrip(".") if value else "0"
+    """At most twelve decimals, and no trailing zeros."""
+    return f"{value:z.12f}".rstrip("0").rstrip(".") if value else "0"
 
 
 def sign(payload: str) -> str:
@@ -72,7 +73,7 @@ class Call(Struct):
 
     name: str
     params: Json
-    operations: list[tuple[str, str | None]]  # with the symbol; a batch has several
+    operations: Operations
     run: Callable[[], Reply]
     fail: Callable[[Cause], Reply]
 

@@ -38,10 +38,6 @@ def _cap(market: Market) -> str:
     return str(market.instrument.notional_cap(market.leverage))
 
 
-def break_even(account: Account, position: Position) -> str:
-    return plain(position.entry_price * (1 + account.taker_rate.copy_sign(position.size)))
-
-
 def _position(account: Account, market: Market, position: Position) -> Json:
     notional = position.size * market.mark
     margin = abs(notional) / market.leverage
@@ -53,7 +49,7 @@ def _position(account: Account, market: Market, position: Position) -> Json:
         "positionSide": shapes.POSITION_SIDES[position.leg],
         "positionAmt": f"{position.size:z.{market.quantity_places}f}",
         "entryPrice": plain(position.entry_price),
-        "breakEvenPrice": break_even(account, position),
+        "breakEvenPrice": plain(account.break_even(position)),
         "markPrice": _fixed(market.mark),
         "unRealizedProfit": _fixed(market.unrealised(position)),
         "liquidationPrice": plain(account.liquidation_price(market, position)),
@@ -233,10 +229,8 @@ def income(venue: "Binance", params: Params) -> list[Json]:
     start = max(params.integer("startTime", max(0, end - 7 * DAY)), now - venue.ledger.fill_retention)
     payments = [
         payment
-        for payment in venue.engine.account.payments
-        if start <= payment.time <= end
-        and params.symbol in (None, payment.symbol)
-        and kind in ("", _INCOME_TYPES[payment.kind])
+        for payment in venue.engine.account.payments_between(start, end)
+        if params.symbol in (None, payment.symbol) and kind in ("", _INCOME_TYPES[payment.kind])
     ]
     return [
         {

@@ -39,7 +39,7 @@ def _limit(kind: str, interval: str, number: int, window: Window) -> tuple[Json,
 class Binance(Dialect):
     def __init__(self, engine: Engine, faults: Faults, hub: Hub, throttle: Throttle, quirks: Quirks) -> None:
         super().__init__(engine, faults, hub, throttle, quirks)
-        window = partial(Window, rolling=quirks.rate_windows == "rolling")
+        window = partial(throttle.window, rolling=quirks.rate_windows == "rolling")
         self.weight = window(2400, 60_000)
         self.orders_a_minute = window(1200, 60_000)
         self.orders_in_ten_seconds = window(300, 10_000)
@@ -115,10 +115,9 @@ class Binance(Dialect):
         self, name: str, route: Route, values: Json, key: object, valid: bool, write: Callable[[Outcome], Reply]
     ) -> Call:
         params = Params(values, errors.malformed)
-        operation = route.operation
-        operations = (
-            [(operation, params.symbol or self._symbol_of(values))] if isinstance(operation, str) else operation(params)
-        )
+        operations = params.operations(route.operation)
+        if params.symbol is None and (named := self.ledger.with_client_id(str(values.get("clientAlgoId", "")))):
+            operations = [(operations[0][0], named[-1].symbol)]  # the request need not name its symbol, but a fault may
         arrived = self.clock.wall()
 
         def run() -> Reply:
@@ -135,11 +134,6 @@ class Binance(Dialect):
                 return write(error)
 
         return Call(name, values, operations, run, lambda cause: write(Refused(cause)))
-
-    def _symbol_of(self, values: Json) -> str | None:
-        """A request about an algo order need not name its symbol, but a fault may."""
-        named = self.ledger.with_client_id(str(values.get("clientAlgoId", "")))
-        return named[-1].symbol if named else None
 
     def _charge(self, route: Route, params: Params) -> None:
         now = self.clock.wall()

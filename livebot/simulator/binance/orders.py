@@ -15,7 +15,7 @@ from livebot.simulator.engine.records import ZERO, EndedBy, Leg, Order, Side, Ti
 from livebot.simulator.engine.refusals import Refused
 from livebot.simulator.faults import Read
 from livebot.simulator.params import ApiError, Params
-from livebot.simulator.wire import Json
+from livebot.simulator.wire import Json, Operations
 
 if TYPE_CHECKING:
     from livebot.simulator.binance.dialect import Binance
@@ -28,7 +28,7 @@ _CONDITIONAL = ("STOP_MARKET", "TAKE_PROFIT_MARKET", "STOP", "TAKE_PROFIT")
 _CLOSING = (("SELL", "LONG"), ("BUY", "SHORT"))
 
 
-def _placement(params: Params) -> list[tuple[str, str | None]]:
+def _placement(params: Params) -> Operations:
     """Name the operation by what the request looks like, valid or not."""
     get = params.values.get
     kind = str(get("type"))
@@ -59,7 +59,7 @@ def _batch(params: Params) -> list[Params]:
     return [Params(item, errors.malformed) for item in items]
 
 
-def _batch_placements(params: Params) -> list[tuple[str, str | None]]:
+def _batch_placements(params: Params) -> Operations:
     try:
         return [_placement(item)[0] for item in _batch(params)]
     except ApiError:

@@ -7,6 +7,7 @@ from livebot.simulator.binance.errors import invalid
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.rules import DAY
 from livebot.simulator.params import ApiError, Params
+from livebot.simulator.wire import Operations
 
 if TYPE_CHECKING:
     from livebot.simulator.binance.dialect import Binance
@@ -16,7 +17,7 @@ Handler = Callable[["Binance", Params], object]
 
 class Route(NamedTuple):
     handler: Handler
-    operation: str | Callable[[Params], list[tuple[str, str | None]]]
+    operation: str | Callable[[Params], Operations]
     weight: int | Callable[[Params], int]
     access: Literal["public", "key", "signed"]
     orders: tuple[int, int] | None  # what it adds to the order counts for 10 s and 1 min
@@ -29,7 +30,7 @@ SOCKET: dict[str, Route] = {}
 
 def route(
     *names: str,
-    operation: str | Callable[[Params], list[tuple[str, str | None]]],
+    operation: str | Callable[[Params], Operations],
     weight: int | Callable[[Params], int] = 1,
     access: Literal["public", "key", "signed"] = "signed",
     orders: tuple[int, int] | None = None,
@@ -66,14 +67,7 @@ def limit_of(params: Params, default: int, most: int) -> int:
 
 def week_of(venue: "Binance", params: Params) -> tuple[int, int]:
     """The span that a history request asks for: at most seven days, and by default the latest."""
-    start, end = params.optional_integer("startTime"), params.optional_integer("endTime")
-    if start is not None and end is not None:
-        if start > end:
-            raise ApiError(-1023, "Start time is greater than end time.")
-        if end - start > 7 * DAY:
-            raise ApiError(-4165, "Maximum time interval is 7 days")
-        return start, end
-    if start is not None:
-        return start, start + 7 * DAY
-    end = venue.clock.now() if end is None else end
-    return end - 7 * DAY, end
+    span = params.span(7 * DAY, venue.clock.now())
+    if span is None:
+        raise ApiError(-4165, "Invalid time interval. Maximum time interval is 7 days.")
+    return span

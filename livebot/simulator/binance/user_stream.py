@@ -4,7 +4,6 @@ from asyncio import TimerHandle
 from typing import TYPE_CHECKING
 
 from livebot.simulator.binance import shapes
-from livebot.simulator.binance.account import break_even
 from livebot.simulator.connections import Connection
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.records import Fill, Order, OrderEvent, Payment, Position
@@ -128,7 +127,7 @@ class UserStream:
                     "s": market.symbol,
                     "pa": plain(position.size),
                     "ep": plain(position.entry_price),
-                    "bep": break_even(account, position),
+                    "bep": plain(account.break_even(position)),
                     "cr": plain(position.realised),
                     "up": plain(market.unrealised(position)),
                     "mt": "isolated" if market.isolated else "cross",

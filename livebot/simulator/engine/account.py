@@ -72,6 +72,12 @@ class Account:
         self.cross_maintenance += new.cross_maintenance - old.cross_maintenance
         self.isolated += new.isolated - old.isolated
 
+    def payments_between(self, start: int, end: int) -> list[Payment]:
+        return [payment for payment in self.payments if start <= payment.time <= end]
+
+    def break_even(self, position: Position) -> Decimal:
+        return position.entry_price * (1 + self.taker_rate.copy_sign(position.size))
+
     def cushion(self, market: Market, position: Position) -> Decimal:
         """What may still be lost before the position is liquidated."""
         if market.isolated:

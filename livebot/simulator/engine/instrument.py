@@ -92,7 +92,7 @@ class Instrument(Struct, frozen=True, kw_only=True):
         """Each slice of the position pays its own bracket's rate."""
         margin, floor = Decimal(0), 0
         for bracket in self.brackets:
-            margin += (min(notional, bracket.cap) - floor) * bracket.maintenance_rate
+            margin += (min(notional, Decimal(bracket.cap)) - floor) * bracket.maintenance_rate
             if notional <= bracket.cap:
                 break
             floor = bracket.cap

@@ -43,6 +43,7 @@ class Ledger:
         self.open: dict[int, Order] = {}
         self.orders: dict[int, Order] = {}
         self.fills: list[Fill] = []
+        self.just_ended: deque[int] = deque(maxlen=500)  # what a venue keeps in memory, and loses when it restarts
         self.waiting_count = 0
         self.fill_retention = rules.fill_retention
         self._unfilled_retention = rules.unfilled_retention
@@ -76,6 +77,7 @@ class Ledger:
 
     def finish(self, order: Order) -> None:
         del self.open[order.id]
+        self.just_ended.append(order.id)
         self.waiting_count -= order.waiting
         if not order.filled:
             self._unfilled.append(order)

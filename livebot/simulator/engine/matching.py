@@ -169,7 +169,7 @@ class Engine:
         """The first order that the price meets on its way, and where. At one price, limits go before triggers."""
         price = market.price
         protected = abs(market.mark_offset) > price * market.instrument.band
-        reached = []
+        reached: list[tuple[Decimal, bool, Decimal, int, Order, Decimal]] = []
         for order in market.orders.values():
             if order.waiting and not (protected and order.price_protect):
                 level, rising = market.trigger_level(order), order.rising
@@ -246,9 +246,10 @@ class Engine:
         closed, profit = apply_fill(position, quantity if order.side == "buy" else -quantity, price, time)
         fee = money(price * quantity * self._fee_rate(order, maker=maker))
         market.fill_count += 1
-        for kind, amount in (("profit", profit), ("fee", -fee)):
-            if amount:
-                self.account.pay(kind, market.symbol, amount, time, market.fill_count)  # type: ignore[arg-type]
+        if profit:
+            self.account.pay("profit", market.symbol, profit, time, market.fill_count)
+        if fee:
+            self.account.pay("fee", market.symbol, -fee, time, market.fill_count)
         order.filled += quantity
         order.value += price * quantity
         order.fee += fee

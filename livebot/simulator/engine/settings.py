@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from livebot.simulator.engine.account import Account
 from livebot.simulator.engine.market import Market
+from livebot.simulator.engine.records import ZERO
 from livebot.simulator.engine.refusals import Refused
 
 
@@ -11,7 +12,7 @@ def set_leverage(account: Account, market: Market, leverage: int) -> None:
     cap = market.instrument.notional_cap(leverage)
     if leverage < 1 or not cap:
         raise Refused("bad_leverage")
-    exposure = sum(market.exposure(leg) for leg in market.legs)
+    exposure = sum((market.exposure(leg) for leg in market.legs), ZERO)
     if exposure > cap:
         raise Refused("position_limit")
     if leverage < market.leverage and exposure / leverage - exposure / market.leverage > account.available:

@@ -1,0 +1,1 @@
+"""The wire format of Bybit v5 linear perpetuals."""

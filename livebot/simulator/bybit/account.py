@@ -1,0 +1,147 @@
+"""Endpoints that read and configure the account."""
+
+from typing import TYPE_CHECKING
+
+from livebot.simulator.bybit import errors, shapes
+from livebot.simulator.bybit.routes import limit_of, market_of, markets_of, page, route, scoped_markets, week_of
+from livebot.simulator.engine import settings
+from livebot.simulator.engine.records import Fill, Payment
+from livebot.simulator.params import Params
+from livebot.simulator.wire import API_KEY, Json, plain
+
+if TYPE_CHECKING:
+    from livebot.simulator.bybit.dialect import Bybit
+
+
+@route("GET /v5/position/list", operation="read_positions")
+def positions(venue: "Bybit", params: Params) -> Json:
+    """Flat legs are listed only for a symbol that is asked for by name."""
+    named = "symbol" in params
+    markets = scoped_markets(venue, params)
+    places = {market.symbol: place for place, market in enumerate(markets)}
+    legs = venue.ledger.read_positions([m for m in markets if named or m.positions], venue.faults.lag_of("positions"))
+    return page(
+        params,
+        [(market, position) for market, position in legs if named or position.size],
+        lambda leg: -3 * places[leg[0].symbol] - shapes.POSITION_INDEX[leg[1].leg],
+        lambda leg: shapes.position_row(venue.engine.account, *leg, "avgPrice"),
+        limit_of(params, 20, 200),
+    )
+
+
+def _funding_payments(venue: "Bybit", params: Params) -> list[Payment]:
+    start, end = week_of(venue, params)
+    return [
+        payment
+        for payment in venue.engine.account.payments_between(start, end)
+        if payment.kind == "funding" and params.symbol in (None, payment.symbol)
+    ]
+
+
+@route("GET /v5/execution/list", operation="read_fills")
+def executions(venue: "Bybit", params: Params) -> Json:
+    start, end = week_of(venue, params)
+    symbol = market_of(venue, params).symbol if "symbol" in params else None
+    fills = [fill for fill in venue.ledger.read_fills(symbol, venue.faults.lag_of("fills"), start) if fill.time <= end]
+    kind = params.text("execType", "")
+    funding = _funding_payments(venue, params) if kind in ("", "Funding") else []
+    if "orderId" in params:
+        fills, funding = [fill for fill in fills if shapes.order_id(fill.order) == params.text("orderId")], []
+    elif "orderLinkId" in params:
+        fills, funding = [fill for fill in fills if fill.order.client_id == params.text("orderLinkId")], []
+    items: list[Fill | Payment] = [*(fill for fill in fills if kind in ("", shapes.execution_type(fill))), *funding]
+
+    def write(item: Fill | Payment) -> Json:
+        if isinstance(item, Payment):
+            return shapes.funding_row(item)
+        return shapes.execution_row(venue.engine.markets[item.order.symbol], item)
+
+    def age(item: Fill | Payment) -> int:
+        return (item.time << 32) + 2 * item.id + isinstance(item, Fill)
+
+    return page(params, items, age, write, limit_of(params, 50, 100))
+
+
+@route("GET /v5/account/transaction-log", operation="read_account", per_second=25, categorised=False)
+def transactions(venue: "Bybit", params: Params) -> Json:
+    """Only funding settlements are logged here."""
+
+    def write(payment: Payment) -> Json:
+        return {
+            **dict.fromkeys(("fee", "cashFlow"), "0"),
+            **dict.fromkeys(("tradeId", "orderId", "orderLinkId"), ""),
+            **dict.fromkeys(("funding", "change"), plain(payment.amount)),
+            "id": str(payment.id),
+            "symbol": payment.symbol,
+            "category": "linear",
+            "side": "Buy" if payment.size > 0 else "Sell",
+            "transactionTime": str(payment.time),
+            "type": "SETTLEMENT",
+            "qty": plain(abs(payment.size)),
+            "size": plain(payment.size),
+            "currency": "USDT",
+            "tradePrice": plain(payment.price),
+            "feeRate": plain(payment.rate),
+        }
+
+    payments = _funding_payments(venue, params) if params.text("type", "SETTLEMENT") == "SETTLEMENT" else []
+    return page(params, payments, lambda payment: payment.id, write, limit_of(params, 20, 50))
+
+
+@route("GET /v5/account/wallet-balance", operation="read_account", categorised=False)
+def wallet(venue: "Bybit", params: Params) -> Json:
+    params.choice("accountType", {"UNIFIED": None})
+    return {"list": [shapes.wallet_row(venue.engine.account)]}
+
+
+@route("GET /v5/account/info", operation="read_account", categorised=False)
+def account_info(venue: "Bybit", params: Params) -> Json:
+    isolated = any(market.isolated for market in venue.engine.markets.values())
+    return {
+        "unifiedMarginStatus": 6,
+        "marginMode": "ISOLATED_MARGIN" if isolated else "REGULAR_MARGIN",
+        "isMasterTrader": False,
+        "spotHedgingStatus": "OFF",
+        "updatedTime": "0",
+    }
+
+
+@route("GET /v5/user/query-api", operation="read_account", per_second=10, categorised=False)
+def key_info(venue: "Bybit", params: Params) -> Json:
+    permissions = {"ContractTrade": ["Order", "Position"], "Derivatives": ["DerivativesTrade"], "Wallet": []}
+    return {"apiKey": API_KEY, "readOnly": 0, "permissions": permissions, "ips": ["*"], "unified": 0, "uta": 1}
+
+
+@route("GET /v5/account/fee-rate", operation="read_account", per_second=10)
+def fee_rates(venue: "Bybit", params: Params) -> Json:
+    account = venue.engine.account
+    rates = {"takerFeeRate": plain(account.taker_rate), "makerFeeRate": plain(account.maker_rate)}
+    return {"list": [{"symbol": market.symbol} | rates for market in markets_of(venue, params)]}
+
+
+@route("POST /v5/position/set-leverage", operation="configure", per_second=10)
+def set_leverage(venue: "Bybit", params: Params) -> Json:
+    market, leverage = market_of(venue, params), params.decimal("buyLeverage")
+    if leverage != params.decimal("sellLeverage") or leverage % 1:
+        raise errors.malformed("leverage")
+    if leverage == market.leverage:
+        raise errors.refusal(110043, "leverage not modified")
+    settings.set_leverage(venue.engine.account, market, int(leverage))
+    return {}
+
+
+@route("POST /v5/position/switch-mode", operation="configure", per_second=10)
+def set_position_mode(venue: "Bybit", params: Params) -> Json:
+    hedge = params.choice("mode", {"0": False, "3": True})
+    changing = [market for market in scoped_markets(venue, params, "coin") if market.hedge != hedge]
+    if not changing:
+        raise errors.refusal(110025, "Position mode is not modified")
+    settings.set_hedge(changing, hedge)
+    return {}
+
+
+@route("POST /v5/account/set-margin-mode", operation="configure", per_second=10, categorised=False)
+def set_margin_mode(venue: "Bybit", params: Params) -> Json:
+    isolated = params.choice("setMarginMode", {"ISOLATED_MARGIN": True, "REGULAR_MARGIN": False})
+    settings.set_isolated([market for market in venue.engine.markets.values() if market.isolated != isolated], isolated)
+    return {"reasons": []}
