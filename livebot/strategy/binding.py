@@ -11,8 +11,8 @@ import msgspec
 from livebot.strategy.base import HOOKS, Strategy, overrides
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.faults import InvalidConfig
-from livebot.strategy.params import read_only, typed_params
-from livebot.strategy.state import fresh_state
+from livebot.strategy.params import TypedParameters, read_only, typed_params
+from livebot.strategy.state import StrategyState, fresh_state
 from ports.market import canonical_timeframe
 
 _Base = TypeVar("_Base")
@@ -20,11 +20,7 @@ _Base = TypeVar("_Base")
 
 def bind(strategy: Strategy, params: Mapping[str, Any]) -> Mapping[str, Any]:
     """Give the instance its validated parameters and a fresh state. Returns what `env.get_param` reads."""
-    if not overrides(strategy, "on_bar"):
-        raise InvalidConfig(f"{type(strategy).__name__} has no on_bar(self, bar, ma, env), which every strategy needs")
-    for hook in HOOKS:
-        if iscoroutinefunction(getattr(strategy, hook)):
-            raise InvalidConfig(f"{type(strategy).__name__}.{hook} is async, and would never run. Use a plain def")
+    _check_shape(strategy)
     _validate_params(strategy, params)
     given = {**type(strategy).params, **params}
     strategy.params = read_only(given) if strategy.Params is None else typed_params(strategy.Params, given)
@@ -85,6 +81,19 @@ def only_subclass(module: ModuleType, base: type[_Base]) -> type[_Base] | None:
 
 def _by_timeframe(declared: dict[str, Any]) -> dict[str, Any]:
     return {canonical_timeframe(timeframe): value for timeframe, value in declared.items()}
+
+
+def _check_shape(strategy: Strategy) -> None:
+    name = type(strategy).__name__
+    if not overrides(strategy, "on_bar"):
+        raise InvalidConfig(f"{name} has no on_bar(self, bar, ma, env), which every strategy needs")
+    for hook in HOOKS:
+        if iscoroutinefunction(getattr(strategy, hook)):
+            raise InvalidConfig(f"{name}.{hook} is async, and would never run. Use a plain def")
+    for member, base in (("Params", TypedParameters), ("State", StrategyState)):
+        model = getattr(strategy, member) or base
+        if not (isinstance(model, type) and issubclass(model, base)):
+            raise InvalidConfig(f"{name}.{member} must be a subclass of livebot.{base.__name__}")
 
 
 def _validate_params(strategy: Strategy, params: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from livebot.errors import UserError
 
 _PACKAGE = Path(__file__).parent.parent
 _LIVEBOT, _BUNDLED = f"{_PACKAGE}/", f"{_PACKAGE}/strategies/"
-_LONGEST_SUMMARY = 300
+_LONGEST_SUMMARY, _LONGEST_PLACE = 350, 150  # together, a label in a reply
 
 
 class InvalidConfig(UserError):
@@ -36,7 +36,7 @@ def summary(error: BaseException) -> str:
     # A captured file has a relative name, which sets it apart from a library's.
     frames = [frame for frame in report.stack if not frame.filename.startswith(("/", "<"))] or report.stack[:1]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno}, in {frames[-1].name})" if frames else ""
-    return " ".join(what.removesuffix(": ").split())[:_LONGEST_SUMMARY] + where
+    return " ".join(what.removesuffix(": ").split())[:_LONGEST_SUMMARY] + where[:_LONGEST_PLACE]
 
 
 def _report(error: BaseException) -> traceback.TracebackException:

@@ -66,11 +66,18 @@ class PriceSeries(Struct, frozen=True):
         return [bar.volume for bar in self.points]
 
 
+class Closing(Struct):
+    """A close that has been asked for."""
+
+    reason: str
+    left_usd: float | None  # None for a part of a position, whose size the exchange rounds
+
+
 class Intent(Struct, frozen=True):
-    """One action, not yet taken. `carry_out` returns the id of an entry, or those of the positions that it closes."""
+    """One action, not yet taken. `carry_out` returns what its outcome waits for: an entry's id, closes or nothing."""
 
     action: str
-    carry_out: Callable[[TradingEnv], str | list[str] | None]
+    carry_out: Callable[[TradingEnv], str | dict[str, Closing] | None]
 
 
 class Decision(Struct, frozen=True):
@@ -137,18 +144,18 @@ class Actions:
     def exit(self, reason: str | None = None) -> Intent:
         """Cancel every order and close every position."""
 
-        def carry_out(env: TradingEnv) -> list[str]:
+        def carry_out(env: TradingEnv) -> dict[str, Closing]:
             env.cancel_all_orders()
             return _close(env, reason, 1.0)
 
         return Intent("exit", carry_out)
 
 
-def _close(env: TradingEnv, reason: str | None, fraction: float) -> list[str]:
-    ids = [position.id for position in env.get_position_list()]
-    for position_id in ids:
-        env.close_position(position_id, reason, fraction)
-    return ids
+def _close(env: TradingEnv, reason: str | None, fraction: float) -> dict[str, Closing]:
+    positions = env.get_position_list()
+    for position in positions:
+        env.close_position(position.id, reason, fraction)
+    return {each.id: Closing(reason or "close", each.size_usd if fraction == 1 else None) for each in positions}
 
 
 class Context:

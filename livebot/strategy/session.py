@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from numbers import Real
 from typing import Any, Literal, assert_never
 
@@ -33,12 +33,13 @@ from livebot.strategy.faults import StateError, summary
 from livebot.strategy.state import StateKeeper
 
 MAX_FIGURES = 32
+DASHBOARD_FAILED = "dashboard failed"
 
 Figures = dict[str, str | float | None]
 
 
 class DashboardTooSlow(BaseException):
-    """Raised into a `dashboard` by a host that can interrupt it. That instance's dashboard is not called again."""
+    """Raised into a `dashboard` by a host that can interrupt it. No runner's is called again."""
 
 
 class Sessions:
@@ -52,7 +53,9 @@ class Sessions:
         on_crash: Callable[[str, BaseException], None],
         dashboard_limit: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        self.info = admit(make_strategy(), params, timeframe)
+        sample = make_strategy()
+        self.info = admit(sample, params, timeframe)
+        self._has_dashboard = overrides(sample, "dashboard")
         self._make_strategy = make_strategy
         self._params = params
         self._on_crash = on_crash
@@ -62,8 +65,8 @@ class Sessions:
     def __contains__(self, runner: str) -> bool:
         return runner in self._sessions
 
-    def __getitem__(self, runner: str) -> "Session":
-        return self._sessions[runner]
+    def strategy_of(self, runner: str) -> Strategy:
+        return self._sessions[runner].strategy
 
     def forget(self, runner: str) -> None:
         self._sessions.pop(runner, None)
@@ -75,8 +78,8 @@ class Sessions:
         session = self._sessions[call.runner]
         try:
             reply = session.answer(call)
-            if session.has_dashboard:
-                reply.figures = session.figures(self._dashboard_limit)
+            if self._has_dashboard:
+                reply.figures = session.figures(self._dashboard)
             return reply
         except (Exception, SystemExit) as error:
             return self._failed("raised", call, error)
@@ -99,6 +102,15 @@ class Sessions:
         self._sessions[call.runner] = session
         return None
 
+    def _dashboard(self, strategy: Strategy, env: TradingEnv) -> Figures:
+        try:
+            with self._dashboard_limit():
+                shown = list((strategy.dashboard(env) or {}).items())[:MAX_FIGURES]
+                return {str(name)[:LONGEST_LABEL]: _figure(value) for name, value in shown}
+        except (Exception, SystemExit, DashboardTooSlow) as error:
+            self._has_dashboard = not isinstance(error, DashboardTooSlow)
+            return {DASHBOARD_FAILED: summary(error)}
+
     def _failed(self, kind: Literal["raised", "state"], call: Call, error: BaseException) -> Failure:
         if not isinstance(error, StateError):
             self._on_crash(call.runner, error)
@@ -111,7 +123,6 @@ class Session:
     def __init__(self, strategy: Strategy, params: Mapping[str, Any], info: StrategyInfo, seat: Seat) -> None:
         self.strategy = strategy
         self.saved: str | None = None  # the state that a failed call goes back to; None if there is no way back
-        self.has_dashboard = overrides(strategy, "dashboard")
         self._commands: list[Command] = []
         self._market = MarketView(seat.timeframe, info.required_timeframes, info.history_limit)
         self._market.load(seat.history)
@@ -157,21 +168,16 @@ class Session:
         finally:
             self._commands = []
 
-    def figures(self, limit: Callable[[], AbstractContextManager[None]]) -> Figures | None:
+    def figures(self, dashboard: Callable[[Strategy, TradingEnv], Figures]) -> Figures:
+        """Call the dashboard, and undo whatever it changed."""
         attributes, reason = vars(self.strategy).copy(), self._env.reason
-        try:
-            with limit():
-                shown = self.strategy.dashboard(self._hooks_env) or {}
-            figures = {str(name)[:LONGEST_LABEL]: _figure(value) for name, value in list(shown.items())[:MAX_FIGURES]}
-            untouched = self._keeper.save() == self.saved
-        except (Exception, SystemExit, DashboardTooSlow) as error:
-            self.has_dashboard = not isinstance(error, DashboardTooSlow)
-            figures, untouched = {"dashboard failed": summary(error)[:LONGEST_LABEL]}, False
+        figures = dashboard(self.strategy, self._hooks_env)
         self._commands, self._env.reason = [], reason
-        try:
+        untouched = False
+        with suppress(Exception):
+            untouched = self._keeper.save() == self.saved
+        with suppress(Exception):  # then the instance is dropped, and the next call makes one from this reply's state
             self._roll_back(attributes, state=not untouched)
-        except Exception:  # the instance is dropped, and the next call makes one from this reply's state
-            return None
         return figures
 
     def _tell(self, happening: Happening) -> None:

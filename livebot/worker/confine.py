@@ -10,13 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
+_MADV_HWPOISON = 100  # from here on, advice that lets root take memory out of service
 _MAX_DESCRIPTORS = 64
 
 # Memory, time, signal handlers and descriptors that are open already. Nothing here makes a socket, process or thread.
 _ALLOWED_CALLS = """
     read readv pread64 write writev close lseek getdents64 getcwd
     stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat
-    brk mmap mremap munmap mprotect madvise futex getrandom
+    brk mmap mremap munmap mprotect futex getrandom
     clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times getrusage setitimer
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall
     getpid gettid getuid geteuid getgid getegid uname sysinfo sched_getaffinity sched_yield exit exit_group
@@ -86,6 +87,7 @@ def _restrict_calls() -> None:
     rules += [
         ("open", [ArgCmp(1, CmpOp.MASKED_EQ, 0, _CHANGES_A_FILE)]),
         ("openat", [ArgCmp(2, CmpOp.MASKED_EQ, 0, _CHANGES_A_FILE)]),
+        ("madvise", [ArgCmp(2, CmpOp.LT, _MADV_HWPOISON)]),
         ("prlimit64", [ArgCmp(0, CmpOp.EQ, 0), ArgCmp(2, CmpOp.EQ, 0)]),  # reading its own limits
         # Other commands of fcntl can signal another process or lock a file.
         *(("fcntl", [ArgCmp(1, CmpOp.EQ, command)]) for command in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL)),

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import msgspec
 import orjson
@@ -54,7 +55,7 @@ class WorkerHost:
         self._waiting: deque[tuple[str, asyncio.Future[Outcome]]] = deque()
         self._batch: list[bytes] = []
         self._timer: asyncio.TimerHandle | None = None
-        self._seated: set[str] = set()
+        self._seated: dict[str, asyncio.Future[Outcome]] = {}  # each runner that has an instance, with its last call
         self._suspects: set[str] = set()  # runners whose last call saw the worker die
         hide_memory()
         self._spawn()
@@ -85,28 +86,29 @@ class WorkerHost:
         if self._worker is None and not self._respawn():
             answer.set_result(Failure("host", f"the strategy's process is not running: {self._load_error}"))
             return answer
+        last = self._seated.get(call.runner)
         try:
-            message = _encode(Ask(call, None if call.runner in self._seated else seat()))
+            # An instance whose last reply was not taken is ahead of the saved state.
+            message = _encode(Ask(call, seat() if last is None or last.cancelled() else None))
         except (*_MALFORMED, OverflowError) as error:
-            self._seated.discard(call.runner)  # its instance has missed this call's bars
+            self.forget(call.runner)  # its instance has missed this call's bars
             answer.set_result(Failure("raised", f"the call cannot be passed to the strategy: {error}"))
             return answer
-        self._seated.add(call.runner)
+        self._seated[call.runner] = answer
         self._waiting.append((call.runner, answer))
         self._enqueue(message)
         return answer
 
     def forget(self, runner: str) -> None:
-        if runner in self._seated:
-            self._seated.remove(runner)
+        if self._seated.pop(runner, None):
             self._enqueue(_encode(Forget(runner)))
 
     async def misfits(self, seats: Mapping[str, Seat]) -> dict[str, str]:
         """By runner, why this strategy cannot take over from the saved state. Nothing is left seated."""
         problems = {}
-        for runner, seat in seats.items():
+        for runner in seats:
             self.forget(runner)
-            outcome = await self.call(Call(runner, Started(), Book(), -1), lambda seat=seat: seat)  # type: ignore[misc]
+            outcome = await self.call(Call(runner, Started(), Book(), -1), partial(seats.__getitem__, runner))
             self.forget(runner)
             if isinstance(outcome, Failure):
                 problems[runner] = outcome.message
@@ -160,7 +162,7 @@ class WorkerHost:
 
     def _greet(self, greeting: Hosting | Refused) -> None:
         if isinstance(greeting, Refused):
-            raise UserError(greeting.message)
+            raise self._sandbox.refusal(greeting.message)
         if not self._loaded.is_set():  # a replacement cannot widen what was declared
             self._info = greeting.info
         self._loading = False
@@ -173,12 +175,12 @@ class WorkerHost:
         self._suspects.discard(runner)
         if answer.traceback:
             self._output.traceback(runner, answer.traceback)
+        if not answer.seated:
+            self.forget(runner)
         try:
             outcome = _validated(answer.outcome)
-            taken = not future.cancelled()
         except _MALFORMED as error:
-            outcome, taken = Failure("raised", f"its reply was refused: {error}"[:_LONGEST_FAILURE]), False
-        if not (taken and answer.seated):  # an instance whose reply is not taken is ahead of the saved state
+            outcome = Failure("raised", f"its reply was refused: {error}"[:_LONGEST_FAILURE])
             self.forget(runner)
         _resolve(future, outcome)
 

@@ -18,8 +18,13 @@ class Job:
         self.make_strategy: Callable[[], Strategy] = load(source)
         self.params = source.params
         self.data = data
+        self._source = source
         self._report = report
         self._next_report = 0.0
+
+    def reload(self) -> None:
+        """Import the strategy's files anew, as a restart does."""
+        self.make_strategy = load(self._source)
 
     def progress(self, done: int, total: int) -> None:
         """Call it often: a job that goes long without it is taken to hang."""

@@ -11,7 +11,7 @@ import msgspec
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 from livebot.worker.output import Output
-from livebot.worker.process import WorkerGone, WorkerProcess
+from livebot.worker.process import LOAD_SECONDS, WorkerGone, WorkerProcess
 from livebot.worker.sandbox import Sandbox
 from livebot.worker.source import Source
 from livebot.worker.wire import Done, Keep, Progress, Refused, RunJob, header
@@ -32,7 +32,9 @@ class JobWorker:
     What goes in is pickled. What comes out is untrusted, and is only ever decoded as a given type.
     """
 
-    def __init__(self, source: Source, sandbox: Sandbox, data: Any = None, stall_seconds: float = STALL_SECONDS):
+    def __init__(
+        self, source: Source, sandbox: Sandbox, data: Any = None, stall_seconds: float = STALL_SECONDS
+    ) -> None:
         self._source, self._sandbox, self._stall_seconds = source, sandbox, stall_seconds
         buffers: list[pickle.PickleBuffer] = []
         pickled = pickle.dumps(data, protocol=5, buffer_callback=buffers.append)
@@ -75,7 +77,7 @@ class JobWorker:
         except BaseException:
             self.close()
             raise
-        raise UserError(ending.message)
+        raise self._sandbox.refusal(ending.message)
 
     def _spawn(self) -> WorkerProcess:
         size = sum(map(len, self._data))
@@ -96,7 +98,7 @@ class JobWorker:
         with selectors.DefaultSelector() as selector:
             selector.register(worker.channel, selectors.EVENT_READ | selectors.EVENT_WRITE)
             selector.register(worker.printed, selectors.EVENT_READ)
-            deadline = time.monotonic() + self._stall_seconds
+            deadline = time.monotonic() + LOAD_SECONDS
             while time.monotonic() < deadline:
                 selector.select(deadline - time.monotonic())
                 if worker.send():

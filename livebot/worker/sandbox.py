@@ -1,18 +1,22 @@
 """The command's side of confinement: what a worker may read, and how it is launched."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
 import zoneinfo
 from pathlib import Path
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 import structlog
 
 from livebot.errors import UserError
 from livebot.worker.confine import cannot_confine
+
+if TYPE_CHECKING:
+    from livebot.config import Config
 
 log = structlog.get_logger()
 
@@ -21,30 +25,21 @@ _SYSTEM_LIBRARIES = ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib
 _MACOS_LIBRARIES = ["/System/Library", "/System/Volumes/Preboot/Cryptexes", "/opt/homebrew/Cellar", "/usr/local/Cellar"]
 
 
-class _Trust(Protocol):
-    trusted: bool
-
-
-class BotConfig(Protocol):
-    @property
-    def file(self) -> Path: ...
-
-    @property
-    def state_dir(self) -> Path: ...
-
-    @property
-    def strategy(self) -> _Trust: ...
-
-
 class Sandbox(msgspec.Struct, frozen=True):
     """A `trusted` strategy is confined too, but still runs where that cannot be done."""
 
     trusted: bool = False
-    private: tuple[Path, ...] = ()  # these must lie outside all that the worker may read
+    config_file: Path | None = None
+    state_dir: Path | None = None
 
     @classmethod
-    def of(cls, config: BotConfig) -> Self:
-        return cls(config.strategy.trusted, (config.file.absolute(), config.state_dir))
+    def of(cls, config: "Config") -> Self:
+        return cls(config.strategy.trusted, config.file, config.state_dir)
+
+    def refusal(self, message: str) -> UserError:
+        """The error for a worker's refusal, with the config's name before each field of it."""
+        name = f"{self.config_file}: " if self.config_file else ""
+        return UserError(re.sub(r"(?m)^(?=strategy\.params|timeframe:)", lambda _: name, message))
 
     def readable(self) -> list[str]:
         """Python, its packages, the system's libraries and time zones."""
@@ -58,7 +53,7 @@ class Sandbox(msgspec.Struct, frozen=True):
         ]
         granted = sorted({Path(path).resolve() for path in candidates if os.access(path, os.R_OK)})
         secrets = [Path(value) for name, value in os.environ.items() if _names_secret_file(name) and value]
-        for path in (*self.private, *secrets):
+        for path in filter(None, (self.config_file, self.state_dir, *secrets)):
             if folder := next((folder for folder in granted if path.resolve().is_relative_to(folder)), None):
                 raise UserError(f"{path} lies in {folder}, which strategies may read. Move it out of there.")
         return list(map(str, granted))

@@ -4,11 +4,14 @@ import ast
 import importlib.util
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 
 from livebot.errors import UserError
+
+if TYPE_CHECKING:
+    from livebot.config.model import StrategyConfig
 
 MAX_SOURCE_BYTES = 4 << 20
 BUNDLED = Path(__file__).parent.parent / "strategies"
@@ -22,22 +25,14 @@ class Source(Struct, frozen=True):
     params: dict[str, Any] = field(default_factory=dict)
 
 
-class NamedStrategy(Protocol):
-    """The `strategy` section of a config."""
-
-    path: Path | None
-    builtin: str | None
-    params: dict[str, Any]
-
-
-def capture(strategy: NamedStrategy) -> Source:
+def capture(strategy: "StrategyConfig") -> Source:
     return capture_file(strategy.path or bundled_file(str(strategy.builtin)), strategy.params)
 
 
-def bundled_file(name: str) -> Path:
+def bundled_file(name: str, named_by: str = "strategy.builtin") -> Path:
     files = {file.stem: file for file in sorted(BUNDLED.glob("[!_]*.py"))}
     if name not in files:
-        raise UserError(f"strategy.builtin: {name!r} is not a bundled strategy. Use one of {', '.join(files)}.")
+        raise UserError(f"{named_by}: {name!r} is not a bundled strategy. Use one of {', '.join(files)}.")
     return files[name]
 
 

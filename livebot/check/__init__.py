@@ -1,0 +1,1 @@
+"""`livebot check`: finds what would otherwise cost money later."""

@@ -1,0 +1,77 @@
+"""The checks that read the exchange. They change nothing there."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+
+from livebot.check.findings import Finding
+from livebot.check.review import StrategyCheck
+from livebot.config import Config
+from livebot.daemon.assembly import read_credentials, unlisted
+from livebot.daemon.errors import OperationFailed
+from livebot.errors import UserError
+from ports.exchange import open_exchange
+from ports.exchange.exchange import Exchange
+from ports.execution import KeyRefused, ReadFailed
+from ports.rules import MarketRules, exact
+
+
+async def check_online(config: Config, strategy: StrategyCheck, report: Callable[[Finding], None]) -> None:
+    """Rehearse at today's price, then hold the config and the sizes against the markets and the account."""
+    venue = config.exchange
+    try:
+        async with open_exchange(
+            venue.id, read_credentials(config), demo=venue.demo, base_url=venue.base_url
+        ) as exchange:
+            if unknown := unlisted(exchange, config.symbols):
+                raise UserError("\n".join(f"{config.file}: symbols: {reason}" for reason in unknown.values()))
+            prices = {symbol: ticker.last for symbol, ticker in (await exchange.data.tickers()).items() if ticker.last}
+            first = [prices[symbol] for symbol in config.symbols[:1] if symbol in prices]
+            for finding in strategy.rehearse(*first):
+                report(finding)
+            report(Finding("ok", f"{venue.venue} answers, and lists every symbol."))
+            for symbol in config.symbols:
+                for finding in _market(config, exchange.rules(symbol), prices.get(symbol), strategy.smallest_entry_usd):
+                    report(finding)
+            if config.mode == "live":
+                async for finding in _account(config, exchange):
+                    report(finding)
+    except KeyRefused as error:
+        raise UserError(f"{venue.venue} refuses LIVEBOT_API_KEY: {error}") from None
+    except ReadFailed as error:
+        raise OperationFailed(f"{venue.venue} cannot be read: {error}") from None
+
+
+def _market(config: Config, rules: MarketRules, price: float | None, entry_usd: float | None) -> Iterator[Finding]:
+    if rules.closed_because or not price:
+        yield Finding("error", f"symbols: {rules.symbol} takes no new positions: {rules.closed_because or 'no price'}.")
+        return
+    least = float(rules.smallest(exact(price))) * price
+    minimum = f"{rules.symbol} takes no order under {least:,.2f} USD at today's price"
+    if entry_usd is not None and entry_usd < least:
+        yield Finding("error", f"{minimum}, and the strategy asked for {entry_usd:,.2f}. Raise its size.")
+    if (cap := config.risk.max_position_usd) is not None and cap < least:
+        yield Finding("error", f"risk.max_position_usd: {minimum}. Raise it.")
+
+
+async def _account(config: Config, exchange: Exchange) -> AsyncIterator[Finding]:
+    port = exchange.port
+    for asset in sorted({exchange.rules(symbol).settle for symbol in config.symbols} or {"USDT"}):
+        free = await port.available_balance(asset)
+        yield Finding("ok" if free > 0 else "warning", f"The key works, and {free:,.2f} {asset} is free.")
+    for position in await port.positions():
+        if position.symbol in config.symbols:
+            problem = f"The account holds {position.quantity:+f} on {position.symbol}."
+            yield Finding("warning", f"{problem} If this bot did not open it, it blocks entries until `livebot adopt`.")
+    for symbol in config.symbols:
+        settings = await port.settings(symbol)
+        if len(config.directions) > 1 and not settings.hedge:
+            yield Finding(
+                "error", f"directions: long and short on {symbol} need an account in hedge mode. Set it there."
+            )
+        if config.margin_mode not in (None, settings.margin):
+            yield Finding("ok", f"`run` will change {symbol} from {settings.margin} to {config.margin_mode} margin.")
+        if config.leverage not in (None, settings.leverage):
+            most = max((bracket.max_leverage for bracket in await port.leverage_brackets(symbol)), default=None)
+            if most and config.leverage and config.leverage > most:
+                yield Finding("error", f"leverage: {symbol} allows {most} at most. Lower it.")
+            else:
+                yield Finding("ok", f"`run` will change {symbol} from {settings.leverage:g}x to {config.leverage}x.")

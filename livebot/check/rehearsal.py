@@ -1,0 +1,118 @@
+"""The job that plays a strategy over sample bars, once straight through and once with restarts, and reviews it."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from itertools import zip_longest
+
+from livebot.book.commands import OpenPosition, PlaceOrder
+from livebot.check.findings import Finding, Review, Stage
+from livebot.check.performance import Performance
+from livebot.strategy.base import HOOKS
+from livebot.worker.job import Job
+
+BARS = 1_200
+TEARDOWN_BARS = 200
+
+_RESTART_EVERY = 150  # bars; it also restarts on the first bar with an order, and the first with a position
+_ON_ANY_TIMEFRAME = ("funding", "volume_24h")
+
+
+def rehearse(job: Job, stage: Stage) -> Review:
+    straight, findings = Performance(job, stage), list(_misspelt_hooks(job))
+    unprotected = None
+    for _ in range(BARS):
+        straight.play_bar()
+        if unprotected is None and any(held.stop is None for held in straight.paper.env.book.positions.values()):
+            unprotected = straight.index
+    entries = [_size_of(command) for _, command in straight.commands if isinstance(command, OpenPosition | PlaceOrder)]
+
+    findings += _activity(straight, len(entries))
+    if unprotected is not None and stage.limits.emergency_stop_pct is None:
+        fix = "Pass stop_loss with the entry, call env.set_stop_loss in on_order_fill or set risk.emergency_stop_pct."
+        findings.append(Finding("warning", f"A position was held without a stop on sample bar {unprotected}. {fix}"))
+    findings += _undeclared_series(straight, stage.timeframe)
+    if straight.dashboard_fault:
+        findings.append(Finding("warning", f"Its dashboard failed: {straight.dashboard_fault}"))
+
+    restarted, lost = _play_with_restarts(job, stage)
+    findings.append(_restart_verdict(straight, restarted, lost))
+    findings += _teardown(restarted)
+    return Review(findings, min(entries, default=None))
+
+
+def _size_of(entry: OpenPosition | PlaceOrder) -> float:
+    return entry.size_usd if isinstance(entry, OpenPosition) else entry.amount_usd
+
+
+def _misspelt_hooks(job: Job) -> Iterator[Finding]:
+    for name in sorted(set(dir(job.make_strategy)) - set(HOOKS)):
+        if name.startswith("on") and (meant := get_close_matches(name, HOOKS, 1, cutoff=0.7)):
+            yield Finding("warning", f"livebot never calls {name}. Did you mean {meant[0]}?")
+
+
+def _activity(run: Performance, entries: int) -> Iterator[Finding]:
+    if entries:
+        yield Finding(
+            "ok", f"It ran over {BARS:,} sample bars. Entry orders: {entries:,}; exits: {len(run.paper.trades):,}."
+        )
+    else:
+        fix = "Loosen its conditions in strategy.test_parameters."
+        yield Finding("warning", f"It placed no order on {BARS:,} sample bars, so little of it was tested. {fix}")
+    if refused := run.rejections:
+        yield Finding("warning", f"Entries refused: {len(refused):,}, the first because {refused[0].reason}.")
+
+
+def _undeclared_series(run: Performance, main: str) -> Iterator[Finding]:
+    declared = run.info.required_series
+    for name, timeframe in sorted(run.series_read):
+        if name in declared.get(timeframe, ()):
+            continue
+        if name in _ON_ANY_TIMEFRAME and any(name in names for names in declared.values()):
+            continue
+        example = f'("{name}",)' if timeframe == main else f'{{"{timeframe}": ("{name}",)}}'
+        problem = f"It reads {name} on {timeframe}, which a bot fetches only when it is declared."
+        yield Finding("error", f"{problem} Add it, as in required_series = {example}.")
+
+
+def _play_with_restarts(job: Job, stage: Stage) -> tuple[Performance, set[str]]:
+    run, lost = Performance(job, stage), set()
+    situations: set[tuple[bool, bool]] = set()
+    for _ in range(BARS):
+        run.play_bar()
+        book = run.paper.env.book
+        situation = bool(book.orders), bool(book.positions)
+        if situation not in situations or run.index % _RESTART_EVERY == 0:
+            situations.add(situation)
+            lost |= run.restart()
+    return run, lost
+
+
+def _restart_verdict(straight: Performance, restarted: Performance, lost: set[str]) -> Finding:
+    pairs = zip_longest(straight.commands, restarted.commands, fillvalue=(BARS, None))
+    parted = next((min(one[0], other[0]) for one, other in pairs if repr(one) != repr(other)), None)
+    loss = f"A restart loses {', '.join(sorted(lost)[:20])}"
+    fix = "Keep what it must remember in its State, or return it from get_state_snapshot."
+    if lost and parted is not None:
+        return Finding("error", f"{loss}, and it then traded differently from sample bar {parted}. {fix}")
+    if lost:
+        return Finding("warning", f"{loss}, though that changed no order on the sample bars. {fix}")
+    if parted is not None:
+        cause = "It depends on chance or the clock, or remembers something outside its State."
+        return Finding("error", f"After a restart it traded differently from sample bar {parted}. {cause}")
+    return Finding("ok", "Restarts in the middle lost nothing and changed no order.")
+
+
+def _teardown(run: Performance) -> Iterator[Finding]:
+    def play_until(*, holding: bool) -> bool:
+        for _ in range(TEARDOWN_BARS):
+            book = run.paper.env.book
+            if bool(book.positions if holding else book.positions or book.orders) == holding:
+                return True
+            run.play_bar()
+        return False
+
+    play_until(holding=True)
+    run.tear_down()
+    if not play_until(holding=False):
+        problem = f"{TEARDOWN_BARS} bars into a teardown it still had a position or an order."
+        yield Finding("warning", f"{problem} Close them in on_teardown, or when ctx.teardown is true.")

@@ -1,0 +1,74 @@
+"""Checks a config and its strategy without the network."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from livebot.check.findings import Finding, Review, Stage
+from livebot.config import Config
+from livebot.daemon.hosting import current_source
+from livebot.errors import UserError
+from livebot.worker.jobs import JobWorker, describe
+from livebot.worker.sandbox import Sandbox
+from ports.exchange import Needs, unavailable_series
+
+SAMPLE_PRICE = 100.0
+
+
+class StrategyCheck:
+    """Making one loads the strategy with the parameters that it would run on, and raises `UserError` if it fails."""
+
+    def __init__(self, config: Config, overrides: Mapping[str, Any]) -> None:
+        source = current_source(config)
+        self.smallest_entry_usd: float | None = None  # known after `rehearse`
+        self._config = config
+        self._sandbox = Sandbox.of(config)
+        self._info = describe(replace(source, params={**source.params, **overrides}), config.timeframe, self._sandbox)
+        self._tested = replace(source, params={**source.params, **config.strategy.test_parameters, **overrides})
+
+    def declarations(self) -> Iterator[Finding]:
+        config, info = self._config, self._info
+        yield Finding("ok", f"{info.name} {info.version} loads and accepts its parameters.")
+        for reason in unavailable_series(config.exchange.id, Needs(series=dict(info.required_series))):
+            yield Finding("error", f"required_series: {reason}")
+        for direction in config.directions:
+            if direction != "net" and direction not in info.capabilities.sides:
+                yield Finding("error", f"directions: the strategy's capabilities have no {direction} side. Remove it.")
+
+    def rehearse(self, price: float = SAMPLE_PRICE) -> Iterator[Finding]:
+        """Play each direction of the first symbol over sample bars that start at `price`."""
+        config = self._config
+        if config.strategy.llm:
+            yield Finding("ok", f"No model was called. `livebot prompt {config.file}` shows what it would be asked.")
+            return
+        if tested := config.strategy.test_parameters:
+            yield Finding("ok", f"The sample runs use strategy.test_parameters: {', '.join(tested)}.")
+        sizes = []
+        with JobWorker(self._tested, self._sandbox) as worker:
+            for direction in config.directions:
+                balance, limits = config.backtest.initial_balance, config.risk.limits
+                stage = Stage(config.symbols[0], direction, config.timeframe, price, balance, limits)
+                review = worker.run("livebot.check.rehearsal:rehearse", stage, returns=Review)
+                sizes.append(review.smallest_entry_usd)
+                label = f"({direction}) " if len(config.directions) > 1 else ""
+                yield from (replace(finding, text=label + finding.text) for finding in review.findings)
+        self.smallest_entry_usd = min(filter(None, sizes), default=None)
+
+
+def missing_secrets(config: Config) -> Iterator[Finding]:
+    """Only warnings, as a service's secrets are often not in the shell that checks it."""
+    readers: list[Callable[[Config], object]] = []
+    if config.alerts.model_fields_set:
+        from livebot.daemon.alerting import build_alerts, build_heartbeat
+
+        readers += [build_alerts, build_heartbeat]
+    if config.dashboard:
+        from livebot.daemon.web import read_token
+
+        readers.append(lambda _: read_token())
+    for read in readers:
+        try:
+            read(config)
+        except UserError as error:
+            yield Finding("warning", str(error))

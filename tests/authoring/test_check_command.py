@@ -1,0 +1,130 @@
+import json
+from textwrap import dedent, indent
+
+import pytest
+
+from livebot.cli.main import main
+from livebot.worker.source import BUNDLED
+
+CONFIG = {"name": "x", "exchange": {"id": "binanceusdm"}, "symbols": ["BTCUSDT"], "timeframe": "1m"}
+
+
+@pytest.fixture
+def livebot(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("livebot.logs.configure_logging", lambda **_: None)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main(arguments)
+        return ending.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def check(livebot, tmp_path):
+    def run(body, *options, top="", strategy=None, **config):
+        text = f"from livebot import *\n{top}\nclass Sample(Strategy):\n{indent(dedent(body), '    ')}"
+        (tmp_path / "bot.py").write_text(text)
+        document = CONFIG | {"strategy": {"path": "bot.py", **(strategy or {})}} | config
+        (tmp_path / "bot.json").write_text(json.dumps(document))
+        return livebot("check", "bot.json", *options)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(file.stem, marks=[pytest.mark.slow] * ("import talib" in file.read_text()))
+        for file in sorted(BUNDLED.glob("[!_]*.py"))
+    ],
+)
+def test_a_new_bot_passes_its_check_without_a_warning(name, livebot):
+    if name == "funding_carry":
+        pytest.importorskip("talib")
+    assert livebot("new", "my bot", "--from", name)[0] == 0
+    status, said = livebot("check", "my bot/config.json")
+    assert status == 0
+    assert {line.split()[0] for line in said.splitlines()} == {"ok"}
+    assert "Entry orders" in said
+
+
+def test_new_overwrites_nothing(livebot, tmp_path):
+    (tmp_path / "strategy.py").write_text("mine")
+    assert livebot("new", ".")[0] == 2
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_it_names_what_a_restart_loses(check):
+    status, said = check(
+        """
+        class State(StrategyState):
+            saved: int = 0
+        shared = []
+        def init(self, env):
+            self.bars, self.env, self.constant = 0, env, {"a": (1, 2)}
+        def on_bar(self, bar, ma, env):
+            self.state.saved += 1
+            self.bars += 1
+            self.shared.append(1)
+            seen.add(bar.time)
+            if self.bars == 200:
+                env.open_long(100, stop_loss=bar.close * 0.9)
+        """,
+        top="seen = set()",
+    )
+    assert status == 2
+    assert "A restart loses Sample.shared, seen in bot.py, self.bars, and it then traded differently" in said
+
+
+def test_it_warns_of_a_missing_stop_a_misspelt_hook_refusals_and_a_teardown_that_never_ends(check):
+    status, said = check(
+        """
+        def on_bar(self, bar, ma, env):
+            if env.get_bar_index() == 7:
+                env.open_long(100)
+                env.open_long(5000)
+        def on_order_filled(self, order, env):
+            env.set_stop_loss(order.price * 0.9)
+        def on_teardown(self, env):
+            pass
+        """,
+        risk={"max_position_usd": 1000},
+    )
+    assert status == 0
+    for warning in ("without a stop on sample bar 7", "Did you mean on_order_fill?", "max_position_usd", "a teardown"):
+        assert warning in said
+
+
+def test_undeclared_and_unavailable_series_are_errors(check):
+    status, said = check(
+        """
+        required_series = ["oi"]
+        def on_bar(self, bar, ma, env):
+            assert env.get_oi_close()
+            env.get_current_funding_rate()
+        """
+    )
+    assert status == 2
+    assert "bot.json: required_series: " in said
+    assert 'required_series = ("funding",)' in said
+
+
+def test_test_parameters_and_overrides_reach_the_sample_run_and_a_crash_starts_in_the_strategy(check):
+    body = """
+        class Params(TypedParameters):
+            a: int = 1
+            b: int = 1
+        def on_bar(self, bar, ma, env):
+            raise KeyError(f"{self.params.a} {self.params.b}")
+        """
+    status, said = check(body, "--param", "b=3", strategy={"test_parameters": {"a": 2, "b": 2}})
+    assert status == 2
+    assert 'on sample bar 0.\nTraceback (most recent call last):\n  File "bot.py", line 9, in on_bar' in said
+    assert "KeyError: '2 3'" in said
+
+    status, said = check(body, strategy={"params": {"a": 1.5}, "test_parameters": {"a": 2}})
+    assert status == 2
+    assert "Error: bot.json: strategy.params.a: " in said and "Traceback" not in said
