@@ -1,0 +1,202 @@
+"""The paper account: orders, positions and money, and what each request or price does to them. No I/O."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import NamedTuple, Protocol
+
+from livebot.backtest.fills import slipped, would_cross
+from livebot.paper.state import Desk, Leg, PaperState, Resting
+from livebot.paper.walk import filling_at, level_of, reached, walk
+from ports.execution import Accepted, Cause, Fill, FundingPayment, OrderReport, OrderRequest, Rejected
+from ports.market import Bar
+from ports.rules import ZERO, exact
+
+Rates = Sequence[tuple[int, float]]
+
+
+class Costs(Protocol):
+    """Rates and slippage are fractions."""
+
+    @property
+    def initial_balance(self) -> float: ...
+    @property
+    def maker_rate(self) -> float: ...
+    @property
+    def taker_rate(self) -> float: ...
+    @property
+    def slippage(self) -> float: ...
+    @property
+    def use_funding(self) -> bool: ...
+
+
+class _Pin(NamedTuple):
+    """While a bar is dealt with, its symbol's clock stays within these bounds."""
+
+    earliest: int
+    latest: int
+    next_open: int
+
+
+class PaperAccount:
+    """Long and short positions are kept apart, as in hedge mode."""
+
+    def __init__(self, state: PaperState, costs: Costs, bar_ms: int, now: Callable[[], int]) -> None:
+        self.state, self.costs, self.bar_ms, self._now = state, costs, bar_ms, now
+        self.news: list[Fill | OrderReport | FundingPayment] = []
+        self.changed = False
+        self._pins: dict[str, _Pin] = {}
+
+    def desk(self, symbol: str) -> Desk:
+        if symbol not in self.state.desks:
+            start = self._bar_open(self._now()) - self.bar_ms  # the newest closed bar may be still to come
+            self.state.desks[symbol] = Desk(start, start)
+        return self.state.desks[symbol]
+
+    def is_pinned(self, symbol: str) -> bool:
+        return symbol in self._pins
+
+    # Requests
+
+    def place(self, request: OrderRequest) -> Accepted | Rejected:
+        desk = self.desk(request.symbol)
+        price = desk.price
+        assert price is not None
+        if request.reduces and request.position_side not in desk.legs:
+            return Rejected(Cause.NOTHING_TO_REDUCE, "the paper account has no such position")
+        if request.conditional and reached(request, price, price):
+            return Rejected(Cause.CROSSED, "it would trigger at once")
+        if request.post_only and would_cross(request.side, level_of(request), price):
+            return Rejected(Cause.CROSSED, "it is post-only and would have traded at once")
+        time, pin = self._time(request.symbol), self._pins.get(request.symbol)
+        counts_from = pin.next_open if pin else self._bar_open(time) + self.bar_ms
+        order = desk.orders[request.client_id] = Resting(request, self._new_id(), time, counts_from)
+        return Accepted(self._fill(order, price) if request.kind == "market" else _report(order))
+
+    def cancel(self, request: OrderRequest) -> Accepted | Rejected:
+        order = self.desk(request.symbol).orders.get(request.client_id)
+        if order is None:
+            return Rejected(Cause.NOT_OPEN, "the order is not open")
+        return Accepted(self._finish(order, ZERO, self._time(request.symbol)))
+
+    def find(self, request: OrderRequest) -> OrderReport | None:
+        desk = self.desk(request.symbol)
+        order = desk.orders.get(request.client_id)
+        return _report(order) if order else desk.finished.get(request.client_id)
+
+    def open_orders(self) -> list[OrderReport]:
+        return [_report(order) for desk in self.state.desks.values() for order in desk.orders.values()]
+
+    # Prices
+
+    def trade_at(self, symbol: str, price: float) -> None:
+        """A price within the forming bar. It fills only orders that came too late to be judged by the whole bar."""
+        desk = self.desk(symbol)
+        desk.price = price
+        for order in filling_at(price, (o for o in desk.orders.values() if o.counts_from > desk.walked_until)):
+            self._fill(order, price)
+
+    def play(self, symbol: str, bar: Bar, rates: Rates | None) -> Iterator[None]:
+        """Fill what a closed bar reaches, pausing at each price where something did. `rates` is None if unknown."""
+        desk, close_time = self.desk(symbol), bar.time + self.bar_ms
+        if close_time <= desk.walked_until:
+            return
+        self.changed |= desk.active
+        with self._pinned(symbol, _Pin(close_time - 1, close_time - 1, close_time)):
+            for price, orders in walk(desk.orders, bar) if desk.orders else ():
+                desk.price = price
+                for order in orders:
+                    self._fill(order, price)
+                yield
+            if rates is not None:
+                self._pay_funding(symbol, bar, rates)
+        desk.walked_until, desk.price = close_time, bar.close
+
+    @contextmanager
+    def at_close(self, symbol: str) -> Iterator[None]:
+        """Orders in this block answer the last bar: they trade at its close, and are there for all of the next."""
+        close_time = self.desk(symbol).walked_until
+        with self._pinned(symbol, _Pin(close_time, close_time + self.bar_ms - 1, close_time)):
+            yield
+
+    @contextmanager
+    def _pinned(self, symbol: str, pin: _Pin) -> Iterator[None]:
+        self._pins[symbol] = pin
+        try:
+            yield
+        finally:
+            del self._pins[symbol]
+
+    # Money
+
+    def _fill(self, order: Resting, market_price: float) -> OrderReport:
+        request, costs = order.request, self.costs
+        desk, side = self.desk(request.symbol), request.position_side
+        time = max(self._time(request.symbol), order.placed_at)
+        leg = desk.legs.get(side) or Leg(ZERO, ZERO, self._entered_at(order, time), time)
+        quantity = min(request.quantity, leg.quantity) if request.reduces else request.quantity
+        if not quantity:
+            return self._finish(order, ZERO, time, "there was nothing to reduce")
+
+        worth = level_of(request) if request.kind in ("limit", "take_profit") else market_price
+        maker = request.kind == "limit"
+        price = exact(worth if maker else slipped(request.side, worth, costs.slippage))
+        fee = quantity * price * exact(costs.maker_rate if maker else costs.taker_rate)
+        self.state.wallet -= fee
+        if request.reduces:
+            cost = leg.cost * quantity / leg.quantity
+            self.state.wallet += (quantity * price - cost) * (1 if side == "long" else -1)
+            leg.quantity, leg.cost = leg.quantity - quantity, leg.cost - cost
+        else:
+            leg.quantity, leg.cost = leg.quantity + quantity, leg.cost + quantity * price
+        leg.changed_at, desk.legs[side] = time, leg
+        if not leg.quantity:
+            del desk.legs[side]
+
+        names = request.symbol, self._new_id(), order.order_id, request.client_id
+        fill = Fill(*names, request.side, side, quantity, price, fee, time)
+        desk.fills.append(fill)
+        self.news.append(fill)
+        return self._finish(order, quantity, time)
+
+    def _finish(self, order: Resting, filled: Decimal, time: int, reason: str = "") -> OrderReport:
+        request = order.request
+        desk = self.desk(request.symbol)
+        del desk.orders[request.client_id]
+        report = desk.finished[request.client_id] = OrderReport(request, "done", filled, order.order_id, time, reason)
+        self.news.append(report)
+        self.changed = True
+        return report
+
+    def _pay_funding(self, symbol: str, bar: Bar, rates: Rates) -> None:
+        """As in a backtest: after the fills of the first bar that opens at or after the rate's time, on the cost."""
+        desk = self.desk(symbol)
+        for time, rate in rates:
+            for side, leg in desk.legs.items() if desk.funded_until < time <= bar.time else ():
+                if leg.opened_at <= time:
+                    amount = leg.cost * exact(-rate if side == "long" else rate)
+                    payment = FundingPayment(self._new_id(), symbol, amount, self._time(symbol))
+                    self.state.wallet += amount
+                    desk.payments.append(payment)
+                    self.news.append(payment)
+        desk.funded_until = bar.time
+
+    def _entered_at(self, order: Resting, time: int) -> int:
+        """A fill within a bar counts from that bar's open, unless it is known to have come later."""
+        return self._bar_open(time) if self.is_pinned(order.request.symbol) else time
+
+    def _time(self, symbol: str) -> int:
+        pin = self._pins.get(symbol)
+        return min(max(self._now(), pin.earliest), pin.latest) if pin else self._now()
+
+    def _bar_open(self, time: int) -> int:
+        return time - time % self.bar_ms
+
+    def _new_id(self) -> str:
+        self.changed = True
+        self.state.last_id += 1
+        return str(self.state.last_id)
+
+
+def _report(order: Resting) -> OrderReport:
+    return OrderReport(order.request, "open", ZERO, order.order_id, order.placed_at)

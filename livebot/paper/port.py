@@ -1,0 +1,220 @@
+"""The paper account as a `LiveExecutionPort`. Like a venue, it has a change on disk before anyone hears of it."""
+
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+import structlog
+
+from livebot.book.limits import DAY_MS
+from livebot.paper.account import PaperAccount, Rates
+from ports.execution import (
+    AccountSink,
+    Cause,
+    Deferred,
+    Fill,
+    FundingPayment,
+    MarginMode,
+    OrderReport,
+    OrderRequest,
+    Outcome,
+    PositionReport,
+    ReadFailed,
+    Rejected,
+    VenueTraits,
+)
+from ports.market import Bar
+from ports.rules import MarketRules
+from ports.snapshots import write_atomically
+
+if TYPE_CHECKING:
+    from ports.exchange.exchange import Exchange
+
+log = structlog.get_logger()
+
+Answer = TypeVar("Answer")
+
+_HOUR_MS = 3_600_000  # funding is settled on the hour
+_FEED_PATIENCE_MS = 300_000
+_PRICE_LIFE_SECONDS = 10.0
+_REQUEST_SECONDS = 10.0
+_RATES_SECONDS = 3.0
+
+
+class PaperPort:
+    traits = VenueTraits(
+        conditional_slots=1_000_000,
+        slots_per_symbol=True,
+        amends_stops=False,
+        receive_window=0.0,
+        fill_history_ms=3650 * DAY_MS,
+    )
+
+    def __init__(self, account: PaperAccount, path: Path, exchange: "Exchange", timeframe: str) -> None:
+        self._account, self._path, self._exchange, self._timeframe = account, path, exchange, timeframe
+        self.now, self._clock = exchange.now, asyncio.get_running_loop().time
+        self._sink: AccountSink | None = None
+        self._saving = asyncio.Lock()
+        self._catching_up = {symbol: asyncio.Lock() for symbol in account.state.desks}
+        self._unchecked = set(account.state.desks)  # for bars that closed while the bot was down
+        self._priced_at: dict[str, float] = {}
+
+    def rules(self, symbol: str) -> MarketRules:
+        return self._exchange.rules(symbol)
+
+    async def prepare(self, symbol: str, *, hedge: bool, leverage: int | None, margin: MarginMode | None) -> str | None:
+        return None
+
+    async def run(self, sink: AccountSink) -> None:
+        self._sink = sink
+        sink.on_stream_ready()
+        await self._exchange.keep_fresh()
+
+    def rebuild_stream(self) -> None:
+        """There is none that could break."""
+
+    # Orders
+
+    async def place(self, order: OrderRequest) -> Outcome:
+        return await self._request(self._account.place, order, needs_price=True)
+
+    async def cancel(self, order: OrderRequest) -> Outcome:
+        return await self._request(self._account.cancel, order, needs_price=False)
+
+    async def amend(self, order: OrderRequest) -> Outcome:
+        return Rejected(Cause.INVALID, "paper orders are replaced, not amended")
+
+    async def _request(self, act: Callable[[OrderRequest], Outcome], order: OrderRequest, needs_price: bool) -> Outcome:
+        symbol = order.symbol
+        try:
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                await self._catch_up(symbol)
+                if needs_price and not self._has_price(symbol):
+                    price = await self._exchange.data.last_price(symbol)
+                    if not self._has_price(symbol):
+                        self.trade_at(symbol, price)
+        except (ReadFailed, TimeoutError) as failure:
+            return Deferred(1.0, f"the market cannot be read: {str(failure) or 'no answer'}")
+        outcome = act(order)
+        await self.publish()
+        return outcome
+
+    # Reads
+
+    async def look_up(self, order: OrderRequest) -> OrderReport | None:
+        return await self._read([order.symbol], lambda: self._account.find(order))
+
+    async def identify(self, symbol: str, order_id: str) -> str | None:
+        return next((fill.client_id for fill in self._account.desk(symbol).fills if fill.order_id == order_id), None)
+
+    async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
+        return await self._read(symbols, self._account.open_orders)
+
+    async def positions(self) -> list[PositionReport]:
+        desks = self._account.state.desks
+        return await self._read(
+            desks,
+            lambda: [
+                PositionReport(
+                    symbol, side, leg.quantity * (1 if side == "long" else -1), leg.cost / leg.quantity, leg.changed_at
+                )
+                for symbol, desk in desks.items()
+                for side, leg in desk.legs.items()
+            ],
+        )
+
+    async def fills(self, symbol: str, since: int) -> list[Fill]:
+        return await self._read([symbol], lambda: [f for f in self._account.desk(symbol).fills if f.time >= since])
+
+    async def funding(self, since: int) -> list[FundingPayment]:
+        desks = self._account.state.desks
+        return await self._read(desks, lambda: [p for d in desks.values() for p in d.payments if p.time >= since])
+
+    async def balance(self, asset: str) -> Decimal:
+        return await self._read(self._account.state.desks, lambda: self._account.state.wallet)
+
+    async def _read(self, symbols: Collection[str], answer: Callable[[], Answer]) -> Answer:
+        for symbol in list(symbols):
+            await self._catch_up(symbol)
+        result = answer()
+        await self.publish()
+        return result
+
+    # The market
+
+    def trade_at(self, symbol: str, price: float) -> None:
+        self._priced_at[symbol] = self._clock()
+        self._account.trade_at(symbol, price)
+
+    def _has_price(self, symbol: str) -> bool:
+        recent = symbol in self._priced_at and self._clock() < self._priced_at[symbol] + _PRICE_LIFE_SECONDS
+        return recent or self._account.is_pinned(symbol)
+
+    async def play_unattended(self, symbol: str, bars: Sequence[Bar], rates: Rates | None) -> None:
+        """Fill from bars as a venue would have while the bot was away: nothing answers the fills in between."""
+        if not self._account.is_pinned(symbol):
+            for bar in bars:
+                for _ in self._account.play(symbol, bar, rates):
+                    pass
+        await self.publish()
+
+    async def funding_rates(self, symbol: str, until: int) -> Rates | None:
+        """Those not yet charged, up to a bar's open. None leaves them for a later bar."""
+        desk = self._account.desk(symbol)
+        if not (self._account.costs.use_funding and desk.active and until // _HOUR_MS > desk.funded_until // _HOUR_MS):
+            return []
+        try:
+            async with asyncio.timeout(_RATES_SECONDS):
+                start = desk.funded_until + 1
+                return await self._exchange.data.series("funding", symbol, self._timeframe, start, until + 1)
+        except (ReadFailed, TimeoutError) as failure:
+            log.warning("funding_unread", symbol=symbol, reason=str(failure) or "no answer")
+            return None
+
+    async def _catch_up(self, symbol: str) -> None:
+        """Until the bars that the feed has not brought are walked, nobody can say what the account holds."""
+        if self._is_behind(symbol):
+            async with self._catching_up.setdefault(symbol, asyncio.Lock()):
+                if self._is_behind(symbol):
+                    start = self._account.desk(symbol).walked_until
+                    if bars := await self._exchange.data.candles(symbol, self._timeframe, start, self.now()):
+                        await self.play_unattended(symbol, bars, await self.funding_rates(symbol, bars[-1].time))
+        self._unchecked.discard(symbol)
+
+    def _is_behind(self, symbol: str) -> bool:
+        account = self._account
+        desk, patience = account.desk(symbol), 0 if symbol in self._unchecked else _FEED_PATIENCE_MS
+        overdue = desk.active and self.now() >= desk.walked_until + account.bar_ms + patience
+        return overdue and not account.is_pinned(symbol) and not self.rules(symbol).closed_because
+
+    # The disk and the trader
+
+    async def publish(self) -> None:
+        """Save what has changed, then report it. Changes that come together share one write."""
+        account = self._account
+        async with self._saving:
+            if not account.changed:
+                return
+            news, account.news, account.changed = account.news, [], False
+            wallet, content = account.state.wallet, msgspec.json.encode(account.state)
+            try:
+                await asyncio.to_thread(write_atomically, self._path, content)
+            except OSError as error:
+                account.changed = True
+                if self._sink:
+                    message = f"The paper account cannot be saved, so a restart would set it back: {error}"
+                    self._sink.on_venue_notice("paper_unsaved", message)
+            if self._sink:
+                self._tell(self._sink, news, wallet)
+
+    def _tell(self, sink: AccountSink, news: Sequence[Fill | OrderReport | FundingPayment], wallet: Decimal) -> None:
+        for item in news:
+            if isinstance(item, OrderReport):
+                sink.on_order(item)
+                continue
+            sink.on_balance(self.rules(item.symbol).settle, wallet)
+            if isinstance(item, Fill):
+                sink.on_fill(item)

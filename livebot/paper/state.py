@@ -1,0 +1,72 @@
+"""What a paper account remembers, and its file. A change to these fields is a change of format."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from livebot.errors import UserError
+from ports.execution import Fill, FundingPayment, OrderReport, OrderRequest, Side
+
+STATE_FILE = "paper.json"
+FORMAT = 1
+
+
+class Resting(Struct, frozen=True):
+    request: OrderRequest
+    order_id: str
+    placed_at: int
+    counts_from: int  # the open of the first bar that it is there for from start to end
+
+
+class Leg(Struct):
+    quantity: Decimal
+    cost: Decimal
+    opened_at: int
+    changed_at: int
+
+
+class Desk(Struct, omit_defaults=True):
+    """One symbol's part of the account."""
+
+    walked_until: int  # the close of the last bar whose fills are done
+    funded_until: int
+    price: float | None = None
+    orders: dict[str, Resting] = field(default_factory=dict)  # by client id, oldest first
+    legs: dict[Side, Leg] = field(default_factory=dict)
+    finished: dict[str, OrderReport] = field(default_factory=dict)
+    fills: list[Fill] = field(default_factory=list)
+    payments: list[FundingPayment] = field(default_factory=list)
+
+    @property
+    def active(self) -> bool:
+        return bool(self.orders or self.legs)
+
+    def forget_before(self, time: int) -> None:
+        self.finished = {key: report for key, report in self.finished.items() if report.time >= time}
+        self.fills = [fill for fill in self.fills if fill.time >= time]
+        self.payments = [payment for payment in self.payments if payment.time >= time]
+
+
+class _Version(Struct):
+    format: int
+
+
+class PaperState(_Version):
+    wallet: Decimal
+    last_id: int = 0
+    desks: dict[str, Desk] = field(default_factory=dict)
+
+
+def read_state(path: Path) -> PaperState | None:
+    try:
+        content = path.read_bytes()
+        if (found := msgspec.json.decode(content, type=_Version).format) != FORMAT:
+            raise UserError(f"{path} has format {found}, and this livebot reads {FORMAT}. Upgrade livebot.")
+        return msgspec.json.decode(content, type=PaperState)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError) as error:
+        advice = "Restore it, or move the state folder away to start a new paper account."
+        raise UserError(f"{path} cannot be read: {error}. {advice}") from None

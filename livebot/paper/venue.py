@@ -1,0 +1,31 @@
+"""Puts a paper account, its port and its feed together."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from livebot.live.trader import Trader
+from livebot.paper.account import Costs, PaperAccount
+from livebot.paper.feed import PaperFeed
+from livebot.paper.port import PaperPort
+from livebot.paper.state import FORMAT, STATE_FILE, PaperState, read_state
+from ports.market import TIMEFRAME_MS, MarketFeed
+from ports.rules import exact
+
+if TYPE_CHECKING:
+    from ports.exchange.exchange import Exchange
+
+
+class PaperVenue:
+    """Give `port` and `feed` to a `Trader`, and that trader to `follow`, before it runs."""
+
+    _trader: Trader
+
+    def __init__(self, state_dir: Path, exchange: "Exchange", feed: MarketFeed, timeframe: str, costs: Costs) -> None:
+        path = state_dir / STATE_FILE
+        state = read_state(path) or PaperState(FORMAT, exact(costs.initial_balance))
+        account = PaperAccount(state, costs, TIMEFRAME_MS[timeframe], exchange.now)
+        self.port = PaperPort(account, path, exchange, timeframe)
+        self.feed = PaperFeed(feed, account, self.port, lambda symbol: self._trader.settled(symbol))
+
+    def follow(self, trader: Trader) -> None:
+        self._trader = trader
