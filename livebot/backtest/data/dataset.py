@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Self
 
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from livebot.book.limits import DAY_MS
@@ -29,8 +31,7 @@ class Candles:
 
     @classmethod
     def of(cls, bars: Iterable[Bar]) -> Self:
-        rows = [(bar.time, bar.open, bar.high, bar.low, bar.close, bar.volume) for bar in bars]
-        time, *numbers = np.array(rows, np.float64).reshape(-1, 6).T.copy()
+        time, *numbers = np.fromiter(chain.from_iterable(map(astuple, bars)), np.float64).reshape(-1, 6).T.copy()
         return cls(time.astype(np.int64), *numbers)
 
     @property

@@ -9,13 +9,11 @@ from livebot.backtest.data.candles import CandleSource, read_source
 from livebot.backtest.data.dataset import Candles, Series, SymbolData
 from livebot.backtest.data.folder import CANDLES, Folder, file_name
 from livebot.backtest.data.rows import describe_gaps, spacing
-from livebot.backtest.data.series import read_aux, read_funding
+from livebot.backtest.data.series import LONGEST_FUNDING_INTERVAL, read_aux, read_funding
 from livebot.backtest.data.timerange import ALL_TIME, END_OF_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 from ports.market import TIMEFRAME_MS, AuxKind
-
-_LONGEST_FUNDING_INTERVAL = 8 * 3_600_000
 
 
 def load_data(
@@ -114,7 +112,7 @@ class _Loader:
             return Series()
         rates = read_funding(choices[0], self._asked)
         # A venue may shorten a symbol's interval for a while, so only a wait past the longest is a gap.
-        notes += _holes(rates, max(spacing(rates.time) or 0, _LONGEST_FUNDING_INTERVAL), traded, "funding rates")
+        notes += _holes(rates, max(spacing(rates.time) or 0, LONGEST_FUNDING_INTERVAL), traded, "funding rates")
         return rates
 
     def _aux(self, symbol: str, traded: TimeRange, notes: list[str]) -> dict[str, dict[AuxKind, Series]]:

@@ -14,6 +14,8 @@ from livebot.book.limits import DAY_MS
 from livebot.errors import UserError
 from ports.market import TIMEFRAME_MS, AuxKind
 
+LONGEST_FUNDING_INTERVAL = 8 * 3_600_000
+
 _MINUTE_MS = 60_000
 _BASELINE_IN_PERCENT = 0.01  # venues charge 0.01% whenever the premium is small
 _AUX_NAMES: dict[AuxKind, tuple[str, ...]] = {

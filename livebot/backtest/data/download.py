@@ -1,0 +1,115 @@
+"""Fetches whatever a folder lacks of the data that a backtest would read."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from livebot.backtest.data.archive import Archive
+from livebot.backtest.data.folder import CANDLES, file_name
+from livebot.backtest.data.rows import describe_gaps
+from livebot.backtest.data.series import LONGEST_FUNDING_INTERVAL
+from livebot.backtest.data.timerange import TimeRange, show_time
+from livebot.book.limits import DAY_MS
+from livebot.strategy.calls import StrategyInfo
+from ports.exchange.data import PublicData
+from ports.market import TIMEFRAME_MS, Bar
+
+DEFAULT_DAYS = 90
+_FILES_AT_ONCE = 4
+_SAVE_SECONDS = 10.0
+_COLUMNS = {CANDLES: Bar.__struct_fields__[1:], "funding": ("rate",), "oi": ("oi",), "lsr": ("lsr",)}
+
+
+class Want(Struct, frozen=True):
+    symbol: str
+    kind: str
+    timeframe: str
+    lead: int  # how long before the range it is needed, for warm-up
+
+    @property
+    def step(self) -> int:
+        return LONGEST_FUNDING_INTERVAL if self.kind == "funding" else TIMEFRAME_MS[self.timeframe]
+
+
+class Fetched(Struct, frozen=True):
+    name: str
+    added: int
+    total: int
+    span: str
+    notes: list[str]
+
+
+def wants_of(symbols: Sequence[str], timeframe: str, info: StrategyInfo) -> Iterator[Want]:
+    """Liquidations are left out: venues keep no history of them."""
+    counts = {timeframe: info.history_limit}
+    for name, count in info.required_timeframes.items():
+        counts[name] = max(count + 1, counts.get(name, 0))
+    leads = {name: max(count * TIMEFRAME_MS[name], DAY_MS) for name, count in counts.items()}
+    for symbol in symbols:
+        yield from (Want(symbol, CANDLES, name, lead) for name, lead in leads.items())
+        yield Want(symbol, "funding", timeframe, leads[timeframe])
+        for name, kinds in info.required_series.items():
+            yield from (Want(symbol, kind, name, leads.get(name, 0)) for kind in kinds if kind in ("oi", "lsr"))
+
+
+class Download:
+    def __init__(self, data: PublicData, folder: Path, venue: str, asked: TimeRange, now: int) -> None:
+        self._data, self._folder, self._venue = data, folder, venue
+        self._start, self._end = asked.start, min(asked.end, now)
+        self._turns = asyncio.Semaphore(_FILES_AT_ONCE)
+        self._done: dict[Want, float] = {}
+
+    async def run(self, wants: Sequence[Want], progress: Callable[[int, int], None]) -> list[Fetched]:
+        """What has arrived is saved however this ends. A failure is raised in an `ExceptionGroup`."""
+
+        def report() -> None:
+            progress(round(sum(self._done.values()) * 1000), len(wants) * 1000)
+
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(self._fetch(want, report)) for want in wants]
+        return [task.result() for task in tasks]
+
+    async def _fetch(self, want: Want, report: Callable[[], None]) -> Fetched:
+        async with self._turns:
+            name = file_name(want.symbol, want.kind, want.timeframe)
+            archive = Archive(self._folder / name, self._venue, _COLUMNS[want.kind])
+            before = len(archive.times)
+            start = (self._start or self._end - DEFAULT_DAYS * DAY_MS) - want.lead
+            if before and not self._start:
+                start = min(start, int(archive.times[-1]))  # however long ago the last run was
+            clock = asyncio.get_running_loop().time
+            save_at = clock() + _SAVE_SECONDS
+            try:
+                for hole in archive.missing(TimeRange(start, self._end), want.step):
+                    async for page in self._pages(want, hole):
+                        archive.add(page)
+                        self._done[want] = (page[-1][0] - start) / (self._end - start)
+                        report()
+                        if clock() > save_at:
+                            archive.save()
+                            save_at = clock() + _SAVE_SECONDS
+            finally:
+                archive.save()
+            self._done[want] = 1.0
+            return self._account_for(archive, before, want)
+
+    async def _pages(self, want: Want, hole: TimeRange) -> AsyncIterator[Sequence[tuple[float, ...]]]:
+        where = want.symbol, want.timeframe, hole.start, hole.end
+        if want.kind == CANDLES:
+            async for bars in self._data.candle_pages(*where):
+                yield list(map(astuple, bars))
+        else:
+            async for points in self._data.series_pages(want.kind, *where):
+                yield points
+
+    def _account_for(self, archive: Archive, before: int, want: Want) -> Fetched:
+        name, times = archive.path.name, archive.times
+        if not len(times):
+            return Fetched(name, 0, 0, "", [f"the exchange has nothing for {name} in this range"])
+        notes = describe_gaps(times, want.step, f"rows of {name}")
+        if self._start and times[0] >= self._start + want.step:
+            notes.append(f"the exchange has nothing for {name} before {show_time(times[0])}")
+        return Fetched(name, len(times) - before, len(times), f"{show_time(times[0])} to {show_time(times[-1])}", notes)

@@ -1,0 +1,95 @@
+"""`livebot download`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from livebot.cli.backtesting import ConfigArgument, progress_bar, say, tell
+
+if TYPE_CHECKING:
+    from livebot.backtest.data.download import Fetched
+    from livebot.backtest.data.timerange import TimeRange
+    from livebot.config import Config
+    from livebot.strategy.calls import StrategyInfo
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(download)
+
+
+def download(
+    config: ConfigArgument,
+    data: Annotated[
+        Path | None, typer.Option(help="The folder to fill. Default: data/VENUE beside the config.")
+    ] = None,
+    timerange: Annotated[
+        str | None, typer.Option(help="UTC days, as in 20260101-20260201. Default: the last 90 days.")
+    ] = None,
+) -> None:
+    """Fetch the candles, funding and other series that a backtest needs. Run it again to resume or append."""
+    import asyncio
+    import shlex
+
+    from livebot.backtest.data.timerange import TimeRange
+    from livebot.backtest.tables import aligned
+    from livebot.config import load_config
+    from livebot.daemon.errors import OperationFailed
+    from livebot.errors import UserError
+    from ports.exchange import UnknownSymbol
+    from ports.execution import ReadFailed
+    from ports.locks import LockHeld, lock_file
+
+    bot, span = load_config(config), TimeRange.parse(timerange)
+    info = _needs(bot)
+    folder = data or config.parent / "data" / bot.exchange.venue
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with lock_file(folder / ".lock", str(folder), "another `livebot download`"):
+            files = asyncio.run(_fetch(bot, info, folder, span))
+    except* UnknownSymbol as errors:
+        raise UserError(f"{config}: symbols: {errors.exceptions[0]}") from None
+    except* (UserError, LockHeld) as errors:
+        raise UserError(str(errors.exceptions[0])) from None
+    except* (ReadFailed, OSError) as errors:
+        reason = errors.exceptions[0]
+        raise OperationFailed(f"The download stopped: {reason}. Run it again to resume.") from None
+    rows = ([file.name, f"{file.added:,}", f"{file.total:,}", file.span] for file in files)
+    say(aligned([["File", "New rows", "All rows", "UTC"], *rows]))
+    tell("Note", (f"{note}." for file in files for note in file.notes))
+    ranged = ["--timerange", timerange] if timerange else []
+    say("\nNext: " + shlex.join(["livebot", "backtest", str(config), "--data", str(folder), *ranged]))
+
+
+def _needs(bot: Config) -> StrategyInfo:
+    from livebot.backtest.configured import source_of
+    from livebot.errors import UserError
+    from livebot.worker.jobs import describe
+    from livebot.worker.sandbox import Sandbox
+    from ports.exchange import Needs, unavailable_series
+
+    info = describe(source_of(bot), bot.timeframe, Sandbox.of(bot))
+    needs = Needs(dict(info.required_timeframes), dict(info.required_series))
+    if reasons := unavailable_series(bot.exchange.id, needs, bot.timeframe):
+        raise UserError(f"{bot.file}: {' '.join(reasons)}")
+    if any(name.startswith("liq") for names in info.required_series.values() for name in names):
+        tell("Note", ["Exchanges keep no history of liquidations. Add files of your own for them."])
+    return info
+
+
+async def _fetch(bot: Config, info: StrategyInfo, folder: Path, span: TimeRange) -> list[Fetched]:
+    from livebot.backtest.data.download import Download, wants_of
+    from livebot.errors import UserError
+    from ports.exchange import open_exchange
+
+    venue = bot.exchange
+    async with open_exchange(
+        venue.id, demo=venue.demo, base_url=venue.base_url, hold_file=folder / ".hold"
+    ) as exchange:
+        if span.start >= exchange.now():
+            raise UserError("--timerange starts in the future.")
+        wants = list(wants_of([exchange.resolve(symbol) for symbol in bot.symbols], bot.timeframe, info))
+        with progress_bar("Download") as show:
+            return await Download(exchange.data, folder, venue.venue, span, exchange.now()).run(wants, show)
