@@ -1,13 +1,13 @@
 """The one judgement of a bot's health, behind /healthz, `livebot health`, the heartbeat and the watchdog."""
 
-from livebot.daemon.oversight import Overseen
+from livebot.live.trader import Trader
 from ports.journal import Journal
 
 STALLED_SECONDS = 180.0
 
 
 class Health:
-    def __init__(self, trader: Overseen, journal: Journal) -> None:
+    def __init__(self, trader: Trader, journal: Journal) -> None:
         self._trader = trader
         self._journal = journal
 

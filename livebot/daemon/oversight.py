@@ -2,52 +2,23 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Protocol
 
 from msgspec import Struct
 
+from livebot.daemon.control.requests import Flatten, Pause, Resume
+from livebot.daemon.operator import carry_out
 from livebot.errors import UserError
-from livebot.live.status import BotStatus, RunnerStatus
-from ports.market import Bar
+from livebot.live.status import RunnerStatus
+from livebot.live.trader import Trader
 
-FLATTEN_SECONDS = 60.0
+ACTION_SECONDS = 60.0
 
+_ORDERS: dict[str, type[Pause | Resume | Flatten]] = {"pause": Pause, "resume": Resume, "flatten": Flatten}
 _SLICE = 25  # runners looked at in one turn of the event loop
 _LULL_POLL_SECONDS = 0.02
 _LONGEST_LULL_WAIT_SECONDS = 1.0
 _LOOP_SHARE = 0.01
-
-
-class Latencies(Protocol):
-    @property
-    def observers(self) -> list[Callable[[str, float], None]]: ...
-
-
-class Overseen(Protocol):
-    """The side of a `Trader` that operators see."""
-
-    @property
-    def latencies(self) -> Latencies: ...
-
-    def summary(self) -> BotStatus: ...
-
-    def runner_statuses(self) -> Iterator[RunnerStatus]: ...
-
-    def status(self, symbol: str | None = None) -> BotStatus: ...
-
-    def bars(self, symbol: str) -> Sequence[Bar]: ...
-
-    def idle(self) -> bool: ...
-
-    def progress_age(self) -> float: ...
-
-    async def pause(self, symbol: str | None = None) -> None: ...
-
-    async def resume(self, symbol: str | None = None) -> None: ...
-
-    async def flatten(self, symbol: str | None = None) -> None: ...
 
 
 class RunnerLine(Struct, gc=False):
@@ -85,7 +56,7 @@ class RunnerLine(Struct, gc=False):
 
 
 class Oversight:
-    def __init__(self, trader: Overseen) -> None:
+    def __init__(self, trader: Trader) -> None:
         self._trader = trader
         self._lines: list[RunnerLine] = []
         self._good_until = 0.0
@@ -106,21 +77,16 @@ class Oversight:
 
     async def act(self, action: str, symbol: str | None) -> tuple[bool, str]:
         """Pause, resume or flatten. Gives whether it is done, and what to tell the operator."""
-        subject = symbol or "The bot"
         try:
-            if action == "pause":
-                await self._trader.pause(symbol)
-                return True, f"{subject} is paused: no new entries until you resume. Stops stay."
-            if action == "resume":
-                await self._trader.resume(symbol)
-                return True, f"{subject} may enter again."
-            async with asyncio.timeout(FLATTEN_SECONDS):
-                await self._trader.flatten(symbol)
-            return True, f"{subject} is flat, and the exchange agrees. No new entries until you resume."
+            async with asyncio.timeout(ACTION_SECONDS):
+                return True, await carry_out(self._trader, _ORDERS[action](symbol=symbol))
         except UserError as error:
             return False, str(error)
         except TimeoutError:
-            return False, f"{subject} is NOT flat after {FLATTEN_SECONDS:g} s. It keeps trying; check the exchange."
+            return (
+                False,
+                f"The {action} is NOT done after {ACTION_SECONDS:g} s. The bot keeps trying; check the exchange.",
+            )
         finally:
             self._good_until = 0.0
 

@@ -14,9 +14,10 @@ from livebot.config import Config
 from livebot.config.symbols import canonical_symbol
 from livebot.daemon.alerting import telegram_api
 from livebot.daemon.health import Health
-from livebot.daemon.oversight import Overseen, Oversight
+from livebot.daemon.oversight import Oversight
 from livebot.daemon.telegram_replies import HELP, profit_text, status_text
 from livebot.errors import UserError
+from livebot.live.trader import Trader
 from livebot.redaction import redact
 from ports.alerts.http import DeliveryFailed, new_session
 from ports.alerts.message import clip
@@ -76,7 +77,7 @@ class TelegramCommands:
     _session: aiohttp.ClientSession
     _tasks: asyncio.TaskGroup
 
-    def __init__(self, config: Config, trader: Overseen, journal: Journal, alerts: AlertSink) -> None:
+    def __init__(self, config: Config, trader: Trader, journal: Journal, alerts: AlertSink) -> None:
         assert config.alerts.telegram
         self.listening = asyncio.Event()
         self._api = telegram_api(config.alerts.telegram)

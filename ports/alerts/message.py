@@ -10,8 +10,8 @@ from ports.records import Alert
 
 _MOST_NAMED = 12
 _COVER = {True: ", covered by a stop", False: ", NOT covered by a stop", None: ""}
-_WHOLE_BOT_COMMANDS = ("reload", "check", "run", "export")
-_ARGUMENTS = {"adopt": " --stop PRICE"}
+_TAKE_A_SYMBOL = ("status", "pause", "resume", "flatten", "teardown", "adopt")
+_USUAL_OPTIONS = {"adopt": "--stop PRICE", "check": "--online"}
 
 
 class Sender(Struct, frozen=True):
@@ -25,10 +25,8 @@ class Sender(Struct, frozen=True):
         if alert.command is None:
             return None
         verb, _, options = alert.command.partition(" ")
-        words = ["livebot", verb, self.config, *options.split()]
-        if alert.symbol and verb not in _WHOLE_BOT_COMMANDS:
-            words += ["--symbol", alert.symbol]
-        return shlex.join(words) + ("" if options else _ARGUMENTS.get(verb, ""))
+        symbol = ["--symbol", alert.symbol] if alert.symbol and verb in _TAKE_A_SYMBOL else []
+        return shlex.join(["livebot", verb, self.config, *symbol, *(options or _USUAL_OPTIONS.get(verb, "")).split()])
 
 
 class Message(Struct, frozen=True):

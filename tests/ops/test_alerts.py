@@ -14,8 +14,9 @@ from ports.alerts.dispatch import Alerts
 from ports.alerts.message import Message, Sender
 from ports.alerts.outbox import Timing
 from ports.records import Alert
+from tests.support.exchange import running, until
 from tests.support.fleet import BTC, NOW, write_config
-from tests.support.receivers import TELEGRAM_TOKEN, URL_TOKEN, running, until, utf16_length
+from tests.support.receivers import TELEGRAM_TOKEN, URL_TOKEN, utf16_length
 
 SERVICES = ("webhook", "telegram", "discord", "slack")
 SENDER = Sender("dip", "live", "/etc/my bots/dip.json")
@@ -62,7 +63,7 @@ async def test_every_channel_gives_the_position_its_cover_and_the_whole_command(
 
 def test_a_command_can_be_pasted_into_a_shell():
     words = shlex.split(SENDER.command_for(alert(symbol="A;B/USDT:USDT", command="flatten --yes")))
-    assert words == ["livebot", "flatten", "/etc/my bots/dip.json", "--yes", "--symbol", "A;B/USDT:USDT"]
+    assert words == ["livebot", "flatten", "/etc/my bots/dip.json", "--symbol", "A;B/USDT:USDT", "--yes"]
     assert "--symbol" not in SENDER.command_for(alert(command="reload"))
 
 

@@ -1,6 +1,5 @@
 """The dashboard in a real browser."""
 
-import asyncio
 import contextlib
 import shutil
 
@@ -10,8 +9,8 @@ from playwright.async_api import async_playwright, expect
 from livebot.daemon.web.server import WebServer
 from ports.decisions import CycleRecord, DecisionRecord
 from ports.records import Alert, Event
+from tests.support.exchange import running
 from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, write_config
-from tests.support.receivers import running
 
 pytestmark = pytest.mark.slow
 
@@ -37,8 +36,7 @@ def dashboard(tmp_path, fleet, journal, alerts):
         config = write_config(tmp_path, dashboard={"port": 0}, strategy=llm)
         web = WebServer(config, TOKEN, fleet, journal, alerts, lambda: {"request weight": 0.12})
         await journal.commit()
-        serving = asyncio.create_task(web.run())
-        async with running(asyncio.wait_for(serving, None)), async_playwright() as playwright:
+        async with running(web.run()) as serving, async_playwright() as playwright:
             await web.listening.wait()
             browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = await browser.new_page(**device)

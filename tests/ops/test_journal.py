@@ -24,8 +24,8 @@ from ports.journal import (
 from ports.journal.schema import DAY_MS
 from ports.market import Bar, ClosedBar, MarketContext
 from ports.records import Event
+from tests.support.exchange import running, until
 from tests.support.fleet import BTC, NOW, a_fill, a_trade
-from tests.support.receivers import running, until
 
 RUNNER = f"{BTC}/long"
 BAR = ClosedBar(Bar(NOW, 0.1 + 0.2, 1e-9, 1 / 3, 60000.1, 5.0), MarketContext(funding=[(NOW, 0.0001)]))

@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 from ports.systemd import Systemd
-from tests.support.receivers import running, until
+from tests.support.exchange import running, until
 
 
 @pytest.fixture(params=["path", "abstract"] if sys.platform == "linux" else ["path"])

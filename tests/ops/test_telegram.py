@@ -5,8 +5,8 @@ import pytest
 from livebot.book.limits import DAY_MS
 from livebot.daemon import oversight, telegram
 from livebot.daemon.telegram import TelegramCommands
+from tests.support.exchange import running, until
 from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, write_config
-from tests.support.receivers import running, until
 
 
 @pytest.fixture
@@ -106,12 +106,12 @@ async def test_a_declined_replaced_or_late_confirmation_closes_nothing(start, as
 
 
 async def test_a_flatten_that_does_not_finish_says_so(start, ask, fleet, receivers, monkeypatch):
-    monkeypatch.setattr(oversight, "FLATTEN_SECONDS", 0.01)
+    monkeypatch.setattr(oversight, "ACTION_SECONDS", 0.01)
     fleet.exchange_answers.clear()
     async with start():
         receivers.press(await ask("/flatten"), "Flatten")
         await until(lambda: len(receivers.got["telegram"]) == 2)
-    assert "NOT flat" in receivers.got["telegram"][-1]["text"]
+    assert "flatten is NOT done" in receivers.got["telegram"][-1]["text"]
 
 
 async def test_commands_from_before_a_restart_are_not_replayed(start, ask, fleet, receivers):

@@ -11,8 +11,8 @@ from livebot.daemon.web.server import WebServer
 from livebot.errors import UserError
 from livebot.redaction import conceal
 from ports.records import Event
+from tests.support.exchange import running, until
 from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, write_config
-from tests.support.receivers import running, until
 
 TOKEN = "planted-dashboard-token"
 OWNER = {"Authorization": f"Bearer {TOKEN}"}

@@ -12,26 +12,6 @@ TELEGRAM_TOKEN = "123456:planted-telegram-token-AAHdqTcvCH1v"
 URL_TOKEN = "planted-url-token-0123456789"
 
 
-async def until(condition, seconds=30):
-    async with asyncio.timeout(seconds):
-        while not (found := condition()):  # noqa: ASYNC110 (any condition, so no event to wait on)
-            await asyncio.sleep(0.005)
-    return found
-
-
-@contextlib.asynccontextmanager
-async def running(*coroutines):
-    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
-    try:
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        for task in tasks:
-            with contextlib.suppress(asyncio.CancelledError):
-                await task
-
-
 def utf16_length(text):
     return len(text.encode("utf-16-le")) // 2
 

@@ -11,8 +11,9 @@ from msgspec import Meta, Struct, structs
 from livebot.book.limits import DAY_MS
 from livebot.config import Config
 from livebot.daemon.health import Health
-from livebot.daemon.oversight import Overseen, Oversight, RunnerLine
+from livebot.daemon.oversight import Oversight
 from livebot.errors import UserError
+from livebot.live.trader import Trader
 from livebot.redaction import redact
 from ports.alerts.dispatch import Alerts
 from ports.journal import EventEntry, Journal, JournalError, JournalReader
@@ -36,7 +37,7 @@ class DashboardApi:
     def __init__(
         self,
         config: Config,
-        trader: Overseen,
+        trader: Trader,
         oversight: Oversight,
         journal: Journal,
         alerts: Alerts,

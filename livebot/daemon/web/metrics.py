@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate
 
 from livebot.daemon.health import Health
-from livebot.daemon.oversight import Overseen, Oversight, RunnerLine
+from livebot.daemon.oversight import Oversight, RunnerLine
+from livebot.live.trader import Trader
 from ports.alerts.dispatch import Alerts
 from ports.journal import Journal
 
@@ -50,7 +51,7 @@ class _Histogram:
 class Metrics:
     def __init__(
         self,
-        trader: Overseen,
+        trader: Trader,
         oversight: Oversight,
         journal: Journal,
         alerts: Alerts,

@@ -11,10 +11,11 @@ from yarl import URL
 
 from livebot.config import Config
 from livebot.daemon.health import Health
-from livebot.daemon.oversight import Overseen, Oversight
+from livebot.daemon.oversight import Oversight
 from livebot.daemon.web.api import DashboardApi
 from livebot.daemon.web.guard import SECURITY_HEADERS, Guard
 from livebot.daemon.web.metrics import CONTENT_TYPE, Metrics
+from livebot.live.trader import Trader
 from livebot.redaction import redact
 from ports.alerts.dispatch import Alerts
 from ports.journal import Journal
@@ -32,7 +33,7 @@ class WebServer:
         self,
         config: Config,
         token: str,
-        trader: Overseen,
+        trader: Trader,
         journal: Journal,
         alerts: Alerts,
         budget: Callable[[], Mapping[str, float]],
