@@ -12,6 +12,7 @@ from livebot.book.commands import (
     Command,
     EmitEvent,
     Level,
+    NewEntry,
     OpenPosition,
     PlaceOrder,
     RepriceOrder,
@@ -191,3 +192,11 @@ def entry_for(order: PlaceOrder, bar_index: int) -> Entry:
         order.tag,
         order.post_only,
     )
+
+
+def entry_of(command: NewEntry, market_price: float, bar_index: int) -> Entry:
+    if isinstance(command, PlaceOrder):
+        return entry_for(command, bar_index)
+    side: OrderSide = "buy" if command.side == "long" else "sell"
+    terms = (command.stop, command.take_profit, command.tag)
+    return Entry(order_id_of(command.position_id), "market", side, market_price, command.size_usd, bar_index, *terms)

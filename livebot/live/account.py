@@ -13,7 +13,6 @@ from livebot.live.saved import SavedBot
 from livebot.live.saver import Saver
 from livebot.live.settings import TraderSettings
 from livebot.live.slots import Slots
-from livebot.live.tasks import Tasks
 from livebot.strategy.calls import StrategyHost
 from ports.execution import LiveExecutionPort
 from ports.records import Alert, AlertSink, Event, Recorder
@@ -53,7 +52,6 @@ class Account:
         self.saver = Saver(saved, journal, self._on_disk_fault)
         self.slots = Slots(port.traits)
         self.totals = Totals()
-        self.work = Tasks()  # strategy calls and requests
         self.latencies = Latencies()
         self.event_observers: list[Callable[[str, Event], None]] = []
         self.members: dict[Member, None] = {}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -37,11 +37,9 @@ _BAR_WAIT = 0.5
 
 
 class Conversation:
-    def __init__(
-        self, core: Core, account: Account, share: Share, turn: Turn, on_error: Callable[[BaseException], None]
-    ) -> None:
+    def __init__(self, core: Core, account: Account, share: Share, turn: Turn) -> None:
         self._core, self._ledger, self._account, self._share = core, core.ledger, account, share
-        self._turn, self._on_error = turn, on_error
+        self._turn = turn
         self.bars: deque[ClosedBar] = deque()  # the first may be with the strategy
         self.subscribed = self.has_history = False
         self.started = False  # the present host has been called
@@ -94,7 +92,7 @@ class Conversation:
     def proceed(self) -> None:
         if not self._talking and self._has_news():
             self._talking = True
-            self._account.work.start(self._talk(), self._on_error)
+            self._turn.start(self._talk())
 
     def _has_news(self) -> bool:
         if not self._core.reconciled:
@@ -155,36 +153,28 @@ class Conversation:
                     break
                 await asyncio.sleep(0.05)
         with self._turn:
-            self._take(answer, happening, notice, closed, price)
+            self._take(answer, call, notice)
 
-    def _take(
-        self,
-        answer: Reply | Failure,
-        happening: Happening,
-        notice: Notice | None,
-        closed: ClosedBar | None,
-        price: float | None,
-    ) -> None:
+    def _take(self, answer: Reply | Failure, call: Call, notice: Notice | None) -> None:
         """The answer, the strategy's new state and the end of the notice are one change, so they are saved as one."""
         core, ledger = self._core, self._ledger
         self.started = True
         time = core.market_time
-        if closed:
-            self.bars.popleft()
-            ledger.bar, ledger.bar_index, self._waited_for_bars = closed.bar, ledger.bar_index + 1, False
-            time = closed.bar.time + core.bar_ms
+        if call.bars:
+            ledger.bar, ledger.bar_index, self._waited_for_bars = self.bars.popleft().bar, call.bar_index, False
+            time = ledger.bar.time + core.bar_ms
         elif notice:
             ledger.notices.remove(notice)
             time = notice.time
         if isinstance(answer, Reply):
-            self._on_reply(answer, happening, time, price)
+            self._on_reply(answer, call, time)
         else:
             self._on_failure(answer)
-        if isinstance(happening, OrderFilled):
-            self._see_to_stop(happening.order.position_id, happening.order.price, answer)
+        if isinstance(call.happening, OrderFilled):
+            self._see_to_stop(call.happening.order.position_id, call.happening.order.price, answer)
 
-    def _on_reply(self, reply: Reply, happening: Happening, time: int, price: float | None) -> None:
-        core, ledger = self._core, self._ledger
+    def _on_reply(self, reply: Reply, call: Call, time: int) -> None:
+        core, ledger, happening = self._core, self._ledger, call.happening
         ledger.strategy_state, self.fault = reply.state, None
         self.reason, self.figures = reply.reason, reply.figures or {}
         if isinstance(happening, BarClosed):
@@ -199,7 +189,8 @@ class Conversation:
         moment = Moment(
             time,
             bar_time if isinstance(happening, BarClosed) else _bar_time_of(happening, core.bar_time(time)),
-            price,
+            call.bar_index,
+            call.price,
             catching_up=overtaken or core.market_time > time + core.freshness_ms,
             refusal=refusal,
             tell_refusals=not isinstance(happening, OrderRejected),  # or the two could answer each other for ever

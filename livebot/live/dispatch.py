@@ -1,7 +1,7 @@
 """Carries out a plan's requests. Each is marked in flight at once, and answered in a task of its own."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 
 from msgspec.structs import replace
 
@@ -18,26 +18,26 @@ _DISPATCH_ORDER = {"stop": 0, "entry": 1, "close": 2, "take_profit": 3}
 
 
 class Dispatcher:
-    def __init__(self, core: Core, account: Account, turn: Turn, on_error: Callable[[BaseException], None]) -> None:
-        self._core, self._account, self._turn, self._on_error = core, account, turn, on_error
+    def __init__(self, core: Core, account: Account, turn: Turn) -> None:
+        self._core, self._account, self._turn = core, account, turn
         self.bar_arrived: float | None = None
         self.fill_arrived: float | None = None
 
     def send(self, requests: list[Place | Amend | Cancel]) -> None:
-        core, start = self._core, self._account.work.start
+        core, start = self._core, self._turn.start
         for request in sorted(requests, key=_rank):
             if isinstance(request, Place):
-                start(self._place(self._new_order(request)), self._on_error)
+                start(self._place(self._new_order(request)))
                 continue
             order = request.order
             order.step(Step.CHANGE_SENT)
             if isinstance(request, Cancel):
                 order.withdrawn = True
-                start(self._change(order, None), self._on_error)
+                start(self._change(order, None))
             else:
                 order.serves, order.since = tuple(dict.fromkeys(order.serves + request.serves)), core.now
                 terms = replace(order.request, quantity=request.quantity, price=request.price)
-                start(self._change(order, terms), self._on_error)
+                start(self._change(order, terms))
 
     def _new_order(self, place: Place) -> Order:
         ledger = self._core.ledger
@@ -79,7 +79,7 @@ class Dispatcher:
         try:
             return await request
         except Exception as error:  # a port promises not to raise, but an order must never hang on that promise
-            self._on_error(error)
+            self._turn.on_error(error)
             return Unknown(repr(error))
 
     def _note_sending(self, order: Order) -> float:

@@ -216,7 +216,8 @@ def _entry_refused(core: Core, order: Order, outcome: Rejected) -> None:
     passing = outcome.cause in (Cause.BUSY, Cause.NO_SLOT)
     if wish.wanted and not passing:
         core.reject(wish, outcome.reason, core.market_time)
-    if not passing or core.backoff["entry"].failures > 4:
+    routine = passing or outcome.cause is Cause.CROSSED  # a post-only order that would have taken
+    if not routine or core.backoff["entry"].failures > 4:
         core.effects.concern("entry_refused", f"The venue refused an entry: {outcome.reason}")
 
 

@@ -65,13 +65,18 @@ class Reading:
         self._advance(market_time)
 
     def cursor_is_old(self, market_time: int) -> bool:
-        return (self._core.ledger.fills_from or 0) < market_time - 2 * _OVERLAP_MS
+        return (self._core.ledger.fills_from or 0) < self._horizon(market_time) - _OVERLAP_MS
+
+    def _horizon(self, market_time: int) -> int:
+        """No fill is expected from before this. It follows the bars, since a paper fill comes with its bar."""
+        bar = self._core.ledger.bar
+        return min(market_time, bar.time if bar else 0) - _OVERLAP_MS
 
     def _advance(self, market_time: int) -> None:
         core, ledger = self._core, self._core.ledger
         unsettled = core.strangers or any(order.in_question for order in ledger.orders.values())
         if self.agrees and not unsettled and self.cursor_is_old(market_time):
-            ledger.fills_from = start = market_time - _OVERLAP_MS
+            ledger.fills_from = start = self._horizon(market_time)
             ledger.seen = {trade_id: fill for trade_id, fill in ledger.seen.items() if fill.time >= start}
 
     def _beyond_search(self) -> str | None:

@@ -28,6 +28,7 @@ from ports.rules import ZERO
 log = structlog.get_logger()
 
 _RETRY_AFTER_FAULT = 1.0
+_SHORT_BACKOFF = 1.0
 
 
 class LiveStrategyRunner:
@@ -44,8 +45,8 @@ class LiveStrategyRunner:
         self.core = Core(ledger, gate, port.traits, port.rules(ledger.symbol), TIMEFRAME_MS[settings.timeframe])
         self.turn = Turn(self._begin, self._sync, self.on_error)
         self.reading = Reading(self.core)
-        self.conversation = Conversation(self.core, account, self.share, self.turn, self.on_error)
-        self._dispatcher = Dispatcher(self.core, account, self.turn, self.on_error)
+        self.conversation = Conversation(self.core, account, self.share, self.turn)
+        self._dispatcher = Dispatcher(self.core, account, self.turn)
         self._slots = account.slots.pool(ledger.symbol)
 
         self.price = ledger.bar.close if ledger.bar else None
@@ -132,6 +133,19 @@ class LiveStrategyRunner:
             self._sync_is_due = True
             self._account.loop.call_soon(self.sync)
 
+    async def settled(self) -> None:
+        """Wait until no strategy call, request or short back-off is pending."""
+        loop = self._account.loop
+        while True:
+            await self.turn.work.drained()
+            wait = None if self.plan.wake_at is None or not self.core.reconciled else self.plan.wake_at - loop.time()
+            if self._sync_is_due:
+                await asyncio.sleep(0)
+            elif wait is not None and wait < _SHORT_BACKOFF:
+                await asyncio.sleep(max(wait, 0) + 0.003)
+            else:
+                return
+
     def set_rules(self) -> None:
         """Take up changed risk limits or capabilities."""
         limits, capabilities = self._account.settings.limits, self._account.host.info.capabilities
@@ -139,6 +153,7 @@ class LiveStrategyRunner:
 
     def close(self) -> None:
         self.core.reconciled = False
+        self.turn.work.close()
         self._set_timer(None)
         self._slots.claim(self.sync_soon, 0, 0, wants_more=False)
 

@@ -83,7 +83,6 @@ class Trader:
         except ExceptionGroup as group:
             raise next((error for error in group.exceptions if isinstance(error, UserError)), group) from None
         finally:
-            account.work.close()
             for runner in self.runners:
                 runner.close()
 
@@ -118,7 +117,7 @@ class Trader:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(STOP_SECONDS):
                 await self._until(_may_stop)
-                await account.work.drained()
+                await self.settled()
         for runner in self.runners:
             if not _may_stop(runner):
                 message = "The bot stopped before the exchange confirmed that its entries are gone and its stops rest."
@@ -129,11 +128,12 @@ class Trader:
                 await self._upkeep.save_bars()
 
     def idle(self) -> bool:
-        return not self._account.work
+        return not any(runner.turn.work for runner in self.runners)
 
-    async def settled(self) -> None:
-        """Wait until no strategy call or request is pending."""
-        await self._account.work.drained()
+    async def settled(self, symbol: str | None = None) -> None:
+        """Wait until no strategy call, request or short back-off is pending."""
+        for runner in self.runners if symbol is None else list(self.runners.of(symbol)):
+            await runner.settled()
 
     async def save(self) -> bool:
         return await self._account.saver.flush()
@@ -246,12 +246,12 @@ class Trader:
     def seats(self) -> dict[str, Seat]:
         return {runner.name: runner.conversation.seat() for runner in self.runners}
 
-    async def swap_host(self, host: StrategyHost, *, reset_state: bool = False) -> None:
-        """Go on with another strategy. Positions and stops are untouched."""
+    async def swap_host(self, host: StrategyHost, *, reset_state: bool = False, symbol: str | None = None) -> None:
+        """Go on with another strategy. Positions and stops are untouched. `symbol` limits the reset."""
         self._account.host = host
         for runner in self.runners:
             with runner.turn:
-                if reset_state:
+                if reset_state and symbol in (None, runner.ledger.symbol):
                     runner.ledger.strategy_state = None
                 runner.set_rules()
                 runner.conversation.on_new_host()

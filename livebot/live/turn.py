@@ -1,7 +1,10 @@
 """The serialised sync lock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from types import TracebackType
+from typing import Any
+
+from livebot.live.tasks import Tasks
 
 
 class Turn:
@@ -14,9 +17,13 @@ class Turn:
     def __init__(
         self, begin: Callable[[], None], sync: Callable[[], None], on_error: Callable[[BaseException], None]
     ) -> None:
-        self._begin, self._sync, self._on_error = begin, sync, on_error
+        self._begin, self._sync, self.on_error = begin, sync, on_error
+        self.work = Tasks()  # what waits outside the lock: strategy calls and requests
         self._depth = 0
         self._changed = False
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        self.work.start(work, self.on_error)
 
     def __enter__(self) -> None:
         if not self._depth:
@@ -29,12 +36,12 @@ class Turn:
         self._changed = True
         try:
             if isinstance(error, Exception):
-                self._on_error(error)
+                self.on_error(error)
             while self._changed and self._depth == 1:
                 self._changed = False
                 self._sync()
         except Exception as fault:
-            self._on_error(fault)
+            self.on_error(fault)
         finally:
             self._depth -= 1
         return isinstance(error, Exception)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from livebot.book.book import Entry, entry_for, order_id_of, position_id_of
+from livebot.book.book import entry_of, position_id_of
 from livebot.book.commands import (
     CancelOrder,
     ClosePosition,
@@ -28,6 +28,7 @@ class Moment(NamedTuple):
 
     time: int
     bar_time: int
+    bar_index: int
     price: float | None
     catching_up: bool = False
     refusal: str | None = None  # why no entry is taken
@@ -78,7 +79,7 @@ def _open(ledger: Ledger, position_id: str) -> Lot | None:
 
 def _add_entry(core: Core, command: NewEntry, moment: Moment) -> None:
     ledger = core.ledger
-    entry = _entry_of(command, moment, ledger.bar_index)
+    entry = entry_of(command, moment.price or 1.0, moment.bar_index)  # without a price, a market entry is refused
     number = entry.id[1:]
     if entry.id[0] != "o" or not number.isdigit() or int(number) <= ledger.last_id:
         return  # no TradingEnv makes such an id, and it could name an entry that exists
@@ -94,22 +95,6 @@ def _add_entry(core: Core, command: NewEntry, moment: Moment) -> None:
     if market:
         lot = Lot(wish.position_id, wish.side, entry.price, 0.0, moment.bar_time, entry.price)
         ledger.add_lot(lot, entry)
-
-
-def _entry_of(command: NewEntry, moment: Moment, bar_index: int) -> Entry:
-    if isinstance(command, PlaceOrder):
-        return entry_for(command, bar_index)
-    return Entry(
-        order_id_of(command.position_id),
-        "market",
-        "buy" if command.side == "long" else "sell",
-        moment.price or 1.0,  # without a price it is refused
-        command.size_usd,
-        bar_index,
-        command.stop,
-        command.take_profit,
-        command.tag,
-    )
 
 
 def _refusal(core: Core, wish: Wish, moment: Moment) -> str | None:
