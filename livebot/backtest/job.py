@@ -17,6 +17,7 @@ from livebot.backtest.runner import Role
 from livebot.book.book import Direction
 from livebot.strategy.binding import admit
 from livebot.strategy.calls import StrategyInfo
+from livebot.strategy.faults import InvalidConfig
 from livebot.worker.job import Job
 from ports.records import Event, Trade
 from ports.rules import MarketRules
@@ -48,8 +49,17 @@ class Scored(Struct):
     warnings: list[str]
 
 
-def describe(job: Job, plan: Plan) -> StrategyInfo:
-    return admit(job.make_strategy(), plan.params, plan.timeframe)
+class Verdict(Struct):
+    """What the strategy declares with these parameters, or why it refuses them."""
+
+    answer: StrategyInfo | str
+
+
+def describe(job: Job, plan: Plan) -> Verdict:
+    try:
+        return Verdict(admit(job.make_strategy(), plan.params, plan.timeframe))
+    except InvalidConfig as refusal:
+        return Verdict(str(refusal))
 
 
 def play(job: Job, plan: Plan) -> Played:

@@ -8,22 +8,12 @@ import msgspec
 from livebot.backtest.account import Account
 from livebot.backtest.fills import closing_side, slipped
 from livebot.backtest.rounding import in_steps
-from livebot.book.book import Book, Entry, Holding, entry_for, order_id_of, position_id_of, side_opened_by
-from livebot.book.commands import NewEntry, PlaceOrder
+from livebot.book.book import Book, Entry, Holding, position_id_of, side_opened_by
 from livebot.book.notices import FilledOrder, RejectedOrder
 from livebot.strategy.calls import OrderFilled, OrderRejected, PositionClosed
 from livebot.strategy.notify import Notice
-from ports.execution import OrderSide
 from ports.records import Event
 from ports.rules import MarketRules
-
-
-def entry_of(command: NewEntry, market_price: float, bar_index: int) -> Entry:
-    if isinstance(command, PlaceOrder):
-        return entry_for(command, bar_index)
-    side: OrderSide = "buy" if command.side == "long" else "sell"
-    exits = command.stop, command.take_profit, command.tag
-    return Entry(order_id_of(command.position_id), "market", side, market_price, command.size_usd, bar_index, *exits)
 
 
 class Ledger:

@@ -21,7 +21,7 @@ from livebot.strategy.base import Strategy
 
 Progress = Callable[[int, int], None]  # ticks of the clock done, and in all
 
-_BARS_BETWEEN_REPORTS = 500
+_BARS_BETWEEN_REPORTS = 16  # so that a slow strategy is not taken to hang
 _WINDOWS_AT_ONCE = 16_384  # stays in the processor's cache
 _ABSENT: Row = (-1, None, NO_AVERAGES)
 
@@ -63,18 +63,21 @@ def replay(
     """At each tick, every runner's fills come before any runner's `on_bar`."""
     account, clock = Account(terms), clock_of(data)
     means = {symbol: _AllMeans(_in_place(each.bars).close) for symbol, each in data.items()}
-    lives = []
+    lives, warnings = [], []
     for strategy, role in cast:
         runner = runner_for(strategy, role, account)
         lives.append(_life(runner, data[role.symbol], means[role.symbol], clock))
+        if (warmup := runner.info.warmup_bars) and warmup >= len(data[role.symbol].bars):
+            warnings.append(f"The warm-up of {warmup:,} bars took all of {role.symbol or 'them'}, so none was traded.")
     steps = zip(*lives, strict=True)
     next(steps)
 
     equity = array("d")
     record, ticks = equity.append, iter(clock.data)
     watched = terms.limits.max_daily_loss_pct is not None
+    stride = max(_BARS_BETWEEN_REPORTS // len(cast), 1) if progress else len(clock)
     while len(equity) < len(clock):
-        for time in islice(ticks, max(_BARS_BETWEEN_REPORTS // len(cast), 1)):
+        for time in islice(ticks, stride):
             if watched:
                 account.begin_bar(time)
             account.open_pnl = open_pnl = sum(next(steps))
@@ -87,7 +90,7 @@ def replay(
     next(steps)
 
     result = BacktestResult(account.trades, account.events, clock.data, equity, terms.initial_balance, account.balance)
-    result.warnings += hazards(result, data, terms)
+    result.warnings += [*dict.fromkeys(warnings), *hazards(result, data, terms)]
     return result
 
 
@@ -99,7 +102,7 @@ def _life(runner: Runner, data: SymbolData, means: Means, clock: Times) -> Itera
     rows: Iterator[Row] = zip(count(first), bars.rows(first, len(bars)), map(MaValues, repeat(means), count(first)))
     if len(bars) - first < len(clock):
         places = np.searchsorted(clock, data.bars.time[first:])
-        rows = _with_gaps(rows, np.bincount(places).data if len(places) else ())
+        rows = _with_gaps(rows, np.bincount(places).astype(np.bool_).data)
     return chain(_step(runner.start), runner.play(rows), _step(runner.finish), repeat(0.0))
 
 

@@ -9,10 +9,10 @@ from msgspec import Struct, field
 from livebot.backtest.account import Account
 from livebot.backtest.data.timerange import show_time
 from livebot.backtest.fills import would_cross
-from livebot.backtest.ledger import Ledger, entry_of
+from livebot.backtest.ledger import Ledger
 from livebot.backtest.summary import Summary
 from livebot.book.averages import MaValues
-from livebot.book.book import Direction, Entry, Holding, stop_is_crossed
+from livebot.book.book import Direction, Entry, Holding, entry_of, stop_is_crossed
 from livebot.book.commands import ClosePosition, Command, EmitEvent, Level, OpenPosition, PlaceOrder, RepriceOrder
 from livebot.book.limits import RiskLimits
 from livebot.book.market import MarketView, OiProvider

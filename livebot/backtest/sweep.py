@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from livebot.backtest.data.dataset import SymbolData
 from livebot.backtest.data.timerange import END_OF_TIME, TimeRange
-from livebot.backtest.job import Plan, Scored
+from livebot.backtest.job import Plan, Scored, Verdict
 from livebot.backtest.replay import Progress, clock_of
 from livebot.config.overrides import MOST_COMBINATIONS
 from livebot.errors import UserError
@@ -49,15 +49,12 @@ class Sweep(Struct, frozen=True):
         taken, refused, needs = [], [], StrategyInfo("", "")
         with JobWorker(self.source, self.sandbox) as worker:
             for params in grid:
-                try:
-                    info = worker.run("livebot.backtest.job:describe", self.plan_for(params), returns=StrategyInfo)
-                except UserError as error:
-                    if not str(error).startswith("strategy.params"):  # the strategy's fault, and not this trial's
-                        raise
-                    refused.append(Trial(params, error=str(error)))
+                answer = worker.run("livebot.backtest.job:describe", self.plan_for(params), returns=Verdict).answer
+                if isinstance(answer, str):
+                    refused.append(Trial(params, error=answer))
                 else:
                     taken.append(params)
-                    needs = _both(needs, info)
+                    needs = _both(needs, answer)
         if not taken:
             raise UserError(str(refused[0].error))
         return taken, refused, needs

@@ -167,7 +167,7 @@ class TradingEnv:
         """That position, or the oldest."""
         for oldest in self.book.positions.values():  # most strategies ask on every bar, so this way is kept short
             held = oldest if position_id is None else self._holding(position_id)
-            return held and position_of(held, self.price or self._market.close or held.entry_price)
+            return position_of(held, self.price or self._market.close or held.entry_price) if held else None
         return None
 
     def get_position_list(self) -> list[Position]:
