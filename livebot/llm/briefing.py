@@ -35,8 +35,15 @@ class Scout:
         self._market = MarketReader(config, timeframe, exchange, feeds)
         self._config = config
         self._static = static
+        self._timeframe = timeframe
         self._exchange = exchange
         self._feeds = feeds
+
+    async def venue_time(self) -> int:
+        """For when no stream is open: a simulator's bars may run ahead of its time endpoint."""
+        for symbol in self._exchange.symbols()[:1]:
+            await self._market.attempt(self._exchange.data.last_candles, symbol, self._timeframe, 1)
+        return self._exchange.now()
 
     async def brief(self, time: int, held: Collection[str]) -> Briefing:
         picker = CoinPicker(self._config, self._static, self._exchange, self._market, self._feeds)

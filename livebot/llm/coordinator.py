@@ -1,6 +1,6 @@
 """The decision cycle: after a closed bar, brief the model, read its reply, and have the desk carry it out.
 
-A crash repeats no decision. A process starts cycles only for bars that close in its own lifetime, and each command
+A crash repeats no decision. A process starts cycles only for bars that close after it is ready, and each command
 has an id that the runner takes once.
 """
 
@@ -60,7 +60,7 @@ class Coordinator:
         self._desk = Desk(config, llm.limits, trader, exchange, journal)
         self._lineup = Lineup(trader, config.symbols, claim)
         self._bar_ms = TIMEFRAME_MS[config.timeframe]
-        self._started = self._last_close = self._last_cycle = exchange.now()
+        self._started = self._last_close = self._last_cycle = 0
         self._bar_closed = asyncio.Event()
         self._failures = 0
         self._capped_day: int | None = None
@@ -72,10 +72,12 @@ class Coordinator:
             chat = ChatClient(session, chat_settings(self._llm), self._chat_key)
             feeds = CoinFeeds(session, self._feed_key)
             scout = Scout(self._llm, self._config.symbols, self._config.timeframe, self._exchange, feeds)
-            previous = await self._resume()
             await self._trader.ready.wait()
+            self._started = self._exchange.now() if self._trader.symbols else await scout.venue_time()
+            previous = await self._resume()
+            self._last_cycle = max(self._started, previous.time if previous else 0)
             if not self._llm.needs_symbols:  # so that the first cycle has runners, and their bars to start it
-                await self._brief(scout, self._exchange.now())
+                await self._brief(scout, self._started)
             while True:
                 cycle = self._after(previous, await self._next_close())
                 try:

@@ -25,7 +25,7 @@ from ports.decisions import CycleRecord, DecisionRecord
 from ports.exchange import Exchange
 from ports.execution import ReadFailed, Side
 from ports.journal import Journal, JournalError
-from ports.records import Event
+from ports.records import Event, Trade
 from ports.rules import exact
 
 _WAIT_SECONDS = 15.0  # for a runner to start, a read to end, or an order to show its result
@@ -56,8 +56,10 @@ class Desk:
         free = math.inf
         if asset and self._config.mode == "live":
             free = float(await self._exchange.port.available_balance(asset))
-        trades = await self._journal.last_trades(_TRADES_READ)
-        return account_of(self._trader.status(), trades, free)
+        # A trade reaches the journal a moment after it ends, perhaps during this read.
+        seen = [*self._newest_trades(), *await self._journal.last_trades(_TRADES_READ), *self._newest_trades()]
+        trades = {(each.symbol, each.position_id, each.exit_time, each.size_usd): each for each in seen}
+        return account_of(self._trader.status(), sorted(trades.values(), key=lambda each: -each.exit_time), free)
 
     async def shown_account(self, briefing: Briefing) -> Account:
         """For the prompt, where an estimate of the free margin will do if the exchange does not give it."""
@@ -173,11 +175,19 @@ class Desk:
             if isinstance(order, Enter) and (reason := self._refusals.get(runner.runner)):
                 decision.result, decision.detail = "failed", reason
                 return True
-            return confirm(decision, cycle, positions_of(self._trader.status()), ())
+            status = self._trader.status()
+            orders = (order for each in status.runners if each.runner == runner.runner for order in each.orders)
+            filling = any(order.role == "entry" for order in orders)
+            return not filling and confirm(decision, cycle, positions_of(status), self._newest_trades())
 
         await _until(ended)
         if decision.result == "sent":
             decision.result = "unconfirmed"
+
+    def _newest_trades(self) -> list[Trade]:
+        """Those that the journal may not have yet."""
+        bookings = (booking for runner in self._trader.runners for booking in runner.ledger.unjournaled)
+        return [trade for booking in bookings for trade in booking.trades]
 
     def _on_event(self, runner: str, event: Event) -> None:
         if event.type in _REFUSALS:

@@ -36,8 +36,8 @@ def confirm(decision: DecisionRecord, cycle: CycleRecord, positions: Sequence[He
         if held:
             return False
         decision.result = "closed"
-        last = next((each for each in ended if each.exit_time >= cycle.time), None)
-        outcome = f"ended by {last.exit_reason}, net {last.net_pnl:+.2f} USD" if last else ""
+        parts = [each.net_pnl for each in ended if each.exit_time >= cycle.time]
+        outcome = f"net {sum(parts):+.2f} USD" if parts else ""
     else:
         traces: list[Held | Trade] = [*held, *ended]
         entry = next((each for each in traces if opened_in(each.tag, cycle.time)), None)

@@ -42,7 +42,7 @@ async def _preview(config: Config, status: BotStatus | None) -> tuple[str, str, 
             status = BotStatus(exchange.now(), False, balance, balance, 0, [], [])
             notes.append(f"The bot is not running, so the account is shown flat, with {balance:,.2f} USD.")
         scout = Scout(llm, static, config.timeframe, exchange, CoinFeeds(session, feed_key()))
-        briefing = await scout.brief(exchange.now(), sides_of(positions_of(status)))
+        briefing = await scout.brief(await scout.venue_time(), sides_of(positions_of(status)))
     account = account_of(status, trades)
     situation = Situation(previous.number + 1 if previous else 1, 0, account, briefing, previous, halts_of(status))
     system = system_prompt(llm, account.equity, config.directions, config.risk.limits)
