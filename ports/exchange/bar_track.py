@@ -1,6 +1,7 @@
 """One symbol's closed bars at one timeframe: each once and in order, from the stream or, failing that, from REST."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
@@ -34,6 +35,7 @@ class BarTrack:
         self._next: int | None = None  # the open of the bar to deliver next, once history has been delivered
         self._early: dict[int, Bar] = {}  # closed bars from the stream that wait for older ones
         self._deadline = 0.0
+        self._revived = -math.inf
         self._fault: str | None = None
         self._answered = asyncio.Event()
         self._behind = asyncio.Event()  # a later bar than the next is known to have closed
@@ -104,7 +106,8 @@ class BarTrack:
     async def _catch_up(self) -> None:
         assert self._next is not None
         missing = self._next
-        if not self._early:
+        if not self._early and self._now() > self._revived + GRACE:  # the last attempt may still be under way
+            self._revived = self._now()
             self._streams.revive(self.topic, quiet=GRACE + 1)
         for attempt in count(1):
             try:

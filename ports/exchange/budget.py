@@ -49,7 +49,7 @@ class _Window:
 
     def free_at(self, amount: int, priority: Priority, now: float) -> float:
         excess = self.count(now) + amount - self.capacity * self.limit.shares[priority]
-        when = self.held_until
+        when = now
         for expiry, freed in self.spent:
             if excess <= 0:
                 break
@@ -71,7 +71,8 @@ class RateBudget:
         now = self._now()
         free_at = self._held_until + priority  # a second apart, so that the urgent go first after a hold
         for name, amount in cost.items():
-            free_at = max(free_at, self._windows[name].free_at(amount, priority, now))
+            window = self._windows[name]
+            free_at = max(free_at, window.held_until + priority, window.free_at(amount, priority, now))
         if free_at > now:
             return max(free_at - now, 0.001)
         for name, amount in cost.items():

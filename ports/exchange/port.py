@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from decimal import Decimal
+from operator import attrgetter
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -13,7 +15,7 @@ from ports.exchange.markets import Markets
 from ports.exchange.orders import Orders
 from ports.exchange.records import Bracket, SymbolSettings
 from ports.exchange.venue import AccountApi
-from ports.exchange.wire import AccountEvent, Notice, RequestFailed, Trade, Trouble, Wallet, parsing
+from ports.exchange.wire import DAY_MS, AccountEvent, Notice, RequestFailed, Trade, Trouble, Wallet, parsing
 from ports.execution import (
     AccountSink,
     Cause,
@@ -28,6 +30,8 @@ from ports.execution import (
 )
 from ports.rules import MarketRules
 
+Dated = TypeVar("Dated", Fill, FundingPayment)
+
 
 class ExchangePort:
     """See `LiveExecutionPort` for what each method promises."""
@@ -41,6 +45,7 @@ class ExchangePort:
         self._client = api.client
         self._clock = api.client.clock
         self._markets = markets
+        self._data = data
         self._keep_fresh = keep_fresh
         self._fees = Fees(api.fee_assets, markets, data)
         self._stream = AccountStream(api, self._deliver, lambda: self._sink.on_stream_ready())
@@ -123,16 +128,19 @@ class ExchangePort:
 
     async def fills(self, symbol: str, since: int) -> list[Fill]:
         market_id = self._markets[symbol].id
-        with parsing():
-            trades = await self._api.trades(market_id, self._within_history(since))
-        fills = {(trade.fill.trade_id, trade.fill.leg): self._fill(trade) for trade in trades}
-        return sorted(fills.values(), key=lambda fill: fill.time)
+
+        async def read(start: int) -> list[Fill]:
+            trades = await self._api.trades(market_id, start)
+            return list({(trade.fill.trade_id, trade.fill.leg): self._fees.fill(trade) for trade in trades}.values())
+
+        return await self._history(read, since)
 
     async def funding(self, since: int) -> list[FundingPayment]:
-        with parsing():
-            payments = {payment.id: payment for payment in await self._api.funding(self._within_history(since))}
-        named = (replace(payment, symbol=self._markets.unit(payment.symbol)[0]) for payment in payments.values())
-        return sorted(named, key=lambda payment: payment.time)
+        async def read(start: int) -> list[FundingPayment]:
+            payments = {payment.id: payment for payment in await self._api.funding(start)}
+            return [replace(payment, symbol=self._markets.unit(payment.symbol)[0]) for payment in payments.values()]
+
+        return await self._history(read, since)
 
     async def balance(self, asset: str) -> Decimal:
         with parsing():
@@ -169,7 +177,7 @@ class ExchangePort:
     def _deliver(self, event: AccountEvent) -> None:
         match event:
             case Trade():
-                self._sink.on_fill(self._fill(event))
+                self._sink.on_fill(self._fees.fill(event))
             case OrderReport():
                 self._orders.hear(event)
                 self._sink.on_order(self._report(event))
@@ -178,16 +186,23 @@ class ExchangePort:
             case Notice():
                 self._sink.on_venue_notice(event.kind, event.message)
 
-    def _fill(self, trade: Trade) -> Fill:
-        self._clock.observe(trade.fill.time)
-        return self._fees.fill(trade)
-
     def _report(self, report: OrderReport) -> OrderReport:
         self._clock.observe(report.time)
         return self._markets.report(report)
 
-    def _within_history(self, since: int) -> int:
-        return max(since, self.now() - self.traits.fill_history_ms)
+    async def _history(self, read: Callable[[int], Awaitable[list[Dated]]], since: int) -> list[Dated]:
+        """Venues give history in windows of days, and the last is cut by `now`, which must not be far behind."""
+        for _ in range(2):
+            began = self.now()
+            with parsing():
+                records = sorted(await read(max(since, began - self.traits.fill_history_ms)), key=attrgetter("time"))
+            self._clock.observe(records[-1].time if records else 0)
+            if max(since, self.now()) > self._clock.endpoint() + DAY_MS:  # a fast simulator: a bar shows how far it is
+                for symbol in self._markets.trading()[:1]:
+                    await self._data.newest_rows(symbol, "1d", 1)
+            if self.now() < began + DAY_MS:
+                break
+        return records
 
 
 async def _refusal(change: Awaitable[None]) -> str:

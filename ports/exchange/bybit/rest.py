@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
@@ -15,12 +16,15 @@ if TYPE_CHECKING:
 RECEIVE_WINDOW_MS = 5_000
 HEARTBEAT = 20.0, '{"op":"ping"}'
 _BAN_SECONDS = 600
+_BLIND_WAIT = 30  # when Bybit says to wait, but not for how long
 
 _READS = ("order/realtime", "order/history", "execution/list", "position/list", "account/wallet-balance")
 _WRITES = ("order/amend", "order/cancel", "order/amend-batch", "order/cancel-batch")
 LIMITS = {
     # No header shows what other processes spend here, so routine traffic keeps to a share that fits four times.
-    "address": Limit(600, 5, (1.0, 0.23, 0.2)),
+    "address": Limit(600, 5, (1.0, 0.24, 0.24)),
+    # Reads take that share a second at a time, which leaves some to entries and makes a restart no worse than a run.
+    "reads": Limit(30, 1),
     # The rest are the account's, one for each endpoint. Half of the single orders are kept for exits.
     "order/create": Limit(10, 1, (1.0, 0.5, 0.5)),
     "order/create-batch": Limit(10, 1, (1.0, 1.0, 1.0)),
@@ -58,11 +62,20 @@ def ccxt_settings(host: str) -> dict[str, Json]:
 
 
 def public(path: str, category: str | None = "linear", **params: Json) -> Request:
-    return Request("public", "GET", f"v5/market/{path}", given(category=category, **params), {"address": 1})
+    return _get("public", f"market/{path}", given(category=category, **params), {})
 
 
 def private(method: str, path: str, category: str | None = "linear", **params: Json) -> Request:
-    return Request("private", method, f"v5/{path}", given(category=category, **params), {"address": 1, path: 1})
+    params = given(category=category, **params)
+    if method == "GET":
+        return _get("private", path, params, {path: 1})
+    return Request("private", method, f"v5/{path}", params, {"address": 1, path: 1})
+
+
+def _get(api: str, path: str, params: dict[str, Json], cost: dict[str, int]) -> Request:
+    if "symbol" in params:
+        params["symbol"] = quote(params["symbol"])  # ccxt encodes nothing in Bybit's queries
+    return Request(api, "GET", f"v5/{path}", params, {"address": 1, "reads": 1} | cost)
 
 
 async def read_list(client: "Client", request: Request, priority: Priority = Priority.NORMAL) -> list[Json]:
@@ -91,23 +104,27 @@ def usage(request: Request, headers: Mapping[str, str]) -> list[Usage]:
 def failure(request: Request, status: int, headers: Mapping[str, str], reply: Json, now: int) -> Failure | None:
     if status in (403, 429):
         retry_after = headers.get("retry-after", "")
-        wait = int(retry_after) if retry_after.isdigit() else _BAN_SECONDS if status == 403 else 5
+        pause = int(retry_after) if retry_after.isdigit() else _BAN_SECONDS if status == 403 else _BLIND_WAIT
         hint = " (too many requests from this address, or a region that Bybit bars)" if status == 403 else ""
-        return Failure(Trouble.RATE_LIMIT, f"HTTP {status}{hint}", wait)
+        return Failure(Trouble.RATE_LIMIT, f"HTTP {status}{hint}", pause)
     if status == 401:
         return Failure(Cause.ACCOUNT, "HTTP 401: Bybit does not accept the API key")
     if status != 200:
         return Failure(Trouble.UNKNOWN, f"HTTP {status}")
     reset = headers.get("x-bapi-limit-reset-timestamp", "")
-    return error(request, reply["retCode"], reply["retMsg"], (int(reset) - now) / 1000 if reset.isdigit() else 0)
+    wait = (int(reset) - reply.get("time", now)) / 1000 if reset.isdigit() else None
+    return error(request, reply["retCode"], reply["retMsg"], wait)
 
 
-def error(request: Request, code: int, message: str, wait: float = 0) -> Failure | None:
+def error(request: Request, code: int, message: str, wait: float | None = 1.0) -> Failure | None:
     if code == 0:
         return None
     reason = f"{code} {message}"
     if code == 10006:
-        return Failure(Trouble.RATE_LIMIT, reason, max(wait, 1.0), _own_limits(request))
+        if wait is not None and wait <= 1 and (limits := _own_limits(request)):
+            return Failure(Trouble.RATE_LIMIT, reason, 1.0, limits)
+        # No endpoint's own window is longer than a second, so this is about more than one endpoint.
+        return Failure(Trouble.RATE_LIMIT, reason, _BLIND_WAIT if wait is None else max(wait, 1.0))
     if code == 10001:
         for words, trouble in _WORDS.items():
             if words in message:
@@ -116,4 +133,4 @@ def error(request: Request, code: int, message: str, wait: float = 0) -> Failure
 
 
 def _own_limits(request: Request) -> tuple[str, ...]:
-    return tuple(name for name in request.cost if name != "address")
+    return tuple(name for name in request.cost if name not in ("address", "reads"))

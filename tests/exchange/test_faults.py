@@ -1,0 +1,214 @@
+"""The port under faults that take time, which is virtual here."""
+
+import asyncio
+from decimal import Decimal
+
+import pytest
+
+from livebot.simulator import Instrument, Mishap, Quirks
+from ports.exchange.wire import DAY_MS
+from ports.execution import Accepted, Cause, Deferred, ReadFailed, Rejected, Unknown
+from tests.support.exchange import ETH, Heard, open_on, opened, order, running, trading, until
+from tests.support.virtual_time import in_virtual_time
+
+
+def sent(sim, operation):
+    return [logged for logged in sim.requests if logged.operation.startswith(operation)]
+
+
+@pytest.mark.parametrize("reply", ["lost", "reset", "truncated", "empty", "unknown", "timeout"])
+@pytest.mark.parametrize("connected", [trading, opened])
+@in_virtual_time
+async def test_an_open_outcome_is_unknown_in_bounded_time_and_is_never_resent(venue, connected, reply):
+    async with connected(venue) as (sim, port, *_):
+        port = getattr(port, "port", port)
+        sim.faults.script("place", Mishap(reply=reply))
+        entry = order("market", 1)
+        async with asyncio.timeout(10):
+            assert isinstance(await port.place(entry), Unknown)
+        await asyncio.sleep(60)
+        assert (sim.position(ETH), len(sent(sim, "place"))) == (1, 1)
+        assert (await port.look_up(entry)).filled == 1
+
+
+@in_virtual_time
+async def test_a_request_cannot_start_after_the_receive_window(venue):
+    async with trading(venue) as (sim, port, _):
+        sim.faults.delay_request("place", port.traits.receive_window + 0.01)
+        assert isinstance(await port.place(order("market", 1)), Unknown)
+        await asyncio.sleep(30)
+        assert sim.positions() == []
+
+
+@in_virtual_time
+async def test_a_hung_order_does_not_delay_a_stop(venue):
+    async with trading(venue) as (sim, port, _):
+        sim.faults.lose_reply("place_entry")
+        async with running(port.place(order("market", 1))):
+            await asyncio.sleep(2)
+            async with asyncio.timeout(0.1):
+                assert isinstance(await port.place(order("stop", 1, 2400)), Accepted)
+
+
+@in_virtual_time
+async def test_an_outage_defers_orders_and_fails_reads_and_all_recovers(venue):
+    async with trading(venue) as (sim, port, heard):
+        sim.faults.outage(600)
+        await asyncio.sleep(1)
+        for _ in range(400):  # more than the budget, which requests that never left do not spend
+            assert isinstance(await port.place(order("limit", 1, 2400)), Deferred)
+        with pytest.raises(ReadFailed):
+            await port.open_orders([ETH])
+        sim.faults.lift()
+        assert isinstance(await port.place(order("limit", 1, 2400)), Accepted)
+        await until(lambda: heard.connects == 2, 6)
+
+
+@pytest.mark.parametrize("cause", ["overloaded", "unavailable", "maintenance"])
+@in_virtual_time
+async def test_a_venue_in_trouble_has_not_refused_the_stop(venue, cause):
+    async with trading(venue) as (sim, port, _):
+        await port.place(order("market", 1))
+        sim.faults.reject("place_stop", cause)
+        assert isinstance(await port.place(order("stop", 1, 2400)), Deferred | Unknown)
+
+
+@pytest.mark.parametrize("skew", [7, -7])
+@in_virtual_time
+async def test_a_refused_timestamp_is_mended_and_repeated_once(venue, skew):
+    async with trading(venue) as (sim, port, heard):
+        sim.faults.skew_clock(skew)
+        outcomes = await asyncio.gather(*(port.place(order("limit", 1, 2400)) for _ in range(3)))
+        assert all(isinstance(outcome, Accepted) for outcome in outcomes)
+        assert (len(sim.open_orders()), len(sent(sim, "place"))) == (3, 6)
+        sim.faults.skew_clock(3 * skew)
+        assert len(await port.open_orders([ETH])) == 3
+        assert {kind for kind, _ in heard.notices} == {"clock"}
+
+        sim.faults.reject("place", "clock", times=None)
+        assert isinstance(await port.place(order("limit", 1, 2400)), Deferred)
+        assert len(sent(sim, "place")) == 8
+
+
+@in_virtual_time
+async def test_a_step_of_the_hosts_clock_changes_nothing_but_is_noticed(venue):
+    step, heard = 0, Heard()
+    async with (
+        opened(venue) as (sim, _),
+        open_on(sim, wall_clock=lambda: sim.clock.seconds() + step) as exchange,
+        running(exchange.port.run(heard)),
+    ):
+        step = 60
+        assert abs(exchange.now() - sim.clock.now()) < 5
+        assert isinstance(await exchange.port.place(order("market", 1)), Accepted)
+        await asyncio.sleep(600)
+        assert len(sent(sim, "place")) == 1
+        [(kind, message)] = heard.notices
+        assert kind == "clock"
+        assert "60.0 s ahead" in message
+
+
+@in_virtual_time
+async def test_rules_follow_a_filter_refusal_a_timer_and_a_delisting(venue):
+    async with trading(venue) as (sim, port, _):
+        sim.change_rules(ETH, tick="0.5")
+        assert (await port.place(order("limit", 1, 2400.01))).cause is Cause.INVALID
+        await until(lambda: port.rules(ETH).tick == Decimal("0.5"), 1)
+        sim.change_rules(ETH, max_market_quantity=7, delists_at=sim.clock.now() + DAY_MS)
+        await asyncio.sleep(700)
+        assert port.rules(ETH).max_market_quantity == 7
+        assert "will be delisted at 2027-01-03" in port.rules(ETH).closed_because
+        sim.delist(ETH)
+        await asyncio.sleep(700)
+        assert port.rules(ETH).closed_because
+        assert port.rules(ETH).tick == Decimal("0.5")
+
+
+@pytest.mark.parametrize(("venue", "silently"), [("binanceusdm", False), ("binanceusdm", True), ("bybit", False)])
+@in_virtual_time
+async def test_the_stream_outlives_its_session(venue, silently):
+    async with trading(venue) as (sim, _, heard):
+        await asyncio.sleep(3 * 3600)
+        assert heard.connects == 1
+        sim.end_session(silently=silently)
+        await asyncio.sleep(901 if silently else 1)
+        sim.manual_order("buy", 1, ETH)
+        await until(lambda: heard.fills)
+
+
+@in_virtual_time
+async def test_fills_come_whole_across_pages_and_weeks_and_ahead_of_the_time_endpoint(venue):
+    async with opened(venue, timeframe="1d", history=5, balance=1e7) as (sim, exchange):
+        began = exchange.now()
+        for day in range(20):
+            for _ in range(1_050 if day == 9 else 1):
+                sim.manual_order("buy", "0.01", ETH)
+            sim.close_bar()
+        fills = await exchange.port.fills(ETH, began)
+        assert len(fills) == len({fill.trade_id for fill in fills}) == 1_069
+        assert [fill.time for fill in fills] == [fill.time for fill in sim.fills()]
+
+
+@in_virtual_time
+async def test_open_orders_come_whole_across_pages(venue):
+    async with opened(venue) as (sim, exchange):
+        for number in range(130):
+            sim.manual_order("buy", "0.01", ETH, price=2000 + number)
+        assert len(await exchange.port.open_orders([ETH])) == 130
+        sim.faults.answer_unknown("read_open_orders", skip=1)
+        with pytest.raises(ReadFailed):
+            await exchange.port.open_orders([ETH])
+
+
+@in_virtual_time
+async def test_a_lagging_look_up_is_a_miss_and_a_failed_one_is_not(venue):
+    async with opened(venue) as (sim, exchange):
+        stop = order("limit", 1, 2400)
+        await exchange.port.place(stop)
+        sim.faults.lag(5)
+        assert await exchange.port.look_up(stop) is None
+        sim.faults.answer_unknown("read_order")
+        with pytest.raises(ReadFailed):
+            await exchange.port.look_up(stop)
+
+
+@in_virtual_time
+async def test_binance_prepares_500_symbols_with_a_few_account_reads():
+    names = [f"C{number}USDT" for number in range(500)]
+    async with opened("binanceusdm", symbols=names, history=1, round_trip=0.05) as (sim, exchange):
+        async with asyncio.timeout(10):
+            preparing = (
+                exchange.port.prepare(each, hedge=False, leverage=3, margin=None) for each in exchange.symbols()
+            )
+            assert set(await asyncio.gather(*preparing)) == {None}
+        assert {sim.market(name).leverage for name in names} == {3}
+        assert len(sent(sim, "read_account")) < 10
+
+
+@pytest.mark.parametrize("status", ["Cancelled", "Rejected"])
+@pytest.mark.parametrize("connected", [trading, opened])
+@in_virtual_time
+async def test_bybits_acknowledgement_is_no_acceptance(connected, status):
+    quirks = Quirks(ack_lead_seconds=0.2, late_failure_status=status)
+    async with connected("bybit", quirks=quirks) as (sim, port, *_):
+        port = getattr(port, "port", port)
+        assert isinstance(await port.place(order("limit", 1, 2510, post_only=True)), Rejected)
+        rung = order("limit", 1, 2400)
+        assert isinstance(await port.place(rung), Accepted)
+        assert len(sim.open_orders()) == 1
+        assert (await port.cancel(rung)).report.status == "done"
+        assert sim.open_orders() == []
+
+        sim.faults.drop_events("order", times=None)
+        sim.faults.lag(30)
+        assert isinstance(await port.place(order("limit", 1, 2400)), Unknown)
+
+
+@in_virtual_time
+async def test_bybit_reports_an_order_that_was_cut_in_silence():
+    listed = Instrument.of("ETHUSDT", max_market_quantity=20)
+    async with trading("bybit", symbols=[listed], quirks=Quirks(exit_above_cap="cut")) as (sim, port, _):
+        await port.place(order("market", 10))
+        sim.change_rules(ETH, max_market_quantity=6)
+        assert (await port.place(order("stop", 10, 2400))).report.request.quantity == 6
+        await until(lambda: port.rules(ETH).max_market_quantity == 6, 1)
