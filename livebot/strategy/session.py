@@ -30,6 +30,7 @@ from livebot.strategy.calls import (
 )
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError, summary
+from livebot.strategy.notify import notify
 from livebot.strategy.state import StateKeeper
 
 MAX_FIGURES = 32
@@ -186,14 +187,8 @@ class Session:
             case BarClosed():
                 self._env.reason = None
                 strategy.on_bar(self._env.get_current_bar(), self._market.averages(), env)
-            case OrderFilled():
-                strategy.on_order_fill(happening.order, env)
-            case PositionClosed():
-                if happening.stop_fill:
-                    strategy.on_order_fill(happening.stop_fill, env)
-                strategy.on_position_closed(happening.trade, env)
-            case OrderRejected():
-                strategy.on_order_rejected(happening.order, env)
+            case OrderFilled() | PositionClosed() | OrderRejected():
+                notify(strategy, happening, env)
             case ExternalCommand():
                 strategy.on_external_command(happening.command, env)
             case TeardownBegan():

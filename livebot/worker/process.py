@@ -29,7 +29,8 @@ del sys.path[0]
 from livebot.worker.main import main
 main(int(channel))
 """
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}  # numpy exits if it cannot start the threads that it wants
+# The worker can start no thread. Unless they are told, numpy exits over that and pyarrow complains.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
 _CHUNK = 1 << 16
 
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from textwrap import dedent, indent
 
 import pytest
@@ -128,3 +129,12 @@ def test_test_parameters_and_overrides_reach_the_sample_run_and_a_crash_starts_i
     status, said = check(body, strategy={"params": {"a": 1.5}, "test_parameters": {"a": 2}})
     assert status == 2
     assert "Error: bot.json: strategy.params.a: " in said and "Traceback" not in said
+
+
+@pytest.mark.parametrize("page", ["strategies.md", "function-style.md"])
+def test_the_first_example_of_a_page_passes_its_check(page, livebot, tmp_path):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    livebot("new", ".")
+    (tmp_path / "strategy.py").write_text(text.split("```python\n")[1].split("```")[0])
+    status, said = livebot("check", "config.json")
+    assert (status, {line.split()[0] for line in said.splitlines()}) == (0, {"ok"})
