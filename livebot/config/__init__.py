@@ -1,4 +1,4 @@
-"""One bot's config. The exports are lazy, so that a control command can find the state folder without pydantic."""
+"""One bot's config. The exports are lazy, so that a control command can find the state folder without the models."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -16,13 +16,21 @@ from livebot.config.llm import LlmConfig
 from livebot.config.section import FilePath, Percent, Positive, Section, Timeframe, Url
 from livebot.config.sweep import SweepConfig
 from livebot.config.symbols import canonical_symbol
+from ports.exchange import SUPPORTED
 from ports.execution import MarginMode
 
 
 class ExchangeConfig(Section):
-    id: Literal["binanceusdm", "bybit"] = Field(description="The venue's ccxt id.")
+    id: str = Field(description="The venue's ccxt id.", json_schema_extra={"enum": list(SUPPORTED)})
     demo: bool = Field(False, description="Use the venue's demo hosts.")
     base_url: Url | None = Field(None, description="Replaces the scheme and host of every REST and WebSocket URL.")
+
+    @field_validator("id")
+    @classmethod
+    def _supported(cls, venue: str) -> str:
+        if venue not in SUPPORTED:
+            raise ValueError(f"{venue!r} is not supported. Use one of {', '.join(SUPPORTED)}.")
+        return venue
 
     @field_validator("base_url")
     @classmethod

@@ -83,7 +83,7 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(path, encoding):
         ({"symbols": ["BTC/USD:BTC"]}, "symbols[0]: 'BTC/USD:BTC' is not a linear contract"),
         ({"symbols": ["BTCUSDT", "BTC/USDT:USDT"]}, "symbols: BTC/USDT:USDT is listed more than once"),
         ({"directions": ["net", "long"]}, 'directions: "net" already trades both sides'),
-        ({"exchange": {"id": "kraken"}}, "exchange.id: 'kraken' is not supported. Use 'binanceusdm' or 'bybit'."),
+        ({"exchange": {"id": "kraken"}}, "exchange.id: 'kraken' is not supported. Use one of binanceusdm, bybit"),
         ({"exchange": {"id": "bybit", "base_url": "localhost:90"}}, "exchange.base_url: not a web address"),
         ({"exchange": {"id": "bybit", "base_url": "http://h/v5"}}, "exchange.base_url: takes a scheme, host and port"),
         ({"timeframe": "7m"}, "timeframe: '7m' is not a timeframe. Use one of 1m, 3m"),

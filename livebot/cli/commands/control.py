@@ -1,0 +1,129 @@
+"""The commands that control a running bot."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file.")]
+Symbol = Annotated[str | None, typer.Option(help="Only this symbol's runners.")]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (status, health, pause, resume, flatten, teardown, reload, adopt, send):
+        app.command()(command)
+
+
+def status(
+    config: ConfigFile,
+    symbol: Symbol = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show a running bot's positions, stops and health."""
+    from livebot.daemon.control.display import describe
+
+    result = _ask(config, "status", symbol=symbol, timeout=10)
+    typer.echo(json.dumps(result) if as_json else describe(result))
+
+
+def health(
+    config: ConfigFile,
+    alive: Annotated[bool, typer.Option("--alive", help="Fail only if the bot is down or stuck.")] = False,
+) -> None:
+    """Exit with 0 if the bot is well. For monitors and containers."""
+    from livebot.redaction import printable
+
+    result = _ask(config, "health", timeout=10)
+    typer.echo(printable("\n".join(result["faults"])) or "healthy")
+    if not result["progressing"] or (result["faults"] and not alive):
+        raise typer.Exit(1)
+
+
+def pause(config: ConfigFile, symbol: Symbol = None) -> None:
+    """Stop opening positions until `resume`. Stops and exits keep working."""
+    _tell(config, "pause", symbol=symbol)
+
+
+def resume(config: ConfigFile, symbol: Symbol = None) -> None:
+    """Lift a pause, or the halt left by `flatten` or a risk limit."""
+    _tell(config, "resume", symbol=symbol)
+
+
+def flatten(
+    config: ConfigFile,
+    symbol: Symbol = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask no question.")] = False,
+    timeout: Annotated[float, typer.Option(min=1, max=86_400, help="Seconds to wait for the exchange.")] = 120,
+) -> None:
+    """Cancel entries, close positions and halt. Works while the bot is down."""
+    from livebot.config.file import find_state_dir
+    from livebot.daemon.control.client import NotRunning
+
+    find_state_dir(config)  # a wrong path is reported before the question
+    if not yes:
+        typer.confirm(f"Close the positions of {config} on {symbol or 'every symbol'} at market?", abort=True)
+    try:
+        _tell(config, "flatten", symbol=symbol, timeout=timeout)
+    except NotRunning:
+        from livebot.daemon.process import flatten_while_down
+
+        typer.echo(flatten_while_down(config, symbol, timeout))
+
+
+def teardown(
+    config: ConfigFile,
+    symbol: Symbol = None,
+    timeout: Annotated[
+        float | None, typer.Option(min=1, max=86_400, help="Seconds to wait. Default: until nothing is left.")
+    ] = None,
+) -> None:
+    """Let the strategy wind down, and end the bot once nothing is left."""
+    _tell(config, "teardown", symbol=symbol, timeout=timeout)
+
+
+def reload(
+    config: ConfigFile,
+    symbol: Annotated[str | None, typer.Option(help="With --reset-state: reset only this symbol's runners.")] = None,
+    reset_state: Annotated[bool, typer.Option("--reset-state", help="Start the strategy's state afresh.")] = False,
+) -> None:
+    """Adopt the current strategy, parameters, symbols and risk limits."""
+    _tell(config, "reload", symbol=symbol, reset_state=reset_state)
+
+
+def adopt(
+    config: ConfigFile,
+    stop: Annotated[float, typer.Option(help="The stop price to give it.")],
+    symbol: Annotated[str | None, typer.Option(help="Needed if several symbols have such a position.")] = None,
+) -> None:
+    """Take over a position that the bot has no record of."""
+    if not 0 < stop < math.inf:
+        raise typer.BadParameter("give a price above zero.", param_hint="--stop")
+    _tell(config, "adopt", symbol=symbol, stop=stop)
+
+
+def send(
+    config: ConfigFile,
+    command: Annotated[str, typer.Argument(metavar="JSON", help="What `on_external_command` receives.")],
+    symbol: Symbol = None,
+    direction: Annotated[Literal["long", "short", "net"] | None, typer.Option(help="Only this direction.")] = None,
+    command_id: Annotated[str | None, typer.Option("--id", help="A repeat with the same id is ignored.")] = None,
+) -> None:
+    """Hand the strategy a command."""
+    try:
+        payload = json.loads(command)
+    except (ValueError, RecursionError) as error:
+        raise typer.BadParameter(f"""{error}. Write it as '{{"action": "buy"}}'.""", param_hint="JSON") from None
+    _tell(config, "send", symbol=symbol, payload=payload, direction=direction, id=command_id)
+
+
+def _tell(config: Path, command: str, **arguments: Any) -> None:
+    typer.echo(_ask(config, command, **arguments))
+
+
+def _ask(config: Path, command: str, **arguments: Any) -> Any:
+    from livebot.config.file import find_state_dir
+    from livebot.daemon.control.client import ask
+
+    return ask(find_state_dir(config), command, **arguments)

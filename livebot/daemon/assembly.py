@@ -1,0 +1,150 @@
+"""Builds a `Trader` from a config: its saved state, its exchange, and the live or paper port."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from livebot.config import Config
+from livebot.config.secrets import require_secret
+from livebot.daemon.notify import notify
+from livebot.errors import UserError
+from livebot.live.saved import SavedBot, load
+from livebot.live.trader import Trader, TraderSettings
+from livebot.strategy.calls import StrategyHost, StrategyInfo
+from ports.exchange import Credentials, Exchange, Needs, UnknownSymbol, open_exchange, unavailable_series
+from ports.execution import ReadFailed
+from ports.journal import Journal
+from ports.market import MarketFeed
+from ports.records import AlertSink
+from ports.snapshots import Binding, SnapshotStore
+
+log = structlog.get_logger()
+
+_FIRST_RETRY_SECONDS = 0.25
+_LONGEST_RETRY_SECONDS = 5.0
+
+
+def read_credentials(config: Config) -> Credentials | None:
+    if config.mode == "paper":
+        return None
+    needed_for = f'{config.file}: mode: "live"'
+    return Credentials(require_secret("LIVEBOT_API_KEY", needed_for), require_secret("LIVEBOT_API_SECRET", needed_for))
+
+
+def load_saved(config: Config) -> SavedBot:
+    try:
+        return load(SnapshotStore(config.state_dir, Binding(config.name, config.mode, config.exchange.venue)))
+    except UserError as error:
+        raise UserError(f"{config.file}: state_dir: {error}") from None
+
+
+def needs_of(config: Config, info: StrategyInfo) -> Needs:
+    """The series that a strategy declares. Raises `UserError` if the venue does not publish one."""
+    needs = Needs(dict(info.required_timeframes), dict(info.required_series))
+    if reasons := unavailable_series(config.exchange.id, needs, config.timeframe):
+        raise UserError(f"{config.file}: {' '.join(reasons)}")
+    return needs
+
+
+async def connect(
+    stack: AsyncExitStack, config: Config, credentials: Credentials | None, on_failure: Callable[[str], Awaitable[None]]
+) -> Exchange:
+    """Open the exchange for as long as `stack` lives, trying until it answers."""
+    venue = config.exchange
+    pause = _FIRST_RETRY_SECONDS
+    while True:
+        opening = open_exchange(
+            venue.id, credentials, demo=venue.demo, base_url=venue.base_url, hold_file=config.state_dir / "rate-hold"
+        )
+        try:
+            return await stack.enter_async_context(opening)
+        except ReadFailed as error:
+            log.warning("exchange_unreachable", reason=str(error), retry_in=pause)
+            await on_failure(f"{venue.venue} cannot be reached: {error}")
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
+
+
+def unlisted(exchange: Exchange, symbols: list[str]) -> dict[str, str]:
+    """By symbol, why the venue does not have it."""
+    reasons = {}
+    for symbol in symbols:
+        try:
+            exchange.resolve(symbol)
+        except UnknownSymbol as error:
+            reasons[symbol] = str(error)
+    return reasons
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What a trader is made of, apart from its strategy and its feed."""
+
+    config: Config
+    credentials: Credentials | None
+    saved: SavedBot
+    exchange: Exchange
+    journal: Journal
+    alerts: AlertSink
+
+    def build(self, host: StrategyHost, feed: MarketFeed) -> Trader:
+        config = self.config
+        settings = TraderSettings(
+            name=config.name,
+            symbols=self._tradable_symbols(),
+            directions=config.directions,
+            timeframe=config.timeframe,
+            limits=config.risk.limits,
+            leverage=config.leverage,
+            margin_mode=config.margin_mode,
+            resting_rungs=config.resting_rungs,
+            key_id=hashlib.sha256(self.credentials.key.encode()).hexdigest()[:16] if self.credentials else "",
+        )
+        make = partial(Trader, settings, saved=self.saved, host=host, journal=self.journal, alerts=self.alerts)
+        if config.mode == "live":
+            return make(port=self.exchange.port, feed=feed)
+        from livebot.paper.venue import PaperVenue
+
+        paper = PaperVenue(config.state_dir, self.exchange, feed, config.timeframe, config.backtest)
+        trader = make(port=paper.port, feed=paper.feed)
+        paper.follow(trader)
+        return trader
+
+    def _tradable_symbols(self) -> list[str]:
+        """One delisted symbol must not keep a bot from the positions that it has on others."""
+        missing = unlisted(self.exchange, self.config.symbols)
+        for reason in missing.values():
+            if not self.saved.busy:
+                raise UserError(f"{self.config.file}: symbols: {reason}")
+            notify(self.alerts, "symbol_unlisted", f"{reason} The bot goes on without it.")
+        return [symbol for symbol in self.config.symbols if symbol not in missing]
+
+
+@asynccontextmanager
+async def trading(trader: Trader) -> AsyncIterator[asyncio.Task[None]]:
+    """Run the trader during the block, and stop it cleanly however that ends. Its task ends only if it fails."""
+    running = asyncio.create_task(trader.run(), name="trader")
+    try:
+        yield running
+    finally:
+        try:
+            if not running.done():
+                await trader.stop()
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+
+
+async def unless_failed(running: asyncio.Task[None], work: Awaitable[object]) -> None:
+    """Wait for something that only a running trader can finish, or raise the trader's failure."""
+    waiting = asyncio.ensure_future(work)
+    try:
+        await asyncio.wait([running, waiting], return_when=asyncio.FIRST_COMPLETED)
+        (running if running.done() else waiting).result()
+    finally:
+        waiting.cancel()

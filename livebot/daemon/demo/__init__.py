@@ -1,0 +1,1 @@
+"""`livebot demo`: the real daemon, in a process of its own, against the simulator."""

@@ -1,0 +1,22 @@
+"""Alerts about the process itself, which may have no venue clock to date them by."""
+
+import time
+from typing import Literal, get_args
+
+from ports.records import Alert, AlertSink
+
+Kind = Literal[
+    "bot_failed",
+    "exchange_unreachable",
+    "reload_failed",
+    "service_failed",
+    "strategy_changed",
+    "strategy_not_captured",
+    "strategy_not_loaded",
+    "symbol_unlisted",
+]
+KINDS = get_args(Kind)
+
+
+def notify(alerts: AlertSink, kind: Kind, message: str, command: str | None = None) -> None:
+    alerts.send(Alert(kind, message, int(time.time() * 1000), command=command))

@@ -1,0 +1,54 @@
+"""Carries out an operator's commands on a running trader."""
+
+from typing import assert_never
+
+from livebot.config.symbols import canonical_symbol
+from livebot.daemon.control.requests import Adopt, Flatten, Pause, Resume, Send, Teardown
+from livebot.errors import UserError
+from livebot.live.trader import Trader
+
+Order = Pause | Resume | Flatten | Teardown | Adopt | Send
+
+
+def chosen_symbol(written: str | None) -> str | None:
+    try:
+        return None if written is None else canonical_symbol(written)
+    except ValueError as error:
+        raise UserError(f"--symbol: {error}") from None
+
+
+async def carry_out(trader: Trader, order: Order) -> str:
+    """Gives what to tell the operator, once it is so."""
+    symbol = chosen_symbol(order.symbol)
+    subject = symbol or "The bot"
+    match order:
+        case Pause():
+            await trader.pause(symbol)
+            return f"{subject} is paused: no entries until `livebot resume`. Stops and exits keep working."
+        case Resume():
+            await trader.resume(symbol)
+            return f"{subject} may enter again."
+        case Flatten():
+            await trader.flatten(symbol)
+            return f"{subject} is flat, and the exchange agrees. No entries until `livebot resume`."
+        case Teardown():
+            await trader.teardown(symbol)
+            return f"{subject} is torn down: the exchange shows no position and no order of it."
+        case Adopt():
+            symbol = symbol or _symbol_to_adopt(trader)
+            await trader.adopt(symbol, order.stop)
+            return f"The position on {symbol} is now the bot's, with its stop at {order.stop:.12g}."
+        case Send():
+            await trader.send(order.payload, symbol, direction=order.direction, command_id=order.id)
+            return "The command is saved, and goes to the strategy."
+        case _:
+            assert_never(order)
+
+
+def _symbol_to_adopt(trader: Trader) -> str:
+    symbols = {runner.symbol for runner in trader.runner_statuses() if any(held.foreign for held in runner.positions)}
+    if not symbols:
+        raise UserError("There is no position that the bot has no record of, so there is nothing to adopt.")
+    if len(symbols) > 1:
+        raise UserError(f"--symbol: name the position to adopt, one of {', '.join(sorted(symbols))}.")
+    return symbols.pop()

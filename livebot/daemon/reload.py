@@ -1,0 +1,115 @@
+"""Brings a running bot in line with its files, wholly or not at all."""
+
+import asyncio
+from contextlib import ExitStack
+
+import structlog
+
+from livebot.config import Config, load_config
+from livebot.daemon.assembly import needs_of, unlisted
+from livebot.daemon.captured import Captured
+from livebot.daemon.claims import Claims
+from livebot.daemon.errors import OperationFailed
+from livebot.daemon.hosting import Hosting, current_source, spawn_worker
+from livebot.errors import UserError
+from livebot.live.trader import Trader
+from livebot.strategy.calls import StrategyInfo
+from livebot.worker.host import WorkerHost
+from ports.exchange import Exchange, Needs
+
+log = structlog.get_logger()
+
+_RELOADABLE = {"strategy", "symbols", "risk"}
+_NOT_THE_DAEMONS = {"json_schema", "sweep"}
+_RELEASE_EVERY_SECONDS = 1.0
+
+
+class Reloader:
+    def __init__(
+        self, config: Config, trader: Trader, exchange: Exchange, hosting: Hosting, claims: Claims, served: Needs
+    ) -> None:
+        self._config = config
+        self._trader = trader
+        self._exchange = exchange
+        self._hosting = hosting
+        self._claims = claims
+        self._served = served
+        self._reloading = asyncio.Lock()
+
+    async def reload(self, symbol: str | None, *, reset_state: bool) -> str:
+        """`symbol` limits `reset_state` to that symbol's runners."""
+        if symbol is not None and not reset_state:
+            raise UserError("--symbol: all symbols run one strategy, so it reloads for all. Leave --symbol out.")
+        async with self._reloading:
+            config = load_config(self._config.file)
+            _refuse_what_needs_a_restart(self._config, config)
+            added = [each for each in config.symbols if each not in self._config.symbols]
+            removed = [each for each in self._config.symbols if each not in config.symbols]
+            if missing := unlisted(self._exchange, added):
+                raise UserError(f"{config.file}: symbols: {' '.join(missing.values())}")
+            await self._claims.take(added)
+            info = await self._swap_strategy(config, symbol, reset_state=reset_state)
+            self._trader.set_limits(config.risk.limits)
+            for each in added:
+                self._trader.add_symbol(each)
+            for each in removed:
+                self._trader.retire_symbol(each)
+            self._config = config
+            await self._trader.save()
+        log.info("reloaded", strategy=info.name, version=info.version, added=added, removed=removed)
+        lines = [f"Reloaded {info.name} {info.version}. Positions and stops are untouched."]
+        lines += [f"{each} is added." for each in added]
+        lines += [f"{each} opens nothing more, and goes once it is flat." for each in removed]
+        return "\n".join(lines)
+
+    async def release_departed(self) -> None:
+        """Let other bots have the symbols that this one has finished with."""
+        while True:
+            await asyncio.sleep(_RELEASE_EVERY_SECONDS)
+            async with self._reloading:
+                self._claims.keep_only(self._trader.symbols)
+
+    async def _swap_strategy(self, config: Config, symbol: str | None, *, reset_state: bool) -> StrategyInfo:
+        source = current_source(config)
+        afresh = {runner.name for runner in self._trader.runners.select(symbol)} if reset_state else set()
+        worker = spawn_worker(config, source)
+        with ExitStack() as unless_adopted:
+            unless_adopted.callback(worker.close)
+            await worker.start()
+            needs = needs_of(config, worker.info)
+            await self._refuse_misfits(worker, afresh)
+            self._hosting.record(Captured(source, worker.info))
+            if not _covers(self._served, needs):
+                raise OperationFailed(
+                    "The new strategy declares market data that the running bot does not follow. "
+                    "It is captured, and takes over when you restart the bot."
+                )
+            await self._trader.swap_host(worker, reset_state=reset_state, symbol=symbol)
+            unless_adopted.pop_all()
+        self._hosting.replace_worker(worker)
+        return worker.info
+
+    async def _refuse_misfits(self, worker: WorkerHost, afresh: set[str]) -> None:
+        for runner in self._trader.runners:
+            if runner.name in afresh:
+                continue
+            # One seat at a time: each holds a copy of its history, and orders must not wait for a thousand.
+            for why in (await worker.misfits({runner.name: runner.conversation.seat()})).values():
+                raise UserError(f"{runner.name}: the new strategy cannot take over, so nothing was reloaded: {why}")
+
+
+def _refuse_what_needs_a_restart(running: Config, wanted: Config) -> None:
+    fixed = Config.model_fields.keys() - _NOT_THE_DAEMONS
+    if running.strategy.llm is None and wanted.strategy.llm is None:
+        fixed -= _RELOADABLE
+    if changed := [key for key in sorted(fixed) if getattr(running, key) != getattr(wanted, key)]:
+        raise UserError(
+            f"{wanted.file}: {', '.join(changed)}: cannot change while the bot runs, so nothing was reloaded. "
+            "Restart the bot, or undo the change."
+        )
+
+
+def _covers(served: Needs, needed: Needs) -> bool:
+    return all(bars <= served.timeframes.get(each, -1) for each, bars in needed.timeframes.items()) and all(
+        set(names) <= set(served.series.get(each, ())) for each, names in needed.series.items()
+    )

@@ -1,0 +1,21 @@
+import pytest
+
+from livebot.simulator import Simulator
+from ports.exchange import SUPPORTED
+from tests.support.process import bot_on
+
+
+@pytest.fixture(params=[SUPPORTED[0], *(pytest.param(venue, marks=pytest.mark.slow) for venue in SUPPORTED[1:])])
+def venue(request):
+    return request.param
+
+
+@pytest.fixture
+def sim(venue):
+    return Simulator(venue, {"SOLUSDT": 100}, history=20, head_start=600)
+
+
+@pytest.fixture
+async def bot(sim, tmp_path):
+    async with bot_on(sim, tmp_path) as bot:
+        yield bot

@@ -1,0 +1,139 @@
+"""The real `livebot run` process against the simulator on loopback.
+
+async with bot_on(Simulator(symbols=["SOLUSDT"]), tmp_path) as bot:
+    await bot.start()
+    await bot.do("open_long", 300, stop_loss=140)
+    await bot.until(bot.sim.stops)
+"""
+
+import asyncio
+import contextlib
+import inspect
+import json
+import shutil
+import signal
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from livebot.config.file import find_state_dir
+from livebot.daemon.control.client import ask
+from livebot.daemon.demo.child import Child, isolated_environment
+
+OBEDIENT = Path(__file__).with_name("obedient.py")
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Bot:
+    """Its config is live, long, on all the simulator's symbols, with the obedient strategy, but for `changes`."""
+
+    def __init__(self, sim, url, folder, secrets=None, **changes):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.sim, self.url, self.folder = sim, url, folder
+        self.path = folder / "bot.json"
+        self.strategy = Path(shutil.copy(OBEDIENT, folder))
+        self.secrets = {"LIVEBOT_API_KEY": sim.api_key, "LIVEBOT_API_SECRET": sim.api_secret, **(secrets or {})}
+        self.children = []
+        self.config = {
+            "name": "test",
+            "mode": "live",
+            "exchange": {"id": sim.venue, "base_url": url},
+            "symbols": sim.symbols,
+            "directions": ["long"],
+            "timeframe": "1m",
+            "strategy": {"path": self.strategy.name},
+            "risk": {"max_position_usd": 100_000},
+        }
+        self.configure(**changes)
+
+    def configure(self, **changes):
+        self.config |= changes
+        self.path.write_text(json.dumps(self.config))
+
+    def edit_strategy(self, old, new):
+        source = self.strategy.read_text()
+        assert old in source
+        self.strategy.write_text(source.replace(old, new))
+
+    @property
+    def state_dir(self):
+        return find_state_dir(self.path)
+
+    @property
+    def child(self):
+        """The latest process: `.process`, `.output`, `.logged(event)`, `.ended()`."""
+        return self.children[-1]
+
+    def spawn(self, *options):
+        self.children.append(Child(self.path, self.secrets, self.folder / f"run{len(self.children)}.log", options))
+        return self.child
+
+    async def start(self, *options):
+        await self.spawn(*options).ready()
+
+    async def stop(self):
+        assert await self.child.end(signal.SIGTERM) == 0, self.child.output
+
+    def kill(self):
+        self.child.kill()
+
+    def close(self):
+        for child in self.children:
+            child.kill()
+
+    def alerts(self, kind=None):
+        return [alert for alert in self.child.logged("alert") if kind in (None, alert["kind"])]
+
+    async def until(self, holds, seconds=45):
+        await self.child.until(holds, f"`{inspect.getsource(holds).strip()}`", seconds)
+
+    async def ask(self, command, **arguments):
+        """A control command, without the cost of another process."""
+        return await asyncio.to_thread(ask, self.state_dir, command, **arguments)
+
+    async def runner(self, holds=lambda runner: True, symbol=None, seconds=45):
+        """The first runner's status, once it is as `holds` asks."""
+        deadline = asyncio.get_running_loop().time() + seconds
+        while not holds(runner := (await self.ask("status", symbol=symbol))["runners"][0]):
+            assert asyncio.get_running_loop().time() < deadline, runner
+            await asyncio.sleep(0.02)
+        return runner
+
+    async def do(self, method, *arguments, symbol=None, direction=None, **keywords):
+        """Have the obedient strategy call a method of its env."""
+        await self.ask("send", payload=[[method, arguments, keywords]], symbol=symbol, direction=direction)
+
+    async def next_bar(self, price=None, symbol=None):
+        """Close a bar, and wait until the obedient strategy has had it."""
+        seen = (await self.runner(symbol=symbol))["figures"].get("bars", 0)
+        self.sim.close_bar(price)
+        await self.runner(lambda runner: runner["figures"].get("bars", 0) > seen, symbol)
+
+    async def cli(self, command, *arguments):
+        """`livebot COMMAND CONFIG ARGUMENTS`, as a process."""
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "livebot", command, self.path, *arguments),
+            env=isolated_environment(self.secrets),
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+        )
+        try:
+            stdout, stderr = await process.communicate()
+        finally:
+            if process.returncode is None:
+                process.kill()
+        return Result(process.returncode, stdout.decode(), stderr.decode())
+
+
+@contextlib.asynccontextmanager
+async def bot_on(sim, folder, **changes):
+    async with sim.serve() as url:
+        with contextlib.closing(Bot(sim, url, folder, **changes)) as bot:
+            yield bot
