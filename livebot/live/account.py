@@ -76,6 +76,10 @@ class Account:
         for observer in self.event_observers:
             observer(runner, event)
 
+    def record_equity(self) -> None:
+        if self.balances:
+            self.journal.equity(self.port.now(), self.balance, self.balance + self.totals.unrealised)
+
     def sync_all(self) -> None:
         for member in self.members:
             member.sync_soon()

@@ -21,6 +21,7 @@ KINDS: dict[str, str | None] = {
     "order_unsettled": "status",
     "stop_refused": "status",
     "take_profit_refused": "status",
+    "stop_gap": None,
     "stop_removed": "status",
     "close_refused": "flatten",
     "uncovered": "flatten",

@@ -8,6 +8,7 @@ import msgspec
 
 from livebot.book.history import History
 from livebot.book.market import MarketView
+from livebot.book.notices import FilledOrder
 from livebot.live.account import Account
 from livebot.live.core import Core
 from livebot.live.exposure import Share
@@ -32,6 +33,8 @@ from ports.market import Bar, ClosedBar
 
 _FAULTS_TO_PAUSE = 3
 _HOST_PATIENCE = 15.0
+_STALL_SECONDS = 2.0
+_MOST_WAITING_BARS = 1_000
 # A fill that was found late waits this long for the bars that closed before it.
 _BAR_WAIT = 0.5
 
@@ -50,6 +53,7 @@ class Conversation:
         self._market: MarketView | None = None
         self._reseat = False
         self._talking = False
+        self._stalled = False
         self._failures = 0
         self._waited_for_bars = False
         self._missed_until = -1  # bars up to this one closed while the bot was down
@@ -81,7 +85,7 @@ class Conversation:
 
     def on_new_host(self) -> None:
         self._market = self._view_of(self.market.export())
-        self.started, self._failures = False, 0
+        self.started, self._stalled, self._failures = False, False, 0
 
     def seat(self) -> Seat:
         ledger, history = self._ledger, self.market.export()
@@ -95,7 +99,7 @@ class Conversation:
             self._turn.start(self._talk())
 
     def _has_news(self) -> bool:
-        if not self._core.reconciled:
+        if self._stalled or not self._core.reconciled:
             return False
         awake = self.has_history and not self._account.stopping
         return bool(self._ledger.notices) or (awake and (bool(self.bars) or not self.started))
@@ -149,16 +153,45 @@ class Conversation:
             answer = await host.call(call, self.seat)
             if host is account.host:  # or else the strategy was reloaded meanwhile, and is asked again
                 lost = isinstance(answer, Failure) and answer.kind == "host"
-                if not lost or self.fault or account.loop.time() > began + _HOST_PATIENCE:
+                if not lost or self.fault or account.stopping or account.loop.time() > began + _HOST_PATIENCE:
                     break
                 await asyncio.sleep(0.05)
         with self._turn:
-            self._take(answer, call, notice)
+            self.started = True
+            if isinstance(answer, Failure) and answer.kind in ("host", "state"):
+                self._stall(answer)
+            else:
+                self._take(answer, call, notice)
+
+    def _stall(self, failure: Failure) -> None:
+        """The strategy cannot be run. Its bars and notices wait until it can, and its stops are kept up meanwhile."""
+        core, before = self._core, self.fault
+        self._stalled = True
+        self._account.loop.call_later(_STALL_SECONDS, self._try_again)
+        if self._account.stopping:
+            return
+        if failure.kind == "state":
+            self.fault, kind = "the saved state does not fit the strategy", "state_incompatible"
+            advice = "Restore the old fields and reload, or run `livebot reload --reset-state`."
+        else:
+            self.fault, kind, advice = "the strategy cannot be run", "strategy_failed", "Mend it and reload."
+        if self.fault != before:
+            core.effects.concern(kind, f"{failure.message.rstrip('.')}. {advice} Entries wait, and exits still work.")
+        for notice in self._ledger.notices:
+            if isinstance(notice.happening, OrderFilled):
+                self._see_to_stop(notice.happening.order, failure)
+        while len(self.bars) > _MOST_WAITING_BARS:
+            self.market.append(self.bars[0])
+            self._ledger.bar, self._reseat = self.bars.popleft().bar, True
+
+    def _try_again(self) -> None:
+        self._stalled = False
+        self.proceed()
 
     def _take(self, answer: Reply | Failure, call: Call, notice: Notice | None) -> None:
         """The answer, the strategy's new state and the end of the notice are one change, so they are saved as one."""
         core, ledger = self._core, self._ledger
-        self.started = True
+        self.fault = None
         time = core.market_time
         if call.bars:
             ledger.bar, ledger.bar_index, self._waited_for_bars = self.bars.popleft().bar, call.bar_index, False
@@ -171,11 +204,11 @@ class Conversation:
         else:
             self._on_failure(answer)
         if isinstance(call.happening, OrderFilled):
-            self._see_to_stop(call.happening.order.position_id, call.happening.order.price, answer)
+            self._see_to_stop(call.happening.order, answer)
 
     def _on_reply(self, reply: Reply, call: Call, time: int) -> None:
         core, ledger, happening = self._core, self._ledger, call.happening
-        ledger.strategy_state, self.fault = reply.state, None
+        ledger.strategy_state = reply.state
         self.reason, self.figures = reply.reason, reply.figures or {}
         if isinstance(happening, BarClosed):
             self._failures = 0
@@ -200,15 +233,7 @@ class Conversation:
     def _on_failure(self, failure: Failure) -> None:
         core = self._core
         core.effects.event("strategy_failed", core.market_time, kind=failure.kind, message=failure.message)
-        if failure.kind == "state":
-            self.fault = "the saved state does not fit the strategy"
-            advice = "Restore the old fields, or run `livebot reload --reset-state`. Exits still work."
-            core.effects.concern("state_incompatible", f"{failure.message} {advice}")
-            return
         core.effects.concern("strategy_failed", f"A strategy call changed nothing: {failure.message}")
-        if failure.kind == "host":
-            self.fault = "the strategy cannot be run"
-            return
         self._failures += 1
         if self._failures >= _FAULTS_TO_PAUSE and not self._ledger.halt:
             self._failures = 0
@@ -216,11 +241,11 @@ class Conversation:
             message = f"Entries are paused after {_FAULTS_TO_PAUSE} failed calls. The last: {failure.message}"
             core.effects.concern("strategy_paused", message, str(core.market_time))
 
-    def _see_to_stop(self, position_id: str, price: float, answer: Reply | Failure) -> None:
+    def _see_to_stop(self, fill: FilledOrder, answer: Reply | Failure) -> None:
         core = self._core
-        lot = self._ledger.lots.get(position_id)
+        lot = self._ledger.lots.get(fill.position_id)
         if lot and not lot.stop:
-            lot.join_latest_stop(self._ledger.open_lots(), price)
+            lot.join_latest_stop(self._ledger.open_lots(), fill.price)
             if isinstance(answer, Failure) and not core.stop_of(lot):
                 close_unprotected(core, lot, "its fill callback failed and left it without a stop")
 

@@ -1,6 +1,7 @@
 """The state that the synchronous parts of a runner work on, and the few changes that they share."""
 
 from collections import OrderedDict
+from decimal import Decimal
 
 from msgspec import Struct
 
@@ -14,10 +15,12 @@ from livebot.strategy.calls import OrderRejected
 from ports.execution import Fill, VenueTraits
 from ports.rules import MarketRules
 
+REFUSALS_TO_PROVE_NO_OVERLAP = 5
 _LONGEST_FRESHNESS_MS = 300_000
 _FINISHED_IDS_KEPT = 256
 _ABSENT_KEPT_SECONDS = 600.0
 _READ_LAG_SECONDS = 5.0
+_MARK_MARGIN = Decimal("0.95")  # the venue values an order at a mark price that the bot does not follow
 
 
 class Stranger(Struct):
@@ -56,10 +59,23 @@ class Core:
         self.finished: OrderedDict[str, None] = OrderedDict()  # so that a late report is not taken for a new order
         self.strangers: dict[str, Stranger] = {}  # by trade id
         self.fills_booked = 0
+        # Two things that venues leave undocumented, learnt from their refusals.
+        self.exits_need_minimum = False  # an exit must be worth as much as an entry
+        self.overlap_refusals = 0  # of a stop that would have rested beside the one it replaces
         self.nothing_to_reduce = False  # the venue has refused a close for want of a position
 
     def bar_time(self, time: int) -> int:
         return time - time % self.bar_ms
+
+    def exit_pieces(self, quantity: Decimal, price: Decimal) -> list[Decimal]:
+        """Where dust cannot leave by itself it leaves in a larger order, which the venue cuts to the position."""
+        if not self.exits_need_minimum:
+            return self.rules.split(quantity, limit=False)
+        least = self.least_exit(price)
+        return self.rules.split(max(quantity, least), limit=False, least=least)
+
+    def least_exit(self, price: Decimal) -> Decimal:
+        return self.rules.smallest(price * _MARK_MARGIN)
 
     def stop_of(self, lot: Lot) -> Level | None:
         return self.gate.limits.stop_in_force(lot.side, lot.entry_price, lot.stop)

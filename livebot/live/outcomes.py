@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from livebot.live.booking import unwanted_wish
 from livebot.live.client_ids import origin_of
-from livebot.live.core import Core
+from livebot.live.core import REFUSALS_TO_PROVE_NO_OVERLAP, Core
 from livebot.live.ledger import Exit, Lot
 from livebot.live.orders import Backoff, Order, Role, State, Step
 from ports.execution import Accepted, Cause, Deferred, OrderReport, OrderRequest, Outcome, Rejected, Unknown
-from ports.rules import ZERO
+from ports.rules import ZERO, exact
 
 STOP_REFUSAL_SECONDS = 15.0
 _LONGEST_STOP_WAIT = 2.0
@@ -197,7 +197,11 @@ def _on_rejected(core: Core, order: Order, outcome: Rejected, wait: float) -> No
     elif cause is Cause.CROSSED and order.request.price:
         core.backoff[order.role].until = core.now
         _on_crossed(core, order, float(order.request.price))
+    elif cause is Cause.INVALID and not core.exits_need_minimum and _is_dust(core, order):
+        core.exits_need_minimum = True
     elif order.role == "stop":
+        if cause is Cause.NOTHING_TO_REDUCE and _overlaps(core, order):
+            core.overlap_refusals += 1
         _stop_refused(core, order, reason, 0.0 if cause is Cause.BUSY else wait)
     elif order.role == "close":
         core.nothing_to_reduce |= cause is Cause.NOTHING_TO_REDUCE
@@ -205,6 +209,18 @@ def _on_rejected(core: Core, order: Order, outcome: Rejected, wait: float) -> No
             effects.concern("close_refused", f"The venue keeps refusing to close: {reason}")
     elif cause is Cause.INVALID:
         effects.concern("take_profit_refused", f"The venue refused a take-profit, so the bot watches it: {reason}")
+
+
+def _is_dust(core: Core, order: Order) -> bool:
+    price = order.request.price or exact(
+        core.price or max((lot.entry_price for lot in _served(core, order)), default=1)
+    )
+    return order.request.quantity < core.least_exit(price)
+
+
+def _overlaps(core: Core, order: Order) -> bool:
+    stops = sum(other.outstanding for other in core.ledger.orders.values() if other.role == "stop" and other.working)
+    return bool(stops) and stops + order.request.quantity > sum(lot.quantity for lot in core.ledger.lots.values())
 
 
 def _entry_refused(core: Core, order: Order, outcome: Rejected) -> None:
@@ -222,6 +238,8 @@ def _entry_refused(core: Core, order: Order, outcome: Rejected) -> None:
 
 
 def _stop_accepted(core: Core, order: Order) -> None:
+    if core.overlap_refusals < REFUSALS_TO_PROVE_NO_OVERLAP:
+        core.overlap_refusals = 0
     for lot in _served(core, order):
         lot.stop_refused_for = 0.0
 

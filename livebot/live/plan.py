@@ -16,6 +16,7 @@ class Conditions(Struct, gc=False):
     withdraw_entries: bool = False  # take them off the exchange, though they stay wanted
     hold_exits: bool = False  # leave stops and take-profits where they are, if they cover the size
     keep_leftovers: bool = False  # the exchange shows more than the fills explain
+    position_agrees: bool = True
     slots: int = 0  # conditional orders that this runner's stops and entries may claim
     others_take_profits: int = 0
     resting_rungs: int | None = None
@@ -51,6 +52,7 @@ class Plan(Struct):
     entries_wait: str | None = None
     wants_price: bool = False  # the next price may change the plan
     wants_cover: bool = False  # a stop is not confirmed
+    opens_gap: bool = False  # a stop is cancelled before its replacement rests
     wants_slots: bool = False
     stop_slots: int = 0
     take_profit_slots: int = 0
@@ -64,7 +66,7 @@ class Plan(Struct):
 
     def cancel(self, order: Order, now: float) -> None:
         """Cancel it now if it can be, or else when its back-off or the request in flight ends."""
-        if order.may_change(now):
+        if order.may_change(now) and Cancel(order) not in self.requests:
             self.requests.append(Cancel(order))
         elif order.retry and order.retry.until > now:
             self.wake(order.retry.until)

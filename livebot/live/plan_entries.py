@@ -47,9 +47,9 @@ class EntryPlanner:
             plan.wait("the venue did not take the last entry")
             plan.wake(retry.until)
         price = core.price
+        plan.wants_price |= bool(self.unplaced)  # a price may release one, and time may make one stale
         if price is None:
             plan.wait("no fresh price is known")
-            plan.wants_price |= bool(self.unplaced)
         resting = sum(orders[0].request.kind == "limit" for orders in self.orders.values())
         self.unplaced.sort(key=lambda item: 0.0 if item[0].at_market else abs(item[0].entry.price - (price or 0.0)))
         for wish, quantity in self.unplaced:
@@ -58,7 +58,7 @@ class EntryPlanner:
             if stale and wish.at_market:
                 plan.dropped.append((wish, f"it could not be sent in time: {plan.entries_wait or 'it is stale'}"))
             elif plan.entries_wait or price is None:
-                plan.wants_price |= wish.at_market  # so that it is dropped once it is stale
+                continue
             elif stale and _is_passed(wish, price):
                 plan.dropped.append((wish, f"the price ({price:g}) passed it before it could be sent"))
             elif is_rung and resting >= (self.conditions.resting_rungs or resting + 1):

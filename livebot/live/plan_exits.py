@@ -6,12 +6,12 @@ from typing import Literal
 from msgspec import Struct, field
 
 from livebot.book.book import stop_is_crossed
-from livebot.live.core import Core
+from livebot.live.core import REFUSALS_TO_PROVE_NO_OVERLAP, Core
 from livebot.live.ledger import Lot
 from livebot.live.orders import Order, State
 from livebot.live.plan import Amend, Conditions, Place, Plan
 from ports.execution import Side
-from ports.rules import ZERO
+from ports.rules import ZERO, exact
 
 _Protective = Literal["stop", "take_profit"]
 
@@ -47,6 +47,7 @@ class ExitPlanner:
         self.lots = {lot.id: lot for lot in core.ledger.own_lots() if lot.quantity}
         self.partial_close = any(lot.closing < lot.quantity for lot in self.lots.values())
         self.outdated: list[Order] = []  # working exits that no longer fit the lots that they serve
+        self.no_overlap = core.overlap_refusals >= REFUSALS_TO_PROVE_NO_OVERLAP and conditions.position_agrees
         self.targets: list[_Group] = []
 
         # The protective hold: while an exit is trading, the size of its lots is not known, and their orders stay.
@@ -146,8 +147,8 @@ class ExitPlanner:
                 self._close(lots)
 
     def _close(self, lots: list[Lot]) -> None:
-        serves = tuple(lot.id for lot in lots)
-        for piece in self.core.rules.split(sum((lot.closing for lot in lots), ZERO), limit=False):
+        serves, price = tuple(lot.id for lot in lots), exact(self.core.price or lots[0].entry_price)
+        for piece in self.core.exit_pieces(sum((lot.closing for lot in lots), ZERO), price):
             self.plan.requests.append(Place("close", "market", lots[0].side, piece, None, serves))
 
     def _match(self, role: str, levels: dict[str, float]) -> tuple[list[_Group], list[Order]]:
@@ -177,10 +178,10 @@ class ExitPlanner:
         fitting.sort(key=lambda order: not order.rests)
         rest = group.quantity
         for order in fitting:
-            if order.cut and order.outstanding <= rest:
+            if (order.cut or (self.no_overlap and order.role == "stop")) and order.outstanding <= rest:
                 group.orders.append(order)
                 rest -= order.outstanding
-        for piece in self.core.rules.split(rest, limit=False) if rest else ():
+        for piece in self.core.exit_pieces(rest, group.price) if rest else ():
             found = next((o for o in fitting if o.outstanding == piece and o not in group.orders), None)
             if found:
                 group.orders.append(found)
@@ -203,6 +204,11 @@ class ExitPlanner:
         in_flight = [o.since for o in related if o.state in (State.SENDING, State.CHANGING) and not o.withdrawn]
         if len(in_flight) >= (1 if self.core.traits.amends_stops else 2) and self.now < max(in_flight) + _BURST_SECONDS:
             plan.wake(max(in_flight) + _BURST_SECONDS)
+            return
+        if self.no_overlap and related:
+            plan.opens_gap = True
+            for order in related:
+                plan.cancel(order, self.now)
             return
         if self.core.traits.amends_stops:
             free = covered.union(serves)

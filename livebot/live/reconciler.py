@@ -96,15 +96,19 @@ class Reconciler:
             await asyncio.sleep(_AFTER_FAILURE)
             return
         for waited in range(1, int(_IDLE_INTERVAL / BUSY_INTERVAL) + 1):
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(began + waited * BUSY_INTERVAL):
-                    await self._wanted.wait()
+            await self._wait_until(began + waited * BUSY_INTERVAL)
             if self._wanted.is_set() or any(
                 r.ledger.lots or r.ledger.orders or not r.reading.agrees for r in self._roster
             ):
                 break
-        if not self._waiters:
-            await asyncio.sleep(began + _SHORTEST_INTERVAL - self._loop.time())
+        while not self._waiters and self._loop.time() < began + _SHORTEST_INTERVAL:
+            self._wanted.clear()
+            await self._wait_until(began + _SHORTEST_INTERVAL + 0.002)
+
+    async def _wait_until(self, deadline: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await self._wanted.wait()
 
     async def _try_round(self) -> None:
         account = self._account

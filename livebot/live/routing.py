@@ -17,6 +17,7 @@ class Router:
     def __init__(self, account: Account, roster: Roster, reconciler: Reconciler) -> None:
         self._account, self._roster, self._reconciler = account, roster, reconciler
         self.bar_observers: list[Callable[[str, Bar], None]] = []
+        self._newest_bar = 0
 
     def on_fill(self, fill: Fill) -> None:
         self._reconciler.on_stream_fill(fill)
@@ -53,6 +54,9 @@ class Router:
             runner.on_bars(bars)
         self.watch_daily_loss()
         for closed in bars:
+            if closed.bar.time > self._newest_bar:
+                self._newest_bar = closed.bar.time
+                self._account.record_equity()
             self._account.journal.bar(symbol, closed, warmup=False)
             for observer in self.bar_observers:
                 observer(symbol, closed.bar)

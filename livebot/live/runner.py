@@ -202,6 +202,7 @@ class LiveStrategyRunner:
             account.stopping or talk.fault is not None,  # nothing would protect their fills
             self._exits_held or bool(talk.bars),
             self.reading.shows_more,
+            self.reading.agrees,
             *self._slots.room_for(self.sync_soon),
             account.settings.resting_rungs,
         )
@@ -212,7 +213,9 @@ class LiveStrategyRunner:
             order.serves = serves
         for wish in plan.queued:
             wish.fresh_until = core.market_time + core.freshness_ms
-        plan.wants_price |= bool(plan.queued)
+        if plan.opens_gap:
+            message = "The venue lets no stop rest beside the one it replaces, so each move leaves a gap of a moment."
+            core.effects.concern("stop_gap", message)
         self._slots.claim(self.sync_soon, plan.stop_slots, plan.take_profit_slots, wants_more=plan.wants_slots)
         if plan.requests:
             self._dispatcher.send(plan.requests)

@@ -88,7 +88,7 @@ class Upkeep:
             account.balances[asset] = float(await port.balance(asset))
         self.balance_read.set()
         now = port.now()
-        account.journal.equity(now, account.balance, account.balance + account.totals.unrealised)
+        account.record_equity()
         if now >= self._funding_read_at + _FUNDING_EVERY_MS:
             await self._read_funding(now)
 

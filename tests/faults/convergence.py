@@ -1,0 +1,100 @@
+"""What must hold within a bounded time of the last fault."""
+
+import json
+import re
+from collections import Counter
+from math import isclose
+
+from livebot.live.client_ids import origin_of
+
+
+def first_difference(bot, sim, *, heard_all, all_own):
+    """`heard_all` is false if a fill callback raised, and `all_own` if somebody else has added to a position."""
+    trader = bot.trader
+    if not (trader and trader.ready.is_set()):
+        return "ready: the bot is not ready"
+    for runner in trader.runners:
+        for difference in _differences(runner, bot, sim, heard_all, all_own):
+            return f"{difference} ({runner.name})"
+    return None
+
+
+def _differences(runner, bot, sim, heard_all, all_own):
+    ledger = runner.ledger
+    legs = ("net", "long", "short") if ledger.direction == "net" else ("net", ledger.direction)
+    held = sum(p.size for p in sim.market(ledger.symbol).positions.values() if p.leg in legs)
+    if held != sum(ledger.legs().values()) or not runner.reading.agrees:
+        yield f"book: the venue holds {held} and the book {ledger.legs()}"
+    if ledger.notices or runner.core.strangers or any(lot.closing for lot in ledger.lots.values()):
+        yield "book: a callback, a fill or a close is still pending"
+    orders = [o for o in sim.open_orders(ledger.symbol) if o.origin == "client" and o.leg in legs]
+    yield from _orders(runner, orders, all_own)
+    fills = [fill for fill in sim.fills(ledger.symbol) if fill.order.leg in legs]
+    if heard_all and ledger.strategy_state:
+        yield from _callbacks(ledger, fills)
+    yield from _journal(ledger, fills, bot.disk, all_own)
+
+
+def _orders(runner, orders, all_own):
+    ledger, rules = runner.ledger, runner.core.rules
+    lots = [lot for lot in ledger.own_lots() if lot.quantity]
+    if any(runner.core.stop_of(lot) is None for lot in lots):
+        yield "covered: a position has no stop level"
+        return
+    wanted = {"stop": Counter(), "take_profit": Counter(), "entry": Counter(), "close": Counter()}
+    for lot in lots:
+        wanted["stop"][rules.round_price(runner.core.stop_of(lot).price)] += lot.quantity
+        if lot.take_profit:
+            wanted["take_profit"][rules.round_price(lot.take_profit.price)] += lot.quantity
+    for wish in ledger.wishes.values():
+        if wish.wanted:
+            wanted["entry"][wish.price] += wish.left
+    resting = {role: Counter() for role in wanted}
+    for order in orders:
+        resting[order.role][order.trigger or order.price] += order.remaining
+    padding = runner.core.least_exit if runner.core.exits_need_minimum else lambda price: 0
+    surplus = {
+        role: {at: n for at, n in (resting[role] - wanted[role]).items() if n > padding(at) or not wanted[role][at]}
+        for role in wanted
+    }
+    if wanted["stop"] - resting["stop"] or surplus["stop"]:
+        yield f"covered: stops {dict(resting['stop'])} rest, and {dict(wanted['stop'])} are wanted"
+    for role in ("take_profit", "entry", "close"):
+        if surplus[role]:
+            yield f"orphan: {role} orders {dict(resting[role])} rest, and {dict(wanted[role])} are wanted"
+        may_wait = runner.plan.wants_slots or (role == "entry" and (runner.plan.queued or not all_own))
+        missing = {
+            price: left for price, left in (wanted[role] - resting[role]).items() if left >= rules.smallest(price)
+        }
+        if missing and not may_wait:
+            yield f"forgotten: {role} orders {missing} are not placed ({runner.plan.entries_wait})"
+
+
+def _is_own_entry(fill):
+    origin = origin_of(fill.order.client_id)
+    return origin is not None and origin.role == "entry"
+
+
+def _callbacks(ledger, fills):
+    state = {name: json.loads(n) for name, n in re.findall(r'"(fills|entered|exited)":([^,}]+)', ledger.strategy_state)}
+    entries = [fill for fill in fills if _is_own_entry(fill)]
+    entered, held = sum(fill.quantity for fill in entries), sum(lot.quantity for lot in ledger.own_lots())
+    expected = {"fills": len(entries), "entered": float(entered), "exited": float(entered - held)}
+    if not all(isclose(state.get(name, 0), value, abs_tol=1e-6) for name, value in expected.items()):
+        yield f"heard: the strategy counted {state}, and the venue made {expected}"
+
+
+def _journal(ledger, fills, disk, all_own):
+    recorded = [fill for (runner, *_), fill in disk.fills.items() if runner == ledger.name]
+    if not all_own:  # the operator's own round trips are no business of the bot's
+        recorded = [fill for (runner, _, role), fill in disk.fills.items() if (runner, role) == (ledger.name, "entry")]
+        fills = [fill for fill in fills if _is_own_entry(fill)]
+    summary = Counter((fill.side, fill.quantity, fill.price, fill.fee) for fill in recorded)
+    if summary != Counter((fill.order.side, fill.quantity, fill.price, fill.fee) for fill in fills):
+        yield f"journal: it has {len(recorded)} fills, which are not the venue's {len(fills)}"
+    # Open positions are counted at cost, where the venue's average price and the book's lots agree.
+    cash = sum(f.quantity * f.price * (1 if f.order.side == "sell" else -1) - f.fee for f in fills)
+    profit = sum(t.pnl - t.commission for (runner, _), t in disk.trades.items() if runner == ledger.name)
+    profit -= sum(float(lot.signed) * lot.entry_price + lot.commission for lot in ledger.lots.values())
+    if all_own and not isclose(profit, float(cash), abs_tol=1e-5):
+        yield f"journal: its profit is {profit}, and the venue's {cash}"

@@ -1,0 +1,202 @@
+"""The checks that run at every step of every order, on what the venue holds.
+
+They are told what the strategy asked and which wish each request was for. All quantities are the venue's own.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from livebot.book.commands import OpenPosition, PlaceOrder
+from livebot.live.client_ids import origin_of
+from livebot.strategy.calls import Reply
+
+ZERO = Decimal(0)
+
+
+class Violation(AssertionError):
+    """Its first word names the check."""
+
+
+@dataclass
+class Sent:
+    """What the bot knew when it sent a request."""
+
+    step: int
+    decision: tuple | None = None  # of an entry
+    price: Decimal = ZERO  # at which an entry was sized
+    knew_flat: bool = False
+    guards: Decimal = ZERO  # the whole quantity at a stop's level
+    known_fills: Counter = field(default_factory=Counter)
+    leaving: Decimal = ZERO  # the part of the position that is being closed while the rest stays
+    trusted: frozenset = frozenset()  # the orders that it believed were working
+
+
+@dataclass
+class Life:
+    """One side of one symbol, from flat to flat."""
+
+    began: int
+    opener: Sent | None
+
+
+class Safety:
+    def __init__(self, sim, cap, gap_was_told):
+        self.violations = []
+        self.is_tampered = False  # somebody else has added to a position
+        self._sim, self._cap, self._gap_was_told = sim, cap, gap_was_told
+        self._step = 0
+        self._asked = {}  # USD, by runner and tag
+        self._sent, self._amended, self._withdrawn = {}, {}, {}  # by client id
+        self._orders = defaultdict(list)  # by decision
+        self._stops, self._reductions = defaultdict(list), defaultdict(Counter)
+        self._leaving = {}  # when each runner was last closing a part of its position, and how much
+        self._lives, self._flat_at = {}, defaultdict(int)
+        self._rested = {}  # how each stop last rested: its life, quantity and request
+        sim.observe(self._on_event)
+
+    def fail(self, message):
+        self.violations.append(message)
+
+    # What the bot's side reports
+
+    def note_reply(self, call, reply):
+        for command in reply.commands if isinstance(reply, Reply) else ():
+            if isinstance(command, OpenPosition | PlaceOrder):
+                amount = command.size_usd if isinstance(command, OpenPosition) else command.amount_usd
+                self._asked[call.runner, command.tag] = amount
+
+    def note_leaving(self, ledger):
+        """A request leaves a few turns of the event loop after it was planned, and the book may move meanwhile."""
+        lots, now = list(ledger.own_lots()), self._sim.clock.seconds()
+        if any(lot.closing < lot.quantity for lot in lots):
+            when, before = self._leaving.get(ledger.name, (None, ZERO))
+            self._leaving[ledger.name] = (now, max(sum(lot.closing for lot in lots), before if when == now else ZERO))
+
+    def note_request(self, action, request, ledger):
+        self._step += 1
+        order = ledger.orders.get(request.client_id)
+        if order is None:
+            return
+        lots = [lot for lot in ledger.own_lots() if lot.quantity]
+        sent = Sent(self._step, knew_flat=not lots)
+        if order.role == "entry":
+            wish = ledger.wishes[order.serves[0]]
+            sent.decision, sent.price = (ledger.name, wish.entry.tag), request.price or wish.price
+        elif order.role == "stop":
+            sent.guards = sum(lot.quantity for lot in lots if lot.id in order.serves)
+            sent.known_fills = Counter((fill.time, fill.quantity) for fill in ledger.seen.values())
+            sent.trusted = frozenset(ledger.orders)
+            self.note_leaving(ledger)
+            when, leaving = self._leaving.get(ledger.name, (None, ZERO))
+            sent.leaving = leaving if when == self._sim.clock.seconds() else ZERO
+        {"place": self._sent, "amend": self._amended, "cancel": self._withdrawn}[action][request.client_id] = sent
+
+    # What the venue does
+
+    def _on_event(self, event):
+        self._step += 1
+        order = event.order
+        sent = self._sent.get(order.client_id)
+        if event.kind == "filled":
+            self._on_fill(order, event.fill, sent)
+        if sent is None:
+            return
+        if order.role == "entry" and event.kind == "accepted":
+            self._check_exposure(order, sent)
+        elif order.role == "stop" and event.kind in ("accepted", "amended"):
+            if event.kind == "amended":
+                self._check_cover(order, self._amended[order.client_id])
+                sent = self._amended[order.client_id]
+            else:
+                self._stops[self._side_of(order)].append(order)
+            self._rested[order.client_id] = (self._lives.get(self._side_of(order)), order.quantity, sent)
+        elif order.role == "stop" and event.kind == "ended" and order.ended_by == "client":
+            self._check_cover(order, self._withdrawn[order.client_id])
+
+    @staticmethod
+    def _side_of(order):
+        return order.symbol, "long" if (order.side == "buy") != order.reducing else "short"
+
+    def _held(self, side):
+        return abs(self._sim.position(*side))
+
+    def _on_fill(self, order, fill, sent):
+        origin = origin_of(order.client_id)
+        is_exit = origin is not None and origin.role != "entry"
+        if is_exit and fill.closed != fill.quantity:
+            self.fail(f"exit: {order.client_id} opened a position")
+        reduced, opened = (
+            (order.symbol, side) for side in (("short", "long"), ("long", "short"))[order.side == "sell"]
+        )
+        if fill.closed and (life := self._lives.get(reduced)):
+            self._reductions[reduced][fill.time, fill.quantity] += 1
+            opener = life.opener
+            if is_exit and opener and opener.knew_flat and sent.step < opener.step and life.began < opener.step:
+                # The bot opened this position knowing that the last was over, yet an exit sent before that closed it.
+                self.fail(f"exit: {order.client_id} closed a later position")
+            if not self._held(reduced):
+                del self._lives[reduced]
+                self._flat_at[reduced] = self._step
+        if fill.closed < fill.quantity and opened not in self._lives:
+            self._lives[opened] = Life(self._flat_at[opened], sent)
+
+    def _check_exposure(self, order, sent):
+        same = self._orders[sent.decision]
+        same.append((order, sent.price))
+        usd = sum((each.quantity if each.status == "open" else each.filled) * price for each, price in same)
+        if usd > self._asked[sent.decision] * 1.0001:
+            self.fail(f"exposure: {usd:.2f} USD for {sent.decision}, which asked {self._asked[sent.decision]:.2f}")
+        side = self._side_of(order)
+        entries = [o for o in self._sim.open_orders(order.symbol, "entry") if self._side_of(o) == side]
+        total = (self._held(side) + sum(o.remaining for o in entries if o.origin == "client")) * sent.price
+        # The limit counts each position at its own entry price, and this at today's.
+        if total > self._cap * 1.12 and not self.is_tampered:
+            self.fail(f"exposure: {total:.2f} USD on {side}, over the limit of {self._cap}")
+
+    def _gap_is_forced(self, order):
+        """Some venue may neither amend a stop nor let a second one rest beside it."""
+        return order.leg != "net" and self._sim.engine.rules.excess_stops == "refused_in_hedge_mode"
+
+    def _check_cover(self, order, change):
+        """The bot has cancelled or amended a stop. What that stop guarded must be guarded still."""
+        side = self._side_of(order)
+        life, quantity, rested = self._rested.get(order.client_id, (None, ZERO, None))
+        if life is None or life is not self._lives.get(side) or (self._gap_is_forced(order) and self._gap_was_told()):
+            return
+        gone = sum(size for _, size in (self._reductions[side] - rested.known_fills).elements())
+        others = [stop for stop in self._stops[side] if stop is not order]
+        cover = sum(stop.remaining for stop in others if stop.status == "open")
+        # One that the venue has ended is no fault of a bot that has not heard of it yet.
+        cover += sum(
+            stop.remaining
+            for stop in others
+            if stop.status != "open" and stop.ended_by != "client" and stop.client_id in change.trusted
+        )
+        owed = min(rested.guards - gone - change.leaving, cover + quantity, self._held(side))
+        if cover + (order.remaining if order.status == "open" else ZERO) < owed:
+            self.fail(f"stop: {order.client_id} went while {owed} of {side} relied on it, leaving {cover}")
+
+
+class WatchedPort:
+    """Tells the checks of each request as it leaves."""
+
+    def __init__(self, port, safety, ledger_of):
+        self._port, self._safety, self._ledger_of = port, safety, ledger_of
+        self.now, self.rules, self.traits = port.now, port.rules, port.traits
+
+    def __getattr__(self, name):
+        return getattr(self._port, name)
+
+    def _send(self, action, request):
+        self._safety.note_request(action, request, self._ledger_of(request))
+        return getattr(self._port, action)(request)
+
+    def place(self, request):
+        return self._send("place", request)
+
+    def amend(self, request):
+        return self._send("amend", request)
+
+    def cancel(self, request):
+        return self._send("cancel", request)

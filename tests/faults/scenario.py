@@ -1,0 +1,237 @@
+"""One seed: a strategy, prices, the venue's quirks and a spell of faults, then calm."""
+
+import asyncio
+from decimal import Decimal
+from random import Random
+
+from livebot.live.client_ids import origin_of
+from livebot.simulator import Chaos, Instrument, Quirks, Simulator, loop_clock
+from livebot.strategy.calls import Failure, OrderFilled
+from tests.faults.convergence import first_difference
+from tests.faults.safety import Safety, Violation, WatchedPort
+from tests.faults.strategy import RandomStrategy, draw_habits
+from tests.support.virtual_bot import VirtualBot
+
+CAP_USD = 2_500
+SECONDS_TO_CONVERGE = 180
+SYMBOLS = {"SOL/USDT:USDT": 100, "ETH/USDT:USDT": 2_500}
+TROUBLES = (
+    "crash crash_at_act stop full_disk slow_disk outage manual_close manual_open manual_cancel forced rules".split()
+)
+
+
+class WatchedBot(VirtualBot):
+    safety = None
+    heard_all = True
+    acts_to_live = None
+
+    def on_act(self, what):
+        if self.acts_to_live is not None:
+            self.acts_to_live -= 1
+            if self.acts_to_live < 0:
+                self.acts_to_live = None
+                self.kill()
+
+    def wrap_port(self, port):
+        return WatchedPort(port, self.safety, self._ledger_of)
+
+    def make_host(self):
+        host = super().make_host()
+        answer = host.call
+
+        def call(call, seat):
+            for runner in self.trader.runners:
+                self.safety.note_leaving(runner.ledger)
+            reply = answer(call, seat)
+            self.safety.note_reply(call, reply.result())
+            self.heard_all &= not (isinstance(reply.result(), Failure) and isinstance(call.happening, OrderFilled))
+            return reply
+
+        host.call = call
+        return host
+
+    def _ledger_of(self, request):
+        direction = origin_of(request.client_id).direction
+        return self.trader.runners.select(request.symbol, direction)[0].ledger
+
+
+class Scenario:
+    def __init__(self, seed, venue):
+        self.random = random = Random(seed)
+        self.directions = random.choice((["long"], ["short"], ["net"], ["net"], ["long", "short"]))
+        self.symbols = list(SYMBOLS)[: random.choice((1, 1, 1, 2)) if len(self.directions) == 1 else 1]
+        self.sim = sim = Simulator(
+            venue,
+            [self._instrument(symbol) for symbol in self.symbols],
+            history=3,
+            hedge=len(self.directions) == 2 or random.random() < 0.3,
+            balance=100_000,
+            slippage=random.choice((0, "0.0003")),
+            quirks=Quirks.draw(random),
+            seed=seed,
+            wall=loop_clock(),
+            round_trip=random.choice((0, 0.004, 0.06)),
+        )
+        self.active = True
+        habits = draw_habits(random)
+        self.bot = WatchedBot(
+            sim,
+            lambda: RandomStrategy(seed, habits, lambda: self.active),
+            symbols=self.symbols,
+            directions=self.directions,
+            seed=seed,
+            max_position_usd=CAP_USD,
+            emergency_stop_pct=random.choice((None, None, None, 1.5)),
+            resting_rungs=random.choice((None, None, None, 1)),
+        )
+        self.safety = self.bot.safety = Safety(sim, CAP_USD, lambda: self.bot.alerted("stop_gap"))
+        self.chaos = Chaos.draw(random, random.choice((0.02, 0.1, 0.2)))
+        self.troubles = [trouble for trouble in TROUBLES if random.random() < 0.4]
+        self._restart_at = None
+        self._stopping = None
+
+    def _instrument(self, symbol):
+        price = SYMBOLS[symbol]
+        caps = {"max_market_quantity": Decimal(700) / price, "max_limit_quantity": Decimal(450) / price}
+        return Instrument.of(
+            symbol, price, step=Decimal(1) / price / 4 * 10, **caps if self.random.random() < 0.15 else {}
+        )
+
+    async def play(self):
+        random, sim, bot = self.random, self.sim, self.bot
+        await bot.start()
+        sim.faults.randomise(self.chaos, Random(random.random()))
+        try:
+            for _ in range(random.randint(4, 9)):
+                sim.close_bar()
+                await self._pass_time()
+                for _ in range(random.randint(1, 3)):
+                    self._move_prices()
+                    if self.troubles and random.random() < 0.25:
+                        getattr(self, f"_{random.choice(self.troubles)}")()
+                    await self._pass_time()
+            await self._calm_down()
+        finally:
+            bot.kill()
+
+    async def _pass_time(self):
+        random, bot, now = self.random, self.bot, asyncio.get_running_loop().time
+        span = random.choice((0, 0.002, 0.01, 0.1, 0.3, 1, 3))
+        if span:
+            await asyncio.sleep(random.uniform(0, span))
+        else:  # a few turns of the event loop, so that the next thing falls between any two awaits
+            for _ in range(random.randint(0, 12)):
+                await asyncio.sleep(0)
+        if not bot.running:
+            self._restart_at = self._restart_at or now() + random.choice((0, 0, 2, 8))
+            if now() >= self._restart_at:
+                self._restart_at = None
+                bot.launch()
+        self._check()
+
+    def _check(self):
+        self.bot.check_alive()
+        for alert in self.bot.alerted("runner_failed"):
+            self.safety.fail(f"fault: {alert.message}")
+        if self.safety.violations:
+            raise Violation(self.safety.violations[0])
+
+    def _move_prices(self):
+        random = self.random
+        for symbol in self.symbols:
+            price = float(self.sim.price(symbol))
+            step = self.sim.market(symbol).instrument.step
+            liquidity = step * random.randint(1, 100) if random.random() < 0.3 else None
+            move = random.gauss(0, 0.006) - (price / SYMBOLS[symbol] - 1) / 4
+            self.sim.trade_at(price * (1 + move), symbol, liquidity=liquidity, gap=random.random() < 0.1)
+
+    async def _calm_down(self):
+        sim, bot = self.sim, self.bot
+        self.active = False
+        sim.faults.lift()
+        bot.disk.full, bot.disk.write_seconds, bot.acts_to_live = False, 0.001, None
+        if self._stopping:
+            await asyncio.wait([self._stopping])
+        if not bot.running:
+            bot.launch()
+        difference = None
+        for waited in range(0, SECONDS_TO_CONVERGE, 3):
+            if not waited % 60:
+                sim.close_bar()
+            await asyncio.sleep(3)
+            self._check()
+            # Requests that were delayed before the faults were lifted are still on their way.
+            if waited + 3 >= self.chaos.max_seconds:
+                difference = first_difference(bot, sim, heard_all=bot.heard_all, all_own=not self.safety.is_tampered)
+                if difference is None:
+                    return
+        raise Violation(difference)
+
+    # Troubles beyond the venue's own random faults
+
+    def _later(self, longest, action):
+        asyncio.get_running_loop().call_later(self.random.uniform(0, longest), action)
+
+    def _crash(self):
+        self.bot.kill()
+
+    def _crash_at_act(self):
+        self.bot.acts_to_live = self.random.randint(0, 10)
+
+    def _stop(self):
+        bot, trader = self.bot, self.bot.trader
+
+        async def stop():
+            await trader.stop()
+            if bot.trader is trader:
+                bot.kill()
+
+        if bot.running and trader and not self._stopping:
+            self._stopping = asyncio.create_task(stop())
+
+    def _full_disk(self):
+        self.bot.disk.full = True
+        self._later(10, lambda: setattr(self.bot.disk, "full", False))
+
+    def _slow_disk(self):
+        self.bot.disk.write_seconds = self.random.choice((0.001, 0.2, 3))
+
+    def _outage(self):
+        self.sim.faults.outage(self.random.uniform(1, 20), hang=self.random.random() < 0.3)
+
+    def _a_position(self):
+        positions = self.sim.positions()
+        if not positions:
+            return None, None, None
+        position = self.random.choice(positions)
+        step = self.sim.market(position.symbol).instrument.step
+        steps = int(abs(position.size) / step)
+        part = step * min(self.random.choice((steps, self.random.randint(1, steps))), 200)
+        return position.symbol, "long" if position.size > 0 else "short", part
+
+    def _manual_close(self):
+        symbol, side, part = self._a_position()
+        if symbol:
+            self.sim.manual_order("sell" if side == "long" else "buy", part, symbol, reduce_only=True)
+
+    def _manual_open(self):
+        symbol = self.random.choice(self.symbols)
+        self.safety.is_tampered = True
+        step = self.sim.market(symbol).instrument.step
+        self.sim.manual_order(self.random.choice(("buy", "sell")), step * 40, symbol)
+
+    def _manual_cancel(self):
+        if orders := [order for order in self.sim.open_orders() if order.origin == "client"]:
+            by = self.random.choice(("manual", "venue"))
+            self.sim.cancel(self.random.choice(orders), by=by, silently=self.random.random() < 0.5)
+
+    def _forced(self):
+        symbol, side, part = self._a_position()
+        if symbol and self.random.random() < 0.5:
+            self.sim.liquidate(symbol, side)
+        elif symbol:
+            self.sim.deleverage(part, symbol, side)
+
+    def _rules(self):
+        symbol = self.random.choice(self.symbols)
+        self.sim.change_rules(symbol, max_market_quantity=Decimal(700) / SYMBOLS[symbol])

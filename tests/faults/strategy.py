@@ -1,0 +1,135 @@
+"""A strategy that does anything the API allows, the same way each time it is shown the same thing."""
+
+from random import Random
+
+from livebot import Strategy, StrategyState
+
+HABITS = (
+    "market ladder breakout post_only cancel replace reprice close trim close_all trail move_all target "
+    "on_fill_entry reenter reverse raise_on_bar raise_on_fill"
+).split()
+
+
+def draw_habits(random):
+    """Each seed leaves out about half of the habits, so that the others go deeper."""
+    habits = {habit: max(0.0, random.uniform(-0.5, 0.6)) for habit in HABITS}
+    habits[random.choice(("market", "ladder", "ladder"))] = random.uniform(0.4, 0.9)
+    for rare in ("raise_on_bar", "raise_on_fill", "on_fill_entry", "reenter"):
+        habits[rare] *= 0.2
+    return habits | {"attach": random.choice((0, 0.5, 1)), "one_level": random.choice((0, 1))}
+
+
+class RandomStrategy(Strategy):
+    """Every entry is tagged with its number, and every position is given a stop."""
+
+    warmup_bars = 2
+
+    class State(StrategyState):
+        asked: int = 0
+        fills: int = 0
+        entered: float = 0
+        exited: float = 0
+
+    def __init__(self, seed, habits, is_active):
+        self._seed, self._habits, self._is_active = seed, habits, is_active
+
+    def on_bar(self, bar, ma, env):
+        if not self._begin(env, bar.time):
+            return
+        self._manage_orders(env, bar.close)
+        self._manage_positions(env, bar.close)
+        if self._does("market"):
+            self._enter(env, "market", bar.close, 0)
+        if self._does("ladder") and len(env.get_pending_order_list()) < 4:
+            for rung in range(1, self._random.randint(2, 5)):
+                self._enter(env, "limit", bar.close, -rung * self._random.uniform(0.001, 0.005))
+        if self._does("breakout"):
+            self._enter(env, "stop", bar.close, self._random.uniform(-0.001, 0.006))
+        if self._does("raise_on_bar"):
+            raise RuntimeError("a bug in the strategy")
+
+    def on_order_fill(self, order, env):
+        if not order.is_entry:
+            return
+        self.state.fills += 1
+        self.state.entered += order.amount_usd / order.price
+        active = self._begin(env, self.state.fills)
+        if active and self._habits["raise_on_fill"] > Random(f"{self._seed}{order.price}").random():
+            raise RuntimeError("a bug in the strategy")
+        position = env.get_position(order.position_id)
+        if position and position.stop_loss is None:
+            level = self._level(position.side, order.price, -1)
+            for each in env.get_position_list() if self._habits["one_level"] else [position]:
+                env.set_stop_loss(each.id, level)
+        if active and position and self._does("target"):
+            env.set_take_profit(position.id, self._level(position.side, order.price, 1))
+        if active and self._does("on_fill_entry"):
+            self._enter(env, "limit", order.price, -0.004)
+
+    def on_position_closed(self, trade, env):
+        self.state.exited += trade.size_usd / trade.entry_price
+        if self._begin(env, f"{trade.exit_time}{trade.position_id}") and self._does("reenter"):
+            self._enter(env, "market", trade.exit_price, 0)
+
+    def _begin(self, env, occasion):
+        self._random = Random(f"{self._seed}{env.symbol}{env.direction}{occasion}")
+        return self._is_active()
+
+    def _does(self, habit):
+        return self._random.random() < self._habits[habit]
+
+    def _level(self, side, price, towards):
+        return price * (1 + towards * (1 if side == "long" else -1) * self._random.uniform(0.002, 0.025))
+
+    def _side(self, env):
+        if env.direction != "net":
+            return env.direction
+        held = [p.side for p in env.get_position_list()]
+        held += ["long" if order.side == "buy" else "short" for order in env.get_pending_order_list()]
+        return held[0] if held else self._random.choice(("long", "short"))
+
+    def _enter(self, env, kind, price, offset, side=None):
+        side = side or self._side(env)
+        price *= 1 + (offset if side == "long" else -offset)
+        self.state.asked += 1
+        terms = {"tag": str(self.state.asked)}
+        if self._does("attach"):
+            terms["stop_loss"] = self._level(side, price, -1)
+            if self._does("target"):
+                terms["take_profit"] = self._level(side, price, 1)
+        size, order_side = self._random.uniform(100, 600), "buy" if side == "long" else "sell"
+        if kind == "market":
+            (env.open_long if side == "long" else env.open_short)(size, **terms)
+        elif kind == "limit":
+            env.place_limit_order(order_side, price, size, post_only=self._does("post_only"), **terms)
+        else:
+            env.place_stop_order(order_side, price, size, **terms)
+
+    def _manage_orders(self, env, price):
+        if self._does("replace"):
+            env.cancel_all_orders()
+        for order in env.get_pending_order_list():
+            if self._does("cancel"):
+                env.cancel_order(order.id)
+            elif self._does("reprice"):
+                env.modify_order_price(order.id, order.price * self._random.uniform(0.996, 1.004))
+
+    def _manage_positions(self, env, price):
+        positions = env.get_position_list()
+        if positions and env.direction == "net" and self._does("reverse"):
+            env.cancel_all_orders()
+            env.close_all_positions()
+            self._enter(env, "market", price, 0, "short" if positions[0].side == "long" else "long")
+            return
+        if self._does("close_all") and self._does("close_all"):
+            env.close_all_positions()
+        shared = self._level(positions[0].side, price, -1) if positions and self._does("move_all") else None
+        for position in positions:
+            if self._does("close") and self._does("close"):
+                env.close_position(position.id)
+            elif self._does("trim"):
+                env.close_position(position.id, "trim", self._random.uniform(0.2, 0.7))
+            if shared or self._does("trail"):
+                env.set_stop_loss(position.id, shared or self._level(position.side, price, -1))
+            if self._does("target") and self._does("target"):
+                env.set_take_profit(position.id, self._level(position.side, price, 1))
