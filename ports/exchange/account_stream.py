@@ -1,4 +1,4 @@
-"""The private stream."""
+"""A private stream: orders, fills and balances."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,17 +10,20 @@ from ports.exchange.wire import AccountEvent, Json, Missed, StreamExpired
 
 
 class AccountStream(Link):
-    def __init__(self, api: AccountApi, deliver: Callable[[AccountEvent], None], ready: Callable[[], None]) -> None:
+    def __init__(
+        self, api: AccountApi, url: str, deliver: Callable[[AccountEvent], None], ready: Callable[[], None]
+    ) -> None:
         super().__init__(api.client, "account")
         self._api = api
+        self._url = url
         self._deliver = deliver
         self._ready = ready
 
     async def address(self) -> str:
-        return await self._api.stream_url()
+        return await self._api.stream_url(self._url)
 
     async def greet(self, socket: Socket) -> None:
-        await self._api.log_in(socket)
+        await self._api.log_in(socket, self._url)
 
     async def tend(self, socket: Socket) -> None:
         self._ready()

@@ -52,6 +52,7 @@ class Client:
         self.notify: Callable[[str, str], None] = lambda kind, message: log.warning(kind, message=message)
         self.clock_readings = 0
         self.stream_keys: deque[str] = deque(maxlen=4)  # to be kept out of messages, like the credentials
+        self._now = asyncio.get_running_loop().time
         self._wall_clock = wall_clock
         self._hold_file = hold_file
         self._host_clock_is_off = False
@@ -88,10 +89,11 @@ class Client:
             signed = self.ccxt.sign(request.path, [request.api], request.method, request.params)
         except Exception as error:  # ccxt and cryptography have many ways to refuse a key
             return self.unusable_key(error)
+        sent = self._now()
         try:
             async with asyncio.timeout(timeout):
                 status, headers, body = await self.transport.request(
-                    request.method, signed["url"], signed["headers"] or {}, signed["body"]
+                    request.method, signed["url"], self.hosts.headers | (signed["headers"] or {}), signed["body"]
                 )
         except ConnectionRefusedError as error:
             self.budget.refund(request.cost)
@@ -100,6 +102,9 @@ class Client:
             return Failure(Trouble.UNKNOWN, f"{self.venue.name} did not answer in {timeout:g} s")
         except OSError as error:
             return self.heed(Failure(Trouble.UNKNOWN, f"The connection to {self.venue.name} was lost: {error}"))
+        log.debug(
+            "request", method=request.method, path=request.path, status=status, ms=round((self._now() - sent) * 1e3)
+        )
         try:
             reply = orjson.loads(body)
         except orjson.JSONDecodeError:
@@ -154,17 +159,16 @@ class Client:
                 await self._read_clock()
 
     async def _read_clock(self) -> Failure | None:
-        loop = asyncio.get_running_loop()
-        sent = loop.time()
+        sent = self._now()
         reply = await self.send(self.venue.time_request, ORDER_TIMEOUT)
         self.clock_readings += 1
         if isinstance(reply, Failure):
             return reply
         try:
-            correction = self.clock.correct(self.venue.read_time(reply), loop.time() - sent)
+            correction = self.clock.correct(self.venue.read_time(reply), self._now() - sent)
         except MALFORMED:
             return Failure(Trouble.UNKNOWN, f"{self.venue.name}'s time cannot be read")
-        if self.clock_readings > 1 and loop.time() - sent < CLOCK_TOLERANCE:
+        if self.clock_readings > 1 and self._now() - sent < CLOCK_TOLERANCE:
             self.check_host_clock(again=abs(correction) > CLOCK_TOLERANCE)
         return None
 

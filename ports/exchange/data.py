@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential
 
+from ports.exchange.client import READ_TIMEOUT
 from ports.exchange.markets import Markets
 from ports.exchange.records import Point, Ticker
 from ports.exchange.venue import PublicApi
@@ -34,7 +35,7 @@ class PublicData:
         """Closed bars only: a row is passed on once the venue has shown a later one."""
         newest: list[Bar] = []
         async for page in self._row_pages(symbol, timeframe, start, end, _persistently):
-            *closed, last = newest + page
+            *closed, last = _joined(newest, page)
             newest = [last]
             if closed := [bar for bar in closed if bar.time < end]:
                 yield closed
@@ -51,7 +52,10 @@ class PublicData:
 
     async def rows_since(self, symbol: str, timeframe: str, start: int) -> list[Bar]:
         """Up to the present. All but the last are final."""
-        return [bar async for page in self._row_pages(symbol, timeframe, start, None, _once) for bar in page]
+        found: list[Bar] = []
+        async for page in self._row_pages(symbol, timeframe, start, None, _once):
+            _joined(found, page)
+        return found
 
     async def newest_rows(self, symbol: str, timeframe: str, count: int) -> list[Bar]:
         """All but the last are final."""
@@ -105,29 +109,37 @@ class PublicData:
     async def _row_pages(
         self, symbol: str, timeframe: str, start: int, last: int | None, attempt: "_Attempt[list[Bar]]"
     ) -> AsyncIterator[list[Bar]]:
-        """Windows of no more rows than a page holds, since venues differ on which end of a longer one they keep."""
+        """Windows of no more rows than a page holds, since venues differ on which end of a longer one they keep.
+
+        A row at a window's end is read again in the next, because it may have been forming.
+        """
         market, step = self.markets[symbol], TIMEFRAME_MS[timeframe]
         start += -start % step
-        while last is None or start < last + step:
-            reach = self.clock.now() if last is None else last
-            limit = min(max((reach - start) // step + 2, _SHORT_PAGE), self.api.candle_page)
+        while last is None or start < last:
+            now = self.clock.now()
+            limit = min(max(((last or now) - start) // step + 2, _SHORT_PAGE), self.api.candle_page)
             following = start + limit * step
             page = await attempt(partial(self._rows, market, timeframe, start, following - 1, limit))
             if page := [bar for bar in page if start <= bar.time < following]:
                 yield page
-            if following > self.clock.now() and not (page and page[-1].time == following - step):
+            if page and page[-1].time == following - step:
+                start = page[-1].time
+            elif following + step > now:
                 return
-            start = following if page else max(following, market.listed - market.listed % step)
+            else:
+                start = following if page else max(following, market.listed - market.listed % step)
 
     async def _rows(self, market: Market, timeframe: str, start: int | None, end: int | None, limit: int) -> list[Bar]:
-        for _ in range(2):
-            asked = self.clock.endpoint()
+        while True:
+            called = self.clock.endpoint()
             with parsing():
                 page = await self.api.candles(market.id, timeframe, start, end, limit)
+            answered = self.clock.endpoint()
+            sent = max(called, answered - READ_TIMEOUT * 1000)  # at the earliest: it may have waited for budget
             # The newest row's open is the close of the one before it.
-            if not page or not -SETTLE_MS < asked - page[-1].time < SETTLE_MS:
+            if not page or not sent - SETTLE_MS < page[-1].time < answered + SETTLE_MS:
                 break
-            await asyncio.sleep((page[-1].time + SETTLE_MS + 1 - self.clock.endpoint()) / 1000)
+            await asyncio.sleep((page[-1].time + SETTLE_MS + 1 - answered) / 1000)
         if page:
             self.clock.observe(page[-1].time)
         return page if market.contract_size == 1 else [in_base_coin(bar, market) for bar in page]
@@ -159,6 +171,14 @@ class PublicData:
             elif following > self.clock.now():
                 return
             start = following if page else max(following, market.listed - shift)
+
+
+def _joined(rows: list[Bar], page: list[Bar]) -> list[Bar]:
+    """Extend the rows in place. Where they overlap, the later reading stands."""
+    if rows and rows[-1].time == page[0].time:
+        rows.pop()
+    rows += page
+    return rows
 
 
 def in_base_coin(bar: Bar, market: Market) -> Bar:

@@ -60,8 +60,7 @@ class Link(ABC):
             try:
                 await self._serve()
             except* (OSError, ReadFailed, *MALFORMED) as errors:
-                error = errors.exceptions[0]
-                reason = self.client.redact(str(error)) or type(error).__name__
+                reason = self.client.redact(str(errors.exceptions[0])) or "It stopped answering or missed events."
                 # One warning for an outage, not one for each attempt.
                 (log.debug if pause > _FIRST_PAUSE else log.warning)("link_down", link=self._name, reason=reason)
             pause = 0.0 if now() - began > 3 * READ_TIMEOUT else min(max(2 * pause, _FIRST_PAUSE), LONGEST_PAUSE)
@@ -88,7 +87,7 @@ class Link(ABC):
         while True:
             text = await socket.recv()
             try:
-                self.receive(orjson.loads(text))
+                self.receive(self.client.venue.read_frame(text))
             except MALFORMED as error:
                 log.warning("frame_unreadable", link=self._name, error=self.client.redact(repr(error)))
                 self.garbled()

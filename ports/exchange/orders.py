@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+import structlog
+
 from ports.exchange.budget import Priority
 from ports.exchange.dispatch import Dispatcher
 from ports.exchange.markets import Markets
@@ -25,6 +27,8 @@ from ports.execution import (
 CONFIRMATION_TIMEOUT = 4.0
 _STREAM_PATIENCE = 0.5  # seconds that the stream gets before each look-up
 
+log = structlog.get_logger()
+
 
 class Orders:
     def __init__(self, api: AccountApi, markets: Markets, streaming: Callable[[], bool]) -> None:
@@ -41,8 +45,18 @@ class Orders:
             order = self._markets.to_venue(order)
         except UnknownSymbol as error:
             return Rejected(Cause.INVALID, str(error))
-        if self._api.acknowledges_only:
-            return await self._submit_and_confirm(action, order)
+        carry_out = self._submit_and_confirm if self._api.acknowledges_only else self._submit
+        outcome = await carry_out(action, order)
+        said = outcome.report.status if isinstance(outcome, Accepted) else outcome.reason
+        log.debug("order", action=action, client_id=order.client_id, outcome=type(outcome).__name__, detail=said)
+        return outcome
+
+    def hear(self, report: OrderReport) -> None:
+        """A report from the stream, in the venue's terms."""
+        for heard in self._watching.get(report.request.client_id, ()):
+            heard.put_nowait(report)
+
+    async def _submit(self, action: Action, order: OrderRequest) -> Outcome:
         reply = await self._send(action, order)
         if isinstance(reply, Failure):
             return self._failed(reply)
@@ -51,11 +65,6 @@ class Orders:
             if report.request.client_id == order.client_id and (action != "cancel" or report.status == "done"):
                 return self._accepted(order, report)
         return Unknown("The exchange's reply does not say what became of the order")
-
-    def hear(self, report: OrderReport) -> None:
-        """A report from the stream, in the venue's terms."""
-        for heard in self._watching.get(report.request.client_id, ()):
-            heard.put_nowait(report)
 
     async def _send(self, action: Action, order: OrderRequest) -> Json | Failure:
         entry = action == "place" and not order.reduces

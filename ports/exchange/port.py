@@ -26,6 +26,7 @@ from ports.execution import (
     OrderRequest,
     Outcome,
     PositionReport,
+    Rejected,
     VenueTraits,
 )
 from ports.rules import MarketRules
@@ -48,8 +49,11 @@ class ExchangePort:
         self._data = data
         self._keep_fresh = keep_fresh
         self._fees = Fees(api.fee_assets, markets, data)
-        self._stream = AccountStream(api, self._deliver, lambda: self._sink.on_stream_ready())
-        self._orders = Orders(api, markets, streaming=lambda: self._stream.socket is not None)
+        self._streams = [
+            AccountStream(api, url, self._deliver, lambda: self._sink.on_stream_ready())
+            for url in api.client.hosts.account_streams
+        ]
+        self._orders = Orders(api, markets, streaming=lambda: all(stream.socket for stream in self._streams))
 
     @property
     def traits(self) -> VenueTraits:
@@ -97,6 +101,8 @@ class ExchangePort:
         return await self._orders.submit("place", order)
 
     async def amend(self, order: OrderRequest) -> Outcome:
+        if not self.traits.amends_stops:
+            return Rejected(Cause.INVALID, f"{self._client.venue.name} cannot amend a stop")
         return await self._orders.submit("amend", order)
 
     async def cancel(self, order: OrderRequest) -> Outcome:
@@ -162,14 +168,16 @@ class ExchangePort:
         self._client.notify = sink.on_venue_notice
         self._client.check_host_clock(again=True)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._stream.run())
+            for stream in self._streams:
+                tasks.create_task(stream.run())
             if self._client.hosts.order_socket:
                 tasks.create_task(self._orders.dispatcher.socket.run())
             tasks.create_task(self._fees.keep_fresh())
             await self._keep_fresh()
 
     def rebuild_stream(self) -> None:
-        self._stream.drop()
+        for stream in self._streams:
+            stream.drop()
 
     async def close(self) -> None:
         await self._orders.dispatcher.close()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, ClassVar
 
+import orjson
 from msgspec import Struct
 
 from ports.exchange.budget import Cost, Limit
@@ -167,12 +168,13 @@ class AccountApi(ABC):
     @abstractmethod
     async def set_margin(self, symbol: str, margin: MarginMode) -> None: ...
 
-    # The private stream
+    # The private streams
 
-    async def stream_url(self) -> str:
-        return self.client.hosts.account_stream
+    async def stream_url(self, url: str) -> str:
+        """The address to connect to, for one of the hosts' `account_streams`."""
+        return url
 
-    async def log_in(self, socket: Socket) -> None:
+    async def log_in(self, socket: Socket, url: str) -> None:
         """Return once events flow. The default suits a stream whose address is its key."""
         return
 
@@ -200,6 +202,7 @@ class Venue(Struct, frozen=True, kw_only=True):
     # It proves a refusal by a list of known codes. All else that is not success is `Trouble.UNKNOWN`.
     failure: Callable[[Request, int, Mapping[str, str], Json, int], Failure | None]
     usage: Callable[[Request, Mapping[str, str]], Sequence[Usage]]
+    read_frame: Callable[[str | bytes], Json] = orjson.loads
     public: Callable[["Client"], PublicApi]
     account: Callable[["Client"], AccountApi]
 

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ports.exchange.budget import Cost
 from ports.execution import Cause, Fill, OrderReport, ReadFailed
@@ -28,15 +28,20 @@ MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError
 class Hosts(Struct, frozen=True):
     rest: str
     market_stream: str
-    account_stream: str
+    account_streams: tuple[str, ...]
     order_socket: str = ""  # empty where orders go over REST alone
+    headers: dict[str, str] = field(default_factory=dict)  # on every REST request, for a demo that shares its host
 
     def at(self, base_url: str) -> "Hosts":
         """The same paths on another scheme and host."""
         base = urlsplit(base_url)
         rest = f"{base.scheme}://{base.netloc}"
-        sockets = (self.market_stream, self.account_stream, self.order_socket)
-        return Hosts(rest, *(url and rest.replace("http", "ws", 1) + urlsplit(url).path for url in sockets))
+
+        def moved(url: str) -> str:
+            return url and rest.replace("http", "ws", 1) + urlsplit(url).path
+
+        streams = tuple(map(moved, self.account_streams))
+        return Hosts(rest, moved(self.market_stream), streams, moved(self.order_socket), self.headers)
 
 
 class Request(Struct, frozen=True, gc=False):

@@ -88,6 +88,7 @@ async def test_a_stop_moves(venue):
             assert (await port.amend(new)).report.request == new
             assert (await port.amend(new)).report.request == new
         else:
+            assert (await port.amend(new)).cause is Cause.INVALID
             await port.place(new)
             assert (await port.cancel(old)).report.status == "done"
         assert [(stop.quantity, stop.trigger) for stop in sim.stops()] == [(1, 2450)]
@@ -167,6 +168,13 @@ async def test_settings_are_applied_and_read_back(venue):
         assert "leverage should be 500 but is 20 (the exchange refused" in message
         assert (await port.place(order("market", 0.01, symbol=BTC))).cause is Cause.INVALID
         assert sim.positions() == []
+
+
+async def test_a_setting_that_an_open_position_forbids_is_named():
+    async with opened("binanceusdm", sockets=True) as (sim, exchange):
+        sim.manual_order("buy", 1, ETH)
+        message = await exchange.port.prepare(ETH, hedge=False, leverage=20, margin="isolated")
+        assert message.startswith(f"On {ETH}, margin_mode should be isolated but is cross (the exchange refused")
 
 
 async def test_forced_fills_and_funding_are_reported(venue):

@@ -2,10 +2,11 @@
 
 import asyncio
 from decimal import Decimal
+from random import Random
 
 import pytest
 
-from livebot.simulator import Instrument, Mishap, Quirks
+from livebot.simulator import Chaos, Instrument, Mishap, Quirks
 from ports.exchange.wire import DAY_MS
 from ports.execution import Accepted, Cause, Deferred, ReadFailed, Rejected, Unknown
 from tests.support.exchange import ETH, Heard, open_on, opened, order, running, trading, until
@@ -48,6 +49,57 @@ async def test_a_hung_order_does_not_delay_a_stop(venue):
             await asyncio.sleep(2)
             async with asyncio.timeout(0.1):
                 assert isinstance(await port.place(order("stop", 1, 2400)), Accepted)
+
+
+@in_virtual_time
+async def test_binance_orders_take_the_socket_and_rest_when_that_is_down_or_suspect():
+    async with trading("binanceusdm") as (sim, port, _):
+
+        async def route():
+            await port.place(order("limit", 0.1, 2400))
+            return sent(sim, "place")[-1].name
+
+        assert await route() == "order.place"
+        sim.faults.disconnect("orders")
+        await asyncio.sleep(0.01)
+        assert await route() == "POST /fapi/v1/order"
+        await asyncio.sleep(1)
+        sim.faults.lose_reply("place")
+        async with running(route()):
+            await asyncio.sleep(1.5)
+            assert await route() == "POST /fapi/v1/order"
+        await asyncio.sleep(10)
+        assert await route() == "order.place"
+
+
+@pytest.mark.parametrize("seed", range(10))
+@in_virtual_time
+async def test_under_chaos_every_outcome_is_true(venue, seed):
+    random = Random(seed)
+    settings = {"quirks": Quirks.draw(random), "hedge": random.random() < 0.5, "round_trip": random.choice((0, 0.1))}
+    async with trading(venue, history=2, **settings) as (sim, port, _):
+        sim.faults.randomise(Chaos.uniform(0.05), random)
+        shapes = [("market", 0.1), ("limit", 0.1, 2495), ("stop", 0.1, 2490), ("take_profit", 0.1, 2510)]
+        placed, cancelled = {}, {}
+        for _ in range(15):
+            requests = [order(*random.choice(shapes)) for _ in range(random.randint(1, 6))]
+            async with asyncio.timeout(20):
+                placed |= zip(requests, await asyncio.gather(*map(port.place, requests)), strict=True)
+            sim.trade_at(random.randint(2485, 2515), ETH)
+            async with asyncio.timeout(20):
+                if isinstance(outcome := await port.cancel(requests[0]), Accepted):
+                    cancelled[requests[0]] = outcome.report.filled
+            await asyncio.sleep(random.uniform(0, 10))
+        await asyncio.sleep(60)
+    for request, outcome in placed.items():
+        landed = [each for each in sim.orders() if each.client_id == request.client_id]
+        live = [each for each in landed if each.filled or each in sim.open_orders()]
+        assert len(landed) <= 1
+        assert landed or not isinstance(outcome, Accepted)
+        assert not live or isinstance(outcome, Accepted | Unknown)
+        if request in cancelled:
+            assert (landed[0].filled, landed[0] in sim.open_orders()) == (cancelled[request], False)
+    assert sim.throttle.bans == 0
 
 
 @in_virtual_time

@@ -174,3 +174,32 @@ async def test_under_chaos_every_bar_comes_once_with_its_final_close(venue, seed
         await asyncio.sleep(30)
         assert heard.closes() == prices
         assert (heard.gaps, sim.throttle.bans) == ([], 0)
+
+
+@in_virtual_time
+async def test_a_row_that_was_forming_at_the_end_of_a_page_is_read_again(venue):
+    async with opened(venue) as (sim, exchange):
+        forming = sim.market().tape.start
+        sim.faults.before("read_bars", lambda: sim.close_bar(2512, ETH), skip=1)
+        bars = await exchange.data.candles(ETH, "1m", forming - 999 * MINUTE, forming + 5 * MINUTE)
+        assert (len(bars), bars[-1].time, bars[-1].close) == (1_000, forming, 2512)
+
+
+@in_virtual_time
+async def test_a_slow_read_that_lands_just_after_a_close_is_made_again(venue):
+    async with opened(venue, quirks=Quirks(provisional_seconds=1.5, provisional_bar_is_last=False)) as (sim, exchange):
+        await asyncio.sleep(35)
+        sim.trade_at(2550, ETH)
+        sim.faults.delay_request("read_bars", 5.5)
+        async with running(close_on_time(sim, 2475)):
+            assert (await exchange.data.last_candles(ETH, "1m", 1))[0].close == 2475
+
+
+@in_virtual_time
+async def test_a_download_outlasts_a_hole_and_a_passing_fault(venue):
+    async with opened(venue, history=3_500) as (sim, exchange):
+        times = range(sim.market().tape.start - 3_500 * MINUTE, sim.market().tape.start, MINUTE)
+        sim.hide_bars(times[900], times[2_100], ETH)
+        sim.faults.drop_link("read_bars", skip=1, times=2)
+        bars = await exchange.data.candles(ETH, "1m", times[0], times[-1] + MINUTE)
+        assert [bar.time for bar in bars] == [*times[:900], *times[2_101:]]

@@ -156,7 +156,9 @@ async def binance_account(examples):
     settings = await answer(account.settings(ID), "rest-account-config", "rest-symbol-config")
     assert settings == SymbolSettings(hedge=True, leverage=5, margin="cross")
     await answer(account.set_leverage(ID, 5), "rest-leverage")
-    assert (await answer(account.stream_url(), "rest-listen-key")).endswith("/private/ws/" + "ExampleListenKey" * 4)
+    assert (await answer(account.stream_url("/private/ws"), "rest-listen-key")).endswith(
+        "/private/ws/" + "ExampleListenKey" * 4
+    )
     for never_requested in "rest-cancel-all", "rest-countdown-cancel-all", "rest-funding-info":
         assert examples.failure(examples[never_requested]) is None
 

@@ -12,13 +12,13 @@ VENUE = Venue(
     hosts=Hosts(
         rest="https://fapi.binance.com",
         market_stream="wss://fstream.binance.com/market/stream",
-        account_stream="wss://fstream.binance.com/private/ws",
+        account_streams=("wss://fstream.binance.com/private/ws",),
         order_socket="wss://ws-fapi.binance.com/ws-fapi/v1",
     ),
     demo_hosts=Hosts(
         rest="https://demo-fapi.binance.com",
         market_stream="wss://demo-fstream.binance.com/market/stream",
-        account_stream="wss://demo-fstream.binance.com/private/ws",
+        account_streams=("wss://demo-fstream.binance.com/private/ws",),
         order_socket="wss://testnet.binancefuture.com/ws-fapi/v1",
     ),
     limits=rest.LIMITS,

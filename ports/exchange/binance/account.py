@@ -221,11 +221,11 @@ class BinanceAccount(AccountApi):
     async def set_margin(self, symbol: str, margin: MarginMode) -> None:
         await self._change("marginType", symbol=symbol, marginType="CROSSED" if margin == "cross" else "ISOLATED")
 
-    async def stream_url(self) -> str:
+    async def stream_url(self, url: str) -> str:
         # Every process on the account shares this key, so it is never deleted.
         key = (await self.client.read(rest.private("POST", "listenKey"), Priority.URGENT))["listenKey"]
         self.client.stream_keys.append(key)
-        return f"{self.client.hosts.account_stream}/{key}"
+        return f"{url}/{key}"
 
     async def keep_alive(self, socket: Socket) -> None:
         await self.client.read(rest.private("PUT", "listenKey"), Priority.URGENT)

@@ -41,7 +41,7 @@ _CODES: dict[Trouble | Cause, tuple[int, ...]] = {
     Cause.NO_SLOT: (4045,),
     Cause.BUSY: (2020, 2023, 4117, 4131),
     Cause.INVALID: (
-        *(1102, 4015, 4120, 4130, 5021, 5047),  # the request itself
+        *(1100, 1101, 1102, 1130, 4015, 4120, 4130, 5021, 5047),  # the request itself
         *(2018, 2019, 2025, 2027, 4016, 4024),  # margin, counts and price bands
         *(4087, 4105, 4106, 4107, 4189, 4400, 4401),  # exits only
         *(2028, 4028, 4047, 4048, 4067, 4068, 4161, 4168),  # settings

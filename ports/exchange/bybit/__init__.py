@@ -12,12 +12,12 @@ VENUE = Venue(
     hosts=Hosts(
         rest="https://api.bybit.com",
         market_stream="wss://stream.bybit.com/v5/public/linear",
-        account_stream="wss://stream.bybit.com/v5/private",
+        account_streams=("wss://stream.bybit.com/v5/private",),
     ),
     demo_hosts=Hosts(
         rest="https://api-demo.bybit.com",
         market_stream="wss://stream.bybit.com/v5/public/linear",
-        account_stream="wss://stream-demo.bybit.com/v5/private",
+        account_streams=("wss://stream-demo.bybit.com/v5/private",),
     ),
     limits=rest.LIMITS,
     timeframes=TIMEFRAMES,

@@ -166,7 +166,7 @@ class BybitAccount(AccountApi):
                 finally:
                     self._margin.outdate()
 
-    async def log_in(self, socket: Socket) -> None:
+    async def log_in(self, socket: Socket, url: str) -> None:
         ccxt, expires = self.client.ccxt, self.client.clock.endpoint() + 10_000
         text = f"GET/realtime{expires}"
         if "PRIVATE KEY" in ccxt.secret:
