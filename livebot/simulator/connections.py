@@ -53,8 +53,9 @@ class Hub:
         return [connection for connection in self.connections if kind in (None, connection.kind)]
 
     def subscribe(self, connection: Connection, topic: str) -> None:
-        connection.topics[topic] = None
-        self.subscribers.setdefault(topic, {})[connection] = None
+        if not connection.closed:
+            connection.topics[topic] = None
+            self.subscribers.setdefault(topic, {})[connection] = None
 
     def unsubscribe(self, connection: Connection, topic: str) -> None:
         connection.topics.pop(topic, None)

@@ -35,7 +35,8 @@ class Gateway:
         self._faults = dialect.faults
         self._hub = dialect.hub
         self._clock = dialect.clock
-        self._travel = DelayLine(dialect.clock, round_trip / 2).put
+        self._one_way = round_trip / 2
+        self._travel = DelayLine(dialect.clock, self._one_way).put
 
     def request(self, request: Request, respond: Respond) -> None:
         """Take a request, which from here on no longer depends on its caller."""
@@ -43,7 +44,7 @@ class Gateway:
         if outage == "refuse":
             raise ConnectionRefusedError("The venue cannot be reached.")
         if outage is None:
-            self._travel(lambda: self._arrive(self._dialect.read_request(request), self._delayed(respond)))
+            self._travel(partial(self._read, request, respond, perf_counter()))
 
     def connect(self, path: str, query: str, deliver: Callable[[str | None], None]) -> Connection:
         if self._faults.outage_kind():
@@ -54,9 +55,9 @@ class Gateway:
         self._hub.add(connection)
         return connection
 
-    def frame(self, connection: Connection, text: str) -> None:
+    def frame(self, connection: Connection, text: str, arrived: float | None = None) -> None:
         if not connection.closed and not self._faults.outage_kind():
-            self._travel(partial(self._receive, connection, text))
+            self._travel(partial(self._receive, connection, text, arrived or perf_counter()))
 
     def hang_up(self, connection: Connection) -> None:
         self._hub.close(connection)
@@ -64,10 +65,10 @@ class Gateway:
     def hang_up_all(self) -> None:
         self._faults.disconnect()
 
-    def _delayed(self, respond: Respond) -> Respond:
-        return lambda reply: self._travel(partial(respond, reply))
+    def _read(self, request: Request, respond: Respond, arrived: float) -> None:
+        self._arrive(self._dialect.read_request(request), lambda reply: self._travel(partial(respond, reply)), arrived)
 
-    def _receive(self, connection: Connection, text: str) -> None:
+    def _receive(self, connection: Connection, text: str, arrived: float) -> None:
         def respond(reply: Reply | None) -> None:
             if reply is None:
                 self._hub.close(connection)
@@ -76,12 +77,12 @@ class Gateway:
 
         call = connection.receive(text)
         if isinstance(call, Call):
-            self._arrive(call, respond)
+            self._arrive(call, respond, arrived)
 
-    def _arrive(self, call: Call, respond: Respond) -> None:
-        arrived, time = perf_counter(), self._clock.wall()
+    def _arrive(self, call: Call, respond: Respond, arrived: float) -> None:
+        time = self._clock.wall()
         for operation, symbol in call.operations:
-            self.log.append(Logged(operation, symbol, call.name, call.params, time, arrived))
+            self.log.append(Logged(operation, symbol, call.name, call.params, time, arrived + self._one_way))
         mishap = self._faults.mishap_for(call.operations) or _NO_MISHAP
         if mishap.delay:
             self._clock.later(mishap.delay, partial(self._execute, call, mishap, respond))

@@ -193,6 +193,8 @@ def modify(venue: "Binance", params: Params) -> Json:
         raise ApiError(-5047, "The order is not reduce-only.")
     if (quantity, price) == (order.quantity, order.price):
         raise Refused("unchanged")
+    if not params.flag("reduceOnly") and quantity * price < market_of(venue, params).instrument.min_notional:
+        raise Refused("min_notional")
     modify_id = params.optional_integer("modifyId")
     wanted = venue.engine.amended(order, quantity, price, None)
     wanted.amend_id = "" if modify_id is None else str(modify_id)

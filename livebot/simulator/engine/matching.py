@@ -104,8 +104,8 @@ class Engine:
         if gap:
             market.price = target
         while reached := self._next_reached(market, target, limits=left > 0):
-            order, market.price = reached
-            if self._liquidate_if_due(market):
+            order, level = reached
+            if not self._reach(market, level):
                 continue
             if order.waiting:
                 self._fire(market, order)
@@ -114,8 +114,8 @@ class Engine:
                 quantity = min(order.remaining, left)
                 left -= quantity
                 self._fill(market, order, order.price, quantity, maker=True)
-        market.price = target
-        self._liquidate_if_due(market)
+        while not self._reach(market, target):
+            pass
 
     def force_close(self, position: Position, why: Forced, quantity: Decimal | None, price: Decimal | None) -> None:
         """The venue closes a position, or part of one, by an order of its own."""
@@ -308,16 +308,33 @@ class Engine:
             if tied and order.waiting and order.leg == leg and not market.reducible(order):
                 self.end(order, "expired", "reduce_only")
 
-    def _liquidate_if_due(self, market: Market) -> bool:
-        held = [position for position in market.positions.values() if position.size]
-        if not held:
-            return False
-        self.account.reassess(market)
-        doomed = [position for position in held if self.account.cushion(market, position) <= 0]
-        if doomed and not market.isolated:
+    def _reach(self, market: Market, price: Decimal) -> bool:
+        """Move the price, unless a liquidation comes first. Then it stops there, and the answer is False."""
+        origin, market.price = market.price, price
+        if not market.has_position:
+            return True
+        account = self.account
+        account.reassess(market)
+        position = min((p for p in market.positions.values() if p.size), key=lambda p: account.cushion(market, p))
+        after = account.cushion(market, position)
+        if after > 0:
+            return True
+        market.price = origin
+        account.reassess(market)
+        if (before := account.cushion(market, position)) > 0:
+            market.price = market.instrument.on_tick(origin + (price - origin) * before / (before - after))
+        self._liquidate(market, position)
+        return False
+
+    def _liquidate(self, market: Market, position: Position) -> None:
+        """An isolated position goes alone, and cross ones together. Insurance bears a loss beyond the margin."""
+        account = self.account
+        if market.isolated:
+            doomed, kept = [position], account.wallet - money(market.isolated_margin(position))
+        else:
             doomed = [p for m in self.markets.values() if not m.isolated for p in m.positions.values() if p.size]
-        for position in doomed:
-            self.force_close(position, "liquidation", None, None)
-        if doomed and self.account.wallet < 0:
-            self.account.pay("insurance", market.symbol, -self.account.wallet, self.clock.now())
-        return bool(doomed)
+            kept = account.isolated
+        for held in doomed:
+            self.force_close(held, "liquidation", None, None)
+        if account.wallet < kept:
+            account.pay("insurance", market.symbol, kept - account.wallet, self.clock.now())

@@ -1,0 +1,140 @@
+"""The work of `livebot simulate`: a simulator with prices to play, served until a signal ends it."""
+
+import asyncio
+import json
+import os
+import signal
+from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack
+from decimal import Decimal, InvalidOperation
+from itertools import islice
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import structlog
+import typer
+
+from livebot.errors import UserError
+from livebot.simulator import Instrument, OrderEvent, Simulator
+from livebot.simulator.bars import BarLike
+from livebot.simulator.engine.instrument import decimal, places
+from livebot.simulator.engine.tape import PERIODS
+from livebot.simulator.player import play, random_bars
+from ports.market import canonical_timeframe
+
+Bars = dict[str, Iterable[BarLike]]
+
+_GENERATED_HISTORY_MS = 60 * PERIODS["1d"]
+_FILE_HISTORY_BARS = 1_000
+_SAMPLED_BARS = 1_000
+_MOST_PRICE_PLACES = 10
+
+log = structlog.get_logger()
+
+
+def generated(
+    names: Sequence[str], timeframe: str | None, history: int | None, **options: Any
+) -> tuple[Simulator, Bars]:
+    timeframe = _timeframe(timeframe or "1m")
+    if history is None:
+        history = max(_FILE_HISTORY_BARS, _GENERATED_HISTORY_MS // PERIODS[timeframe])
+    instruments = [_instrument(name) for name in names or ("BTCUSDT", "ETHUSDT", "SOLUSDT")]
+    sim = Simulator(symbols=instruments, timeframe=timeframe, history=history, **options)
+    random = Random(options["seed"])
+    return sim, {symbol: random_bars(float(sim.price(symbol)), sim.period, random) for symbol in sim.symbols}
+
+
+def recorded(
+    path: Path, names: Sequence[str], timeframe: str | None, history: int | None, **options: Any
+) -> tuple[Simulator, Bars]:
+    """The file's first bars become history, and the rest are played."""
+    from livebot.backtest.data.candles import read_source  # it loads polars
+
+    if len(names) > 1 or any("=" in name for name in names):
+        raise UserError("--candles holds the prices of one symbol. Give --symbol once at most, and without a price.")
+    source = read_source([path])
+    own = next((name for name, period in PERIODS.items() if period == source.step), None)
+    if not (timeframe := timeframe or own):
+        raise UserError(f"{path}: its bars are not spaced by a timeframe that a venue has. Give one with --timeframe.")
+    timeframe = _timeframe(timeframe)
+    candles = source.resampled(timeframe)
+    history = min(_FILE_HISTORY_BARS, len(candles) // 2) if history is None else history
+    if history >= len(candles):
+        raise UserError(f"{path} has {len(candles):,} {timeframe} bars, so --history {history} leaves none to play.")
+    instrument = _instrument(f"{names[0] if names else 'BTCUSDT'}={candles.open[history]}")
+    sample = (price for bar in islice(candles[history:], _SAMPLED_BARS) for price in (bar.high, bar.low, bar.close))
+    digits = max(places(decimal(round(price, _MOST_PRICE_PLACES))) for price in sample)
+    instrument = instrument.changed(tick=min(instrument.tick, Decimal(1).scaleb(-digits)))
+    sim = Simulator(symbols=[instrument], timeframe=timeframe, history=0, **options)
+    if history:
+        sim.set_history(list(candles[:history]))
+    return sim, {instrument.symbol: candles[history:]}
+
+
+async def serve(sim: Simulator, bars: Bars, port: int, speed: float, *, wait: bool) -> None:
+    stopped = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    sim.observe(_log_fill)
+    async with AsyncExitStack() as stack:
+        try:
+            url = await stack.enter_async_context(sim.serve(port))
+        except OSError as error:
+            reason = os.strerror(error.errno or 0)
+            raise UserError(f"Port {port}: {reason}. Give --port another, or 0 for any that is free.") from None
+        _introduce(sim, url, speed, wait=wait)
+        async with asyncio.TaskGroup() as tasks:
+            playing = tasks.create_task(_play(sim, bars, speed, wait=wait))
+            await stopped.wait()
+            playing.cancel()
+    typer.echo(_summary(sim))
+
+
+async def _play(sim: Simulator, bars: Bars, speed: float, *, wait: bool) -> None:
+    while wait and not sim.dialect.kline_periods:  # noqa: ASYNC110 (the dialects are synchronous, and set no events)
+        await asyncio.sleep(0.1)
+    await play(sim, bars, speed)
+    typer.echo(f"The candles have ended; still serving. {_summary(sim)}")
+
+
+def _introduce(sim: Simulator, url: str, speed: float, *, wait: bool) -> None:
+    shown = ", ".join(sim.symbols[:5]) + (f" and {len(sim.symbols) - 5} more" if len(sim.symbols) > 5 else "")
+    typer.echo(
+        f"Simulating {sim.venue} at {url}\n"
+        f"  {shown}: a bar every {sim.period / 1000 / speed:g} s{', once a client subscribes' if wait else ''}\n\n"
+        f'In the bot\'s config:\n  "exchange": {json.dumps({"id": sim.venue, "base_url": url})}\n'
+        f"In its environment:\n  export LIVEBOT_API_KEY={sim.api_key} LIVEBOT_API_SECRET={sim.api_secret}\n\n"
+        "Ctrl-C ends it."
+    )
+
+
+def _summary(sim: Simulator) -> str:
+    return (
+        f"Fills: {len(sim.fills())}. Open positions: {len(sim.positions())}. Open orders: {len(sim.open_orders())}. "
+        f"Wallet: {sim.wallet:,.2f} USDT."
+    )
+
+
+def _log_fill(event: OrderEvent) -> None:
+    if fill := event.fill:
+        order = fill.order
+        amounts = {"quantity": f"{fill.quantity:f}", "price": f"{fill.price:f}"}
+        log.info("fill", symbol=order.symbol, role=order.role, side=order.side, by=order.origin, **amounts)
+
+
+def _timeframe(name: str) -> str:
+    try:
+        return canonical_timeframe(name)
+    except ValueError as error:
+        raise UserError(f"--timeframe: {error}") from None
+
+
+def _instrument(text: str) -> Instrument:
+    name, priced, price = text.partition("=")
+    try:
+        return Instrument.of(name.upper(), price if priced else None)
+    except InvalidOperation:
+        raise UserError(f"--symbol {text}: {price!r} is not a price. Write it as in ETHUSDT=2500.") from None
+    except ValueError as error:
+        raise UserError(f"--symbol: {error}") from None
