@@ -1,7 +1,6 @@
 """The one balance that all of a backtest's runners trade on, and the terms on which they do."""
 
-from collections.abc import Collection
-from typing import Protocol
+from collections.abc import Callable, Collection
 
 from msgspec import Struct
 
@@ -24,14 +23,6 @@ class Terms(Struct, frozen=True):
     isolated: bool = False
 
 
-class Member(Protocol):
-    symbol: str
-
-    def held_usd(self) -> float: ...
-
-    def halt(self) -> None: ...
-
-
 class Account:
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
@@ -39,16 +30,26 @@ class Account:
         self.open_pnl = 0.0
         self.trades: list[Trade] = []
         self.events: list[Event] = []
-        self.members: list[Member] = []  # the runners that the risk limits bind
+        self.on_halt: list[Callable[[], None]] = []
         self.halted_at: int | None = None
         self._day_ends = 0
+        self._held: dict[str, dict[object, float]] = {}  # by symbol and runner, where there is any
+        self._total_usd = 0.0
         self._opening_balance = self._opening_equity = self.balance
 
+    def note_exposure(self, symbol: str, runner: object, usd: float) -> None:
+        held = self._held.pop(symbol, {})
+        self._total_usd += usd - held.pop(runner, 0.0)
+        if usd:
+            held[runner] = usd
+        if held:
+            self._held[symbol] = held
+
     def total_usd(self) -> float:
-        return sum(member.held_usd() for member in self.members)
+        return self._total_usd
 
     def open_symbols(self) -> Collection[str]:
-        return {member.symbol for member in self.members if member.held_usd()}
+        return self._held.keys()
 
     def halted(self, time: int, equity: float) -> bool:
         """Whether the daily loss limit has tripped. That lasts to the end of the run, as nobody is there to resume."""
@@ -61,8 +62,8 @@ class Account:
     def end_bar(self, time: int) -> None:
         """Enforce the daily loss limit at the close of the bar that opened at `time`."""
         if self.halted(time, self.balance + self.open_pnl):
-            for member in self.members:
-                member.halt()
+            for halt in self.on_halt:
+                halt()
 
     def begin_bar(self, time: int) -> None:
         if time >= self._day_ends:

@@ -63,11 +63,13 @@ class PaperStrategyRunner:
         *,
         context: MarketContext | None = None,
     ) -> bool:
-        """Fill what the bar reaches and call `on_bar`. False, and no change, for a bar that is not the newest yet.
+        """Fill what the bar reaches and call `on_bar`. False, and no change, for a bar that is not newer than the last.
 
         `context` brings other timeframes, auxiliary series and funding. `ma_values` replaces the averages.
         """
         runner, account, market = self._runner, self._account, self._runner.market
+        if runner.crashed:
+            raise RuntimeError("The strategy raised partway through an earlier bar, so this run cannot go on.")
         if not market.append(ClosedBar(bar, context)):
             return False
         if volume_24h_usd is not None:
@@ -110,5 +112,7 @@ class PaperStrategyRunner:
 
     def finish(self) -> BacktestResult:
         """Call `on_end` and close what is open, as at the end of a backtest."""
+        if self._warmup_left:
+            self._runner.start()
         self._runner.finish()
         return self.result()

@@ -44,15 +44,24 @@ class Predictor(Runner):
         self._commands: list[Command] = []
         self._held_usd: float | None = None  # kept from one rung of a ladder to the next
         self._targets: dict[str, Level | None] = {}  # the take-profits that were resting at the last price
-        account.members.append(self)
+        self._shares_limits = self._limits.max_total_usd is not None or self._limits.max_open_symbols is not None
+        account.on_halt.append(self._halt)
 
-    def held_usd(self) -> float:
+    def _exposure(self) -> float:
         if self._held_usd is None:
             resting = sum(order.amount_usd for order in self.book.orders.values())
             self._held_usd = resting + sum(held.size_usd for held in self.book.positions.values())
         return self._held_usd
 
-    def halt(self) -> None:
+    def _share_exposure(self) -> None:
+        if self._shares_limits:
+            self.account.note_exposure(self.symbol, self, self._exposure())
+
+    def _summarise(self) -> None:
+        super()._summarise()
+        self._share_exposure()
+
+    def _halt(self) -> None:
         if self.book.orders or self.book.positions:
             for order in list(self.book.orders.values()):
                 self._reject(order, _HALTED)
@@ -98,7 +107,7 @@ class Predictor(Runner):
         if refusal := self._refusal(order):
             self._reject(order, refusal)
         else:
-            self._held_usd = self.held_usd() + order.amount_usd
+            self._held_usd = self._exposure() + order.amount_usd
             super()._enter(order)
 
     def _refusal(self, order: Entry) -> str | None:
@@ -107,7 +116,8 @@ class Predictor(Runner):
         if self.env.tearing_down:
             return "the bot is being torn down"
         side = self._side
-        refusal = self._gate.refusal(order, self.price or None, self.held_usd(), (side,) if side else ())
+        self._share_exposure()
+        refusal = self._gate.refusal(order, self.price or None, self._exposure(), (side,) if side else ())
         return refusal or (too_small(order, self._rules) if self._rules else None)
 
     def _reprice(self, order: Entry, price: float) -> None:

@@ -69,6 +69,7 @@ class Runner(ABC):
         )
         options = CreateTradingEnvOptions(role.config or role.params, role.symbol, role.timeframe)
         self._hook_env = strategy.create_trading_env(self.env, options)
+        self.crashed = False
         self._asked = False  # the strategy has given a command that `settle` has not seen
         self._filling: Bar | None = None  # the bar whose fills are under way
         self._fill_price: float | None = None
@@ -120,6 +121,7 @@ class Runner(ABC):
                     self.settle()
                 yield 0.0
         except Exception as error:
+            self.crashed = True
             error.add_note(f"It happened on the {self.symbol} bar of {show_time(bar.time if bar else 0)}.")
             raise
 

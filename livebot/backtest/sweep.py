@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import product
 from math import inf, prod
 from typing import Any
@@ -114,8 +114,12 @@ def run_locally(
 
     with ThreadPoolExecutor(jobs) as threads:
         try:
-            for finished in as_completed([threads.submit(work) for _ in range(min(jobs, len(grid)))]):
-                finished.result()
+            working = {threads.submit(work) for _ in range(min(jobs, len(grid)))}
+            while working:
+                # Polars' signal handler restarts an endless wait, which would leave Ctrl-C unheard.
+                finished, working = wait(working, timeout=0.1)
+                for thread in finished:
+                    thread.result()
         finally:
             abandoned.set()
     order = {id(params): index for index, params in enumerate(grid)}

@@ -22,7 +22,7 @@ from livebot.book.commands import (
 )
 from livebot.book.market import MarketView, OiCandle
 from livebot.strategy import arguments
-from livebot.strategy.records import NetPosition, PendingOrder, Position, pending_order_of, position_of
+from livebot.strategy.records import NetPosition, PendingOrder, Position, net_position_of, pending_order_of, position_of
 from ports.execution import OrderSide, Side
 from ports.market import AuxKind, Bar
 
@@ -179,7 +179,8 @@ class TradingEnv:
 
     def get_net_position(self) -> NetPosition | None:
         """All positions as one, with their average entry price."""
-        return NetPosition.of(self.get_position_list()) if self.book.positions else None
+        positions = self.book.positions
+        return net_position_of(positions.values(), self.price or self._market.close or 0.0) if positions else None
 
     def get_balance(self) -> float:
         """The account's wallet balance, without unrealised profit."""

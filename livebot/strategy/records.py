@@ -1,7 +1,7 @@
 """What a strategy reads from its env. Each is a copy, and immutable."""
 
-from collections.abc import Collection
-from typing import Literal, Self
+from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct
 
@@ -55,15 +55,21 @@ class NetPosition(Struct, frozen=True, gc=False):
     size_usd: float  # at that price
     pnl: float
 
-    @classmethod
-    def of(cls, positions: Collection[Position]) -> Self | None:
-        net = sum(each.quantity if each.side == "long" else -each.quantity for each in positions)
-        if not net:
-            return None
-        side: Side = "long" if net > 0 else "short"
-        same = [each for each in positions if each.side == side]
-        average = sum(each.size_usd for each in same) / sum(each.quantity for each in same)
-        return cls(side, abs(net), average, abs(net) * average, sum(each.pnl for each in positions))
+
+def net_position_of(positions: Iterable[Holding], price: float) -> NetPosition | None:
+    long = long_usd = short = short_usd = 0.0
+    for held in positions:
+        if held.side == "long":
+            long += held.size_usd / held.entry_price
+            long_usd += held.size_usd
+        else:
+            short += held.size_usd / held.entry_price
+            short_usd += held.size_usd
+    if long == short:
+        return None
+    quantity, average = abs(long - short), long_usd / long if long > short else short_usd / short
+    pnl = (long - short) * price - long_usd + short_usd
+    return NetPosition("long" if long > short else "short", quantity, average, quantity * average, pnl)
 
 
 class PendingOrder(Struct, frozen=True, gc=False):

@@ -1,6 +1,7 @@
 """`livebot backtest` and `livebot sweep`, with their real confined workers."""
 
 import json
+import signal
 import subprocess
 import sys
 
@@ -143,7 +144,9 @@ def scheduler():
         with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
             print(cluster.scheduler_address, flush=True)
             input()"""
-    with subprocess.Popen([sys.executable, "-c", code], stdin=-1, stdout=-1, text=True) as cluster:
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as cluster:
         yield cluster.stdout.readline().strip()
         cluster.communicate("\n")
 
@@ -161,3 +164,19 @@ def test_a_dask_cluster_gives_the_local_results_and_confines_the_strategy_too(li
     assert clustered[:2] == local[:2]
     assert ["PermissionError" in each.get("error", "") for each in json.loads(local[1])["results"]] == [0] * 5 + [1] * 5
     assert not (tmp_path / "leak").exists()
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_long_sweep(livebot, tmp_path):
+    livebot("backtest")  # writes the config
+    slow = "trouble=import time; print('busy'); time.sleep(0.05)"
+    options = "sweep", "bot.json", "--data", "data", "--param", "size=1:1000:1", "--param", slow
+    code = "import signal; signal.signal(2, signal.default_int_handler); from livebot.cli.main import main; main()"
+    with subprocess.Popen([sys.executable, "-c", code, *options], stderr=subprocess.PIPE, text=True) as sweep:
+        try:
+            next(line for line in sweep.stderr if "busy" in line)
+            sweep.send_signal(signal.SIGINT)
+            sweep.communicate(timeout=30)
+        finally:
+            sweep.kill()
+    assert sweep.returncode == 130

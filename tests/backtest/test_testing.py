@@ -4,6 +4,7 @@ import pytest
 
 from livebot import Strategy
 from livebot.testing import StrategyTester, make_bars
+from tests.support.scripted import Scripted
 
 
 class Carry(Strategy):
@@ -40,3 +41,12 @@ def test_the_example_in_the_manual_passes():
     page, names = (Path(__file__).parents[2] / "docs" / "testing.md").read_text(), {}
     exec(page.split("```python")[1].split("```")[0], names)
     names["test_a_filled_rung_is_covered_and_leaves_with_a_profit"]()
+
+
+def test_orders_from_a_call_that_raised_are_never_carried_out():
+    tester = StrategyTester(Scripted(lambda env: (env.open_long(100), 1 / 0)), direction="long")
+    with pytest.raises(ZeroDivisionError):
+        tester.bar(100)
+    with pytest.raises(RuntimeError, match="cannot go on"):
+        tester.bar(101)
+    assert tester.env.get_balance() == 10_000
