@@ -1,9 +1,8 @@
-"""systemd's notify protocol: readiness, reloads and the watchdog. Outside systemd it does nothing."""
+"""systemd's notify protocol: readiness, status and the watchdog. Outside systemd it does nothing."""
 
 import asyncio
 import os
 import socket
-import time
 from collections.abc import Callable
 
 import structlog
@@ -20,14 +19,10 @@ class Systemd:
         self._watchdog_seconds = int(period) / 1e6 if watched else 0.0
 
     def ready(self, status: str) -> None:
-        """Also ends a reload, whether or not it worked."""
         self._notify("READY=1", _status(status))
 
     def status(self, status: str) -> None:
         self._notify(_status(status))
-
-    def reloading(self) -> None:
-        self._notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
 
     def stopping(self) -> None:
         self._notify("STOPPING=1")

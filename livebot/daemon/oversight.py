@@ -21,7 +21,7 @@ _LONGEST_LULL_WAIT_SECONDS = 1.0
 _LOOP_SHARE = 0.01
 
 
-class RunnerLine(Struct, gc=False):
+class RunnerLine(Struct, gc=False, omit_defaults=True):
     """A runner at a glance."""
 
     runner: str
@@ -33,9 +33,9 @@ class RunnerLine(Struct, gc=False):
     pnl: float
     entries: int
     feed_age: float | None
-    feed_fault: str | None
-    halt: str | None
-    blocked: str | None
+    feed_fault: str | None = None
+    halt: str | None = None
+    blocked: str | None = None
 
     @classmethod
     def of(cls, status: RunnerStatus) -> "RunnerLine":

@@ -49,20 +49,21 @@ class _Table:
         self.name = name
         self.rows: deque[Row] = deque(maxlen=room)
         self.lost = 0
+        self._room = room
         values = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(columns))
         self.insert = f"INSERT OR {on_repeat} INTO {name} SELECT {values} FROM json_each(?)"
 
     def add(self, row: Row) -> None:
-        self.lost += len(self.rows) == self.rows.maxlen
+        self.lost += len(self.rows) == self._room
         self.rows.append(row)
 
     def take(self, most: int) -> list[Row]:
         return [self.rows.popleft() for _ in range(min(most, len(self.rows)))]
 
     def put_back(self, rows: list[Row]) -> None:
-        later = self.take(len(self.rows))
-        for row in rows + later:
-            self.add(row)
+        too_many = max(len(self.rows) + len(rows) - self._room, 0)
+        self.lost += too_many
+        self.rows.extendleft(reversed(rows[too_many:]))
 
     def columns(self, row: Row) -> Row:
         return (*row[:-1], _encode(row[-1]).decode())

@@ -82,6 +82,23 @@ def test_every_manager_leaves_the_same_time_for_a_clean_stop():
 
 
 @pytest.mark.slow
+def test_the_units_filter_allows_every_system_call_of_a_trading_bot_and_its_worker(tmp_path):
+    def calls_in(names):
+        for name in names:
+            if name.startswith("@"):
+                listing = run(tool("systemd-analyze"), "syscall-filter", name)
+                yield from calls_in(re.findall(r"^ +(@?[\w-]+)$", listing, re.MULTILINE))
+            else:
+                yield name
+
+    allowed = set(calls_in(re.search(r"^SystemCallFilter=(.+)", UNIT.read_text(), re.MULTILINE)[1].split()))
+    run(tool("strace"), "-f", "-o", tmp_path / "trace", sys.executable, "-m", "livebot", "demo", "--bars", "20")
+    used = set(re.findall(r"^\d+ +(\w+)\(", (tmp_path / "trace").read_text(errors="replace"), re.MULTILINE))
+    assert "seccomp" in used
+    assert used - allowed == set()
+
+
+@pytest.mark.slow
 def test_the_kubernetes_objects_fit_their_schemas():
     assert run(tool("kubernetes-validate"), "--strict", ROOT / "deploy/kubernetes.yaml").count("passed") == 2
 

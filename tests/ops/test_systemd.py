@@ -34,11 +34,9 @@ def heard(manager):
 def test_the_life_cycle_is_told_and_a_status_stays_one_line(manager):
     systemd = Systemd()
     systemd.ready("2 runners\nMAINPID=1")
-    systemd.reloading()
+    systemd.status("waiting")
     systemd.stopping()
-    ready, reloading, stopping = heard(manager)
-    assert (ready, stopping) == ("READY=1\nSTATUS=2 runners MAINPID=1", "STOPPING=1")
-    assert reloading.startswith("RELOADING=1\nMONOTONIC_USEC=")
+    assert heard(manager) == ["READY=1\nSTATUS=2 runners MAINPID=1", "STATUS=waiting", "STOPPING=1"]
 
 
 async def test_the_watchdog_is_fed_only_on_progress(manager):

@@ -7,6 +7,7 @@ import msgspec
 import structlog
 from aiohttp import web
 from msgspec import Meta, Struct, structs
+from yarl import URL
 
 from livebot.book.limits import DAY_MS
 from livebot.config import Config
@@ -47,6 +48,7 @@ class DashboardApi:
             "name": config.name,
             "mode": config.mode,
             "venue": config.exchange.venue,
+            "host": URL(config.exchange.base_url or "").host_port_subcomponent,
             "timeframe": config.timeframe,
             "has_model": config.strategy.llm is not None,
         }
@@ -90,11 +92,13 @@ class DashboardApi:
         days, runner = request.query.get("days", "0"), request.query.get("runner", "")
         if not (days.isdecimal() and len(days) < 6):
             raise web.HTTPBadRequest(text="days must be a whole number below 100000.")
-        since = self._trader.summary().time - int(days) * DAY_MS if int(days) else 0
+        now = self._trader.summary()
+        since = now.time - int(days) * DAY_MS if int(days) else 0
+        present = [(now.time, now.balance, now.equity)] if now.ready else []
 
         def read(journal: JournalReader) -> dict[str, Any]:
             return {
-                "equity": journal.equity(_EQUITY_POINTS, since),
+                "equity": sorted(journal.equity(_EQUITY_POINTS, since) + present),
                 "profit": journal.profit(),
                 "trades": [*journal.trades(last=_ROWS)],
                 "runner_trades": [*journal.trades(runner=runner, last=_ROWS)],
@@ -142,12 +146,16 @@ def _redacted(record: T) -> T:
     return structs.replace(record, **{name: redact(text) for name, text in texts.items()})  # type: ignore[type-var]
 
 
+def _in_words(data: object) -> str:
+    if isinstance(data, dict):
+        return ", ".join(f"{key}: {_in_words(value)}" for key, value in data.items() if value is not None)
+    return f"{data:.8g}" if isinstance(data, float) else "" if data is None else str(data)
+
+
 def _event_line(entry: EventEntry) -> dict[str, object]:
-    data = entry.event.data
-    detail = ", ".join(f"{key}: {value}" for key, value in data.items()) if isinstance(data, dict) else str(data or "")
     return {
         "time": entry.event.time,
         "runner": entry.runner,
         "type": entry.event.type,
-        "detail": redact(detail)[:_LONGEST_DETAIL],
+        "detail": redact(_in_words(entry.event.data))[:_LONGEST_DETAIL],
     }

@@ -19,7 +19,7 @@ export function showHeader({ bot, summary: { faults } }) {
   show(
     byId("badges"),
     badge(bot.mode, bot.mode === "live" ? "warn" : "muted"),
-    badge(`${bot.venue} · ${bot.timeframe}`),
+    badge(`${bot.venue}${bot.host ? ` at ${bot.host}` : ""} · ${bot.timeframe}`),
     faults.length ? badge("needs attention", "bad") : badge("healthy", "good"),
   );
   const lines = faults.length > MOST_FAULTS ? [...faults.slice(0, MOST_FAULTS), "And more."] : faults;
