@@ -67,9 +67,13 @@ class Performance(Strategy):
         )
         self.paper.feed_closed_bar(earlier[-1])
 
+    @property
+    def bars(self) -> int:
+        return self.index + 1
+
     def play_bar(self) -> None:
-        self.paper.feed_closed_bar(self._sample.bar(self.index + 1))
         self._job.progress(self.index, 0)
+        self.paper.feed_closed_bar(self._sample.bar(self.index + 1))
 
     def restart(self) -> set[str]:
         """Load the files anew and restore the saved state. Returns the names of what came back changed."""

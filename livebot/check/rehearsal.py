@@ -1,5 +1,6 @@
 """The job that plays a strategy over sample bars, once straight through and once with restarts, and reviews it."""
 
+import time
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import zip_longest
@@ -11,6 +12,7 @@ from livebot.strategy.base import HOOKS
 from livebot.worker.job import Job
 
 BARS = 1_200
+RUN_SECONDS = 10.0  # a slow strategy gets fewer bars
 TEARDOWN_BARS = 200
 
 _RESTART_EVERY = 150  # bars; it also restarts on the first bar with an order, and the first with a position
@@ -19,8 +21,8 @@ _ON_ANY_TIMEFRAME = ("funding", "volume_24h")
 
 def rehearse(job: Job, stage: Stage) -> Review:
     straight, findings = Performance(job, stage), list(_misspelt_hooks(job))
-    unprotected = None
-    for _ in range(BARS):
+    unprotected, deadline = None, time.monotonic() + RUN_SECONDS
+    while straight.bars < BARS and time.monotonic() < deadline:
         straight.play_bar()
         if unprotected is None and any(held.stop is None for held in straight.paper.env.book.positions.values()):
             unprotected = straight.index
@@ -34,7 +36,7 @@ def rehearse(job: Job, stage: Stage) -> Review:
     if straight.dashboard_fault:
         findings.append(Finding("warning", f"Its dashboard failed: {straight.dashboard_fault}"))
 
-    restarted, lost = _play_with_restarts(job, stage)
+    restarted, lost = _play_with_restarts(job, stage, straight.bars)
     findings.append(_restart_verdict(straight, restarted, lost))
     findings += _teardown(restarted)
     return Review(findings, min(entries, default=None))
@@ -53,11 +55,11 @@ def _misspelt_hooks(job: Job) -> Iterator[Finding]:
 def _activity(run: Performance, entries: int) -> Iterator[Finding]:
     if entries:
         yield Finding(
-            "ok", f"It ran over {BARS:,} sample bars. Entry orders: {entries:,}; exits: {len(run.paper.trades):,}."
+            "ok", f"It ran over {run.bars:,} sample bars. Entry orders: {entries:,}; exits: {len(run.paper.trades):,}."
         )
     else:
         fix = "Loosen its conditions in strategy.test_parameters."
-        yield Finding("warning", f"It placed no order on {BARS:,} sample bars, so little of it was tested. {fix}")
+        yield Finding("warning", f"It placed no order on {run.bars:,} sample bars, so little of it was tested. {fix}")
     if refused := run.rejections:
         yield Finding("warning", f"Entries refused: {len(refused):,}, the first because {refused[0].reason}.")
 
@@ -74,10 +76,10 @@ def _undeclared_series(run: Performance, main: str) -> Iterator[Finding]:
         yield Finding("error", f"{problem} Add it, as in required_series = {example}.")
 
 
-def _play_with_restarts(job: Job, stage: Stage) -> tuple[Performance, set[str]]:
+def _play_with_restarts(job: Job, stage: Stage, bars: int) -> tuple[Performance, set[str]]:
     run, lost = Performance(job, stage), set()
     situations: set[tuple[bool, bool]] = set()
-    for _ in range(BARS):
+    for _ in range(bars):
         run.play_bar()
         book = run.paper.env.book
         situation = bool(book.orders), bool(book.positions)
@@ -103,8 +105,10 @@ def _restart_verdict(straight: Performance, restarted: Performance, lost: set[st
 
 
 def _teardown(run: Performance) -> Iterator[Finding]:
+    patience = min(TEARDOWN_BARS, run.bars)
+
     def play_until(*, holding: bool) -> bool:
-        for _ in range(TEARDOWN_BARS):
+        for _ in range(patience):
             book = run.paper.env.book
             if bool(book.positions if holding else book.positions or book.orders) == holding:
                 return True
@@ -114,5 +118,5 @@ def _teardown(run: Performance) -> Iterator[Finding]:
     play_until(holding=True)
     run.tear_down()
     if not play_until(holding=False):
-        problem = f"{TEARDOWN_BARS} bars into a teardown it still had a position or an order."
+        problem = f"{patience} bars into a teardown it still had a position or an order."
         yield Finding("warning", f"{problem} Close them in on_teardown, or when ctx.teardown is true.")

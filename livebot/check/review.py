@@ -13,7 +13,8 @@ from livebot.worker.jobs import JobWorker, describe
 from livebot.worker.sandbox import Sandbox
 from ports.exchange import Needs, unavailable_series
 
-SAMPLE_PRICE = 100.0
+SAMPLE_PRICE = 50_000.0  # high, so that a stop a fixed number of dollars away stays above zero
+_LEAST_PATIENCE = 5.0
 
 
 class StrategyCheck:
@@ -45,7 +46,8 @@ class StrategyCheck:
         if tested := config.strategy.test_parameters:
             yield Finding("ok", f"The sample runs use strategy.test_parameters: {', '.join(tested)}.")
         sizes = []
-        with JobWorker(self._tested, self._sandbox) as worker:
+        patience = max(config.strategy.call_timeout, _LEAST_PATIENCE)
+        with JobWorker(self._tested, self._sandbox, stall_seconds=patience) as worker:
             for direction in config.directions:
                 balance, limits = config.backtest.initial_balance, config.risk.limits
                 stage = Stage(config.symbols[0], direction, config.timeframe, price, balance, limits)

@@ -52,6 +52,20 @@ def test_a_new_bot_passes_its_check_without_a_warning(name, livebot):
     assert "Entry orders" in said
 
 
+def test_a_stop_a_fixed_distance_away_passes_and_chance_does_not(check):
+    status, said = check(
+        """
+        def on_bar(self, bar, ma, env):
+            if random.random() < 0.1:
+                env.close_all_positions()
+                env.open_long(100, stop_loss=bar.close - 500)
+        """,
+        top="import random",
+    )
+    assert status == 2
+    assert "It depends on chance" in said and "crashed" not in said
+
+
 def test_new_overwrites_nothing(livebot, tmp_path):
     (tmp_path / "strategy.py").write_text("mine")
     assert livebot("new", ".")[0] == 2
@@ -131,6 +145,7 @@ def test_test_parameters_and_overrides_reach_the_sample_run_and_a_crash_starts_i
     assert "Error: bot.json: strategy.params.a: " in said and "Traceback" not in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["strategies.md", "function-style.md"])
 def test_the_first_example_of_a_page_passes_its_check(page, livebot, tmp_path):
     text = (Path(__file__).parents[2] / "docs" / page).read_text()

@@ -1,0 +1,41 @@
+"""The real process runs each bundled strategy against the simulator, on paper and live, and then tears it down."""
+
+import pytest
+
+from livebot.check.sample import SampleMarket
+from livebot.simulator import Simulator
+from livebot.strategy.calls import StrategyInfo
+from tests.support.process import bot_on
+
+pytestmark = pytest.mark.slow
+
+PARAMS = {
+    "dip_ladder": {},
+    "breakout": {},
+    "trend_follower": {},
+    "oi_short_ladder": {"oi_rise_pct": -100, "volume_ratio": 0, "min_turnover_usd": 0},
+    "funding_carry": {},
+    "rsi_reversion": {},
+}
+
+
+@pytest.mark.parametrize("mode", ["paper", "live"])
+@pytest.mark.parametrize("name", PARAMS)
+async def test_it_opens_a_covered_position_and_winds_down(name, mode, tmp_path):
+    sample = SampleMarket("1h", StrategyInfo(name, "1"), 150)
+    sim = Simulator(symbols={"SOLUSDT": 150}, timeframe="1h", funding_rate="-0.0005")
+    sim.set_history([sample.bar(index) for index in range(-1000, 0)])
+    strategy = {"builtin": name, "params": PARAMS[name]}
+    async with bot_on(sim, tmp_path, mode=mode, timeframe="1h", directions=["net"], strategy=strategy) as bot:
+        await bot.start()
+        for index in range(200):
+            opened = sim.market().tape.start
+            sim.play_bar(sample.bar(index))
+            runner = await bot.runner(lambda runner, opened=opened: runner["last_bar_time"] == opened)
+            if runner["positions"]:
+                break
+        await bot.runner(lambda runner: runner["quantity"] and not runner["uncovered"], seconds=10)
+        assert sim.covered() and bool(sim.position()) == (mode == "live")
+
+        assert (await bot.cli("teardown")).status == 0
+        assert (sim.position(), sim.open_orders(), bot.alerts("strategy_failed")) == (0, [], [])
