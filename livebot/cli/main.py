@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import typer
+from typer.models import CommandInfo
 
 from livebot.cli import commands
 from livebot.daemon.errors import OperationFailed
 from livebot.errors import UserError
 from livebot.redaction import printable, redact
 
-# These only talk to a running daemon, and loading the logger would double their time.
+# The order in which a newcomer needs them.
+_FIRST = ("demo", "new", "check", "download", "backtest", "sweep", "drill", "run")
+# These only talk to a running daemon, so they are spared the logger's imports.
 _UNLOGGED = frozenset({"status", "health", "pause", "resume", "teardown", "reload", "adopt", "send"})
 _VERBOSE = ("-v", "--verbose")
 
@@ -51,7 +54,13 @@ def build_app(*, logs: bool = True) -> typer.Typer:
 
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    app.registered_commands.sort(key=_place_in_help)
     return app
+
+
+def _place_in_help(command: CommandInfo) -> int:
+    name = command.name or getattr(command.callback, "__name__", "")
+    return _FIRST.index(name) if name in _FIRST else len(_FIRST)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -4,53 +4,64 @@ import errno
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import product
+from pathlib import Path
+from typing import Literal
 
+from livebot.book.book import Direction
 from livebot.config import Config
 from livebot.daemon.errors import OperationFailed
 from livebot.errors import UserError
+from livebot.live.saved import SavedBot
 from ports.exchange import Credentials
 from ports.execution import Side
 from ports.locks import AccountLocks, LockHeld, lock_file
 
-_PASSING_COMMAND = "flatten"
+_SIDES: dict[Direction, tuple[Side, ...]] = {"long": ("long",), "short": ("short",), "net": ("long", "short")}
 
 
 class Claims:
+    """A paper bot has no account, and so claims nothing."""
+
     def __init__(self, config: Config, account: AccountLocks | None) -> None:
         self._config = config
         self._account = account
 
+    async def take_at_start(self, saved: SavedBot) -> None:
+        """What the config names, and what is still open from before it changed."""
+        still_open = [(ledger.symbol, ledger.direction) for ledger in saved.state.runners if ledger.busy]
+        await self._claim([*product(self._config.symbols, self._config.directions), *still_open])
+
     async def take(self, symbols: Iterable[str]) -> None:
-        """Claim the configured sides of these symbols. A paper bot shares nothing, so it claims nothing."""
-        if self._account is None:
-            return
-        both: tuple[Side, ...] = ("long", "short")
-        sides = [side for side in both if {side, "net"}.intersection(self._config.directions)]
-        try:
-            await self._account.claim((symbol, side) for symbol in symbols for side in sides)
-        except LockHeld as held:
-            raise _refusal(f"{self._config.file}: symbols: {held}. Stop that bot, or remove the symbol.") from None
+        await self._claim(product(symbols, self._config.directions))
 
     def keep_only(self, symbols: Iterable[str]) -> None:
         if self._account is not None:
             self._account.keep_only(symbols)
 
+    async def _claim(self, runners: Iterable[tuple[str, Direction]]) -> None:
+        if self._account is None:
+            return
+        try:
+            await self._account.claim((symbol, side) for symbol, direction in runners for side in _SIDES[direction])
+        except LockHeld as held:
+            raise _refusal(f"{self._config.file}: symbols: {held}. Stop that bot, or remove the symbol.") from None
+
 
 @contextmanager
-def hold_state(config: Config, credentials: Credentials | None, command: str) -> Iterator[Claims]:
+def hold_state(config: Config, credentials: Credentials | None, command: Literal["run", "flatten"]) -> Iterator[Claims]:
     holder = f'`livebot {command}` of the bot "{config.name}" (pid {os.getpid()}, {config.file.absolute()})'
-    folder = config.state_dir
+    folder, field = config.state_dir, f"{config.file}: state_dir"
     with ExitStack() as held:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             held.enter_context(lock_file(folder / "lock", str(folder), holder))
         except LockHeld as error:
-            raise _refusal(f"{config.file}: state_dir: {error}. Stop that process, or use another folder.") from None
+            raise _refusal(f"{field}: {error}. Stop that process, or use another folder.") from None
         except OSError as error:
             kind = OperationFailed if error.errno == errno.ENOSPC else UserError
-            raise kind(
-                f"{config.file}: state_dir: {folder}: {error.strerror}. Name a folder that this user can write to."
-            ) from None
+            raise kind(f"{field}: {folder}: {error.strerror}. Name a folder that this user can write to.") from None
+        _refuse_root_in_anothers_state(folder, field)
         account = None
         if credentials:
             account = AccountLocks(f"{config.exchange.venue}|{config.exchange.base_url}|{credentials.key}", holder)
@@ -58,6 +69,14 @@ def hold_state(config: Config, credentials: Credentials | None, command: str) ->
         yield Claims(config, account)
 
 
+def _refuse_root_in_anothers_state(folder: Path, field: str) -> None:
+    if os.geteuid() == 0 and (owner := (folder / "lock").stat().st_uid):
+        raise UserError(
+            f"{field}: {folder} is another user's, whose bot could not read the snapshots that root writes. "
+            f"Run the command as that user: sudo -u '#{owner}' livebot ..."
+        )
+
+
 def _refusal(message: str) -> Exception:
     # A service manager does not restart after a mistake, but a `flatten` will soon let go.
-    return OperationFailed(message) if f"`livebot {_PASSING_COMMAND}`" in message else UserError(message)
+    return OperationFailed(message) if "`livebot flatten`" in message else UserError(message)

@@ -24,7 +24,6 @@ from livebot.daemon.notify import notify
 from livebot.daemon.operator import carry_out, chosen_symbol
 from livebot.daemon.reload import Reloader
 from livebot.daemon.services import Services
-from livebot.errors import UserError
 from livebot.live.saved import SavedBot
 from livebot.live.status import BotStatus
 from livebot.live.trader import Trader
@@ -77,9 +76,13 @@ class Daemon:
         """What joins the stack last ends first: the extras, the trader, the worker, the journal, alerts, locks."""
         config = self._config
         claims = stack.enter_context(hold_state(config, self._credentials, "run"))
-        await stack.enter_async_context(serve_control(config.state_dir, self._answer))
+        try:
+            await stack.enter_async_context(serve_control(config.state_dir, self._answer))
+        except OSError as error:  # some shared file systems take no sockets
+            message = f"Control commands will not work, as {config.state_dir} takes no socket: {error}"
+            notify(self._alerts, "service_failed", message)
         saved = load_saved(config)
-        await claims.take([*config.symbols, *saved.symbols])
+        await claims.take_at_start(saved)
         log.info("starting", bot=config.name, mode=config.mode, venue=config.exchange.venue, pid=os.getpid())
         log.debug("config", **config.model_dump(mode="json", exclude_none=True))
         await stack.enter_async_context(aclosing(self._background))
@@ -119,9 +122,10 @@ class Daemon:
         services.start("journal", lambda: journal.run(trader.idle))
         services.start("lock keeper", reloader.release_departed)
         self._extras.start(services, parts, trader, health, claims)
-        await unless_failed(task, self._watch(trader))
+        services.start("start-up", lambda: self._announce_ready(trader))
+        await unless_failed(task, _until_torn_down(trader))
 
-    async def _watch(self, trader: Trader) -> None:
+    async def _announce_ready(self, trader: Trader) -> None:
         if self._hosting.fault:  # it cannot get ready, but a restart would only interrupt its care of the stops
             self._systemd.ready(self._hosting.fault)
         await trader.ready.wait()
@@ -129,9 +133,6 @@ class Daemon:
         gc.freeze()  # modules, markets and history stay for good, so later collections need not visit them
         log.info("ready", symbols=len(trader.symbols), directions=self._config.directions)
         self._systemd.ready("Trading")
-        while not trader.torn_down:  # noqa: ASYNC110 (a teardown may have begun before this process did)
-            await asyncio.sleep(_TEARDOWN_POLL_SECONDS)
-        log.info("torn_down")
 
     def _on_unreachable(self, reason: str) -> None:
         self._waiting_for = reason
@@ -158,7 +159,7 @@ class Daemon:
     async def _reload_on_signal(self) -> None:
         try:
             await self._answer(Reload())
-        except (UserError, OperationFailed) as error:
+        except Exception as error:  # or it would be tried again later, on files that nobody asked to load
             notify(self._alerts, "reload_failed", f"The bot goes on as it was. {error}", "reload")
 
     # Control
@@ -189,3 +190,9 @@ class Daemon:
 
     def _progressing(self) -> bool:
         return self._running is None or self._running.health.progressing()
+
+
+async def _until_torn_down(trader: Trader) -> None:
+    while not trader.torn_down:  # noqa: ASYNC110 (a teardown may have begun before this process did)
+        await asyncio.sleep(_TEARDOWN_POLL_SECONDS)
+    log.info("torn_down")

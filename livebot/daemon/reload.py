@@ -100,6 +100,8 @@ class Reloader:
 
 def _refuse_what_needs_a_restart(running: Config, wanted: Config) -> None:
     fixed = Config.model_fields.keys() - _NOT_THE_DAEMONS
+    if running.mode == "live":
+        fixed.remove("backtest")
     if running.strategy.llm is None and wanted.strategy.llm is None:
         fixed -= _RELOADABLE
     if changed := [key for key in sorted(fixed) if getattr(running, key) != getattr(wanted, key)]:

@@ -28,7 +28,7 @@ async def flatten(config: Config, symbol: str | None, timeout: float) -> str:
     async with AsyncExitStack() as stack:
         claims = stack.enter_context(hold_state(config, credentials, "flatten"))
         saved = load_saved(config)
-        await claims.take([*config.symbols, *saved.symbols])
+        await claims.take_at_start(saved)
         journal = Journal(config.state_dir / JOURNAL_FILE, config.timeframe, alerts)
         stack.push_async_callback(journal.close)
         try:

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 import signal
 import socket
 
@@ -40,6 +41,16 @@ async def test_a_mistake_ends_the_start_with_one_message_before_any_request(bot,
     bot.secrets = secrets
     bot.configure(symbols=["SOLUSTD/USDT:USDT"])
     assert "bot.json: symbols: " in await refusal(bot)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write into another user's state")
+async def test_root_does_not_write_snapshots_that_the_bots_user_could_not_read(bot):
+    bot.state_dir.mkdir(parents=True)
+    (bot.state_dir / "lock").touch()
+    os.chown(bot.state_dir / "lock", 1234, 1234)
+    result = await bot.cli("flatten", "--yes")
+    assert (result.status, "sudo -u '#1234'" in result.stderr) == (2, True)
+    assert [file.name for file in bot.state_dir.iterdir()] == ["lock"]
 
 
 async def test_an_unreachable_exchange_is_retried_and_a_pause_meanwhile_holds(bot, sim):

@@ -79,7 +79,7 @@ def teardown(
         float | None, typer.Option(min=1, max=86_400, help="Seconds to wait. Default: until nothing is left.")
     ] = None,
 ) -> None:
-    """Let the strategy wind down, and end the bot once nothing is left."""
+    """Wind the strategy down, and end the bot once it is flat."""
     _tell(config, "teardown", symbol=symbol, timeout=timeout)
 
 
@@ -88,7 +88,7 @@ def reload(
     symbol: Annotated[str | None, typer.Option(help="With --reset-state: reset only this symbol's runners.")] = None,
     reset_state: Annotated[bool, typer.Option("--reset-state", help="Start the strategy's state afresh.")] = False,
 ) -> None:
-    """Adopt the current strategy, parameters, symbols and risk limits."""
+    """Take up changes to the strategy, symbols and risk limits."""
     _tell(config, "reload", symbol=symbol, reset_state=reset_state)
 
 

@@ -29,10 +29,10 @@ async def serve_control(state_dir: Path, handle: Handler) -> AsyncIterator[None]
     """Answer requests until the block ends. The caller holds the state folder's lock."""
     path = state_dir / SOCKET_NAME
     path.unlink(missing_ok=True)  # left by a crash
-    listener = socket.socket(socket.AF_UNIX)
-    with socket_address(state_dir) as address:
-        listener.bind(address)
-    path.chmod(0o600)  # before it listens, so nobody else ever gets in
+    with socket.socket(socket.AF_UNIX) as bound, socket_address(state_dir) as address:
+        bound.bind(address)
+        path.chmod(0o600)  # before it listens, so nobody else ever gets in
+        listener = bound.dup()
     callers: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
