@@ -80,6 +80,14 @@ def test_a_folder_gives_each_symbol_its_own_files(tmp_path):
     assert "no funding rates" in data[ETH].notes[0]
 
 
+def test_a_file_that_is_not_needed_is_not_read(tmp_path):
+    write_bars(tmp_path / "BTCUSDT-1h.csv", range(8))
+    (tmp_path / "BTCUSDT notes.txt").write_text("no data")
+    write_bars(tmp_path / "old/BTCUSDT-4h.csv", range(8), price=-1)
+
+    assert len(load_data(tmp_path, [BTC], "4h")[BTC].bars) == 2
+
+
 def test_declared_series_are_loaded_and_resampled(tmp_path):
     write_bars(tmp_path / "BTCUSDT-1h.csv", range(72))
     write_points(tmp_path / "BTCUSDT-30m-oi.csv", "oi", [(i * HOUR // 2, "" if i > 3 else i) for i in range(6)])

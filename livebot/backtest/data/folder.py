@@ -53,18 +53,18 @@ class Folder:
                     self._by_word[word].append((path, words))
 
     def choices(self, symbol: str, kind: str, timeframe: str | None = None) -> list[list[Path]]:
-        """Sets of files that could each supply a timeframe: its own if there are any, or else all finer ones."""
+        """Sets of files that could each supply a timeframe: its own, or else finer ones, or else unstated ones."""
         pair = pair_name(symbol).lower()
         files = [file for path, words in self._by_word[pair] if (file := self._describe(path, words)).kind == kind]
-        if timeframe is None:
-            groups = [files] if files else []
-        else:
-            size = TIMEFRAME_MS[timeframe]
-            steps = {file.step for file in files if file.step is None or size % file.step == 0}
-            wanted = [size] if size in steps else sorted(steps, key=lambda step: -(step or 0))
-            groups = [[file for file in files if file.step == step] for step in wanted]
-        best = [min(file.rank for file in group) for group in groups]
-        return [[f.path for f in group if f.rank == rank] for group, rank in zip(groups, best, strict=True)]
+        size = TIMEFRAME_MS[timeframe] if timeframe else 0
+        files = [file for file in files if not size or not file.step or size % file.step == 0]
+        best = min((file.rank for file in files), default=None)
+        by_step: defaultdict[int | None, list[Path]] = defaultdict(list)
+        for file in files:
+            if file.rank == best:
+                by_step[file.step if size else None].append(file.path)
+        stated = sorted(filter(None, by_step), reverse=True)
+        return [by_step[step] for step in ([size] if size in stated else stated)] or list(by_step.values())
 
     def _describe(self, path: Path, words: list[str]) -> DataFile:
         text = " ".join(words)
