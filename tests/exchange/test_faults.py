@@ -9,7 +9,7 @@ import pytest
 from livebot.simulator import Chaos, Instrument, Mishap, Quirks
 from ports.exchange.wire import DAY_MS
 from ports.execution import Accepted, Cause, Deferred, ReadFailed, Rejected, Unknown
-from tests.support.exchange import ETH, Heard, open_on, opened, order, running, trading, until
+from tests.support.exchange import ETH, Heard, Rewritten, open_on, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time
 
 
@@ -222,6 +222,25 @@ async def test_a_lagging_look_up_is_a_miss_and_a_failed_one_is_not(venue):
         sim.faults.answer_unknown("read_order")
         with pytest.raises(ReadFailed):
             await exchange.port.look_up(stop)
+
+
+@pytest.mark.parametrize("reduces", [True, False], ids=["a stop loss", "a stop entry"])
+@in_virtual_time
+async def test_binance_traces_a_stop_that_fires_under_another_client_id(reduces):
+    stop, heard = order("stop", 1, 2450, side="long" if reduces else "short", reduces=reduces), Heard()
+    renamed = {f'"{field}":"{stop.client_id}"': f'"{field}":"venuesOwn"' for field in ("c", "clientOrderId")}
+    async with (
+        opened("binanceusdm") as (sim, _),
+        open_on(sim, transport=Rewritten(sim.network, renamed)) as exchange,
+        running(exchange.port.run(heard)),
+    ):
+        sim.manual_order("buy", 1, ETH)
+        await asyncio.sleep(1)
+        await exchange.port.place(stop)
+        sim.trade_at(2440, ETH)
+        await until(lambda: heard.fills)
+        assert heard.fills[0].client_id is None
+        assert await exchange.port.identify(ETH, heard.fills[0].order_id) == stop.client_id
 
 
 @in_virtual_time

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from livebot.simulator import Instrument
 from ports.exchange import binance
 from ports.exchange.binance.public import BinancePublic
-from tests.support.exchange import ETH, Heard, open_on, opened, order, running, trading, until
+from tests.support.exchange import ETH, Heard, Rewritten, open_on, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time
+
+IN_BNB = {f'"{field}":"USDT"': f'"{field}":"BNB"' for field in ("N", "commissionAsset")}
 
 
 @pytest.mark.parametrize(("size", "contracts"), [("10", 5), ("0.1", 500)])
@@ -47,34 +49,13 @@ async def test_a_venue_that_counts_in_contracts(monkeypatch, size, contracts):
             assert (await exchange.data.last_candles(ETH, "1m", 1))[0].volume == 50
 
 
-class PaysInBnb:
-    """The simulator's network, with every fee relabelled."""
-
-    def __init__(self, network):
-        self._network = network
-
-    async def request(self, *request):
-        status, headers, text = await self._network.request(*request)
-        return status, headers, text.replace('"commissionAsset":"USDT"', '"commissionAsset":"BNB"')
-
-    async def connect(self, url):
-        socket = await self._network.connect(url)
-        receive = socket.recv
-
-        async def relabelled():
-            return (await receive()).replace('"N":"USDT"', '"N":"BNB"')
-
-        socket.recv = relabelled
-        return socket
-
-
 @pytest.mark.parametrize(("symbols", "fee"), [({"BNBUSDT": 600}, 600), ({}, "1.25")], ids=["priced", "estimated"])
 @in_virtual_time
 async def test_a_fee_in_another_asset_is_valued_in_the_settlement_currency(symbols, fee):
     heard = Heard()
     async with (
         opened("binanceusdm", symbols={"ETHUSDT": 2500} | symbols) as (sim, _),
-        open_on(sim, transport=PaysInBnb(sim.network)) as exchange,
+        open_on(sim, transport=Rewritten(sim.network, IN_BNB)) as exchange,
         running(exchange.port.run(heard)),
     ):
         await asyncio.sleep(1)

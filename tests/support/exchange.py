@@ -51,6 +51,33 @@ async def running(work):
             await task
 
 
+class Rewritten:
+    """A simulator's network on which some of the venue's words are replaced."""
+
+    def __init__(self, network, replacements):
+        self._network = network
+        self._replacements = replacements
+
+    async def request(self, *request):
+        status, headers, text = await self._network.request(*request)
+        return status, headers, self._rewrite(text)
+
+    async def connect(self, url):
+        socket = await self._network.connect(url)
+        receive = socket.recv
+
+        async def rewritten():
+            return self._rewrite(await receive())
+
+        socket.recv = rewritten
+        return socket
+
+    def _rewrite(self, text):
+        for old, new in self._replacements.items():
+            text = text.replace(old, new)
+        return text
+
+
 class Heard:
     """An `AccountSink` and a `MarketSink` that keep all they are given."""
 

@@ -60,7 +60,8 @@ class BinanceAccount(AccountApi):
 
     def __init__(self, client: "Client") -> None:
         super().__init__(client)
-        self._exits: OrderedDict[str, bool] = OrderedDict()  # whether each recent exit is conditional, by client id
+        # Recent orders that trade at market, now or when they fire: whether each is conditional, by client id.
+        self._takers: OrderedDict[str, bool] = OrderedDict()
         self._account_config = Cached(lambda: self._get("accountConfig", 5), 5.0)
         self._symbol_configs = Cached(self._read_symbol_configs, 5.0)
 
@@ -77,7 +78,7 @@ class BinanceAccount(AccountApi):
             params["positionSide"] = order.position_side.upper()
         elif order.reduces:
             params["reduceOnly"] = "true"
-        if order.reduces:
+        if order.kind != "limit":
             self._remember(order)
         if order.price is None:
             params |= {"type": "MARKET", "newClientOrderId": order.client_id, "newOrderRespType": "RESULT"}
@@ -261,18 +262,17 @@ class BinanceAccount(AccountApi):
         return events
 
     def _may_be_misnamed(self, order: OrderRequest) -> bool:
-        """That a fired stop passes on its client id is not documented, so a strange market exit may be one."""
-        strange = order.kind == "market" and order.reduces and order.client_id not in self._exits
-        return strange and not parse.forced(order.client_id)
+        """That a fired stop passes on its client id is not documented, so a strange market order may be one."""
+        return order.kind == "market" and order.client_id not in self._takers and not parse.forced(order.client_id)
 
     def _was_fired(self, order: OrderRequest) -> bool:
-        return self._exits.get(order.client_id, False)
+        return self._takers.get(order.client_id, False)
 
     def _remember(self, order: OrderRequest) -> None:
-        self._exits[order.client_id] = order.conditional
-        self._exits.move_to_end(order.client_id)
-        if len(self._exits) > _REMEMBERED_IDS:
-            self._exits.popitem(last=False)
+        self._takers[order.client_id] = order.conditional
+        self._takers.move_to_end(order.client_id)
+        if len(self._takers) > _REMEMBERED_IDS:
+            self._takers.popitem(last=False)
 
     async def _read_symbol_configs(self) -> dict[str, tuple[float, MarginMode]]:
         return {
