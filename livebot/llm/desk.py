@@ -28,7 +28,8 @@ from ports.journal import Journal, JournalError
 from ports.records import Event, Trade
 from ports.rules import exact
 
-_WAIT_SECONDS = 15.0  # for a runner to start, a read to end, or an order to show its result
+_WAIT_SECONDS = 15.0  # for a runner to start, or an order to show its result
+_READ_SECONDS = 10.0
 _POLL_SECONDS = 0.02
 _TRADES_READ = 200  # enough for the limits on churn
 _REFUSALS = ("market_entry_rejected", DROPPED_EVENT)
@@ -64,7 +65,7 @@ class Desk:
     async def shown_account(self, briefing: Briefing) -> Account:
         """For the prompt, where an estimate of the free margin will do if the exchange does not give it."""
         try:
-            async with asyncio.timeout(_WAIT_SECONDS):
+            async with asyncio.timeout(_READ_SECONDS):
                 account = await self.account(briefing.settle)
         except (ReadFailed, TimeoutError):
             account = await self.account()
@@ -100,9 +101,9 @@ class Desk:
         symbol = decision.symbol
         if barred := briefing.entry_barred(symbol):
             raise _Declined(barred.why, barred.detail)
-        runner = await self._ready_runner(symbol, terms.side)
         # Judged before the leverage is touched, and again afterwards, since that takes time.
         approved = await self._judge(terms, decision, cycle)
+        runner = await self._ready_runner(symbol, terms.side)
         if problem := await self._trader.set_leverage(symbol, approved.terms.leverage):
             raise _Declined("leverage", problem)
         approved = await self._judge(terms, decision, cycle)
@@ -144,7 +145,7 @@ class Desk:
     async def _judge(self, terms: Terms, decision: DecisionRecord, cycle: CycleRecord) -> Approved:
         rules = self._exchange.rules(decision.symbol)
         try:
-            async with asyncio.timeout(_WAIT_SECONDS):
+            async with asyncio.timeout(_READ_SECONDS):
                 account = await self.account(rules.settle)
                 decision.price = price = await self._exchange.data.last_price(decision.symbol)
         except (ReadFailed, JournalError, TimeoutError) as error:

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 import structlog
-from msgspec import Struct, field
+from msgspec import Struct
 
 from livebot.config.llm import LlmConfig
 from livebot.llm.indicators import Line, bars_needed, indicators
@@ -43,15 +43,15 @@ class OiTrend(Struct, frozen=True):
     change_1h_pct: float | None
 
 
-class Coin(Struct):
+class Coin(Struct, frozen=True):
     rules: MarketRules
-    price: float | None = None
-    charts: dict[str, Chart | None] = field(default_factory=dict)
-    open_interest: float | None = None
-    oi_trend: OiTrend | None = None  # not every host keeps a history, so its lack bars nothing
-    funding_rate: float | None = None
-    quant: Quant | None = None
-    missing: list[str] = field(default_factory=list)
+    price: float | None
+    charts: dict[str, Chart | None]
+    open_interest: float | None
+    oi_trend: OiTrend | None  # not every host keeps a history, so its lack bars nothing
+    funding_rate: float | None
+    quant: Quant | None
+    missing: list[str]
 
 
 class MarketReader:
@@ -96,23 +96,29 @@ class MarketReader:
 
     async def _coin(self, symbol: str, time: int) -> Coin:
         context, data = self._context, self._exchange.data
-        charts = await asyncio.gather(*(self._chart(symbol, timeframe, time) for timeframe in self._timeframes))
-        price = await self.attempt(data.last_price, symbol) or None
-        coin = Coin(self._exchange.rules(symbol), price, dict(zip(self._timeframes, charts, strict=True)))
-        wanted: dict[str, object] = {"price": coin.price}
-        wanted |= {f"{timeframe} bars": chart for timeframe, chart in coin.charts.items()}
+        reads: dict[str, Awaitable[Any]] = {
+            f"{name} bars": self._chart(symbol, name, time) for name in self._timeframes
+        }
+        reads["price"] = self.attempt(data.last_price, symbol)
         if self._needs_oi:
-            wanted["open interest"] = coin.open_interest = await self.attempt(data.open_interest, symbol)
+            reads["open interest"] = self.attempt(data.open_interest, symbol)
         if context.open_interest:
-            coin.oi_trend = await self.oi_trend(symbol, time)
+            reads["trend"] = self.oi_trend(symbol, time)
         if context.funding:
-            wanted["funding"] = coin.funding_rate = await self.attempt(data.funding_rate, symbol)
+            reads["funding"] = self.attempt(data.funding_rate, symbol)
         if context.quant_url:
-            wanted["quant feed"] = coin.quant = await self.attempt(
-                self._feeds.quant, context.quant_url, base_of(symbol)
-            )
-        coin.missing = [name for name, value in wanted.items() if value is None]
-        return coin
+            reads["quant feed"] = self.attempt(self._feeds.quant, context.quant_url, base_of(symbol))
+        found = dict(zip(reads, await asyncio.gather(*reads.values()), strict=True))
+        return Coin(
+            self._exchange.rules(symbol),
+            found["price"],
+            {name: found[f"{name} bars"] for name in self._timeframes},
+            found.get("open interest"),
+            found.pop("trend", None),
+            found.get("funding"),
+            found.get("quant feed"),
+            missing=[name for name, value in found.items() if value is None],
+        )
 
     async def _chart(self, symbol: str, timeframe: str, time: int) -> Chart | None:
         period, count = TIMEFRAME_MS[timeframe], bars_needed(self._context)

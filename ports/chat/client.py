@@ -23,7 +23,7 @@ _HINTS = {
 
 
 class ChatFailed(Exception):
-    """No answer came. The message never holds the key."""
+    """No answer came."""
 
 
 class ChatTimedOut(ChatFailed):
@@ -77,30 +77,29 @@ class ChatClient:
             ) as response:
                 body = await read_body(response)
         except aiohttp.ClientError as error:
-            raise _WorthRetrying(self._scrub(f"The provider cannot be reached: {error}")) from None
+            raise _WorthRetrying(f"The provider cannot be reached: {error}") from None
         except BodyTooLarge as error:
             raise ChatFailed(f"The provider's answer is {error}.") from None
+        if self._key and len(self._key) >= 8:  # a local server's key may be an ordinary word
+            body = body.replace(self._key.encode(), b"[key]")  # providers quote it in their errors
         if response.status != 200:
             raise self._failure(response, body.decode(errors="replace"))
         try:
             return read_answer(self._settings, body)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            excerpt = self._excerpt(body.decode(errors="replace"))
+            excerpt = _excerpt(body.decode(errors="replace"))
             raise _WorthRetrying(f"The provider's answer is not a chat reply: {excerpt or 'it is empty'}") from None
 
     def _failure(self, response: aiohttp.ClientResponse, body: str) -> ChatFailed:
         status = response.status
-        message = f"The provider answered HTTP {status}: {self._excerpt(body)} {_HINTS.get(status, '')}".strip()
+        message = f"The provider answered HTTP {status}: {_excerpt(body)} {_HINTS.get(status, '')}".strip()
         if status == 408 or status >= 500 or (status == 429 and "insufficient_quota" not in body):
             return _WorthRetrying(message, _wait_asked(response.headers.get("Retry-After", ""), body))
         return ChatFailed(message)
 
-    def _excerpt(self, body: str) -> str:
-        return " ".join(self._scrub(body).split())[:400]
 
-    def _scrub(self, text: str) -> str:
-        """Providers quote the key in their errors. A local server's "key" may be a word, which is left alone."""
-        return text.replace(self._key, "[key]") if self._key and len(self._key) >= 8 else text
+def _excerpt(body: str) -> str:
+    return " ".join(body.split())[:400]
 
 
 def _wait_asked(retry_after: str, body: str) -> float | None:

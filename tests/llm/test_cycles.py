@@ -116,7 +116,7 @@ async def test_a_reversal_is_not_opened_while_its_close_is_unconfirmed(start, si
         monkeypatch.setattr(desk, "_WAIT_SECONDS", 0.3)
         sim.faults.reject("place_close", "busy", times=None)
         first = await bot.cycle(decide(CLOSE, opening(action="open_short")))
-        assert [decision.result for decision in first.decisions] == ["unconfirmed", "rejected"]
+        assert [result for *_, result in results(first)] == ["unconfirmed", "already_open"]
         monkeypatch.undo()
         sim.faults.lift()
         await until(lambda: not any(runner.positions for runner in bot.trader.status().runners))
@@ -186,6 +186,16 @@ async def test_the_token_cap_outlasts_a_restart_and_ends_with_the_day(start, sim
     async with start(daily_token_cap=1500) as bot:
         cycle = await bot.cycle(decide())
         assert (cycle.number, cycle.state, cycle.day_tokens) == (5, "done", 1000)
+
+
+async def test_a_cycle_that_dies_asking_is_not_run_again(start, sim, server):
+    async with start() as bot:
+        sim.close_bar()
+        await until(lambda: server.requests)
+    async with start() as bot:
+        await bot.cycle(decide())
+        states = [(cycle.number, cycle.state) for cycle in await bot.journal.last_cycles(5)]
+        assert (states, len(server.requests)) == ([(2, "done"), (1, "interrupted")], 2)
 
 
 async def test_an_unanswered_question_counts_toward_the_cap(start):

@@ -78,3 +78,17 @@ async def test_a_paper_bot_trades_and_its_commands_show_it(sim, server, tmp_path
     assert "System prompt\n| # Role" in whole.stdout
     kept = b"".join(file.read_bytes() for file in bot.state_dir.iterdir() if file.is_file())
     assert KEY not in bot.child.output + kept.decode(errors="replace")
+
+
+async def test_the_prompt_command_needs_no_bot_but_does_need_an_exchange(sim, server, tmp_path):
+    async with daemon(sim, server, tmp_path, "live") as bot:
+        bot.secrets.clear()
+        shown = await bot.cli("prompt")
+        sim.faults.outage()
+        failed = await bot.cli("prompt")
+    assert (shown.status, server.requests, bot.state_dir.exists()) == (0, [], False)
+    assert "## SOLUSDT (from: static)" in shown.stdout
+    assert "not running" in shown.stderr
+    assert failed.status == 1
+    assert "cannot be reached" in failed.stderr
+    assert "Traceback" not in failed.stderr

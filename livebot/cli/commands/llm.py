@@ -19,9 +19,14 @@ def prompt(config: ConfigFile, as_json: AsJson = False) -> None:
     import json
 
     from livebot.config import load_config
+    from livebot.daemon.errors import OperationFailed
     from livebot.llm.preview import preview
+    from ports.execution import ReadFailed
 
-    system, user, notes = preview(load_config(config), _running_status(config))
+    try:
+        system, user, notes = preview(load_config(config), _running_status(config))
+    except ReadFailed as error:
+        raise OperationFailed(f"The exchange cannot be reached: {error}") from None
     for note in notes:
         typer.echo(note, err=True)
     if as_json:
