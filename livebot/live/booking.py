@@ -161,7 +161,6 @@ class _Booking:
             if other.side != lot.side and other.leg == lot.leg and (quantity := min(lot.quantity, other.quantity)):
                 fee = other.commission * float(quantity / other.quantity)
                 self._shrink(lot, quantity, other.entry_price, fee, Exit("external"))
-                other.commission -= fee
                 self._shrink(other, quantity, other.entry_price, 0.0, Exit("external"))
 
     def _take(self, lot: Lot, quantity: Decimal, role: Role | None) -> Decimal:

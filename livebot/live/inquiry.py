@@ -109,8 +109,6 @@ class Inquiry:
     async def _look_up(self, order: Order, asked_at: float) -> None:
         report = await self._account.port.look_up(order.request)
         with self._runner.turn:
-            if order.request.client_id not in self._core.ledger.orders:
-                return
             if report:
                 order.suspect = False
                 outcomes.on_report(self._core, order, report)

@@ -21,6 +21,8 @@ _SEEN = {"open": Step.SEEN_OPEN, "firing": Step.SEEN_FIRING, "done": Step.SEEN_D
 
 def on_report(core: Core, order: Order, report: OrderReport) -> None:
     """Take in the venue's view of an order, from a reply, the stream or a read."""
+    if order.request.client_id not in core.ledger.orders:  # it is over and forgotten, and this is old news
+        return
     before, landed = order.state, report.request
     if report.order_id and not order.order_id:
         order.order_id = report.order_id
@@ -161,12 +163,11 @@ def _back_off(core: Core, order: Order, at_least: float = 0.0) -> float:
 
 def _note_cut(core: Core, order: Order) -> None:
     order.cut = True
-    if order.role != "entry":
+    if order.role == "entry":
+        core.ledger.wishes[order.serves[0]].cuts += 1
+    else:
         _back_off(core, order)
         core.effects.wants_reading = True  # an exit is also cut to the size of the position
-        return
-    wish = core.ledger.wishes[order.serves[0]]
-    wish.cuts += 1
 
 
 def _on_done(core: Core, order: Order, report: OrderReport) -> None:
@@ -224,7 +225,9 @@ def _overlaps(core: Core, order: Order) -> bool:
 
 
 def _entry_refused(core: Core, order: Order, outcome: Rejected) -> None:
-    wish = core.ledger.wishes[order.serves[0]]
+    wish = core.ledger.wishes.get(order.serves[0])
+    if wish is None:  # the stream brought the news first
+        return
     if outcome.cause is Cause.CROSSED and order.request.kind == "stop":
         wish.at_market = wish.price == order.request.price
         core.backoff["entry"].until = core.now

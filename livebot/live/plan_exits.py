@@ -205,11 +205,6 @@ class ExitPlanner:
         if len(in_flight) >= (1 if self.core.traits.amends_stops else 2) and self.now < max(in_flight) + _BURST_SECONDS:
             plan.wake(max(in_flight) + _BURST_SECONDS)
             return
-        if self.no_overlap and related:
-            plan.opens_gap = True
-            for order in related:
-                plan.cancel(order, self.now)
-            return
         if self.core.traits.amends_stops:
             free = covered.union(serves)
             movable = [o for o in related if self._may_amend(o, free)]
@@ -217,13 +212,22 @@ class ExitPlanner:
                 plan.requests.append(Amend(order, group.missing.pop(0), group.price, serves))
                 group.orders.append(order)
                 spare.remove(order)
+                related.remove(order)
                 self.outdated.append(order)
-        self._place(group, "stop")
+                plan.opens_gap |= self._is_relied_on(order, free)
+        if self.no_overlap and related and group.missing:
+            plan.opens_gap = True
+            for order in related:
+                plan.cancel(order, self.now)
+        else:
+            self._place(group, "stop")
 
     def _may_amend(self, order: Order, free: set[str]) -> bool:
-        """Only if no lot that relies on it is left out."""
-        relied_on = any(i in self.held or (i in self.guarded and i not in free) for i in order.serves)
-        return order.amendable and not order.withdrawn and order.may_change(self.now) and not relied_on
+        usable = order.amendable and not order.withdrawn and order.may_change(self.now)
+        return usable and (self.no_overlap or not self._is_relied_on(order, free))
+
+    def _is_relied_on(self, order: Order, free: set[str]) -> bool:
+        return any(i in self.held or (i in self.guarded and i not in free) for i in order.serves)
 
     def _place(self, group: _Group, role: _Protective) -> None:
         for piece in group.missing:

@@ -46,7 +46,7 @@ class LiveStrategyRunner:
         self.turn = Turn(self._begin, self._sync, self.on_error)
         self.reading = Reading(self.core)
         self.conversation = Conversation(self.core, account, self.share, self.turn)
-        self._dispatcher = Dispatcher(self.core, account, self.turn)
+        self.dispatcher = Dispatcher(self.core, account, self.turn)
         self._slots = account.slots.pool(ledger.symbol)
 
         self.price = ledger.bar.close if ledger.bar else None
@@ -71,7 +71,7 @@ class LiveStrategyRunner:
 
     def on_bars(self, bars: Sequence[ClosedBar]) -> None:
         """Closed bars, oldest first. One that is not newer than the last is skipped."""
-        self._dispatcher.bar_arrived = self._account.loop.time()
+        self.dispatcher.bar_arrived = self._account.loop.time()
         self._price_from(bars)
         self.conversation.on_bars(bars)
         self.conversation.proceed()  # the strategy's answer brings the sync
@@ -88,7 +88,7 @@ class LiveStrategyRunner:
     def on_fill(self, fill: Fill) -> None:
         with self.turn:
             if tracing.take_fill(self.core, fill, found_late=False):
-                self._dispatcher.fill_arrived = self.core.now
+                self.dispatcher.fill_arrived = self.core.now
                 self.on_price(float(fill.price), fill.time)
 
     def on_order(self, report: OrderReport) -> None:
@@ -218,7 +218,7 @@ class LiveStrategyRunner:
             core.effects.concern("stop_gap", message)
         self._slots.claim(self.sync_soon, plan.stop_slots, plan.take_profit_slots, wants_more=plan.wants_slots)
         if plan.requests:
-            self._dispatcher.send(plan.requests)
+            self.dispatcher.send(plan.requests)
         self._set_timer(plan.wake_at)
 
     def _publish(self) -> None:

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 from livebot.book.commands import OpenPosition, PlaceOrder
 from livebot.live.client_ids import origin_of
+from livebot.live.plan import Place
 from livebot.strategy.calls import Reply
 
 ZERO = Decimal(0)
@@ -23,6 +24,7 @@ class Sent:
     """What the bot knew when it sent a request."""
 
     step: int
+    quantity: Decimal
     decision: tuple | None = None  # of an entry
     price: Decimal = ZERO  # at which an entry was sized
     knew_flat: bool = False
@@ -50,7 +52,7 @@ class Safety:
         self._sent, self._amended, self._withdrawn = {}, {}, {}  # by client id
         self._orders = defaultdict(list)  # by decision
         self._stops, self._reductions = defaultdict(list), defaultdict(Counter)
-        self._leaving = {}  # when each runner was last closing a part of its position, and how much
+        self._planned = {}
         self._lives, self._flat_at = {}, defaultdict(int)
         self._rested = {}  # how each stop last rested: its life, quantity and request
         sim.observe(self._on_event)
@@ -66,12 +68,13 @@ class Safety:
                 amount = command.size_usd if isinstance(command, OpenPosition) else command.amount_usd
                 self._asked[call.runner, command.tag] = amount
 
-    def note_leaving(self, ledger):
+    def note_plan(self, ledger, requests):
         """A request leaves a few turns of the event loop after it was planned, and the book may move meanwhile."""
-        lots, now = list(ledger.own_lots()), self._sim.clock.seconds()
-        if any(lot.closing < lot.quantity for lot in lots):
-            when, before = self._leaving.get(ledger.name, (None, ZERO))
-            self._leaving[ledger.name] = (now, max(sum(lot.closing for lot in lots), before if when == now else ZERO))
+        lots = list(ledger.own_lots())
+        leaving = sum(lot.closing for lot in lots) if any(lot.closing < lot.quantity for lot in lots) else ZERO
+        for request in requests:
+            if not isinstance(request, Place):
+                self._planned[request.order.request.client_id] = (leaving, frozenset(ledger.orders))
 
     def note_request(self, action, request, ledger):
         self._step += 1
@@ -79,17 +82,14 @@ class Safety:
         if order is None:
             return
         lots = [lot for lot in ledger.own_lots() if lot.quantity]
-        sent = Sent(self._step, knew_flat=not lots)
+        sent = Sent(self._step, request.quantity, knew_flat=not lots)
         if order.role == "entry":
             wish = ledger.wishes[order.serves[0]]
             sent.decision, sent.price = (ledger.name, wish.entry.tag), request.price or wish.price
         elif order.role == "stop":
             sent.guards = sum(lot.quantity for lot in lots if lot.id in order.serves)
             sent.known_fills = Counter((fill.time, fill.quantity) for fill in ledger.seen.values())
-            sent.trusted = frozenset(ledger.orders)
-            self.note_leaving(ledger)
-            when, leaving = self._leaving.get(ledger.name, (None, ZERO))
-            sent.leaving = leaving if when == self._sim.clock.seconds() else ZERO
+            sent.leaving, sent.trusted = self._planned.get(request.client_id, (ZERO, frozenset()))
         {"place": self._sent, "amend": self._amended, "cancel": self._withdrawn}[action][request.client_id] = sent
 
     # What the venue does
@@ -155,8 +155,9 @@ class Safety:
             self.fail(f"exposure: {total:.2f} USD on {side}, over the limit of {self._cap}")
 
     def _gap_is_forced(self, order):
-        """Some venue may neither amend a stop nor let a second one rest beside it."""
-        return order.leg != "net" and self._sim.engine.rules.excess_stops == "refused_in_hedge_mode"
+        """Some venue may not let a second stop rest beside the first. The bot has to say so."""
+        excess = self._sim.engine.rules.excess_stops
+        return excess == "trimmed" or (excess == "refused_in_hedge_mode" and order.leg != "net")
 
     def _check_cover(self, order, change):
         """The bot has cancelled or amended a stop. What that stop guarded must be guarded still."""
@@ -174,7 +175,7 @@ class Safety:
             if stop.status != "open" and stop.ended_by != "client" and stop.client_id in change.trusted
         )
         owed = min(rested.guards - gone - change.leaving, cover + quantity, self._held(side))
-        if cover + (order.remaining if order.status == "open" else ZERO) < owed:
+        if cover + (change.quantity if order.status == "open" else ZERO) < owed:
             self.fail(f"stop: {order.client_id} went while {owed} of {side} relied on it, leaving {cover}")
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from decimal import Decimal
+from functools import partial
 from random import Random
 
 from livebot.live.client_ids import origin_of
@@ -35,13 +36,20 @@ class WatchedBot(VirtualBot):
     def wrap_port(self, port):
         return WatchedPort(port, self.safety, self._ledger_of)
 
+    def on_trader(self, trader):
+        for runner in trader.runners:
+            dispatcher = runner.dispatcher
+            dispatcher.send = partial(self._send, runner.ledger, dispatcher.send)
+
+    def _send(self, ledger, send, requests):
+        self.safety.note_plan(ledger, requests)
+        send(requests)
+
     def make_host(self):
         host = super().make_host()
         answer = host.call
 
         def call(call, seat):
-            for runner in self.trader.runners:
-                self.safety.note_leaving(runner.ledger)
             reply = answer(call, seat)
             self.safety.note_reply(call, reply.result())
             self.heard_all &= not (isinstance(reply.result(), Failure) and isinstance(call.happening, OrderFilled))

@@ -147,6 +147,9 @@ class VirtualBot:
     def on_act(self, what):
         """Called before each request and around each write."""
 
+    def on_trader(self, trader):
+        """Called before each run of the bot."""
+
     def wrap_port(self, port):
         return port
 
@@ -215,6 +218,7 @@ class VirtualBot:
                         journal=process,
                         alerts=process,
                     )
+                    self.on_trader(self.trader)
                     await self.trader.run()
             except ReadFailed:
                 await asyncio.sleep(1)
