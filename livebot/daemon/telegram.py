@@ -145,7 +145,7 @@ class TelegramCommands:
         body = await self._api.call(self._session, method, wait=_POLL_SECONDS + 10, **fields)
         try:
             answer: _Answer[T] = msgspec.json.decode(body, type=_Answer[result])  # type: ignore[valid-type]
-        except ValueError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
             raise DeliveryFailed(f"the answer to {method} is not the Bot API's") from None
         return answer.result
 

@@ -91,7 +91,8 @@ def _cause(error: Exception) -> str:
 def _refused(status: int, reply: Reply) -> DeliveryFailed:
     try:
         refusal = msgspec.json.decode(reply.body, type=_Refusal)
-    except ValueError:  # Slack names its errors in one word; a page of HTML may quote the URL
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        # Slack names its errors in one word. Anything longer may quote the URL.
         word = reply.body.decode(errors="replace")
         refusal = _Refusal(word if word.isidentifier() else "")
     wait = max(seconds_in(reply.headers, "Retry-After"), refusal.retry_after, refusal.parameters.retry_after)

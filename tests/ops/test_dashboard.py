@@ -102,7 +102,7 @@ async def test_the_buttons_work_on_a_phone_and_flatten_asks_first(dashboard, fle
         await expect(page.locator("#runner-name")).to_contain_text("ETH/USDT long")
         assert await page.evaluate("document.documentElement.scrollWidth") == 360
         await button(page, "Pause").tap()
-        await expect(page.locator("#book")).to_contain_text("Halted until you resume")
+        await expect(page.locator("#book")).to_contain_text("Entries are halted")
 
         await button(page, "Flatten").tap()
         await button(page, "Keep").tap()

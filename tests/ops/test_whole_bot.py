@@ -56,6 +56,9 @@ async def test_a_position_is_seen_alerted_flattened_from_the_phone_and_exported(
             assert (sim.position(), sim.stops()) == (0, [])
 
             await bot.stop()
+            assert (await bot.cli("check", "--test-alert")).status == 0
+            assert receivers.got["webhook"][-1]["kind"] == "test"
             fills = csv.DictReader(io.StringIO((await bot.cli("export", "--print", "fills")).stdout))
             assert [(fill["role"], float(fill["quantity"])) for fill in fills] == [("entry", 2), ("close", 2)]
             assert "planted" not in bot.child.output
+            assert not any(b"planted" in file.read_bytes() for file in bot.state_dir.rglob("*") if file.is_file())

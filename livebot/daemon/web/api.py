@@ -122,7 +122,7 @@ class DashboardApi:
     async def _act(self, request: web.Request) -> web.Response:
         try:
             symbol = msgspec.json.decode(await request.read(), type=_Target).symbol
-        except ValueError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
             raise web.HTTPBadRequest(text='Send {"symbol": "BTC/USDT:USDT"}, or {"symbol": null} for all.') from None
         action = request.match_info["action"]
         log.info("dashboard_command", command=action, symbol=symbol, client=request.remote)

@@ -21,7 +21,7 @@ export function showRunner({ status, bars }, trades, timeframe) {
     byId("book"),
     note("bad", "Without a stop", status.uncovered && number(status.uncovered)),
     note("bad", "Feed", status.feed_fault),
-    note("warn", "Halted until you resume", status.halt),
+    note("warn", "Entries are halted", status.halt),
     note("warn", "Entries wait", status.blocked),
     note("muted", "Strategy", [status.reason, ...figures.map((figure) => figure.join(" "))].filter(Boolean).join(" · ")),
     table(status.positions, {
