@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
@@ -62,7 +63,8 @@ def recorded(
     history = min(_FILE_HISTORY_BARS, len(candles) // 2) if history is None else history
     if history >= len(candles):
         raise UserError(f"{path} has {len(candles):,} {timeframe} bars, so --history {history} leaves none to play.")
-    instrument = _instrument(f"{names[0] if names else 'BTCUSDT'}={candles.open[history]}")
+    symbol = next(iter(names or re.findall(r"[0-9A-Z]+USDT", path.name.upper())), "BTCUSDT")
+    instrument = _instrument(f"{symbol}={candles.open[history]}")
     sample = (price for bar in islice(candles[history:], _SAMPLED_BARS) for price in (bar.high, bar.low, bar.close))
     digits = max(places(decimal(round(price, _MOST_PRICE_PLACES))) for price in sample)
     instrument = instrument.changed(tick=min(instrument.tick, Decimal(1).scaleb(-digits)))

@@ -1,6 +1,6 @@
 """Faults, scripted and random. They are the same on every venue and over every transport."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from random import Random
 from typing import Generic, Literal, TypedDict, TypeVar, Unpack, get_args
@@ -20,8 +20,8 @@ _READ = ("read_order", "read_open_orders", "read_fills", "read_positions", "read
 _REQUESTS = (*_PLACE, "amend", "cancel", *_READ, "configure", "listen_key")
 _PRIVATE = ("fill", "fill_copy", "order", "position", "account")
 _OPERATIONS = {name: (name,) for name in _REQUESTS} | {"place": _PLACE, "read": _READ, "any": _REQUESTS}
-_EVENTS = {name: (name,) for name in (*_PRIVATE, "bar", "price", "market")}
-_EVENT_GROUPS = _EVENTS | {"private": _PRIVATE, "kline": ("bar", "price")}
+_KLINE = ("bar", "price")
+_EVENTS = {name: (name,) for name in (*_PRIVATE, *_KLINE, "market")} | {"private": _PRIVATE, "kline": _KLINE}
 
 Read = Literal["orders", "open_orders", "fills", "positions", "cancels"]
 Effect = TypeVar("Effect")
@@ -75,7 +75,7 @@ class Fault(Generic[Effect]):
 
 
 class _Script(Generic[Effect]):
-    def __init__(self, groups: dict[str, tuple[str, ...]] | dict[str, tuple[str]]) -> None:
+    def __init__(self, groups: Mapping[str, Sequence[str]]) -> None:
         self.faults: list[Fault[Effect]] = []
         self._groups = groups
 
@@ -104,7 +104,7 @@ class Faults:
         self._mishaps: _Script[Mishap] = _Script(_OPERATIONS)
         self._rejections: _Script[Cause] = _Script(_OPERATIONS)
         self._late_rejections: _Script[Cause] = _Script(_OPERATIONS)
-        self._events: _Script[tuple[float, ...]] = _Script(_EVENT_GROUPS)
+        self._events: _Script[tuple[float, ...]] = _Script(_EVENTS)
         self._lags: dict[Read, tuple[float, float]] = {}  # how far behind, and until when
         self._outage_until = -inf
         self._outage_hangs = False
@@ -245,8 +245,7 @@ class Faults:
         if cause := self._rejections.effect(operation, symbol):
             raise Refused(cause)
         if self._chaos and self._chaos[1].random() < self._chaos[0].rejection:
-            causes: tuple[Cause, ...] = ("overloaded", "unavailable", "margin", "position_limit")
-            raise Refused(self._chaos[1].choice(causes if operation == "place_entry" else causes[1:2]))
+            raise Refused(self._chaos[1].choice(_ENTRY_REFUSALS) if operation == "place_entry" else "unavailable")
 
     def raise_late_rejection(self, operation: str, symbol: str | None) -> None:
         if cause := self._late_rejections.effect(operation, symbol):
@@ -281,6 +280,7 @@ class Faults:
             self.kill_streams("private" if random.random() < 0.5 else "market")
 
 
+_ENTRY_REFUSALS: tuple[Cause, ...] = ("overloaded", "unavailable", "margin", "position_limit")
 _OPEN_OUTCOMES = (
     *(Mishap(reply=reply, executed=done) for reply in ("unknown", "timeout", "reset") for done in (True, False)),
     Mishap(reply="truncated"),

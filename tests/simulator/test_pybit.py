@@ -19,7 +19,7 @@ class Pybit:
     def __init__(self, sim, url):
         self.sim = sim
         self.keys = {"api_key": sim.api_key, "api_secret": sim.api_secret}
-        self.http = unified_trading.HTTP(**self.keys)
+        self.http = unified_trading.HTTP(**self.keys, recv_window=60_000, timeout=60)
         self.http.endpoint = url
         self.http.client.trust_env = False
         self.sockets = []
@@ -33,7 +33,7 @@ class Pybit:
     async def listen(self, channel, streams):
         """Subscribe, and return a queue of frames for each stream."""
         loop = asyncio.get_running_loop()
-        keys = self.keys if channel == "private" else {}
+        keys = self.keys | {"private_auth_expire": 60} if channel == "private" else {}
         socket = await asyncio.to_thread(unified_trading.WebSocket, channel, testnet=False, **keys)
         self.sockets.append(socket)
         queues = []

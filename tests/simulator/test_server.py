@@ -70,11 +70,11 @@ async def test_the_command_plays_generated_prices_on_bybit():
 
 async def test_the_command_plays_a_candle_file_once_someone_listens(tmp_path):
     rows = [f"{1_700_000_100_000 + 300_000 * n},{100 + n},{102 + n},{99 + n},{101.125 + n},5" for n in range(6)]
-    (tmp_path / "candles.csv").write_text("\n".join(["time,open,high,low,close,volume", *rows]))
-    async with command("--candles", str(tmp_path / "candles.csv"), "--speed", "30000") as session:
-        history = await (await session.get("/fapi/v1/klines?symbol=BTCUSDT&interval=5m")).json()
+    (tmp_path / "SOLUSDT-5m.csv").write_text("\n".join(["time,open,high,low,close,volume", *rows]))
+    async with command("--candles", str(tmp_path / "SOLUSDT-5m.csv"), "--speed", "30000") as session:
+        history = await (await session.get("/fapi/v1/klines?symbol=SOLUSDT&interval=5m")).json()
         closes = [row[4] for row in history[:-1]]
-        async with session.ws_connect("/market/ws/btcusdt@kline_5m") as stream:
+        async with session.ws_connect("/market/ws/solusdt@kline_5m") as stream:
             while len(closes) < 6:
                 if (bar := (await stream.receive_json())["k"])["x"]:
                     closes.append(bar["c"])

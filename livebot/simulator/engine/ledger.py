@@ -57,7 +57,8 @@ class Ledger:
 
     def add(self, order: Order) -> None:
         self.open[order.id] = self.orders[order.id] = order
-        self._by_client_id.setdefault(order.client_id, []).append(order)
+        if order.client_id:
+            self._by_client_id.setdefault(order.client_id, []).append(order)
         self._order_changes.note(order.id, None)
         self.waiting_count += order.waiting
 
@@ -85,7 +86,7 @@ class Ledger:
             self._forget(self._unfilled.popleft())
 
     def with_client_id(self, client_id: str) -> list[Order]:
-        return self._by_client_id.get(client_id, []) if client_id else []
+        return self._by_client_id.get(client_id, [])
 
     def with_id(self, order_id: int) -> list[Order]:
         return [self.orders[order_id]] if order_id in self.orders else []
@@ -124,6 +125,5 @@ class Ledger:
     def _forget(self, order: Order) -> None:
         del self.orders[order.id]
         self._by_number.pop((order.symbol, order.number), None)
-        self._by_client_id[order.client_id].remove(order)
-        if not self._by_client_id[order.client_id]:
-            del self._by_client_id[order.client_id]
+        if others := [other for other in self._by_client_id.pop(order.client_id, []) if other is not order]:
+            self._by_client_id[order.client_id] = others

@@ -74,15 +74,18 @@ class Engine:
     def amend(self, order: Order, wanted: Order) -> None:
         market = self.markets[order.symbol]
         if wanted.remaining <= 0:
-            return self.end(order, "cancelled", "client")
+            self.end(order, "cancelled", "client")
+            return
         if order.time_in_force == "post_only" and not order.waiting and market.crosses(wanted):
-            return self.end(order, "cancelled", "post_only")
+            self.end(order, "cancelled", "post_only")
+            return
         self.ledger.before_change(order)
         order.quantity, order.price, order.trigger = wanted.quantity, wanted.price, wanted.trigger
         order.by_mark, order.amend_id = wanted.by_mark, wanted.amend_id
         market.orders[order.id] = market.orders.pop(order.id)  # to the back of the queue
         self._emit(OrderEvent("amended", order))
-        return None if order.waiting else self._work(market, order)
+        if not order.waiting:
+            self._work(market, order)
 
     def cancel(self, order: Order, by: EndedBy = "client") -> None:
         if order.status != "open":
@@ -190,12 +193,13 @@ class Engine:
         except Refused as refusal:
             self._mark_triggered(order)
             flat = refusal.cause == "nothing_to_reduce"
-            return self.end(order, self._quirks.stop_fired_flat if flat else "rejected", refusal.cause)
+            self.end(order, self._quirks.stop_fired_flat if flat else "rejected", refusal.cause)
+            return
         self._mark_triggered(order)
         order.quantity = wanted.quantity
         self._number(market, order)
         self._emit(OrderEvent("working", order))
-        return self._work(market, order)
+        self._work(market, order)
 
     def _mark_triggered(self, order: Order) -> None:
         order.triggered = order.updated
@@ -204,17 +208,18 @@ class Engine:
 
     def _work(self, market: Market, order: Order) -> None:
         """Let an order that has reached the book take what it can, then rest or end."""
-        if market.crosses(order):
-            if order.time_in_force == "post_only":
-                return self.end(order, "rejected", "post_only")
+        if market.crosses(order) and order.time_in_force == "post_only":
+            self.end(order, "rejected", "post_only")
+        elif market.crosses(order):
             self._take(market, order)
         if order.status != "open":
-            return None
+            return
         if order.price is None or order.time_in_force in ("ioc", "fok"):
-            return self.end(order, "expired", "no_liquidity")
-        if order.reducing:
+            self.end(order, "expired", "no_liquidity")
+        elif order.reducing:
             self._fit_exits(market, order.leg)
-        return self.account.reassess(market)
+        else:
+            self.account.reassess(market)
 
     def _take(self, market: Market, order: Order) -> None:
         buying = order.side == "buy"
