@@ -11,7 +11,7 @@ from livebot.backtest.fills import closing_side, limit_reached, price_path, stop
 from livebot.backtest.rounding import fitted, too_small
 from livebot.backtest.runner import Role, Runner
 from livebot.book.book import Book, Entry, Holding, side_opened_by
-from livebot.book.commands import Command, Level, PlaceOrder
+from livebot.book.commands import Command, Level, NewEntry
 from livebot.book.limits import EntryGate
 from livebot.strategy.base import Strategy
 from livebot.strategy.calls import MAX_COMMANDS, OrderFilled
@@ -42,6 +42,7 @@ class Predictor(Runner):
         self._gate = EntryGate(role.symbol, role.direction, self._limits, self.info.capabilities, account)
         self._rules = role.rules
         self._commands: list[Command] = []
+        self._unsent: dict[str, Entry] = {}  # placed or repriced by the commands under way
         self._held_usd: float | None = None  # kept from one rung of a ladder to the next
         self._targets: dict[str, Level | None] = {}  # the take-profits that were resting at the last price
         self._shares_limits = self._limits.max_total_usd is not None or self._limits.max_open_symbols is not None
@@ -100,8 +101,13 @@ class Predictor(Runner):
         self.book.last_id, self.env.book = self.env.book.last_id, self.book
         for command in commands:
             self._execute(fitted(command, self._rules, self.book) if self._rules else command)
-            if not (isinstance(command, PlaceOrder) and command.order_id in self.book.orders):
+            if not isinstance(command, NewEntry):  # until the hook's entries are sent, each counts as it was asked
                 self._held_usd = None
+        resting, self._unsent = self._unsent, {}
+        for order in resting.values():
+            if order.id in self.book.orders:
+                self._send(order)
+        self._held_usd = None
 
     def _enter(self, order: Entry) -> None:
         if refusal := self._refusal(order):
@@ -127,6 +133,10 @@ class Predictor(Runner):
             super()._reprice(order, price)
 
     def _rest(self, order: Entry) -> None:
+        """An order meets the market once the hook has returned, as the hook left it."""
+        self.book.orders[order.id] = self._unsent[order.id] = order
+
+    def _send(self, order: Entry) -> None:
         if order.type == "stop" and self.price and stop_reached(order.side, order.price, _move(self.price, self.price)):
             self._fill_now(order)
         else:
@@ -150,7 +160,8 @@ class Predictor(Runner):
     def _stop_of(self, held: Holding) -> Level | None:
         if self._limits.emergency_stop_pct is None:
             return held.stop
-        return self._limits.stop_in_force(held.side, held.entry_price, held.stop)
+        stop = self._limits.stop_in_force(held.side, held.entry_price, held.stop)
+        return Level(float(self._rules.round_price(stop.price)), stop.reason) if stop and self._rules else stop
 
     def _exit_crossed_levels(self) -> None:
         """Exit where the price stands at or beyond a level. A take-profit that was resting gets its own price."""
@@ -176,10 +187,10 @@ class Predictor(Runner):
     def _walk(self, price: float, end: float, opening: _Opening, time: int) -> None:
         while self._summary.reaches_a_level(move := _move(price, end)) and (hits := list(self._hits(move, opening))):
             self.env.price = price = (min if end > price else max)(at for at, _ in hits)
-            for at, order in hits:
-                if order and at == price:
-                    self.ledger.fill(order, order.price if order.type == "limit" else price, time, time)
             self._targets = self._current_targets()
+            met = [order for at, order in hits if order and at == price]
+            for order in sorted(met, key=lambda order: -abs(order.price - price)):  # as a gap passed them
+                self.ledger.fill(order, order.price if order.type == "limit" else price, time, time)
             self.settle()
 
     def _current_targets(self) -> dict[str, Level | None]:

@@ -158,3 +158,17 @@ def test_a_venues_rules_round_prices_to_the_tick_and_sizes_down_to_the_step():
     assert round_trips(result) == [(95, 94, "close"), (95, 90.5, "stop_loss")]
     assert [trade.size_usd / 95 for trade in result.trades] == approx([0.3, 0.7])
     assert "under the venue's minimum" in strategy.heard[0][1]
+
+
+def test_a_stop_entry_that_gaps_past_its_take_profit_leaves_at_the_market():
+    strategy = Scripted(lambda env: env.place_stop_order("buy", 101, 100, take_profit=102))
+    assert round_trips(run(strategy, [100, (105, 106, 104, 105)])) == [(105, 105, "take_profit")]
+
+
+def test_an_order_meets_the_market_as_its_hook_left_it():
+    def think_again(env):
+        env.cancel_order(env.place_stop_order("buy", 95, 100))
+        env.modify_order_price(env.place_limit_order("buy", 101, 100, post_only=True), 99)
+
+    result = run(Scripted(think_again), [100, 98])
+    assert (round_trips(result), result.events) == ([(99, 98, "end_of_data")], [])
