@@ -91,6 +91,7 @@ class Coordinator:
         cycle = await self._journal.read(lambda reader: reader.cycle(newest[0].number)) if newest else None
         if cycle and cycle.state in ("asking", "executing"):
             self._end(cycle)
+            self._settle(cycle, await self._desk.account())
         return cycle
 
     def _on_bar(self, _symbol: str, bar: Bar) -> None:

@@ -29,11 +29,10 @@ def cycles(bot):
         return journal.cycles(100)[::-1]
 
 
-async def run_cycle(bot, server, reply):
-    count = len(bot.child.logged("llm_cycle"))
+async def run_cycle(bot, server, number, reply):
     server.say(reply)
     bot.sim.close_bar()
-    await bot.until(lambda: len(bot.child.logged("llm_cycle")) > count)
+    await bot.until(lambda: any(line["number"] == number for line in bot.child.logged("llm_cycle")))
 
 
 async def test_a_crash_in_mid_cycle_repeats_no_decision(sim, server, tmp_path):
@@ -46,7 +45,7 @@ async def test_a_crash_in_mid_cycle_repeats_no_decision(sim, server, tmp_path):
 
         await bot.start()
         await bot.until(lambda: sim.covered(SOL))
-        await run_cycle(bot, server, decide())
+        await run_cycle(bot, server, 2, decide())
         await bot.stop()
     assert (len(server.requests), len(sim.fills()), sim.position(SOL)) == (2, 1, 2)
     crashed, following = cycles(bot)
@@ -58,8 +57,8 @@ async def test_a_crash_in_mid_cycle_repeats_no_decision(sim, server, tmp_path):
 async def test_a_paper_bot_trades_and_its_commands_show_it(sim, server, tmp_path):
     async with daemon(sim, server, tmp_path, "paper") as bot:
         await bot.start()
-        await run_cycle(bot, server, decide(opening(), reasoning="Up \x1b[2J\nCycle 9"))
-        await run_cycle(bot, server, web.Response(status=401, text=f"Wrong key: {KEY}"))
+        await run_cycle(bot, server, 1, decide(opening(), reasoning="Up \x1b[2J\nCycle 9"))
+        await run_cycle(bot, server, 2, web.Response(status=401, text=f"Wrong key: {KEY}"))
         runner = await bot.runner(lambda runner: not runner["uncovered"])
         assert (runner["quantity"], runner["positions"][0]["stop_loss"], sim.orders()) == (2, 98, [])
         maps = await asyncio.to_thread(Path(f"/proc/{bot.child.process.pid}/maps").read_text)
