@@ -137,6 +137,22 @@ async def test_adopt_covers_a_stray_position_and_teardown_ends_the_bot_once_it_i
     assert await bot.child.ended() == 0
 
 
+@pytest.mark.slow
+async def test_a_teardown_outlasts_a_crash(bot, sim):
+    await bot.start()
+    await bot.do("open_long", 200, stop_loss=80)
+    await bot.until(sim.stops)
+    refusals = sim.faults.reject("place_close", "unavailable", times=None)
+    assert (await bot.cli("teardown", "--timeout", "1")).status == 1
+    bot.kill()
+    refusals.lift()
+
+    assert await bot.spawn().ended() == 0
+    assert (sim.positions(), sim.open_orders()) == ([], [])
+    await bot.start()
+    assert (await bot.runner())["halt"]
+
+
 def test_control_commands_load_nothing_heavy(tmp_path):
     (tmp_path / "bot.json").write_text('{"name": "idle"}')
     command = [sys.executable, "-X", "importtime", "-m", "livebot", "status", tmp_path / "bot.json"]

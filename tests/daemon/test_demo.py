@@ -18,9 +18,8 @@ def run(*command, **options):
 
 def assert_whole_story(output):
     labels = " ".join(re.findall(r"^bar +\d+ +[\d,.]+ +(\w+)", output, re.MULTILINE))
-    assert re.search(r"^start (ladder ){3}(fill stop ){3}(stop )+kill restart intact (stop )*exit .*end", labels), (
-        output
-    )
+    story = r"start (ladder ){3}(fill stop ){3}(stop )+kill restart intact (stop )*exit .*end"
+    assert re.match(story, labels), output
     assert re.search(r"Stop moves +\W +[1-9]\d*, of which 0 left a gap", output)
     assert "no position, 0 resting entries" in output
 

@@ -1,12 +1,16 @@
+import asyncio
 import contextlib
 import json
 import os
 import signal
 import socket
+from types import SimpleNamespace
 
 import pytest
 
 from livebot.daemon.errors import OperationFailed
+from livebot.daemon.services import Services
+from livebot.simulator import Simulator
 from tests.support.process import Bot, bot_on
 from tests.support.receivers import TELEGRAM_TOKEN, URL_TOKEN, Receivers
 
@@ -94,6 +98,40 @@ async def test_a_busy_bot_whose_strategy_no_longer_loads_still_covers_a_fill(bot
     await bot.ask("reload")
     await bot.child.ready()
     await bot.runner(lambda runner: runner["figures"].get("fills") == 1)
+
+
+async def test_a_symbol_delisted_while_the_bot_is_down_does_not_keep_it_from_the_others(venue, tmp_path):
+    sim = Simulator(venue, {"SOLUSDT": 100, "ETHUSDT": 100}, history=20, head_start=600)
+    async with bot_on(sim, tmp_path) as bot:
+        await bot.start()
+        await bot.do("open_long", 200, stop_loss=90, symbol="ETHUSDT")
+        await bot.do("place_limit_order", "buy", 95, 190, stop_loss=90, symbol="SOLUSDT")
+        await bot.until(lambda: sim.stops("ETHUSDT") and sim.open_orders("SOLUSDT"))
+        bot.kill()
+        sim.delist("ETHUSDT")
+        sim.trade_at(94, "SOLUSDT")
+
+        await bot.start()
+        await bot.until(lambda: sim.position("SOLUSDT") == 2 and sim.covered("SOLUSDT"), 20)
+        assert bot.alerts()
+        await bot.stop()
+
+
+async def test_a_failing_service_is_alerted_once_and_started_again(monkeypatch):
+    monkeypatch.setattr("livebot.daemon.services._FIRST_PAUSE_SECONDS", 0.001)
+    alerts, attempts, recovered = [], [], asyncio.Event()
+
+    async def flaky():
+        attempts.append(None)
+        if len(attempts) <= 3:
+            raise OSError("broken")
+        recovered.set()
+        await asyncio.Future()
+
+    async with contextlib.aclosing(Services(SimpleNamespace(send=alerts.append))) as services:
+        services.start("sample", flaky)
+        await recovered.wait()
+    assert [alert.kind for alert in alerts] == ["service_failed"]
 
 
 async def test_paper_is_the_default_and_needs_no_keys_and_no_unused_feature(bot, sim):

@@ -2,6 +2,7 @@ import signal
 
 import pytest
 
+from livebot.daemon.errors import OperationFailed
 from livebot.errors import UserError
 from livebot.simulator import Simulator
 from tests.support.process import bot_on
@@ -77,6 +78,22 @@ async def test_a_refused_reload_changes_nothing_and_reset_state_gets_past_a_misf
     await bot.ask("reload", reset_state=True, symbol=SOL)
     await bot.runner(lambda runner: runner["figures"].get("since") == 0 and runner["figures"]["bars"] == 0)
     assert (sim.position(), sim.stops()) == (2, stops)
+
+
+@pytest.mark.slow
+async def test_a_strategy_that_needs_more_data_is_captured_for_the_next_start(bot, sim):
+    await bot.start()
+    await bot.do("open_long", 200, stop_loss=90)
+    await bot.until(sim.stops)
+    bot.edit_strategy('version = "1"', 'version = "2"\n    required_timeframes = {"5m": 2}')
+    with pytest.raises(OperationFailed, match="takes over when you restart"):
+        await bot.ask("reload")
+    assert (await figures(bot))["version"] == "1"
+
+    await bot.stop()
+    await bot.start()
+    assert (await figures(bot))["version"] == "2"
+    assert (sim.position(), sim.covered(), bot.alerts()) == (2, True, [])
 
 
 async def test_a_removed_symbol_is_exit_only_until_flat_and_an_added_one_trades(venue, tmp_path):
