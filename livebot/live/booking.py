@@ -90,7 +90,7 @@ class _Booking:
         wish.left = wish.left_at(wish.price, core.rules) if wish.left_at(sized_at, core.rules) else ZERO
         wish.wanted = was_wanted and wish.left > 0
 
-        time = wish.asked_at if entry.type == "market" else core.bar_time(fill.time)
+        time = core.bar_that_asked(wish.asked_at, fill.time) if wish.at_market else core.bar_time(fill.time)
         lot = self._grow(wish, time)
         amount = float(fill.quantity * fill.price)
         filled = FilledOrder(entry.id, entry.type, entry.side, self.price, amount, time, lot.id, is_entry=True)
@@ -99,7 +99,7 @@ class _Booking:
         kind = "market_entry_filled" if entry.type == "market" else "entry_filled"
         core.effects.event(kind, fill.time, id=lot.id, price=self.price, quantity=float(fill.quantity))
         core.effects.result -= float(fill.fee)
-        self._net_against_foreign(lot)
+        self._net_against_opposite(lot)
         if not was_wanted:
             drop_entries_over_limit(core)
 
@@ -156,12 +156,14 @@ class _Booking:
         lot.commission = float(fill.fee * quantity / fill.quantity)
         self.ledger.lots[lot.id] = lot
 
-    def _net_against_foreign(self, lot: Lot) -> None:
+    def _net_against_opposite(self, lot: Lot) -> None:
         for other in list(self.ledger.lots.values()):
             if other.side != lot.side and other.leg == lot.leg and (quantity := min(lot.quantity, other.quantity)):
-                fee = other.commission * float(quantity / other.quantity)
-                self._shrink(lot, quantity, other.entry_price, fee, Exit("external"))
-                self._shrink(other, quantity, other.entry_price, 0.0, Exit("external"))
+                # The profit of the pair is counted once, on the bot's own lot or else on the older.
+                price = other.entry_price if other.foreign else lot.entry_price
+                fee = other.commission * float(quantity / other.quantity) if other.foreign else 0.0
+                self._shrink(lot, quantity, price, fee, Exit("external"))
+                self._shrink(other, quantity, price, 0.0, Exit("external"))
 
     def _take(self, lot: Lot, quantity: Decimal, role: Role | None) -> Decimal:
         if quantity:

@@ -137,7 +137,7 @@ class Conversation:
         if closed:
             self._follow_best(closed.bar)
         price = closed.bar.close if closed else _price_of(happening) or self._core.price
-        is_later = closed or (ledger.bar and _bar_time_of(happening, 0) > ledger.bar.time)
+        is_later = closed or (ledger.bar and self._bar_time_of(happening, 0) > ledger.bar.time)
         bar_index = ledger.bar_index + bool(is_later)  # a fill belongs to the bar that is forming
         began = account.loop.time()
         while True:
@@ -221,7 +221,7 @@ class Conversation:
             refusal = "the snapshot was restored from its backup, so this may have been sent before"
         moment = Moment(
             time,
-            bar_time if isinstance(happening, BarClosed) else _bar_time_of(happening, core.bar_time(time)),
+            bar_time if isinstance(happening, BarClosed) else self._bar_time_of(happening, core.bar_time(time)),
             call.bar_index,
             call.price,
             catching_up=overtaken or core.market_time > time + core.freshness_ms,
@@ -248,6 +248,13 @@ class Conversation:
             lot.join_latest_stop(self._ledger.open_lots(), fill.price)
             if isinstance(answer, Failure) and not core.stop_of(lot):
                 close_unprotected(core, lot, "its fill callback failed and left it without a stop")
+
+    def _bar_time_of(self, happening: Happening, otherwise: int) -> int:
+        if isinstance(happening, OrderRejected):
+            return self._core.bar_that_asked(self._core.asked_at, self._core.market_time)
+        if isinstance(happening, OrderFilled):
+            return happening.order.fill_time
+        return happening.trade.exit_time if isinstance(happening, PositionClosed) else otherwise
 
     def _follow_best(self, bar: Bar) -> None:
         for lot in self._ledger.lots.values():
@@ -279,9 +286,3 @@ def _price_of(happening: Happening) -> float | None:
     if isinstance(happening, OrderFilled):
         return happening.order.price
     return happening.trade.exit_price if isinstance(happening, PositionClosed) else None
-
-
-def _bar_time_of(happening: Happening, otherwise: int) -> int:
-    if isinstance(happening, OrderFilled):
-        return happening.order.fill_time
-    return happening.trade.exit_time if isinstance(happening, PositionClosed) else otherwise

@@ -49,6 +49,7 @@ class Core:
         self.now = 0.0
         self.market_time = 0
         self.price: float | None = None
+        self.asked_at = 0  # the open time of the bar on which the strategy last gave a command
         self.effects = Effects()
         self.backoff: dict[Role, Backoff] = {
             "entry": Backoff(),
@@ -66,6 +67,10 @@ class Core:
 
     def bar_time(self, time: int) -> int:
         return time - time % self.bar_ms
+
+    def bar_that_asked(self, asked_at: int, time: int) -> int:
+        """What trades at once belongs to the bar that asked for it, unless that is long past."""
+        return max(asked_at, self.bar_time(time) - self.bar_ms)
 
     def exit_pieces(self, quantity: Decimal, price: Decimal) -> list[Decimal]:
         """Where dust cannot leave by itself it leaves in a larger order, which the venue cuts to the position."""

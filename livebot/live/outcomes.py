@@ -19,7 +19,7 @@ _MISSES_TO_PROVE = 3
 _SEEN = {"open": Step.SEEN_OPEN, "firing": Step.SEEN_FIRING, "done": Step.SEEN_DONE}
 
 
-def on_report(core: Core, order: Order, report: OrderReport) -> None:
+def on_report(core: Core, order: Order, report: OrderReport, *, amended: bool = False) -> None:
     """Take in the venue's view of an order, from a reply, the stream or a read."""
     if order.request.client_id not in core.ledger.orders:  # it is over and forgotten, and this is old news
         return
@@ -40,6 +40,9 @@ def on_report(core: Core, order: Order, report: OrderReport) -> None:
         price = (order.request.price and landed.price) or order.request.price
         if (landed.quantity, price) != (order.request.quantity, order.request.price):
             order.request = replace(order.request, quantity=landed.quantity, price=price)
+            if order.role == "stop" and before is State.OPEN and not (amended or order.withdrawn or report.filled):
+                # Such as by an amendment that a crash kept from the snapshot.
+                order.adopted, order.serves, order.since = True, (), core.now
     order.reported = max(order.reported, report.filled)
     order.step(_SEEN[report.status])
     if order.state is State.DONE and before is not State.DONE:
@@ -86,7 +89,7 @@ def on_changed(core: Core, order: Order, outcome: Outcome, amendment: OrderReque
     """The answer to an amendment or, without one, to a cancel."""
     order.step(Step.CHANGE_ANSWERED)
     if isinstance(outcome, Accepted):
-        on_report(core, order, outcome.report)
+        on_report(core, order, outcome.report, amended=True)
         if amendment:
             order.cut = order.request.quantity < amendment.quantity
             _stop_accepted(core, order)
@@ -130,9 +133,9 @@ def prove_absent(core: Core, order: Order, asked_at: float) -> None:
             core.reject(wish, "its order never reached the exchange", core.market_time)
 
 
-def hit(core: Core, lot: Lot, role: Role) -> None:
+def hit(core: Core, lot: Lot, role: Role, bar_time: int | None = None) -> None:
     """The price has passed a level that no resting order guards, so the position leaves at market."""
-    core.end(lot, core.exit_at_level(lot, role))
+    core.end(lot, replace(core.exit_at_level(lot, role), bar_time=bar_time))
     lot.stop_hit |= role == "stop"
 
 
@@ -149,7 +152,7 @@ def _on_crossed(core: Core, order: Order, trigger: float) -> None:
         if level is not None:
             gap = float(core.rules.round_price(level.price)) - trigger
             if gap == 0 or (gap > 0) == ((lot.side == "long") == (order.role == "stop")):
-                hit(core, lot, order.role)
+                hit(core, lot, order.role, core.bar_that_asked(max(core.asked_at, lot.entry_time), core.market_time))
 
 
 def _served(core: Core, order: Order) -> list[Lot]:

@@ -70,6 +70,8 @@ class EntryPlanner:
         rules = self.core.rules
         if rules.closed_because:
             reason = rules.closed_because
+        elif any(lot.side != wish.side for lot in self.core.ledger.open_lots()):
+            reason = "an order on the other side filled before it could be cancelled"
         elif wish.cuts > _MOST_CUTS:
             reason = "the venue keeps accepting less than is sent"
         elif quantity < rules.smallest(wish.price):

@@ -209,12 +209,16 @@ class ExitPlanner:
             free = covered.union(serves)
             movable = [o for o in related if self._may_amend(o, free)]
             for order in sorted(movable, key=lambda order: -order.outstanding)[: len(group.missing)]:
+                rest_is_covered = len(group.missing) == 1 and all(o.state is State.OPEN for o in group.orders)
+                shrinks = group.missing[0] < order.outstanding and not rest_is_covered
+                if shrinks and not self.no_overlap:
+                    break  # it keeps its size until the other pieces rest
                 plan.requests.append(Amend(order, group.missing.pop(0), group.price, serves))
                 group.orders.append(order)
                 spare.remove(order)
                 related.remove(order)
                 self.outdated.append(order)
-                plan.opens_gap |= self._is_relied_on(order, free)
+                plan.opens_gap |= shrinks or self._is_relied_on(order, free)
         if self.no_overlap and related and group.missing:
             plan.opens_gap = True
             for order in related:

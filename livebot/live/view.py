@@ -20,7 +20,8 @@ def book_for(ledger: Ledger, hearing: Notice | None) -> Book:
     for wish in ledger.wishes.values():
         if wish.wanted and wish.entry.type != "market":
             _add_pending(book, wish.entry, wish.unspent_usd)
-    unheard = [notice for notice in ledger.notices if notice is not hearing]
+    # What one fill or one instant did shows all at once, as in a backtest.
+    unheard = [notice for notice in ledger.notices if not hearing or notice.time > hearing.time]
     if unheard:
         for notice in reversed(unheard):
             _undo(book, notice)

@@ -36,7 +36,7 @@ class Moment(NamedTuple):
 
 
 def apply_commands(core: Core, commands: Iterable[Command], moment: Moment) -> None:
-    ledger = core.ledger
+    ledger, core.asked_at = core.ledger, moment.bar_time
     for command in commands:
         match command:
             case OpenPosition() | PlaceOrder():
@@ -125,7 +125,7 @@ def _reprice(core: Core, wish: Wish, price: float, moment: Moment) -> None:
     wish.entry.price = price
     if (rounded := core.rules.round_price(price)) != wish.price:
         wish.price, wish.left = rounded, wish.left_at(rounded, core.rules)
-        wish.fresh_until = _fresh_until(core, moment)
+        wish.fresh_until, wish.asked_at = _fresh_until(core, moment), moment.bar_time
 
 
 def _close(core: Core, lot: Lot, command: ClosePosition, moment: Moment) -> None:

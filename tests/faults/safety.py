@@ -23,6 +23,7 @@ class Violation(AssertionError):
 class Sent:
     """What the bot knew when it sent a request."""
 
+    runner: str
     step: int
     quantity: Decimal
     decision: tuple | None = None  # of an entry
@@ -52,7 +53,7 @@ class Safety:
         self._sent, self._amended, self._withdrawn = {}, {}, {}  # by client id
         self._orders = defaultdict(list)  # by decision
         self._stops, self._reductions = defaultdict(list), defaultdict(Counter)
-        self._planned = {}
+        self._planned, self._leaving = {}, {}
         self._lives, self._flat_at = {}, defaultdict(int)
         self._rested = {}  # how each stop last rested: its life, quantity and request
         sim.observe(self._on_event)
@@ -72,6 +73,7 @@ class Safety:
         """A request leaves a few turns of the event loop after it was planned, and the book may move meanwhile."""
         lots = list(ledger.own_lots())
         leaving = sum(lot.closing for lot in lots) if any(lot.closing < lot.quantity for lot in lots) else ZERO
+        self._leaving[ledger.name] = leaving
         for request in requests:
             if not isinstance(request, Place):
                 self._planned[request.order.request.client_id] = (leaving, frozenset(ledger.orders))
@@ -82,7 +84,7 @@ class Safety:
         if order is None:
             return
         lots = [lot for lot in ledger.own_lots() if lot.quantity]
-        sent = Sent(self._step, request.quantity, knew_flat=not lots)
+        sent = Sent(ledger.name, self._step, request.quantity, knew_flat=not lots)
         if order.role == "entry":
             wish = ledger.wishes[order.serves[0]]
             sent.decision, sent.price = (ledger.name, wish.entry.tag), request.price or wish.price
@@ -174,7 +176,9 @@ class Safety:
             for stop in others
             if stop.status != "open" and stop.ended_by != "client" and stop.client_id in change.trusted
         )
-        owed = min(rested.guards - gone - change.leaving, cover + quantity, self._held(side))
+        owed = min(
+            rested.guards - gone - max(change.leaving, self._leaving[change.runner]), cover + quantity, self._held(side)
+        )
         if cover + (change.quantity if order.status == "open" else ZERO) < owed:
             self.fail(f"stop: {order.client_id} went while {owed} of {side} relied on it, leaving {cover}")
 

@@ -16,8 +16,9 @@ from tests.support.virtual_bot import VirtualBot
 CAP_USD = 2_500
 SECONDS_TO_CONVERGE = 180
 SYMBOLS = {"SOL/USDT:USDT": 100, "ETH/USDT:USDT": 2_500}
-TROUBLES = (
-    "crash crash_at_act stop full_disk slow_disk outage manual_close manual_open manual_cancel forced rules".split()
+TROUBLES = ("crash", "crash_at_act", "stop", "full_disk", "slow_disk", "outage")
+TROUBLES += ("manual_close", "manual_open", "manual_cancel", "forced", "rules")
+    ["crash", "crash_at_act", "stop", "full_disk", "slow_disk", "outage", "manual_close", "manual_open", "manual_cancel", "forced", "rules"]
 )
 
 
@@ -75,7 +76,8 @@ class Scenario:
             hedge=len(self.directions) == 2 or random.random() < 0.3,
             balance=100_000,
             slippage=random.choice((0, "0.0003")),
-            quirks=Quirks.draw(random),
+            # With fewer, one lost 429 earns a ban that outlasts the time allowed to converge.
+            quirks=Quirks.draw(random, requests_before_ban=random.choice((5, 20))),
             seed=seed,
             wall=loop_clock(),
             round_trip=random.choice((0, 0.004, 0.06)),

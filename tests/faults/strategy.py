@@ -4,10 +4,8 @@ from random import Random
 
 from livebot import Strategy, StrategyState
 
-HABITS = (
-    "market ladder breakout post_only cancel replace reprice close trim close_all trail move_all target "
-    "on_fill_entry reenter reverse raise_on_bar raise_on_fill"
-).split()
+HABITS = ("market", "ladder", "breakout", "post_only", "cancel", "replace", "reprice", "close", "trim", "close_all")
+HABITS += ("trail", "move_all", "target", "on_fill_entry", "reenter", "reverse", "raise_on_bar", "raise_on_fill")
 
 
 def draw_habits(random):

@@ -208,7 +208,9 @@ class VirtualBot:
     async def _run(self, process):
         while True:
             try:
-                async with open_on(self.sim, transport=process, wall_clock=self.wall_clock, hold_file=self.disk.hold_file) as exchange:
+                async with open_on(
+                    self.sim, transport=process, wall_clock=self.wall_clock, hold_file=self.disk.hold_file
+                ) as exchange:
                     self.trader = Trader(
                         self.settings,
                         saved=load(process, self._chance),

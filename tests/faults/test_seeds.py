@@ -1,0 +1,93 @@
+"""A few hundred seeds on every run, and the proof that the checks can fail."""
+
+import pytest
+import structlog
+
+from livebot.live import booking, outcomes, plan_exits, tracing
+from livebot.live.orders import Step
+from livebot.live.saver import Saver
+from ports.exchange import SUPPORTED
+from tests.faults.run import play, replay_command, silence_logs
+
+pytestmark = pytest.mark.usefixtures("quiet")
+
+
+@pytest.fixture
+def quiet():
+    before = structlog.get_config()
+    silence_logs()
+    yield
+    structlog.configure(**before)
+
+
+@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("venue", SUPPORTED)
+def test_no_seed_breaks_a_rule(venue, first):
+    for seed in range(first, first + 50):
+        failure = play(seed, venue)
+        assert failure is None, f"{failure}\nReplay it with: {replay_command(seed, venue)}"
+
+
+def test_a_seed_replays_exactly():
+    def orders_of(seed):
+        seen = []
+        play(seed, SUPPORTED[0], lambda scenario: scenario.sim.observe(lambda event: seen.append(repr(event))))
+        return seen
+
+    assert all(orders_of(seed) == orders_of(seed) != [] for seed in (1, 3, 4))
+
+
+def send_before_saving(patch):
+    flush = Saver.flush
+
+    def at_once(self):
+        waiter = flush(self)
+        waiter.set_result(True)
+        return waiter
+
+    patch.setattr(Saver, "flush", at_once)
+
+
+def resend_when_unknown(patch):
+    patch.setattr(outcomes, "doubt", lambda core, order: order.step(Step.REFUSED))
+
+
+def book_a_fill_twice(patch):
+    patch.setattr(tracing, "is_new", lambda ledger, fill: fill.client_id is not None or booking.is_new(ledger, fill))
+
+
+def cancel_the_old_stop_first(patch):
+    patch.setattr(plan_exits.ExitPlanner, "_may_drop_stop", lambda self, order, covered: True)
+
+
+def leave_the_stop_when_flat(patch):
+    may_drop = plan_exits.ExitPlanner._may_drop_stop
+    patch.setattr(plan_exits.ExitPlanner, "_may_drop_stop", lambda self, *args: self.lots and may_drop(self, *args))
+    patch.setattr(plan_exits.ExitPlanner, "_note_outdated", lambda self, spare: None)
+
+
+def forget_a_failed_cancel(patch):
+    answered = outcomes.on_changed
+
+    def on_changed(core, order, outcome, amendment):
+        answered(core, order, outcome, amendment)
+        if amendment is None:
+            order.step(Step.SEEN_DONE)
+
+    patch.setattr(outcomes, "on_changed", on_changed)
+
+
+@pytest.mark.parametrize(
+    ("remove_rule", "check"),
+    [
+        (send_before_saving, "exposure"),
+        (resend_when_unknown, "exposure"),
+        (book_a_fill_twice, "book"),
+        (cancel_the_old_stop_first, "stop"),
+        (leave_the_stop_when_flat, "exit"),
+        (forget_a_failed_cancel, "orphan"),
+    ],
+)
+def test_without_a_safety_rule_its_check_fails(monkeypatch, remove_rule, check):
+    remove_rule(monkeypatch)
+    assert any((play(seed, SUPPORTED[0]) or "").startswith(f"{check}:") for seed in range(400))
