@@ -9,13 +9,13 @@ import json
 import subprocess
 import sys
 import tempfile
-import venv
 from pathlib import Path
 from statistics import median
 
+from harness.peers import install
+
 HERE = Path(__file__).resolve().parent
 PEER = "backtesting==0.6.6"
-PEER_HOME = HERE.parent / ".tools" / "peers" / "backtesting"
 
 # What each job is, and the share of --bars that it plays.
 JOBS = {
@@ -24,15 +24,6 @@ JOBS = {
     "symbols": ("the cross on 50 symbols", 0.5),
     "file": ("the cross from a CSV file, whole command with start-up", 1.0),
 }
-
-
-def peer_python() -> Path:
-    python, stamp = PEER_HOME / "bin" / "python", PEER_HOME / PEER
-    if not stamp.exists():
-        venv.create(PEER_HOME, with_pip=True, clear=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", PEER], check=True)
-        stamp.touch()
-    return python
 
 
 def measure(python: Path | str, script: str, job: str, bars: int, folder: str) -> dict[str, float]:
@@ -69,7 +60,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.jobs) - JOBS.keys():
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
-    peer = peer_python()
+    peer = install(PEER)
     for job in options.jobs or JOBS:
         race(job, int(options.bars * JOBS[job][1]), options.rounds, peer)
 

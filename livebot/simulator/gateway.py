@@ -38,13 +38,13 @@ class Gateway:
         self._one_way = round_trip / 2
         self._travel = DelayLine(dialect.clock, self._one_way).put
 
-    def request(self, request: Request, respond: Respond) -> None:
+    def request(self, request: Request, respond: Respond, arrived: float | None = None) -> None:
         """Take a request, which from here on no longer depends on its caller."""
         outage = self._faults.outage_kind()
         if outage == "refuse":
             raise ConnectionRefusedError("The venue cannot be reached.")
         if outage is None:
-            self._travel(partial(self._read, request, respond, perf_counter()))
+            self._travel(partial(self._read, request, respond, arrived or perf_counter()))
 
     def connect(self, path: str, query: str, deliver: Callable[[str | None], None]) -> Connection:
         if self._faults.outage_kind():

@@ -1,4 +1,8 @@
-"""The venue on a loopback port: REST and every WebSocket under one address."""
+"""The venue on a loopback port: REST and every WebSocket under one address.
+
+Requests are stamped as they are read and executed one to a turn of the loop, with the sockets read in between. So in a
+burst an arrival time is late by a few executions at most, and benchmarks time the client rather than the venue.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -7,6 +11,7 @@ from time import perf_counter
 
 from aiohttp import WSMsgType, web
 
+from livebot.simulator.connections import Connection
 from livebot.simulator.gateway import Gateway
 from livebot.simulator.wire import Reply, Request
 
@@ -17,13 +22,14 @@ _HANG_SECONDS = 120  # how long a request whose reply is lost keeps its connecti
 @asynccontextmanager
 async def serve(gateway: Gateway, port: int) -> AsyncIterator[str]:
     """Yields the base URL."""
+    turn = asyncio.Lock()
 
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
         path, _, query = request.raw_path.partition("?")
         try:
             if request.headers.get("upgrade", "").lower() == "websocket":
                 return await _socket(gateway, request, path, query)
-            return await _rest(gateway, request, path, query)
+            return await _rest(gateway, turn, request, path, query)
         except (ConnectionError, TimeoutError):
             if request.transport:
                 request.transport.abort()
@@ -39,10 +45,13 @@ async def serve(gateway: Gateway, port: int) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
-async def _rest(gateway: Gateway, request: web.BaseRequest, path: str, query: str) -> web.Response:
+async def _rest(gateway: Gateway, turn: asyncio.Lock, request: web.BaseRequest, path: str, query: str) -> web.Response:
     body = (await request.read()).decode(errors="replace") if request.body_exists else ""
     replies: asyncio.Queue[Reply | None] = asyncio.Queue()
-    gateway.request(Request(request.method, path, query, request.headers, body), replies.put_nowait)
+    arrived = perf_counter()
+    async with turn:
+        await asyncio.sleep(0)
+        gateway.request(Request(request.method, path, query, request.headers, body), replies.put_nowait, arrived)
     reply = await asyncio.wait_for(replies.get(), _HANG_SECONDS) if replies.empty() else replies.get_nowait()
     if reply is None:
         raise ConnectionResetError
@@ -52,20 +61,27 @@ async def _rest(gateway: Gateway, request: web.BaseRequest, path: str, query: st
 async def _socket(gateway: Gateway, request: web.BaseRequest, path: str, query: str) -> web.WebSocketResponse:
     frames: asyncio.Queue[str | None] = asyncio.Queue()
     connection = gateway.connect(path, query, frames.put_nowait)
-    soon = asyncio.get_running_loop().call_soon
+    received: asyncio.Queue[tuple[str, float] | None] = asyncio.Queue()
     socket = web.WebSocketResponse(compress=False, heartbeat=_PING_SECONDS, timeout=1)
     try:
         await socket.prepare(request)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_write(socket, frames))
+            tasks.create_task(_execute(gateway, connection, received))
             async for message in socket:
                 if message.type is WSMsgType.TEXT:
-                    # All frames at hand are stamped before any is executed, so that benchmarks time the client alone.
-                    soon(gateway.frame, connection, message.data, perf_counter())
-            soon(gateway.hang_up, connection)
+                    received.put_nowait((message.data, perf_counter()))
+            received.put_nowait(None)
     finally:
         gateway.hang_up(connection)
     return socket
+
+
+async def _execute(gateway: Gateway, connection: Connection, received: asyncio.Queue[tuple[str, float] | None]) -> None:
+    while frame := await received.get():
+        gateway.frame(connection, *frame)
+        await asyncio.sleep(0)
+    gateway.hang_up(connection)
 
 
 async def _write(socket: web.WebSocketResponse, frames: asyncio.Queue[str | None]) -> None:

@@ -1,0 +1,149 @@
+"""Race livebot, at its default settings, against NautilusTrader on the simulator: python benchmarks/race.py
+
+On a closed bar each flat symbol places one limit buy; when that fills, one stop follows. The contenders take turns,
+each run in a new process against a new simulator. docs/performance.md has the method.
+"""
+
+import argparse
+import asyncio
+import gc
+import os
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+import uvloop
+from harness import machine, venue, viewer
+from harness.contender import JOBS, Contender, job, livebot_command, write_config
+from harness.figures import number, p99, print_table, spread
+from harness.peers import install
+
+from livebot.simulator import Simulator
+
+PEER = "nautilus_trader==1.231.0"
+PEER_ORDERS_A_SECOND = 30  # its own quota for stops, which no setting changes
+
+Samples = dict[str, list[float]]  # by measure
+
+# The row's title, its measure, livebot's job, and the target ratio by the number of symbols.
+ROWS = [
+    ("Bar to last order, ms", "entry", "attached", {1: "1", 100: "2"}),
+    ("Fill to last stop, attached, ms", "stop", "attached", {1: "2", 100: "50"}),
+    ("Fill to last stop, in the callback, ms", "stop", "callback", {1: "1.5", 100: "50"}),
+    ("First bar after the start, ms", "first", "attached", {}),
+    ("CPU from bar to order's reply, ms", "entry_cpu", "attached", {}),
+    ("CPU from fill to stop's reply, attached, ms", "stop_cpu", "attached", {}),
+    ("CPU from fill to stop's reply, in the callback, ms", "stop_cpu", "callback", {}),
+    ("Memory of all processes, MB", "memory", "attached", {100: "2"}),
+    ("Start to ready, ms", "ready", "attached", {}),
+]
+
+
+def launch(name: str, sim: Simulator, url: str, folder: Path, options: argparse.Namespace) -> Contender:
+    if name in ("nautilus", "floor"):
+        python = options.peer if name == "nautilus" else sys.executable
+        return Contender([python, "-P", JOBS / f"{name}.py", url, *sim.symbols], folder)
+    dashboard = {"port": 0} if options.dashboard else None
+    config = write_config(folder, url, sim.symbols, strategy=job(f"{name}.py"), dashboard=dashboard)
+    return Contender(livebot_command("run", config), folder)
+
+
+def subscribed(sim: Simulator) -> bool:
+    topics = ["TRADE_LITE", *(sim.dialect.kline_topic(symbol, "1m") for symbol in sim.symbols)]
+    return all(topic in sim.hub.subscribers for topic in topics)
+
+
+async def play_cycle(sim: Simulator, bot: Contender, options: argparse.Namespace) -> dict[str, float]:
+    """A bar, the fills and the stops firing, which leaves every symbol flat."""
+    count, round_trip, figures = len(sim.symbols), options.round_trip / 1000, {}
+    steps = {"entry": lambda: sim.close_bar(venue.PRICE), "stop": lambda: venue.trade_all_at(sim, venue.ENTRY_FILLS_AT)}
+    for role, event in steps.items():
+        await asyncio.sleep(options.quiet)
+        cpu = bot.cpu_seconds()
+        figures[role] = await venue.time_answers(sim, bot, event, f"place_{role}", count)
+        await venue.settle(bot, round_trip)
+        figures[f"{role}_cpu"] = (bot.cpu_seconds() - cpu) * 1000
+        if (resting := len(sim.open_orders(role=role))) != count:
+            sys.exit(f"The job was not done: {resting} {role} orders rest, for {count} symbols.")
+    venue.trade_all_at(sim, venue.STOP_FIRES_AT)
+    await venue.settle(bot, round_trip)
+    venue.trade_all_at(sim, venue.PRICE)
+    return figures
+
+
+async def run(name: str, symbols: int, options: argparse.Namespace) -> Samples:
+    # With its market time an hour ahead, no real minute ends a bar.
+    sim = venue.simulator(symbols, rate_limits=False, round_trip=options.round_trip / 1000, head_start=3600)
+    samples: Samples = defaultdict(list)
+    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+        async with sim.serve() as url, asyncio.TaskGroup() as tasks:
+            with closing(launch(name, sim, url, Path(folder), options)) as bot:
+                await bot.until(lambda: bot.logged("ready") and subscribed(sim), f"{name} to get ready")
+                samples["ready"].append((time.perf_counter() - bot.started) * 1000)
+                watched = options.dashboard and name in ("attached", "callback")
+                watching = watched and tasks.create_task(viewer.watch(bot))
+                await venue.settle(bot, options.round_trip / 1000)
+                samples["first"].append((await play_cycle(sim, bot, options))["entry"])
+                for _ in range(options.cycles or (1 if options.quiet else 40 if symbols < 10 else 4)):
+                    await asyncio.sleep(0 if options.alone else symbols / PEER_ORDERS_A_SECOND)
+                    for measure, figure in (await play_cycle(sim, bot, options)).items():
+                        samples[measure].append(figure)
+                samples["memory"].append(bot.memory_mb())
+                if watching:
+                    watching.cancel()
+    return samples
+
+
+def report(symbols: int, runs: dict[str, list[Samples]]) -> None:
+    def summary(name: str, measure: str) -> str:
+        pooled = [sample for samples in runs[name] for sample in samples[measure]]
+        return f"{number(median(pooled))} / {number(p99(pooled))}"
+
+    header = [f"{symbols} symbol{'s' * (symbols > 1)}: median / p99", "livebot", "Floor"]
+    rows = []
+    for title, measure, ours, targets in ROWS:
+        rows.append([title, summary(ours, measure), summary("floor", measure)])
+        if "nautilus" in runs:
+            rounds = zip(runs["nautilus"], runs[ours], strict=True)
+            ratios = [median(theirs[measure]) / median(mine[measure]) for theirs, mine in rounds]
+            rows[-1] += [summary("nautilus", measure), spread(ratios), targets.get(symbols, "")]
+    print_table(header + ["NautilusTrader", "Times better (range)", "Target"] * ("nautilus" in runs), rows)
+
+
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("--symbols", type=int, nargs="+", default=[1, 100], metavar="N", help="default: 1 100")
+    add("--rounds", type=int, default=3, help="runs of each contender (default: 3)")
+    add("--cycles", type=int, help="timed bars in a run (default: 40, or 4 from 10 symbols up)")
+    add("--round-trip", type=float, default=0, metavar="MS", help="added network latency")
+    add("--quiet", type=float, default=0, metavar="SECONDS", help="silence before every bar and fill")
+    add("--dashboard", action="store_true", help="with livebot's dashboard open")
+    add("--alone", action="store_true", help="without the peer")
+    add("--python", default="python3.12", help="the Python, 3.12 or later, that installs the peer")
+    add("--folder", type=os.path.abspath, help="where livebot keeps its state (default: the temporary folder)")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = read_options()
+    options.peer = None if options.alone else install(PEER, options.python)
+    machine.leave_the_network()
+    print(machine.describe())
+    gc.disable()  # the simulator must not pause within a measurement
+    names = ["attached", "callback", "floor"] if options.alone else ["attached", "nautilus", "callback", "floor"]
+    for symbols in options.symbols:
+        runs = defaultdict(list)
+        for _ in range(options.rounds):
+            for name in names:
+                runs[name].append(uvloop.run(run(name, symbols, options)))
+                gc.collect()
+        report(symbols, runs)
+
+
+if __name__ == "__main__":
+    main()
