@@ -18,8 +18,6 @@ SECONDS_TO_CONVERGE = 180
 SYMBOLS = {"SOL/USDT:USDT": 100, "ETH/USDT:USDT": 2_500}
 TROUBLES = ("crash", "crash_at_act", "stop", "full_disk", "slow_disk", "outage")
 TROUBLES += ("manual_close", "manual_open", "manual_cancel", "forced", "rules")
-    ["crash", "crash_at_act", "stop", "full_disk", "slow_disk", "outage", "manual_close", "manual_open", "manual_cancel", "forced", "rules"]
-)
 
 
 class WatchedBot(VirtualBot):
