@@ -20,6 +20,15 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+soak: .venv/.dev
+	$(BIN)/python -m tests.faults --seeds 100000
+
+soak-kills: .venv/.dev
+	$(BIN)/python -m tests.soak.kills
+
+soak-long: .venv/.dev
+	$(BIN)/python -m tests.soak.long_run
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "livebot needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv

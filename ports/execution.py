@@ -78,6 +78,7 @@ class FundingPayment(Struct, frozen=True, gc=False):
     symbol: str
     amount: Decimal  # negative when paid
     time: int
+    leg: Side | None = None  # None where the source does not say
 
 
 class Cause(StrEnum):

@@ -133,6 +133,8 @@ class Control:
 
     async def _until_clear(self, runners: Sequence[LiveStrategyRunner], *, own_only: bool = False) -> None:
         while True:
+            if not all(runner.ledger.halt for runner in runners):
+                raise UserError("The bot was resumed before it was flat, and trades on.")
             if all(is_clear(runner, own_only=own_only) for runner in runners):
                 await self._reconciler.next_round()
                 if all(is_clear(runner, own_only=own_only) and runner.reading.agrees for runner in runners):

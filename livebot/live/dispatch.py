@@ -55,7 +55,7 @@ class Dispatcher:
         # What adds risk is on disk before it is sent. So is a close, unless the disk fails. A stop never waits.
         if order.role == "entry":
             saved = await account.saver.flush()
-            if not saved or account.stopping or not core.ledger.wishes[order.serves[0]].wanted:
+            if not saved or account.stopping or not core.ledger.wishes[order.serves[0]].is_served_by(order.request):
                 with self._turn:
                     order.step(Step.REFUSED)
                 return

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from livebot.book.book import Direction, Entry, Holding, position_id_of, side_opened_by
 from livebot.live.orders import Order, State
 from livebot.strategy.calls import Happening
-from ports.execution import Fill, Side
+from ports.execution import Fill, OrderRequest, Side
 from ports.market import Bar
 from ports.records import Trade
 from ports.rules import ZERO, MarketRules, exact
@@ -43,6 +43,9 @@ class Wish(Struct, omit_defaults=True):
     @property
     def unspent_usd(self) -> float:
         return max(self.entry.amount_usd - float(self.spent), 0.0)
+
+    def is_served_by(self, request: OrderRequest) -> bool:
+        return self.wanted and request.price == (None if self.at_market else self.price)
 
     def left_at(self, price: Decimal, rules: MarketRules) -> Decimal:
         return max(rules.round_quantity((exact(self.entry.amount_usd) - self.spent) / price), ZERO)

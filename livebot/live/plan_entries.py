@@ -28,7 +28,7 @@ class EntryPlanner:
             orders = self.orders.get(position_id, [])
             room = wish.left if wish.wanted and not self.conditions.withdraw_entries else ZERO
             for order in orders:
-                fits = order.outstanding <= room and order.request.price in (None, wish.price)
+                fits = order.outstanding <= room and wish.is_served_by(order.request)
                 if fits and not order.withdrawn:
                     room -= order.outstanding
                     continue

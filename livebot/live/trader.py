@@ -59,6 +59,7 @@ class Trader:
         self.ready = asyncio.Event()
 
         self.latencies, self.event_observers = account.latencies, account.event_observers
+        self.on_funding = self._upkeep.on_funding  # for a port that knows of a payment before it is read
         self.bar_observers = self._router.bar_observers
         self.pause, self.resume, self.flatten = control.pause, control.resume, control.flatten
         self.teardown, self.adopt, self.send = control.teardown, control.adopt, control.send

@@ -97,25 +97,25 @@ class Upkeep:
         since = state.funding_from = state.funding_from or now
         if any(runner.ledger.lots or runner.ledger.last_fill_time >= since for runner in self._roster):
             for payment in await account.port.funding(since):
-                if payment.id not in state.funding_seen and payment.time >= since:
-                    state.funding_seen[payment.id] = payment.time
-                    self._book_funding(payment)
+                self.on_funding(payment)
             await account.journal.commit()
         state.funding_from = since = max(since, now - _FUNDING_OVERLAP_MS)
         state.funding_seen = {key: time for key, time in state.funding_seen.items() if time >= since}
         self._funding_read_at = now
         account.saver.touch()
 
-    def _book_funding(self, payment: FundingPayment) -> None:
-        """The venue does not say which side paid, so the positions of the time share it by size."""
+    def on_funding(self, payment: FundingPayment) -> None:
+        """Each payment counts once. Where the venue does not say which side paid, all positions share it by size."""
         account, runners = self._account, self._roster.of(payment.symbol)
+        if payment.id in account.state.funding_seen or payment.time < (account.state.funding_from or 0):
+            return
+        account.state.funding_seen[payment.id] = payment.time
         if not any(runner.ledger.last_fill_time for runner in runners):
             return
         account.journal.funding(payment)
         account.state.day.realised += float(payment.amount)
-        lots = [
-            lot for r in runners for lot in r.ledger.lots.values() if lot.quantity and lot.filled_at <= payment.time
-        ]
+        held = (lot for runner in runners for lot in runner.ledger.lots.values() if payment.leg in (None, lot.side))
+        lots = [lot for lot in held if lot.quantity and lot.filled_at <= payment.time]
         for lot in lots:
             lot.funding += float(payment.amount * lot.quantity / sum(other.quantity for other in lots))
         for runner in runners:

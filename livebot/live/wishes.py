@@ -125,6 +125,7 @@ def _reprice(core: Core, wish: Wish, price: float, moment: Moment) -> None:
     wish.entry.price = price
     if (rounded := core.rules.round_price(price)) != wish.price:
         wish.price, wish.left = rounded, wish.left_at(rounded, core.rules)
+        wish.at_market = False  # a stop entry that was crossed at its old price
         wish.fresh_until, wish.asked_at = _fresh_until(core, moment), moment.bar_time
 
 

@@ -53,7 +53,7 @@ class Safety:
         self._sent, self._amended, self._withdrawn = {}, {}, {}  # by client id
         self._orders = defaultdict(list)  # by decision
         self._stops, self._reductions = defaultdict(list), defaultdict(Counter)
-        self._planned, self._leaving = {}, {}
+        self._planned, self._leaving, self._own = {}, {}, {}
         self._lives, self._flat_at = {}, defaultdict(int)
         self._rested = {}  # how each stop last rested: its life, quantity and request
         sim.observe(self._on_event)
@@ -74,6 +74,7 @@ class Safety:
         lots = list(ledger.own_lots())
         leaving = sum(lot.closing for lot in lots) if any(lot.closing < lot.quantity for lot in lots) else ZERO
         self._leaving[ledger.name] = leaving
+        self._own[ledger.name] = sum(lot.quantity for lot in lots)
         for request in requests:
             if not isinstance(request, Place):
                 self._planned[request.order.request.client_id] = (leaving, frozenset(ledger.orders))
@@ -179,6 +180,8 @@ class Safety:
         owed = min(
             rested.guards - gone - max(change.leaving, self._leaving[change.runner]), cover + quantity, self._held(side)
         )
+        if self.is_tampered:  # the venue does not say whose part of a shared position a trade has closed
+            owed = min(owed, self._own[change.runner] - self._leaving[change.runner])
         if cover + (change.quantity if order.status == "open" else ZERO) < owed:
             self.fail(f"stop: {order.client_id} went while {owed} of {side} relied on it, leaving {cover}")
 

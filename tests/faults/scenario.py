@@ -111,8 +111,7 @@ class Scenario:
         sim.faults.randomise(self.chaos, Random(random.random()))
         try:
             for _ in range(random.randint(4, 9)):
-                sim.close_bar()
-                await self._pass_time()
+                await self._close_bar()
                 for _ in range(random.randint(1, 3)):
                     self._move_prices()
                     if self.troubles and random.random() < 0.25:
@@ -121,6 +120,19 @@ class Scenario:
             await self._calm_down()
         finally:
             bot.kill()
+
+    async def _close_bar(self):
+        """Now and then the bot dies while it acts on the bar, and is back before the next."""
+        dies = "crash_at_act" in self.troubles and self.random.random() < 0.3
+        if dies:
+            self.bot.acts_to_live = self.random.randint(0, 4)
+        self.sim.close_bar()
+        if dies:
+            await asyncio.sleep(0.3)
+            if not self.bot.running:
+                self.bot.launch()
+                await asyncio.sleep(1)
+        await self._pass_time()
 
     async def _pass_time(self):
         random, bot, now = self.random, self.bot, asyncio.get_running_loop().time

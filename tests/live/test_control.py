@@ -84,6 +84,20 @@ async def test_a_teardown_that_a_crash_interrupts_is_finished_by_the_next_run(st
 
 
 @staged
+async def test_resume_calls_off_a_teardown(stage):
+    _, bot = await stage.start()
+    await stage.go_long(1, stop_loss=90)
+    stage.faults.reject("place_close", "unavailable", times=4)
+    teardown = asyncio.create_task(bot.trader.teardown())
+    await asyncio.sleep(0.2)
+    await bot.trader.resume()
+    with pytest.raises(UserError, match="resumed"):
+        await teardown
+    await stage.wait(20)
+    assert (stage.position(), bot.trader.torn_down) == (0, False)
+
+
+@staged
 async def test_a_command_is_delivered_once_whatever_is_repeated(stage):
     _, bot = await stage.start()
     await bot.trader.send(7, command_id="a")
