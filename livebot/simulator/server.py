@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from time import perf_counter
+from typing import cast
 
 from aiohttp import WSMsgType, web
 
@@ -17,6 +18,21 @@ from livebot.simulator.wire import Reply, Request
 
 _PING_SECONDS = 180
 _HANG_SECONDS = 120  # how long a request whose reply is lost keeps its connection
+
+
+class _Link(web.RequestHandler):
+    """Stamps bytes before they are parsed, which takes longer for HTTP than for a frame."""
+
+    read_at = 0.0
+
+    def data_received(self, data: bytes) -> None:
+        self.read_at = perf_counter()
+        super().data_received(data)
+
+
+class _Server(web.Server):
+    def __call__(self) -> _Link:
+        return _Link(self, loop=asyncio.get_running_loop(), access_log=None)  # type: ignore[arg-type]
 
 
 @asynccontextmanager
@@ -35,7 +51,7 @@ async def serve(gateway: Gateway, port: int) -> AsyncIterator[str]:
                 request.transport.abort()
             return web.Response(status=503)
 
-    runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=0.05)
+    runner = web.ServerRunner(_Server(handle), shutdown_timeout=0.05)
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", port, backlog=1024).start()
@@ -48,7 +64,7 @@ async def serve(gateway: Gateway, port: int) -> AsyncIterator[str]:
 async def _rest(gateway: Gateway, turn: asyncio.Lock, request: web.BaseRequest, path: str, query: str) -> web.Response:
     body = (await request.read()).decode(errors="replace") if request.body_exists else ""
     replies: asyncio.Queue[Reply | None] = asyncio.Queue()
-    arrived = perf_counter()
+    arrived = cast(_Link, request.protocol).read_at
     async with turn:
         await asyncio.sleep(0)
         gateway.request(Request(request.method, path, query, request.headers, body), replies.put_nowait, arrived)
@@ -70,7 +86,7 @@ async def _socket(gateway: Gateway, request: web.BaseRequest, path: str, query: 
             tasks.create_task(_execute(gateway, connection, received))
             async for message in socket:
                 if message.type is WSMsgType.TEXT:
-                    received.put_nowait((message.data, perf_counter()))
+                    received.put_nowait((message.data, cast(_Link, request.protocol).read_at))
             received.put_nowait(None)
     finally:
         gateway.hang_up(connection)
