@@ -1,9 +1,16 @@
-"""The files from which a bot recovers: one snapshot, its backup, and each runner's bars."""
+"""The files from which a bot recovers: a snapshot, its backup, the changes since, and each runner's bars.
+
+The snapshot is replaced atomically, which takes several trips to the disk. An order waits for one trip only: what
+has changed since the snapshot is written over the older of two small files, with a checksum.
+"""
 
 import asyncio
 import os
 import time
+import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from io import FileIO
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 from urllib.parse import quote
@@ -30,6 +37,7 @@ class SnapshotError(Exception):
 
 class Recovered(Struct, Generic[State]):
     state: State | None  # None for a folder that never had a snapshot
+    changes: State | None = None  # the parts of it that were saved later
     damage: str | None = None  # set when the state comes from the backup
 
 
@@ -38,8 +46,11 @@ class Snapshots(Protocol):
 
     def read(self, decode: Callable[[Raw], State]) -> Recovered[State]: ...
 
-    async def write(self, state: bytes, *, backup: bool) -> None:
-        """Return once the state would survive a power cut."""
+    async def write(self, state: bytes) -> None:
+        """Replace the snapshot and its backup. Returns once they would survive a power cut."""
+
+    async def write_changes(self, changes: bytes) -> None:
+        """The same for all that has changed since the last `write` that returned. One at a time."""
 
     def read_bars(self, runner: str) -> bytes | None: ...
 
@@ -52,24 +63,35 @@ class _Version(Struct):
 
 class _File(_Version):
     binding: Binding
+    sequence: int  # rises with every write of either kind
+    state: Raw
+
+
+class _Changes(_Version):
+    sequence: int
+    checksum: int
     state: Raw
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
     """Replace a file, readable by its owner alone, so that a crash leaves the old or the new one."""
-    draft = f"{path}.new"
+    draft = path.with_name(f"{path.name}.new")
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
         if durable:
             file.flush()
             os.fsync(file.fileno())
-    os.replace(draft, path)  # noqa: PTH105 - this is on the order path
+    draft.replace(path)
     if durable:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        _sync_folder(path.parent)
+
+
+def _sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 class SnapshotStore:
@@ -77,32 +99,47 @@ class SnapshotStore:
         self._binding = binding
         self._snapshot = folder / "snapshot.json"
         self._backup = folder / "snapshot.backup.json"
+        self._changes = [folder / f"changes-{name}.json" for name in "ab"]  # the older first
         self._bars = folder / "bars"
+        self._sequence = 0
+        self._opened: dict[Path, FileIO] = {}
+        self._writer = ThreadPoolExecutor(1, "changes")  # of its own, so that an order queues behind nothing
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def read(self, decode: Callable[[Raw], State]) -> Recovered[State]:
-        if not self._snapshot.exists() and not self._backup.exists():
+        if not any(path.exists() for path in (self._snapshot, self._backup, *self._changes)):
             return Recovered(None)
         faults: list[str] = []
         for path in (self._snapshot, self._backup):
             try:
-                state = decode(self._open(path))
+                file = self._open(path)
+                state = decode(file.state)
             except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError) as error:
                 faults.append(f"{path.name} is {f'damaged ({error})' if path.exists() else 'missing'}")
                 continue
             except OSError as error:
                 raise SnapshotError(f"{path} cannot be read: {error.strerror}.") from None
-            return Recovered(state, self._set_aside(faults[0]) if faults else None)
+            self._sequence = file.sequence
+            changes = self._read_changes()
+            return Recovered(
+                state, None if changes is None else decode(changes), self._set_aside(faults[0]) if faults else None
+            )
         raise SnapshotError(
             f"{self._snapshot.parent}: {' and '.join(faults)}. Restore one of them, or move the folder away to start "
             "afresh; the bot will then leave open positions and their stops alone until you adopt them."
         )
 
-    async def write(self, state: bytes, *, backup: bool) -> None:
-        data = msgspec.json.encode(_File(FORMAT, self._binding, Raw(state)))
-        await asyncio.get_running_loop().run_in_executor(
-            None, write_atomically, self._backup if backup else self._snapshot, data
-        )
+    async def write(self, state: bytes) -> None:
+        self._sequence += 1
+        data = msgspec.json.encode(_File(FORMAT, self._binding, self._sequence, Raw(state)))
+        for path in (self._snapshot, self._backup):
+            await asyncio.to_thread(write_atomically, path, data)
+
+    async def write_changes(self, changes: bytes) -> None:
+        self._sequence += 1
+        line = msgspec.json.encode(_Changes(FORMAT, self._sequence, zlib.crc32(changes), Raw(changes))) + b"\n"
+        await asyncio.get_running_loop().run_in_executor(self._writer, self._overwrite, self._changes[0], line)
+        self._changes.reverse()  # not after a failure, which may have spoilt that file
 
     def read_bars(self, runner: str) -> bytes | None:
         try:
@@ -117,7 +154,30 @@ class SnapshotStore:
     def _bars_file(self, runner: str) -> Path:
         return self._bars / f"{quote(runner, safe='')}.json"
 
-    def _open(self, path: Path) -> Raw:
+    def _overwrite(self, path: Path, line: bytes) -> None:
+        """In place, so that the file system has nothing of its own to save. What follows the first line is stale."""
+        if path not in self._opened:
+            file = FileIO(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_DSYNC, 0o600), "w")
+            _sync_folder(path.parent)
+            self._opened[path] = file
+        written = 0
+        while written < len(line):
+            written += os.pwrite(self._opened[path].fileno(), line[written:], written)
+
+    def _read_changes(self) -> Raw | None:
+        """The newest that are whole and newer than the snapshot. Nothing was sent on the strength of torn ones."""
+        newest = None
+        for path in list(self._changes):
+            try:
+                changes = msgspec.json.decode(path.read_bytes().partition(b"\n")[0], type=_Changes)
+            except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+                continue
+            if changes.sequence > self._sequence and changes.checksum == zlib.crc32(changes.state):
+                self._sequence, newest = changes.sequence, changes.state
+                self._changes.sort(key=path.__eq__)
+        return newest
+
+    def _open(self, path: Path) -> _File:
         data = path.read_bytes()
         if (found := msgspec.json.decode(data, type=_Version).format) != FORMAT:
             raise SnapshotError(f"{path} has format {found}, and this livebot reads {FORMAT}. Upgrade livebot.")
@@ -129,7 +189,7 @@ class SnapshotStore:
                     f"{path} belongs to {name} {saved!r}, but the config's {name} is {wanted!r}. "
                     "Give this config a state_dir of its own."
                 )
-        return file.state
+        return file
 
     def _set_aside(self, fault: str) -> str:
         if not self._snapshot.exists():

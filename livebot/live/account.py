@@ -1,7 +1,7 @@
 """What all runners of a bot share."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import structlog
@@ -18,6 +18,8 @@ from ports.execution import LiveExecutionPort
 from ports.records import Alert, AlertSink, Event, Recorder
 
 log = structlog.get_logger()
+
+_LOG_DELAY = 0.02
 
 
 class Latencies:
@@ -58,6 +60,7 @@ class Account:
         self.balances: dict[str, float] = {}  # by asset
         self.key_fault: str | None = None
         self.stopping = False
+        self._unlogged: list[tuple[str, Event]] = []
 
     @property
     def balance(self) -> float:
@@ -70,11 +73,20 @@ class Account:
     def alert(self, kind: str, message: str) -> Alert:
         return Alert(kind, message, self.port.now(), command=KINDS[kind])
 
-    def record(self, runner: str, event: Event) -> None:
-        log.info("trading", runner=runner, type=event.type, data=event.data)
-        self.journal.event(runner, event)
-        for observer in self.event_observers:
-            observer(runner, event)
+    def record(self, runner: str, events: Sequence[Event]) -> None:
+        """The log comes a moment later, behind the requests that these events have caused."""
+        if not self._unlogged:
+            self.loop.call_later(_LOG_DELAY, self.write_log)
+        for event in events:
+            self._unlogged.append((runner, event))
+            self.journal.event(runner, event)
+            for observer in self.event_observers:
+                observer(runner, event)
+
+    def write_log(self) -> None:
+        unlogged, self._unlogged = self._unlogged, []
+        for runner, event in unlogged:
+            log.info("trading", runner=runner, type=event.type, data=event.data)
 
     def record_equity(self) -> None:
         if self.balances:

@@ -11,7 +11,7 @@ from livebot.live.core import Core
 from livebot.live.orders import Order, Step
 from livebot.live.plan import Amend, Cancel, Place
 from livebot.live.turn import Turn
-from ports.execution import OrderRequest, Outcome, Unknown
+from ports.execution import Accepted, OrderRequest, Outcome, Unknown
 
 _LONGEST_DISK_WAIT = 2.0
 _DISPATCH_ORDER = {"stop": 0, "entry": 1, "close": 2, "take_profit": 3}
@@ -64,6 +64,8 @@ class Dispatcher:
         sent_at = self._note_sending(order)
         outcome = await self._answer(account.port.place(order.request))
         account.latencies.observe("order_round_trip", account.loop.time() - sent_at)
+        if isinstance(outcome, Accepted) and order.role == "entry" and order.is_told_by(outcome.report):
+            return
         with self._turn:
             outcomes.on_placed(core, order, outcome)
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ports.execution import OrderRequest
+from ports.execution import OrderReport, OrderRequest
 from ports.rules import ZERO
 
 Role = Literal["entry", "stop", "take_profit", "close"]
@@ -111,6 +111,11 @@ class Order(Struct, omit_defaults=True, eq=False):
     @property
     def in_question(self) -> bool:
         return self.suspect or self.state is State.IN_DOUBT or self.trading
+
+    def is_told_by(self, report: OrderReport) -> bool:
+        """Whether it knows all that the report says. Most orders are reported by both the reply and the stream."""
+        same = report.status == "open" and report.request == self.request and report.order_id in ("", self.order_id)
+        return same and self.state is State.OPEN and report.time <= self.reported_at and report.filled <= self.reported
 
     def may_change(self, now: float) -> bool:
         return self.state is State.OPEN and (self.retry is None or now >= self.retry.until)

@@ -175,7 +175,7 @@ class ExitPlanner:
             and not order.misses
             and self.held.isdisjoint(order.serves)
         ]
-        fitting.sort(key=lambda order: not order.rests)
+        fitting.sort(key=lambda order: (not order.rests, order.outstanding != group.quantity))
         rest = group.quantity
         for order in fitting:
             if (order.cut or (self.no_overlap and order.role == "stop")) and order.outstanding <= rest:

@@ -76,7 +76,7 @@ class Router:
     def on_gap(self, symbol: str, first: int, last: int) -> None:
         account = self._account
         for runner in self._roster.of(symbol):
-            account.record(runner.name, Event("bars_missing", first, {"first": first, "last": last}))
+            account.record(runner.name, [Event("bars_missing", first, {"first": first, "last": last})])
         message = f"The venue cannot supply some bars of {symbol}. The strategy goes on without them."
         account.alarms.once(account.alert("bars_missing", message))
 

@@ -67,6 +67,7 @@ class LiveStrategyRunner:
     def on_history(self, bars: Sequence[ClosedBar]) -> None:
         with self.turn:
             self._price_from(bars)
+            self.core.price = self._fresh_price()
             self.conversation.on_history(bars)
 
     def on_bars(self, bars: Sequence[ClosedBar]) -> None:
@@ -90,14 +91,18 @@ class LiveStrategyRunner:
             if tracing.take_fill(self.core, fill, found_late=False):
                 self.dispatcher.fill_arrived = self.core.now
                 self.on_price(float(fill.price), fill.time)
+                self.core.price = self._fresh_price()
 
     def on_order(self, report: OrderReport) -> None:
         """A report of one of this bot's orders."""
         core, client_id = self.core, report.request.client_id
         if client_id in core.finished:
             return
+        order = self.ledger.orders.get(client_id)
+        if order and order.is_told_by(report):
+            return
         with self.turn:
-            if order := self.ledger.orders.get(client_id):
+            if order:
                 outcomes.on_report(core, order, report)
             elif report.status != "done":
                 outcomes.adopt(core, report)
@@ -161,20 +166,22 @@ class LiveStrategyRunner:
         core, port = self.core, self._account.port
         core.now, core.market_time = self._account.loop.time(), port.now()
         core.rules = port.rules(self.ledger.symbol)
-        core.price = self.price if core.market_time <= self._price_time + core.freshness_ms else None
+        core.price = self._fresh_price()
+
+    def _fresh_price(self) -> float | None:
+        return self.price if self.core.market_time <= self._price_time + self.core.freshness_ms else None
 
     def _sync(self) -> None:
         core, account = self.core, self._account
         if core.strangers and tracing.book_traced(core, account.ids):
             self.reading.after_fill()
             self._mark()
-        self._begin()
         if core.reconciled:
             self._carry_out(self._settled_plan())
         self.share.update()
         account.saver.touch(self.ledger)
-        self._publish()
         self.conversation.proceed()
+        self._publish()
 
     def _settled_plan(self) -> Plan:
         """Plan until the plan asks for nothing but requests."""
@@ -227,8 +234,8 @@ class LiveStrategyRunner:
         if effects:
             core.effects = Effects()
             account.state.day.realised += effects.result
-            for event in effects.events:
-                account.record(self.name, event)
+            if effects.events:
+                account.record(self.name, effects.events)
             for concern in effects.concerns:
                 account.alarms.once(self.alert(concern.kind, concern.message), concern.subject)
             if effects.slots_full:

@@ -56,6 +56,9 @@ def load(store: Snapshots, chance: random.Random | None = None) -> SavedBot:
     except SnapshotError as error:
         raise UserError(str(error)) from None
     state = recovered.state or BotState(AccountState(random_token(chance, 6)), [])
+    if (changes := recovered.changes) and changes.account.epoch == state.account.epoch:
+        ledgers = {ledger.name: ledger for ledger in state.runners + changes.runners}
+        state = BotState(changes.account, list(ledgers.values()))
     return SavedBot(store, state, chance, recovered.damage)
 
 

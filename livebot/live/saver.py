@@ -1,7 +1,7 @@
 """Writes the snapshot: one flush for all runners that changed together."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
@@ -9,9 +9,11 @@ from livebot.live.ledger import Booking, Ledger
 from livebot.live.saved import SavedBot
 from ports.records import Recorder
 
-_UNHURRIED_SECONDS = 0.1
+_UNHURRIED_SECONDS = 0.2
 _RETRY_SECONDS = 2.0
 _FOLLOW_UP_SECONDS = 0.5
+
+_Bookings = dict[str, tuple[Ledger, list[Booking]]]  # by runner
 
 _encode = msgspec.json.Encoder().encode
 
@@ -23,14 +25,15 @@ class Saver:
         self._on_fault = on_fault
         self.fault: str | None = None
         self._encoded: dict[str, bytes] = {}
+        self._recent: dict[str, bytes] = {}  # those that the whole snapshot on disk lacks
+        self._has_base = False
         self._changed: dict[str, Ledger] = {}
         self._waiters: list[asyncio.Future[bool]] = []
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._written = asyncio.Event()
-        self._last = b""
-        self._saved_bookings: dict[str, tuple[Ledger, list[Booking]]] = {}
-        self._following_up = asyncio.Lock()
+        self._saved_bookings: _Bookings = {}
+        self._writing_whole = asyncio.Lock()
 
     def touch(self, ledger: Ledger | None = None, delay: float = _UNHURRIED_SECONDS) -> None:
         """Have a ledger, or the account's own state, written soon."""
@@ -42,6 +45,7 @@ class Saver:
     def remove(self, ledger: Ledger) -> None:
         self._changed.pop(ledger.name, None)
         self._encoded.pop(ledger.name, None)
+        self._recent.pop(ledger.name, None)
         self.touch()
 
     def flush(self) -> asyncio.Future[bool]:
@@ -54,7 +58,6 @@ class Saver:
     async def finish(self) -> None:
         """Bring the snapshot, its backup and the journal level with each other."""
         for _ in range(2):  # the second pass saves that the journal has its records
-            await self.flush()
             await self._follow_up()
 
     async def run(self) -> None:
@@ -75,27 +78,48 @@ class Saver:
                 self._timer = None
             waiters, self._waiters = self._waiters, []
             written = await self._write()
+            if written:
+                self._written.set()
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_result(written)
 
     async def _write(self) -> bool:
+        if not self._has_base:
+            return await self._write_whole()
+        bookings = self._encode_changed()
+        return await self._attempt(self._store.write_changes(self._state_of(self._recent)), bookings)
+
+    async def _write_whole(self) -> bool:
+        async with self._writing_whole:
+            bookings = self._encode_changed()
+            included = dict(self._recent)
+            written = await self._attempt(self._store.write(self._state_of(self._encoded)), bookings)
+            self._has_base = written  # after a failure, the next flush has to show that the disk works again
+            if written:
+                self._recent = {name: data for name, data in self._recent.items() if data is not included.get(name)}
+            return written
+
+    def _encode_changed(self) -> _Bookings:
         changed, self._changed = self._changed, {}
-        bookings = {name: (ledger, list(ledger.unjournaled)) for name, ledger in changed.items() if ledger.unjournaled}
         for name, ledger in changed.items():
-            self._encoded[name] = _encode(ledger)
-        state = b'{"account":%b,"runners":[%b]}' % (_encode(self._account), b",".join(self._encoded.values()))
+            self._encoded[name] = self._recent[name] = _encode(ledger)
+        return {name: (ledger, list(ledger.unjournaled)) for name, ledger in changed.items() if ledger.unjournaled}
+
+    def _state_of(self, ledgers: dict[str, bytes]) -> bytes:
+        return b'{"account":%b,"runners":[%b]}' % (_encode(self._account), b",".join(ledgers.values()))
+
+    async def _attempt(self, write: Awaitable[None], bookings: _Bookings) -> bool:
         try:
-            await self._store.write(state, backup=False)
+            await write
         except OSError as error:
-            self._changed = changed | self._changed
+            self._changed = {name: ledger for name, (ledger, _) in bookings.items()} | self._changed
+            self._has_base = False
             self._set_fault(f"the snapshot cannot be written: {error.strerror}")
             self.touch(delay=_RETRY_SECONDS)
             return False
         self._set_fault(None)
-        self._last = state
         self._saved_bookings |= bookings
-        self._written.set()
         return True
 
     def _set_fault(self, fault: str | None) -> None:
@@ -111,13 +135,8 @@ class Saver:
             await self._follow_up()
 
     async def _follow_up(self) -> None:
-        async with self._following_up:
-            await self._journal_saved_bookings()
-            if self._last and not self.fault:
-                try:
-                    await self._store.write(self._last, backup=True)
-                except OSError:
-                    self.touch(delay=_RETRY_SECONDS)  # the snapshot's own write reports a disk that stays full
+        await self._write_whole()
+        await self._journal_saved_bookings()
 
     async def _journal_saved_bookings(self) -> None:
         """A fill reaches the journal only from a saved snapshot, and leaves the snapshot only once it is there.

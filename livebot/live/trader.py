@@ -84,6 +84,7 @@ class Trader:
         except ExceptionGroup as group:
             raise next((error for error in group.exceptions if isinstance(error, UserError)), group) from None
         finally:
+            account.write_log()
             for runner in self.runners:
                 runner.close()
 

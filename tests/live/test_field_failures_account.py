@@ -126,7 +126,7 @@ async def test_f20_a_backup_that_lacks_the_last_bars_orders_doubles_nothing(stag
     backup = bot.disk.backup
     await stage.bar(lambda env: (env.open_long(300), ladder([99, 98], 1)(env)))
     bot.kill()
-    bot.disk.snapshot, bot.disk.backup = None, backup
+    bot.disk.snapshot, bot.disk.changes, bot.disk.backup = None, None, backup
     gaps = stage.watch_cover()
     await bot.restart()
     await stage.wait(45)

@@ -79,10 +79,57 @@ def test_a_write_that_fails_leaves_the_last_good_state(folder, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
-        asyncio.run(SnapshotStore(folder, BINDING).write(b"{}", backup=False))
+        asyncio.run(SnapshotStore(folder, BINDING).write(b"{}"))
     assert (folder / "snapshot.json").read_bytes() == SAMPLE.read_bytes()
 
 
+def paused(folder, *reasons):
+    """Writes one set of changes for each reason, as a running bot does."""
+    store = SnapshotStore(folder, BINDING)
+    state = load(store).state
+    for reason in reasons:
+        state.runners[0].halt = reason
+        asyncio.run(store.write_changes(msgspec.json.encode(state)))
+    return store, state
+
+
+def halt_in(folder):
+    return load(SnapshotStore(folder, BINDING)).state.runners[0].halt
+
+
+def test_the_newest_changes_count_until_a_later_snapshot_holds_them(folder):
+    paused(folder, "a long first reason", "second", "third")
+    assert halt_in(folder) == "third"
+    store, state = paused(folder, "fourth")
+    assert halt_in(folder) == "fourth"
+    state.runners[0].halt = "fifth"
+    asyncio.run(store.write(msgspec.json.encode(state)))
+    assert halt_in(folder) == "fifth"
+
+
+@pytest.mark.parametrize("tear", [lambda data: data[:300], lambda data: data.replace(b"second", b"sec\x6fnx")])
+def test_torn_changes_give_way_to_the_ones_before_and_never_overwrite_them(folder, tear):
+    paused(folder, "first", "second")
+    (torn,) = (path for path in folder.glob("changes-*") if b"second" in path.read_bytes())
+    torn.write_bytes(tear(torn.read_bytes()))
+    assert halt_in(folder) == "first"
+    paused(folder, "third")
+    assert b"third" in torn.read_bytes()
+
+
+def test_changes_without_a_snapshot_are_not_an_empty_folder(folder):
+    paused(folder, "first")
+    for path in folder.glob("snapshot*"):
+        path.unlink()
+    with pytest.raises(UserError, match="missing"):
+        halt_in(folder)
+
+
+def test_changes_in_format_1_open(folder):
+    shutil.copy(SAMPLE.with_name("changes-1.json"), folder / "changes-a.json")
+    assert halt_in(folder) == "flattened by the operator"
+
+
 def test_only_its_owner_can_read_a_snapshot(tmp_path):
-    asyncio.run(SnapshotStore(tmp_path / "state", BINDING).write(b"{}", backup=False))
+    asyncio.run(SnapshotStore(tmp_path / "state", BINDING).write(b"{}"))
     assert [path.stat().st_mode & 0o077 for path in (tmp_path / "state", tmp_path / "state/snapshot.json")] == [0, 0]

@@ -25,7 +25,8 @@ class Disk:
     """What outlives a process. A write takes time, and a crash may fall before or after it lands."""
 
     def __init__(self):
-        self.snapshot = self.backup = None
+        self.snapshot = self.backup = self.changes = None  # each with its sequence number
+        self.sequence = count()
         self.bars = {}
         self.hold_file = Path(_SCRATCH.name) / f"hold-{os.getpid()}-{next(_disks)}"
         self.full = False
@@ -67,16 +68,25 @@ class Process:
 
     def read(self, decode):
         disk = self._disk
-        if disk.snapshot is None and disk.backup is not None:
-            return Recovered(decode(disk.backup), "snapshot.json is damaged")
-        return Recovered(disk.snapshot and decode(disk.snapshot))
+        if not (base := disk.snapshot or disk.backup):
+            return Recovered(None)
+        changes = decode(disk.changes[1]) if disk.changes and disk.changes[0] > base[0] else None
+        return Recovered(decode(base[1]), changes, None if disk.snapshot else "snapshot.json is damaged")
 
-    async def write(self, state, *, backup):
+    async def write(self, state):
+        numbered = (next(self._disk.sequence), state)
+        await self._write("snapshot", numbered)
+        await self._write("backup", numbered)
+
+    async def write_changes(self, changes):
+        await self._write("changes", (next(self._disk.sequence), changes))
+
+    async def _write(self, name, numbered):
         await asyncio.sleep(self._disk.write_seconds)
         await self._act("write")
         if self._disk.full:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        setattr(self._disk, "backup" if backup else "snapshot", state)
+        setattr(self._disk, name, numbered)
         await self._act("written")
 
     def read_bars(self, runner):
