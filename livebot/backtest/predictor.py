@@ -11,7 +11,7 @@ from livebot.backtest.fills import closing_side, limit_reached, price_path, stop
 from livebot.backtest.rounding import fitted, too_small
 from livebot.backtest.runner import Role, Runner
 from livebot.book.book import Book, Entry, Holding, side_opened_by
-from livebot.book.commands import Command, Level, NewEntry
+from livebot.book.commands import Command, Level, NewEntry, PlaceOrder, RepriceOrder
 from livebot.book.limits import EntryGate
 from livebot.strategy.base import Strategy
 from livebot.strategy.calls import MAX_COMMANDS, OrderFilled
@@ -43,6 +43,7 @@ class Predictor(Runner):
         self._rules = role.rules
         self._commands: list[Command] = []
         self._unsent: dict[str, Entry] = {}  # placed or repriced by the commands under way
+        self._asked_prices: dict[tuple[str, float], float] = {}  # by order id and price on the tick
         self._held_usd: float | None = None  # kept from one rung of a ladder to the next
         self._targets: dict[str, Level | None] = {}  # the take-profits that were resting at the last price
         self._shares_limits = self._limits.max_total_usd is not None or self._limits.max_open_symbols is not None
@@ -61,6 +62,17 @@ class Predictor(Runner):
     def _summarise(self) -> None:
         super()._summarise()
         self._share_exposure()
+        self._show_asked_prices()
+
+    def _show_asked_prices(self) -> None:
+        """As live, an order rests on the tick, but the strategy reads back the price that it gave."""
+        if self._asked_prices:
+            keys = [(order.id, order.price) for order in self.book.orders.values()]
+            self._asked_prices = {key: self._asked_prices[key] for key in keys}
+            orders = {
+                key: replace(self.book.orders[key], price=asked) for (key, _), asked in self._asked_prices.items()
+            }
+            self.env.book = replace(self.book, orders=orders)
 
     def _halt(self) -> None:
         if self.book.orders or self.book.positions:
@@ -89,9 +101,9 @@ class Predictor(Runner):
         if len(self._commands) >= MAX_COMMANDS:
             raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
         if not self._commands:
-            orders = {key: replace(order) for key, order in self.book.orders.items()}
+            orders = {key: replace(order) for key, order in self.env.book.orders.items()}
             positions = {key: replace(held) for key, held in self.book.positions.items()}
-            self.env.book = Book(orders, positions, self.book.last_id)
+            self.env.book = Book(orders, positions, self.env.book.last_id)
         self.env.book.apply(command, self.price, self.time, self.env.bar_index)
         self._commands.append(command)
         self._asked = True
@@ -101,6 +113,8 @@ class Predictor(Runner):
         self.book.last_id, self.env.book = self.env.book.last_id, self.book
         for command in commands:
             self._execute(fitted(command, self._rules, self.book) if self._rules else command)
+            if self._rules and isinstance(command, PlaceOrder | RepriceOrder):
+                self._asked_prices[command.order_id, float(self._rules.round_price(command.price))] = command.price
             if not isinstance(command, NewEntry):  # until the hook's entries are sent, each counts as it was asked
                 self._held_usd = None
         resting, self._unsent = self._unsent, {}
@@ -150,6 +164,7 @@ class Predictor(Runner):
             self.book.orders.clear()
 
     def _tell(self, notice: Notice) -> None:
+        self._show_asked_prices()
         super()._tell(notice)
         if isinstance(notice, OrderFilled):
             self._carry_out()

@@ -160,6 +160,15 @@ def test_a_venues_rules_round_prices_to_the_tick_and_sizes_down_to_the_step():
     assert "under the venue's minimum" in strategy.heard[0][1]
 
 
+def test_an_order_rests_on_the_tick_but_shows_the_price_that_was_asked():
+    rules = MarketRules("X", *map(Decimal, ["0.5", "0.1", "0.1", "20", "1000", "1000"]))
+    shown = []
+    strategy = Scripted(ladder(99.1), lambda env: shown.extend(order.price for order in env.get_pending_order_list()))
+    data = {"X": SymbolData(Candles.of(make_bars([100, 99.1, 99])))}
+    result = replay([(strategy, Role("X", "long", "1m", rules=rules))], data, Terms())
+    assert (shown, result.trades[0].entry_price) == ([99.1], 99)
+
+
 def test_a_stop_entry_that_gaps_past_its_take_profit_leaves_at_the_market():
     strategy = Scripted(lambda env: env.place_stop_order("buy", 101, 100, take_profit=102))
     assert round_trips(run(strategy, [100, (105, 106, 104, 105)])) == [(105, 105, "take_profit")]
