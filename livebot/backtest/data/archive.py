@@ -50,8 +50,8 @@ class Archive:
     def _read(self) -> pl.DataFrame:
         advice = "Move it away, or choose another folder with --data."
         try:
-            with self.path.open("rb") as file:
-                stamp, rows = pl.read_parquet_metadata(file), pl.read_parquet(file)
+            content = self.path.read_bytes()
+            stamp, rows = pl.read_parquet_metadata(content), pl.read_parquet(content)
         except (OSError, pl.exceptions.PolarsError):
             raise UserError(f"{self.path} cannot be read as Parquet. {advice}") from None
         if stamp.get("livebot.format") != _FORMAT or rows.schema != self._schema:
