@@ -175,7 +175,7 @@ class PaperAccount:
             for side, leg in desk.legs.items() if desk.funded_until < time <= bar.time else ():
                 if leg.opened_at <= time:
                     amount = leg.cost * exact(-rate if side == "long" else rate)
-                    payment = FundingPayment(self._new_id(), symbol, amount, self._time(symbol))
+                    payment = FundingPayment(self._new_id(), symbol, amount, self._time(symbol), side)
                     self.state.wallet += amount
                     desk.payments.append(payment)
                     self.news.append(payment)

@@ -54,6 +54,7 @@ class PaperPort:
     )
 
     def __init__(self, account: PaperAccount, path: Path, exchange: "Exchange", timeframe: str) -> None:
+        self.funding_observers: list[Callable[[FundingPayment], None]] = []
         self._account, self._path, self._exchange, self._timeframe = account, path, exchange, timeframe
         self.now, self._clock = exchange.now, asyncio.get_running_loop().time
         self._sink: AccountSink | None = None
@@ -218,3 +219,6 @@ class PaperPort:
             sink.on_balance(self.rules(item.symbol).settle, wallet)
             if isinstance(item, Fill):
                 sink.on_fill(item)
+            else:
+                for observer in self.funding_observers:
+                    observer(item)

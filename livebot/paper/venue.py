@@ -29,3 +29,4 @@ class PaperVenue:
 
     def follow(self, trader: Trader) -> None:
         self._trader = trader
+        self.port.funding_observers.append(trader.on_funding)

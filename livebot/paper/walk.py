@@ -23,9 +23,12 @@ def level_of(request: OrderRequest) -> float:
 
 
 def filling_at(price: float, orders: Iterable[Resting]) -> list[Resting]:
-    """Entries come first, then stops, then take-profits."""
-    found = (order for order in orders if reached(order.request, price, price))
-    return sorted(found, key=lambda order: (order.request.reduces, order.request.kind == "take_profit"))
+    """Entries come first, then stops, then take-profits. A gap fills each kind in the order that it passed them."""
+
+    def turn(order: Resting) -> tuple[bool, bool, float]:
+        return order.request.reduces, order.request.kind == "take_profit", -abs(level_of(order.request) - price)
+
+    return sorted((order for order in orders if reached(order.request, price, price)), key=turn)
 
 
 def walk(orders: Mapping[str, Resting], bar: Bar) -> Iterator[Step]:

@@ -1,0 +1,217 @@
+"""Runs one strategy over the same bars as a backtest, in paper mode and live on the simulator, in virtual time."""
+
+import asyncio
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+
+from livebot.backtest.account import Terms
+from livebot.backtest.data.download import Download, wants_of
+from livebot.backtest.data.load import load_data
+from livebot.backtest.data.timerange import TimeRange
+from livebot.backtest.fills import price_path
+from livebot.backtest.replay import replay
+from livebot.backtest.runner import Role
+from livebot.book.limits import RiskLimits
+from livebot.config.model import BacktestConfig
+from livebot.config.symbols import canonical_symbol
+from livebot.live.saved import load
+from livebot.live.trader import Trader, TraderSettings
+from livebot.paper.venue import PaperVenue
+from livebot.simulator import Simulator, loop_clock
+from livebot.strategy.local import LocalHost
+from ports.exchange import Needs
+from ports.market import TIMEFRAME_MS, Bar
+from ports.snapshots import Binding, SnapshotStore
+from tests.support.exchange import ETH, open_on, running, until
+
+REACTION_SECONDS = 0.3
+
+
+def random_bars(seed, count, *, gaps=False, price=2500.0, volatility=0.0015):
+    """They swing about the first price, and none spans 1%. Without `gaps`, each opens at the close before it."""
+    dice, bars, drift, home = Random(seed), [], 0.0, price
+    for number in range(count):
+        if number % 8 == 0:
+            drift = dice.uniform(0.3, 1.2) * volatility * (1 if price < home else -1)
+        start = price * (1 + dice.gauss(0, 2 * volatility)) if gaps and dice.random() < 0.2 else price
+        price = round(start * (1 + max(-0.005, min(0.005, dice.gauss(drift, volatility)))), 2)
+        high, low = max(start, price) * (1 + dice.random() / 500), min(start, price) * (1 - dice.random() / 500)
+        bars.append(Bar(0, round(start, 2), round(high, 2), round(low, 2), price, dice.randrange(100, 9000)))
+    return bars
+
+
+async def trade_through(sim, bar, answered):
+    """Follow the path that a backtest assumes, and await `answered()` at each order so that a live bot keeps up."""
+    exits = [
+        order for order in sim.open_orders() if order.role != "entry" and bar.low <= float(order.trigger) <= bar.high
+    ]
+    first = next((order for order in exits if order.role == "stop"), exits[0] if exits else None)
+    low_first = not first.rising if first else bar.close >= bar.open
+    sim.trade_at(bar.open, gap=True)
+    for end in price_path(bar, low_first=low_first)[1:]:
+        while (level := _next_level(sim, end)) is not None:
+            sim.trade_at(level)
+            await answered()
+        sim.trade_at(end)
+
+
+def _next_level(sim, end):
+    price = float(sim.price())
+    levels = (float(order.trigger or order.price) for order in sim.open_orders())
+    ahead = (level for level in levels if level != price and min(price, end) <= level <= max(price, end))
+    return min(ahead, key=lambda level: abs(level - price), default=None)
+
+
+class Notebook:
+    """A `Recorder` and an `AlertSink` that keep what they are given."""
+
+    def __init__(self):
+        self.trades, self.events, self.payments, self.alerts = {}, [], {}, []
+
+    def trade(self, runner, key, trade):
+        self.trades[runner, key] = trade
+
+    def event(self, runner, event):
+        self.events.append(event)
+
+    def funding(self, payment):
+        self.payments[payment.id] = payment
+
+    def send(self, alert):
+        self.alerts.append(alert)
+
+    async def commit(self):
+        return True
+
+    def fill(self, *_, **__):
+        pass
+
+    bar = equity = fill
+
+
+@dataclass
+class Setup:
+    strategy: type
+    folder: Path
+    params: dict = field(default_factory=dict)
+    directions: tuple = ("long",)
+    timeframe: str = "1m"
+    venue: str = "binanceusdm"
+    symbols: tuple = ("ETHUSDT",)
+    limits: RiskLimits = field(default_factory=RiskLimits)
+    costs: BacktestConfig = field(default_factory=BacktestConfig)
+    history: int = 1000
+    funding_rate: float = 0.0
+
+    def __post_init__(self):
+        self.notebooks = {"paper": Notebook(), "live": Notebook()}
+        self.step = TIMEFRAME_MS[self.timeframe]
+
+    def host(self):
+        return LocalHost(self.strategy, self.params, self.timeframe)
+
+    def simulator(self):
+        """Make it in the virtual loop. It starts 20 minutes before a funding time."""
+        asyncio.get_running_loop().run_in_executor = _at_once
+        self.sim = Simulator(
+            self.venue,
+            dict.fromkeys(self.symbols, 2500),
+            timeframe=self.timeframe,
+            history=self.history,
+            hedge=len(self.directions) > 1,
+            funding_rate=self.funding_rate,
+            wall=loop_clock(1_798_848_000 - 1200 + 1),
+        )
+        self.start = self.sim.market().tape.start
+        return self.sim
+
+    @asynccontextmanager
+    async def bot(self, mode, host=None):
+        """A trader that is ready. Leaving the block kills it."""
+        host, folder, notebook = host or self.host(), self.folder / mode, self.notebooks[mode]
+        saved = load(SnapshotStore(folder, Binding("parity", mode, self.venue)), Random(len(notebook.events)))
+        symbols = [canonical_symbol(symbol) for symbol in self.symbols]
+        settings = TraderSettings(mode, symbols, self.directions, self.timeframe, self.limits)
+        async with open_on(self.sim) as exchange:
+            feed = exchange.feed(self.timeframe, Needs(host.info.required_timeframes, host.info.required_series))
+            paper = PaperVenue(folder, exchange, feed, self.timeframe, self.costs) if mode == "paper" else None
+            port, feed = (paper.port, paper.feed) if paper else (exchange.port, feed)
+            trader = Trader(settings, saved=saved, port=port, feed=feed, host=host, journal=notebook, alerts=notebook)
+            if paper:
+                paper.follow(trader)
+            async with running(trader.run()):
+                await until(trader.ready.is_set)
+                yield trader
+
+    async def play(self, bar):
+        await trade_through(self.sim, bar, lambda: asyncio.sleep(REACTION_SECONDS))
+        await self.close_bar(volume=bar.volume)
+
+    async def close_bar(self, **terms):
+        """Market time runs ahead of the loop's, so that a long bar costs no more than a short one."""
+        self.sim.close_bar(**terms)
+        await asyncio.sleep(3)
+        self.sim.clock.advance_to(self.sim.market().tape.start + 10_000)
+
+    async def run(self, bars, *modes):
+        self.simulator()
+        async with AsyncExitStack() as stack:
+            traders = [await stack.enter_async_context(self.bot(mode)) for mode in modes]
+            for bar in bars:
+                await self.play(bar)
+            return [trader.status() for trader in traders]
+
+    async def backtest(self):
+        """On what `download` gets from the simulator."""
+        info, folder, span = self.host().info, self.folder / "data", TimeRange(self.start)
+        folder.mkdir()
+        async with open_on(self.sim) as exchange:
+            await exchange.data.last_candles(ETH, self.timeframe, 1)  # shows it how far market time has run
+            download = Download(exchange.data, folder, self.venue, span, exchange.now())
+            await download.run(list(wants_of([ETH], self.timeframe, info)), lambda done, total: None)
+            rules = exchange.rules(ETH)
+        data = load_data(folder, [ETH], self.timeframe, timerange=span, info=info)
+        cast = [
+            (self.strategy(), Role(ETH, d, self.timeframe, self.params, self.params, rules)) for d in self.directions
+        ]
+        return replay(cast, data, Terms(**dict(self.costs), limits=self.limits))
+
+    def made(self, mode):
+        return outline(self.notebooks[mode].trades.values(), self.step, real_times=True)
+
+    def predicted(self, result):
+        return outline((trade for trade in result.trades if trade.exit_reason != "end_of_data"), self.step)
+
+
+def outline(trades, step, *, real_times=False):
+    """What must be the same in every mode. A market order at a close is sent in the first instant of the next bar."""
+
+    def bar_of(time):
+        return (time - 5000 * real_times * (time % step < 5000)) // step
+
+    return sorted(
+        (
+            bar_of(trade.exit_time),
+            trade.side,
+            int(trade.position_id[1:]),
+            bar_of(trade.entry_time),
+            round(trade.entry_price, 6),
+            round(trade.exit_price, 6),
+            round(trade.size_usd / trade.entry_price, 9),
+            trade.exit_reason,
+            round(trade.commission + 1e-9, 5),
+        )
+        for trade in trades
+    )
+
+
+def _at_once(executor, function, *arguments):
+    """Virtual time would run on while a thread worked."""
+    done = asyncio.get_running_loop().create_future()
+    try:
+        done.set_result(function(*arguments))
+    except Exception as error:
+        done.set_exception(error)
+    return done
