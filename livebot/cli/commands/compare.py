@@ -1,0 +1,87 @@
+"""`livebot compare`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from livebot.cli.backtesting import ConfigArgument, TimerangeOption, progress_bar, say, tell
+
+if TYPE_CHECKING:
+    from livebot.backtest.data.dataset import SymbolData
+    from livebot.config import Config
+    from livebot.worker.source import Source
+    from ports.rules import MarketRules
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(compare)
+
+
+def compare(
+    config: ConfigArgument,
+    timerange: TimerangeOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the comparison as one JSON object.")] = False,
+) -> None:
+    """Replay the bars that a bot recorded through the backtest, and explain each trade that differs."""
+    import asyncio
+
+    import msgspec
+
+    from livebot.backtest.configured import backtest_config
+    from livebot.backtest.data.timerange import TimeRange
+    from livebot.compare import comparison, text
+    from livebot.config import load_config
+    from ports.journal import JOURNAL_FILE
+    from ports.market import TIMEFRAME_MS
+
+    bot, span = load_config(config), TimeRange.parse(timerange)
+    source = _source_that_ran(bot)
+    record = comparison.read_record(bot.state_dir / JOURNAL_FILE, bot.symbols, bot.timeframe, span)
+    data, rules = asyncio.run(_ask_exchange(bot, record.data))
+    with progress_bar("Backtest") as show:
+        result = backtest_config(bot, data, source=source, rules=rules, on_progress=show)
+    found = comparison.compare(record, result.trades, TIMEFRAME_MS[bot.timeframe])
+    if as_json:
+        typer.echo(msgspec.json.encode(found))
+    else:
+        say("\n".join(text.lines_of(found)))
+
+
+def _source_that_ran(bot: Config) -> Source:
+    from livebot.backtest.configured import source_of
+    from livebot.daemon.captured import read_captured
+
+    current, captured = source_of(bot), read_captured(bot.state_dir)
+    if captured is None or captured.source == current:
+        return current
+    tell("Note", ["The strategy or its parameters have changed. The backtest uses those that the bot last ran."])
+    return captured.source
+
+
+async def _ask_exchange(
+    bot: Config, recorded: dict[str, SymbolData]
+) -> tuple[dict[str, SymbolData], dict[str, MarketRules]]:
+    """The journal lacks ticks and lot steps, and has funding rates only if the strategy reads them."""
+    from livebot.backtest.data.dataset import Series
+    from ports.exchange import UnknownSymbol, open_exchange
+    from ports.execution import ReadFailed
+
+    venue, data, rules = bot.exchange, dict(recorded), {}
+    try:
+        async with open_exchange(venue.id, demo=venue.demo, base_url=venue.base_url) as exchange:
+            for symbol, each in recorded.items():
+                try:
+                    rules[symbol] = exchange.rules(symbol)
+                except UnknownSymbol as error:
+                    tell("Note", [f"{error} Its orders are not rounded, and its funding may be missing."])
+                    continue
+                if bot.backtest.use_funding and not each.funding:
+                    first, last = int(each.bars.time[each.warmup]), int(each.bars.time[-1])
+                    rates = await exchange.data.series("funding", symbol, bot.timeframe, first, last + 1)
+                    data[symbol] = replace(each, funding=Series.of(rates))
+    except ReadFailed as error:
+        tell("Note", [f"The exchange cannot be read ({error}), so the backtest may lack rounding and funding."])
+    return data, rules

@@ -1,0 +1,74 @@
+"""Reads a bot's journal, and sums up how it differs from a backtest."""
+
+from collections.abc import Mapping, Sequence
+from math import fsum
+from pathlib import Path
+from typing import get_args
+
+from msgspec import Struct
+
+from livebot.backtest.data.dataset import SymbolData
+from livebot.backtest.data.timerange import TimeRange
+from livebot.compare.differences import Cause, Difference, Explainer
+from livebot.compare.positions import held_by_bot, on_same_bar, pair_up, positions_of
+from livebot.compare.recording import data_of
+from livebot.errors import UserError
+from ports.journal import EventEntry, FillEntry, JournalError, JournalReader
+from ports.records import Trade
+
+
+class Record(Struct, frozen=True):
+    data: dict[str, SymbolData]
+    trades: list[Trade]
+    fills: list[FillEntry]
+    events: list[EventEntry]
+
+
+class Comparison(Struct, frozen=True):
+    positions: int
+    bot_net_pnl: float
+    backtest_net_pnl: float
+    causes: dict[Cause, float]  # over all positions; they add up to the gap between the two results
+    differences: list[Difference]
+
+
+def read_record(path: Path, symbols: Sequence[str], timeframe: str, span: TimeRange) -> Record:
+    try:
+        with JournalReader(path) as journal:
+            found = {symbol: data_of(journal.bars(symbol, timeframe, None, span.end), span.start) for symbol in symbols}
+            data = {symbol: each for symbol, each in found.items() if each}
+            trades = [entry.trade for entry in journal.trades(span.start)]
+            record = Record(data, trades, list(journal.fills(span.start)), list(journal.events(span.start)))
+    except JournalError as error:
+        raise UserError(str(error)) from None
+    if not data:
+        raise UserError(f"{path} has no {timeframe} bars that the bot traded on, in this range. Let it run for longer.")
+    return record
+
+
+def compare(record: Record, predicted: Sequence[Trade], step: int) -> Comparison:
+    """What the bot did before the first bar or after the last has nothing to be held against."""
+    spans: Mapping[str, tuple[int, int]] = {
+        symbol: (int(each.bars.time[each.warmup]), int(each.bars.time[-1])) for symbol, each in record.data.items()
+    }
+
+    def covered(symbol: str, time: int) -> bool:
+        first, last = spans.get(symbol, (0, -step))
+        return first <= time < last or on_same_bar(time, last, step)
+
+    entered = [trade for trade in record.trades if covered(trade.symbol, trade.entry_time)]
+    real = positions_of(trade for trade in entered if covered(trade.symbol, trade.exit_time))
+    real += held_by_bot((entry for entry in record.fills if covered(entry.fill.symbol, entry.fill.time)), list(real))
+    expected = positions_of(
+        (trade for trade in predicted if trade.exit_reason != "end_of_data"),
+        still_open=(trade for trade in predicted if trade.exit_reason == "end_of_data"),
+    )
+    explainer = Explainer({symbol: each.bars for symbol, each in record.data.items()}, step, record.events)
+    explained = [explainer.explain(bot, backtest) for bot, backtest in pair_up(real, expected, step)]
+    return Comparison(
+        len(explained),
+        fsum(position.net_pnl for position in real),
+        fsum(position.net_pnl for position in expected),
+        {cause: fsum(each.causes.get(cause, 0.0) for each in explained) for cause in get_args(Cause)},
+        [each for each in explained if each.matters],
+    )
