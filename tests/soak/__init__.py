@@ -1,0 +1,1 @@
+"""Soaks of the real `livebot run` process against the simulator on loopback."""

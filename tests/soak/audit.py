@@ -1,0 +1,67 @@
+"""The fault simulation's final checks, on the files of a real process."""
+
+import asyncio
+from types import SimpleNamespace
+
+from livebot.book.limits import Capabilities, EntryGate, RiskLimits
+from livebot.live.core import Core
+from livebot.live.plan import Plan
+from livebot.live.saved import load
+from ports.journal import JOURNAL_FILE, JournalReader
+from ports.snapshots import Binding, SnapshotStore
+from tests.faults.convergence import first_difference
+from tests.faults.safety import Violation
+from tests.support.exchange import open_on
+
+SECONDS_TO_CONVERGE = 75
+
+
+def saved_ledgers(bot):
+    """What a restart would find. A read that overlaps the bot's writes may find an older state."""
+    binding = Binding(bot.config["name"], bot.config["mode"], bot.sim.venue)
+    return load(SnapshotStore(bot.state_dir, binding)).state.runners
+
+
+async def calm_down(bot):
+    """With the market still, have the strategy stop asking, and wait until the bot and the venue agree."""
+    loop = asyncio.get_running_loop()
+    await bot.ask("send", payload="calm")
+    deadline = loop.time() + SECONDS_TO_CONVERGE
+    async with open_on(bot.sim) as exchange:
+        while difference := _difference(bot, await bot.ask("status"), exchange.port):
+            if loop.time() > deadline:
+                raise Violation(difference)
+            await asyncio.sleep(1)
+
+
+def _difference(bot, status, port):
+    for runner in status["runners"]:
+        if runner["figures"].get("bars_repeated"):
+            return f"heard: the strategy had a bar twice ({runner['runner']})"
+    ready = SimpleNamespace(is_set=lambda: status["ready"])
+    runners = [_runner(ledger, port, bot.sim) for ledger in saved_ledgers(bot)]
+    if len(runners) != len(bot.config["symbols"]) * len(bot.config["directions"]):
+        return f"book: the snapshot has only {len(runners)} runners"
+    saved = SimpleNamespace(trader=SimpleNamespace(ready=ready, runners=runners), disk=_journal(bot))
+    difference = first_difference(saved, bot.sim, heard_all=True, all_own=True)
+    return difference or next((f"health: {fault}" for fault in status["faults"]), None)
+
+
+def _runner(ledger, port, sim):
+    """What only the process knows is taken from the venue instead."""
+    traits = port.traits
+    gate = EntryGate(ledger.symbol, ledger.direction, RiskLimits(), Capabilities(), None)
+    core = Core(ledger, gate, traits, port.rules(ledger.symbol), sim.period)
+    core.exits_need_minimum = not (sim.quirks.hedge_exits_skip_min_notional and sim.quirks.stops_skip_min_notional)
+    sharing = sim.open_orders(ledger.symbol if traits.slots_per_symbol else None)
+    # An entry holds a slot for its stop, a stop entry one more for itself, and a few are kept free.
+    slots = sum((order.trigger is not None) + (order.role == "entry") for order in sharing)
+    plan = Plan(wants_slots=slots + 2 >= traits.conditional_slots * 0.95)
+    return SimpleNamespace(name=ledger.name, ledger=ledger, core=core, plan=plan, reading=SimpleNamespace(agrees=True))
+
+
+def _journal(bot):
+    with JournalReader(bot.state_dir / JOURNAL_FILE) as journal:
+        fills = {(entry.runner, row, entry.role): entry.fill for row, entry in enumerate(journal.fills())}
+        trades = {(entry.runner, row): entry.trade for row, entry in enumerate(journal.trades())}
+    return SimpleNamespace(fills=fills, trades=trades)
