@@ -17,6 +17,7 @@ OrderSide = Literal["buy", "sell"]
 # "stop" fires when the price moves the order's way (a buy above the market), "take_profit" against it.
 OrderKind = Literal["limit", "market", "stop", "take_profit"]
 MarginMode = Literal["cross", "isolated"]
+Forced = Literal["liquidation", "adl", "settlement"]
 
 
 class OrderRequest(Struct, frozen=True, gc=False):
@@ -62,7 +63,14 @@ class Fill(Struct, frozen=True, gc=False):
     price: Decimal
     fee: Decimal  # in the settlement currency
     time: int
-    forced: Literal["liquidation", "adl", "settlement"] | None = None
+    forced: Forced | None = None
+
+
+class OrderOrigin(Struct, frozen=True, gc=False):
+    """What the order behind a fill tells of it, where the fill itself does not."""
+
+    client_id: str  # perhaps empty
+    forced: Forced | None = None
 
 
 class PositionReport(Struct, frozen=True, gc=False):
@@ -189,8 +197,8 @@ class LiveExecutionPort(Protocol):
     async def look_up(self, order: OrderRequest) -> OrderReport | None:
         """Find an order by client id, open or finished. None is a miss, which a lagging venue also gives."""
 
-    async def identify(self, symbol: str, order_id: str) -> str | None:
-        """The client id (perhaps empty) of the order behind a fill, or None on a miss."""
+    async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None:
+        """Who made the order behind a fill, or None on a miss."""
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
         """Everyone's open orders, conditional ones included, on at least these symbols."""

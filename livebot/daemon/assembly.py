@@ -16,7 +16,15 @@ from livebot.errors import UserError
 from livebot.live.saved import SavedBot, load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.strategy.calls import StrategyHost, StrategyInfo
-from ports.exchange import Credentials, Exchange, Needs, UnknownSymbol, open_exchange, unavailable_series
+from ports.exchange import (
+    Credentials,
+    Exchange,
+    Needs,
+    UnknownSymbol,
+    needs_passphrase,
+    open_exchange,
+    unavailable_series,
+)
 from ports.execution import ReadFailed
 from ports.journal import Journal
 from ports.market import MarketFeed
@@ -30,10 +38,14 @@ _LONGEST_RETRY_SECONDS = 5.0
 
 
 def read_credentials(config: Config) -> Credentials | None:
-    if config.mode == "paper":
-        return None
-    needed_for = f'{config.file}: mode: "live"'
-    return Credentials(require_secret("LIVEBOT_API_KEY", needed_for), require_secret("LIVEBOT_API_SECRET", needed_for))
+    return None if config.mode == "paper" else require_credentials(config, f'{config.file}: mode: "live"')
+
+
+def require_credentials(config: Config, needed_for: str) -> Credentials:
+    key, secret = require_secret("LIVEBOT_API_KEY", needed_for), require_secret("LIVEBOT_API_SECRET", needed_for)
+    if not needs_passphrase(config.exchange.id):
+        return Credentials(key, secret)
+    return Credentials(key, secret, require_secret("LIVEBOT_API_PASSPHRASE", f"{needed_for} on {config.exchange.id}"))
 
 
 def load_saved(config: Config) -> SavedBot:
@@ -94,6 +106,8 @@ class Parts:
 
     def build(self, host: StrategyHost, feed: MarketFeed) -> Trader:
         config = self.config
+        for ledger in self.saved.state.runners:
+            self.exchange.recall(ledger.symbol)
         settings = TraderSettings(
             name=config.name,
             symbols=self._tradable_symbols(),

@@ -49,7 +49,9 @@ class Claims:
 
 
 @contextmanager
-def hold_state(config: Config, credentials: Credentials | None, command: Literal["run", "flatten"]) -> Iterator[Claims]:
+def hold_state(
+    config: Config, credentials: Credentials | None, command: Literal["run", "flatten", "drill"]
+) -> Iterator[Claims]:
     holder = f'`livebot {command}` of the bot "{config.name}" (pid {os.getpid()}, {config.file.absolute()})'
     folder, field = config.state_dir, f"{config.file}: state_dir"
     with ExitStack() as held:

@@ -25,6 +25,7 @@ __all__ = [
     "UnknownSymbol",
     "UnsupportedVenue",
     "find_venue",
+    "needs_passphrase",
     "open_exchange",
     "unavailable_series",
 ]
@@ -44,6 +45,10 @@ def __getattr__(name: str) -> object:
     if name == "Exchange":  # on demand, since reading a config needs only the names above
         return import_module("ports.exchange.exchange").Exchange
     raise AttributeError(name)
+
+
+def needs_passphrase(venue_id: str) -> bool:
+    return find_venue(venue_id).needs_passphrase
 
 
 def unavailable_series(venue_id: str, needs: Needs, timeframe: str | None = None) -> list[str]:

@@ -40,6 +40,10 @@ class BarTrack:
         self._answered = asyncio.Event()
         self._behind = asyncio.Event()  # a later bar than the next is known to have closed
 
+    @property
+    def _departed(self) -> bool:
+        return self._data.markets[self._symbol].departed
+
     async def run(self, after: int | None, warmup: int) -> None:
         try:
             async with asyncio.timeout(SUBSCRIPTION_PATIENCE):
@@ -91,6 +95,9 @@ class BarTrack:
                     rows = await self._data.rows_since(self._symbol, self._timeframe, start)
                 break
             except ReadFailed as error:
+                if self._departed:  # it will have no history, and must not keep the bot from getting ready
+                    rows = []
+                    break
                 await self._pause(attempt, str(error))
         if start is None:
             now = self._clock.now()

@@ -47,6 +47,10 @@ class Exchange:
         """The ccxt symbol for that or the venue's id. Raises `UnknownSymbol`."""
         return self._markets[name].rules.symbol
 
+    def recall(self, symbol: str) -> None:
+        """Know a ccxt symbol that was traded before, even if the venue has dropped it since. It then takes no entry."""
+        self._markets.recall(symbol)
+
     def symbols(self) -> list[str]:
         """The perpetual contracts that take new positions."""
         return self._markets.trading()

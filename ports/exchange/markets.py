@@ -1,6 +1,7 @@
 """The venue's markets, and the one place where its ids and contracts become ccxt symbols and base coin."""
 
 import asyncio
+import re
 from contextlib import suppress
 from decimal import Decimal
 from difflib import get_close_matches
@@ -12,10 +13,12 @@ from ports.exchange.records import UnknownSymbol
 from ports.exchange.venue import PublicApi
 from ports.exchange.wire import Market, parsing
 from ports.execution import Fill, OrderReport, OrderRequest, PositionReport, ReadFailed
-from ports.rules import MarketRules
+from ports.rules import ZERO, MarketRules
 
 REFRESH_SECONDS = 600.0
 LEAST_SECONDS_BETWEEN_REFRESHES = 5.0
+# The rules of a contract that left before this process began are lost. These leave any size and price as it is.
+_FINEST, _LARGEST = Decimal("1e-10"), Decimal("1e15")
 
 log = structlog.get_logger()
 
@@ -49,9 +52,16 @@ class Markets:
             raise ReadFailed("The exchange's market list is empty")
         for market in self._by_id.values():
             if market.id not in listed:
-                listed[market.id] = replace(market, rules=replace(market.rules, closed_because="no longer listed"))
+                listed[market.id] = _departed(market)
         self._by_id = listed
         self._by_symbol = {market.rules.symbol: market for market in listed.values()}
+
+    def recall(self, symbol: str) -> None:
+        if symbol not in self._by_symbol:
+            base, quote, settle = re.split("[/:]", symbol)
+            rules = MarketRules(symbol, _FINEST, _FINEST, ZERO, ZERO, _LARGEST, _LARGEST, settle)
+            market = _departed(Market(self._api.former_id(base, quote), rules, 0))
+            self._by_symbol[symbol] = self._by_id[market.id] = market
 
     def doubt(self) -> None:
         """The venue has acted on rules other than these."""
@@ -91,6 +101,10 @@ class Markets:
         """The symbol and contract size. A contract that livebot does not trade, such as a quarterly, keeps its id."""
         market = self._by_id.get(market_id)
         return (market.rules.symbol, market.contract_size) if market else (market_id, Decimal(1))
+
+
+def _departed(market: Market) -> Market:
+    return replace(market, rules=replace(market.rules, closed_because="it is no longer listed"), departed=True)
 
 
 def _in_base_coin(market: Market) -> Market:

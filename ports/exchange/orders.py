@@ -59,7 +59,7 @@ class Orders:
     async def _submit(self, action: Action, order: OrderRequest) -> Outcome:
         reply = await self._send(action, order)
         if isinstance(reply, Failure):
-            return self._failed(reply)
+            return self._failed(action, order, reply)
         with suppress(*MALFORMED):
             report = self._api.report(action, order, reply)
             if report.request.client_id == order.client_id and (action != "cancel" or report.status == "done"):
@@ -95,7 +95,7 @@ class Orders:
             sent = self._client.clock.now()
             reply = await self._send(action, order)
             if isinstance(reply, Failure) and reply.kind is not Trouble.UNCHANGED:
-                return self._failed(reply)
+                return self._failed(action, order, reply)
             patience = _STREAM_PATIENCE if self._streaming() and not isinstance(reply, Failure) else 0.0
             with suppress(TimeoutError):
                 async with asyncio.timeout(CONFIRMATION_TIMEOUT):
@@ -142,7 +142,7 @@ class Orders:
         self._client.clock.observe(report.time)
         return Accepted(self._markets.report(report))
 
-    def _failed(self, failure: Failure) -> Outcome:
+    def _failed(self, action: Action, order: OrderRequest, failure: Failure) -> Outcome:
         match failure.kind:
             case Cause() as cause:
                 return Rejected(cause, failure.reason)
@@ -150,6 +150,9 @@ class Orders:
                 return Deferred(failure.wait, failure.reason)
             case Trouble.STALE_RULES:
                 self._markets.doubt()
+                if self._markets[order.symbol].departed and (action != "place" or order.reduces):
+                    # A venue settles the positions of a contract and ends its orders before it drops it.
+                    return Rejected(Cause.NOTHING_TO_REDUCE if action == "place" else Cause.NOT_OPEN, failure.reason)
                 return Rejected(Cause.INVALID, failure.reason)
             case Trouble.POSITION_MODE:
                 return Rejected(Cause.INVALID, failure.reason)

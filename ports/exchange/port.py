@@ -1,7 +1,8 @@
 """The `LiveExecutionPort` for every venue."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from operator import attrgetter
 from typing import TypeVar
@@ -22,10 +23,12 @@ from ports.execution import (
     Fill,
     FundingPayment,
     MarginMode,
+    OrderOrigin,
     OrderReport,
     OrderRequest,
     Outcome,
     PositionReport,
+    ReadFailed,
     Rejected,
     VenueTraits,
 )
@@ -68,16 +71,20 @@ class ExchangePort:
     async def settings(self, symbol: str) -> SymbolSettings:
         """As they stand. Changes nothing."""
         market_id = self._markets[symbol].id
-        with parsing():
+        with self._reading():
             settings = await self._api.settings(market_id)
         self._api.hedged[market_id] = settings.hedge
         return settings
 
     async def prepare(self, symbol: str, *, hedge: bool, leverage: int | None, margin: MarginMode | None) -> str | None:
         market_id = self._markets[symbol].id
-        if hedge:
-            self._orders.must_hedge.add(market_id)
-        actual = await self.settings(symbol)
+        (self._orders.must_hedge.add if hedge else self._orders.must_hedge.discard)(market_id)
+        try:
+            actual = await self.settings(symbol)
+        except ReadFailed as error:
+            if not (closed := self.rules(symbol).closed_because):
+                raise
+            return f"{symbol} has no settings to read ({error}), and {closed}."
         refusals = {}
         if margin not in (None, actual.margin):
             refusals["margin_mode"] = await _refusal(self._api.set_margin(market_id, margin))
@@ -110,19 +117,23 @@ class ExchangePort:
 
     async def look_up(self, order: OrderRequest) -> OrderReport | None:
         order = self._markets.to_venue(order)
-        with parsing():
-            report = await self._api.look_up(order)
-        return self._report(report) if report else None
+        with self._reading(order.symbol):
+            if report := await self._api.look_up(order):
+                return self._report(report)
+        return None
 
-    async def identify(self, symbol: str, order_id: str) -> str | None:
+    async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None:
         market_id = self._markets[symbol].id
-        with parsing():
+        with self._reading(market_id):
             return await self._api.identify(market_id, order_id)
+        return None
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
-        market_ids = sorted(self._markets[symbol].id for symbol in symbols)
-        with parsing():
-            return [self._report(report) for report in await self._api.open_orders(market_ids)]
+        # Naming a contract that the venue has dropped would fail the read for all the others.
+        market_ids = sorted(market.id for symbol in symbols if not (market := self._markets[symbol]).departed)
+        with self._reading():
+            reports = await self._api.open_orders(market_ids)
+        return [self._report(report) for report in reports]
 
     async def positions(self) -> list[PositionReport]:
         with parsing():
@@ -136,7 +147,9 @@ class ExchangePort:
         market_id = self._markets[symbol].id
 
         async def read(start: int) -> list[Fill]:
-            trades = await self._api.trades(market_id, start)
+            trades: list[Trade] = []
+            with self._reading(market_id):
+                trades = await self._api.trades(market_id, start)
             return list({(trade.fill.trade_id, trade.fill.leg): self._fees.fill(trade) for trade in trades}.values())
 
         return await self._history(read, since)
@@ -181,6 +194,19 @@ class ExchangePort:
 
     async def close(self) -> None:
         await self._orders.dispatcher.close()
+
+    @contextmanager
+    def _reading(self, market_id: str | None = None) -> Iterator[None]:
+        """A refused symbol has the market list read again. If it has left the list, the venue has nothing of it."""
+        try:
+            with parsing():
+                yield
+        except RequestFailed as error:
+            if error.kind is not Trouble.STALE_RULES:
+                raise
+            if not (market_id and self._markets[market_id].departed):
+                self._markets.doubt()
+                raise
 
     def _deliver(self, event: AccountEvent) -> None:
         match event:

@@ -27,7 +27,16 @@ from ports.exchange.wire import (
     Trade,
     Usage,
 )
-from ports.execution import Cause, FundingPayment, MarginMode, OrderReport, OrderRequest, PositionReport, VenueTraits
+from ports.execution import (
+    Cause,
+    FundingPayment,
+    MarginMode,
+    OrderOrigin,
+    OrderReport,
+    OrderRequest,
+    PositionReport,
+    VenueTraits,
+)
 from ports.market import TIMEFRAME_MS, Bar, canonical_timeframe
 
 if TYPE_CHECKING:
@@ -53,6 +62,10 @@ class PublicApi(ABC):
 
     @abstractmethod
     async def markets(self) -> list[Market]: ...
+
+    @abstractmethod
+    def former_id(self, base: str, quote: str) -> str:
+        """The id that a contract had, for one that is no longer listed."""
 
     @abstractmethod
     async def candles(self, symbol: str, timeframe: str, start: int | None, end: int | None, limit: int) -> list[Bar]:
@@ -134,7 +147,7 @@ class AccountApi(ABC):
     async def look_up(self, order: OrderRequest) -> OrderReport | None: ...
 
     @abstractmethod
-    async def identify(self, symbol: str, order_id: str) -> str | None: ...
+    async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None: ...
 
     @abstractmethod
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]: ...
@@ -192,6 +205,7 @@ class Venue(Struct, frozen=True, kw_only=True):
     name: str
     hosts: Hosts
     demo_hosts: Hosts
+    needs_passphrase: bool = False
     limits: Mapping[str, Limit]
     timeframes: Collection[str] = tuple(TIMEFRAME_MS)
     series: Mapping[str, Series]

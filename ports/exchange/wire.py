@@ -90,6 +90,7 @@ class Market(Struct, frozen=True, gc=False):
     rules: MarketRules
     listed: int
     contract_size: Decimal = Decimal(1)  # in the base coin
+    departed: bool = False  # delisted, whether or not the venue's list still shows it
 
 
 class Trade(Struct, frozen=True, gc=False):

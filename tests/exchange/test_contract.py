@@ -7,7 +7,7 @@ import pytest
 
 from livebot.simulator import Instrument
 from ports.exchange import Credentials, UnknownSymbol, open_exchange
-from ports.execution import Accepted, Cause, Deferred, KeyRefused, ReadFailed, Rejected, Unknown
+from ports.execution import Accepted, Cause, Deferred, KeyRefused, OrderOrigin, ReadFailed, Rejected, Unknown
 from ports.market import TIMEFRAME_MS
 from tests.support.exchange import BTC, ETH, Heard, opened, order, running, trading, until
 
@@ -54,7 +54,7 @@ async def test_an_entry_is_covered_and_stopped_out(venue, hedge, side):
         assert {r.request for r in heard.orders if r.request.client_id == stop.client_id} == {stop}
         fired = await port.look_up(stop)
         assert (fired.status, fired.filled, fired.order_id) == ("done", 2, heard.fills[1].order_id)
-        assert await port.identify(ETH, fired.order_id) == stop.client_id
+        assert await port.identify(ETH, fired.order_id) == OrderOrigin(stop.client_id)
         read = await port.fills(ETH, began)
         facts = [
             [(f.trade_id, f.order_id, f.leg, f.quantity, f.price, f.fee) for f in each] for each in (read, heard.fills)

@@ -8,7 +8,7 @@ import pytest
 
 from livebot.simulator import Chaos, Instrument, Mishap, Quirks
 from ports.exchange.wire import DAY_MS
-from ports.execution import Accepted, Cause, Deferred, ReadFailed, Rejected, Unknown
+from ports.execution import Accepted, Cause, Deferred, OrderOrigin, ReadFailed, Rejected, Unknown
 from tests.support.exchange import ETH, Heard, Rewritten, open_on, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time
 
@@ -240,7 +240,7 @@ async def test_binance_traces_a_stop_that_fires_under_another_client_id(reduces)
         sim.trade_at(2440, ETH)
         await until(lambda: heard.fills)
         assert heard.fills[0].client_id is None
-        assert await exchange.port.identify(ETH, heard.fills[0].order_id) == stop.client_id
+        assert await exchange.port.identify(ETH, heard.fills[0].order_id) == OrderOrigin(stop.client_id)
 
 
 @in_virtual_time
@@ -283,3 +283,12 @@ async def test_bybit_reports_an_order_that_was_cut_in_silence():
         sim.change_rules(ETH, max_market_quantity=6)
         assert (await port.place(order("stop", 10, 2400))).report.request.quantity == 6
         await until(lambda: port.rules(ETH).max_market_quantity == 6, 1)
+
+
+@in_virtual_time
+async def test_entries_fit_a_one_way_account_again_once_hedge_mode_is_no_longer_demanded(venue):
+    async with trading(venue) as (sim, port, _):
+        assert "should be hedge" in await port.prepare(ETH, hedge=True, leverage=None, margin=None)
+        assert await port.prepare(ETH, hedge=False, leverage=None, margin=None) is None
+        await port.place(order("market", 1))
+        assert sim.position(ETH) == 1

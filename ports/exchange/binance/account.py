@@ -31,7 +31,16 @@ from ports.exchange.wire import (
     rows,
     time_windows,
 )
-from ports.execution import Cause, FundingPayment, MarginMode, OrderReport, OrderRequest, PositionReport, VenueTraits
+from ports.execution import (
+    Cause,
+    FundingPayment,
+    MarginMode,
+    OrderOrigin,
+    OrderReport,
+    OrderRequest,
+    PositionReport,
+    VenueTraits,
+)
 from ports.rules import ZERO
 
 if TYPE_CHECKING:
@@ -142,7 +151,7 @@ class BinanceAccount(AccountApi):
             return replace(report, status="done" if done else "firing", filled=(fired or report).filled)
         return report
 
-    async def identify(self, symbol: str, order_id: str) -> str | None:
+    async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None:
         row = await self._find("order", symbol=symbol, orderId=order_id)
         if row is None:
             return None
@@ -151,10 +160,10 @@ class BinanceAccount(AccountApi):
             algos = [parse.algo(row) for row in rows(await self._get("allAlgoOrders", 5, symbol=symbol, limit=_PAGE))]
             for algo in algos:
                 if algo.order_id == order_id:
-                    return algo.request.client_id
+                    return OrderOrigin(algo.request.client_id)
             if any(algo.status == "firing" and not algo.order_id for algo in algos):
                 return None
-        return request.client_id
+        return OrderOrigin(request.client_id, parse.forced(request.client_id))
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
         scopes: Collection[str | None] = symbols if len(symbols) < _ALL_SYMBOLS_WEIGHT else [None]

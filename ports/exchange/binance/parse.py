@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import Literal
 
 from ports.exchange.wire import Json, Trade
-from ports.execution import Fill, OrderKind, OrderReport, OrderRequest, OrderSide, PositionReport, Side
+from ports.execution import Fill, Forced, OrderKind, OrderReport, OrderRequest, OrderSide, PositionReport, Side
 from ports.rules import ZERO
 
 _LEGS: dict[str, Side | None] = {"LONG": "long", "SHORT": "short", "BOTH": None}
@@ -29,7 +29,7 @@ _EXPIRIES = {
     "7": "the contract was delisted",
     "9": "the market order could not be filled whole",
 }
-_FORCED: dict[str, Literal["liquidation", "adl", "settlement"]] = {
+_FORCED: dict[str, Forced] = {
     "autoclose-": "liquidation",
     "adl_autoclose": "adl",
     "settlement_autoclose-": "settlement",
@@ -108,7 +108,7 @@ def trade_event(o: Json, client_id: str | None) -> Trade:
     return Trade(fill, o.get("N"))
 
 
-def forced(client_id: str) -> Literal["liquidation", "adl", "settlement"] | None:
+def forced(client_id: str) -> Forced | None:
     return next((kind for prefix, kind in _FORCED.items() if client_id.startswith(prefix)), None)
 
 

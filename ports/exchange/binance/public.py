@@ -28,6 +28,7 @@ _STATISTICS = Series(("5m", "15m", "30m", "1h", "2h", "4h", "6h", "12h", "1d"), 
 SERIES = {"oi": _STATISTICS, "lsr": _STATISTICS}
 _SOURCES = {"oi": ("openInterestHist", "sumOpenInterest"), "lsr": ("globalLongShortAccountRatio", "longShortRatio")}
 _NEVER_DELIVERED = 4_133_404_800_000
+_DELISTED = ("SETTLING", "DELIVERED", "CLOSE")
 _FUNDING_PAGE = 1_000
 
 
@@ -40,6 +41,9 @@ class BinancePublic(PublicApi):
         reply = await self.client.read(rest.public("exchangeInfo"), Priority.URGENT)
         self.client.count(rest.listed_usage(reply["rateLimits"]))
         return [_market(row) for row in reply["symbols"] if row["contractType"] == "PERPETUAL"]
+
+    def former_id(self, base: str, quote: str) -> str:
+        return base + quote
 
     async def candles(self, symbol: str, timeframe: str, start: int | None, end: int | None, limit: int) -> list[Bar]:
         weight = 1 if limit < 100 else 2 if limit < 500 else 5
@@ -123,4 +127,4 @@ def _market(row: Json) -> Market:
         settle=row["marginAsset"],
         closed_because=closed_because,
     )
-    return Market(row["symbol"], rules, row["onboardDate"])
+    return Market(row["symbol"], rules, row["onboardDate"], departed=row["status"] in _DELISTED)

@@ -31,6 +31,7 @@ from ports.execution import (
     Cause,
     FundingPayment,
     MarginMode,
+    OrderOrigin,
     OrderReport,
     OrderRequest,
     PositionReport,
@@ -106,9 +107,9 @@ class BybitAccount(AccountApi):
         row = await self._find(symbol=order.symbol, orderLinkId=order.client_id)
         return parse.order(row) if row else None
 
-    async def identify(self, symbol: str, order_id: str) -> str | None:
+    async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None:
         row = await self._find(symbol=symbol, orderId=order_id)
-        return row["orderLinkId"] if row else None
+        return OrderOrigin(row["orderLinkId"]) if row else None
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
         scope = {"symbol": next(iter(symbols))} if len(symbols) == 1 else {"settleCoin": "USDT"}

@@ -1,17 +1,16 @@
 """Bybit's orders, fills and positions, which have one shape in REST and on the stream."""
 
 from decimal import Decimal
-from typing import Literal
 
 from ports.exchange.wire import Json, Trade
-from ports.execution import Fill, OrderKind, OrderReport, OrderRequest, OrderSide, PositionReport, Side
+from ports.execution import Fill, Forced, OrderKind, OrderReport, OrderRequest, OrderSide, PositionReport, Side
 
 RISING, FALLING = 1, 2
 _LEGS: dict[int, Side | None] = {0: None, 1: "long", 2: "short"}
 _SIDES: dict[str, OrderSide] = {"Buy": "buy", "Sell": "sell"}
 _FINAL = ("Filled", "Cancelled", "PartiallyFilledCanceled", "Rejected", "Deactivated")
 _NO_REASON = ("", "UNKNOWN", "EC_NoError", "CancelByUser", "EC_PerCancelRequest")
-_FORCED: dict[str, Literal["liquidation", "adl", "settlement"]] = {
+_FORCED: dict[str, Forced] = {
     "BustTrade": "liquidation",
     "AdlTrade": "adl",
     "Delivery": "settlement",

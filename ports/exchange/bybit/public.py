@@ -33,6 +33,9 @@ class BybitPublic(PublicApi):
             and row.get("symbolType") not in _NOT_CRYPTO
         ]
 
+    def former_id(self, base: str, quote: str) -> str:
+        return base + quote
+
     async def candles(self, symbol: str, timeframe: str, start: int | None, end: int | None, limit: int) -> list[Bar]:
         page = await self._list(
             "kline", symbol=symbol, interval=_INTERVALS[timeframe], start=start, end=end, limit=limit
