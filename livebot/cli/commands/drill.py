@@ -1,0 +1,53 @@
+"""`livebot drill`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(drill)
+
+
+def drill(
+    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file.")],
+    symbol: Annotated[
+        str | None, typer.Option(help="One with no position or order. Default: the config's first.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Trade on a real account without asking.")] = False,
+    wait: Annotated[
+        int, typer.Option(min=0, max=3_600, help="Seconds to wait for the market to fire a stop. 0 skips that.")
+    ] = 30,
+    clean_up: Annotated[bool, typer.Option("--clean-up", help="Only remove what a killed drill has left.")] = False,
+) -> None:
+    """Prove the exchange adapter on your account, with the smallest allowed size."""
+    import asyncio
+
+    from livebot.config import load_config
+    from livebot.config.symbols import canonical_symbol
+    from livebot.drill.run import run_drill
+
+    bot = load_config(config)
+    if not (symbol or bot.symbols):
+        raise typer.BadParameter(f"{config} lists no symbols, so name one.", param_hint="--symbol")
+    try:
+        symbol = canonical_symbol(symbol) if symbol else bot.symbols[0]
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--symbol") from None
+    if not (bot.exchange.demo or yes or clean_up):
+        where = bot.exchange.base_url or bot.exchange.id
+        typer.confirm(
+            f"{config} does not name a demo account. Open and close the smallest position on {symbol} at {where} "
+            "three times, with REAL money?",
+            abort=True,
+        )
+    asyncio.run(run_drill(bot, symbol, _say, wait=wait, clean_up_only=clean_up))
+
+
+def _say(text: str) -> None:
+    from livebot.redaction import printable, redact
+
+    with suppress(OSError):  # a closed terminal or pipe must not end the cleanup
+        typer.echo(printable(redact(text)))

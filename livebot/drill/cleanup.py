@@ -1,0 +1,103 @@
+"""Takes away what a drill has left, going by its record alone, and touches nothing else."""
+
+import asyncio
+from contextlib import suppress
+from decimal import Decimal
+from itertools import dropwhile
+
+from msgspec.structs import replace
+
+from livebot.drill.desk import Desk, Failed, describe, figure
+from livebot.drill.record import Sent
+from ports.execution import Cause, KeyRefused, ReadFailed, Rejected
+from ports.rules import ZERO
+
+_PAUSE = 0.25
+
+
+class Cleanup:
+    def __init__(self) -> None:
+        self.done: list[str] = []
+        self.obstacle = "the exchange does not answer"
+        self._missed_since: dict[str, float] = {}
+
+    async def run(self, desk: Desk) -> Decimal:
+        """Once nothing of the drill's is left, the position that remains to others. Put a timeout around it."""
+        while True:
+            try:
+                if await self._round(desk):
+                    return await desk.held()
+            except KeyRefused:
+                raise
+            except (Failed, ReadFailed) as error:
+                self.obstacle = str(error)
+            await asyncio.sleep(_PAUSE)
+
+    async def _round(self, desk: Desk) -> bool:
+        """Whether it found nothing to do or to wait for."""
+        record = desk.record
+        for report in await desk.listed():
+            record.note(report)
+        in_doubt = [sent.request for sent in record.unfinished() if not await self._settled(desk, sent)]
+        # Stops stay until the position is flat. A limit exit could stand in the way of the close.
+        await self._cancel(desk, conditional=False)
+        trading = [sent for sent in record.unfinished() if sent.report and sent.report.status == "firing"]
+        if trading or any(order.kind == "market" and order.reduces for order in in_doubt):
+            self.obstacle = "an exit may still be trading"
+            return False
+        if not await self._close(desk):
+            return False
+        await self._cancel(desk, conditional=True)
+        if in_doubt:
+            self.obstacle = f"the exchange has not shown what became of the {describe(in_doubt[0])}"
+        return not in_doubt
+
+    async def _settled(self, desk: Desk, sent: Sent) -> bool:
+        """The venue has shown the order, or has missed it for so long that it can no longer arrive."""
+        asked_at = asyncio.get_running_loop().time()
+        if await desk.look_up(sent.request):
+            return True
+        if asked_at < self._missed_since.setdefault(sent.request.client_id, asked_at) + desk.doubt_seconds:
+            return sent.report is not None
+        if sent.report and all(r.request.client_id != sent.request.client_id for r in await desk.listed()):
+            sent.report = replace(sent.report, status="done")  # it ended so long ago that the venue has forgotten it
+        return True
+
+    async def _cancel(self, desk: Desk, *, conditional: bool) -> None:
+        for sent in desk.record.unfinished():
+            if sent.report and sent.request.conditional == conditional:
+                await desk.cancel(sent.request)
+                self.done.append(f"cancelled the {describe(sent.report.request)}")
+
+    async def _close(self, desk: Desk) -> bool:
+        """Whether the drill's position is gone."""
+        own = await _own_size(desk)
+        if own <= 0:
+            return True
+        held = await desk.held()  # a reading of nothing may only be late, and an exit can open no position
+        order = desk.order("market", min(own, held or own), exit=True)
+        result = await desk.attempt(order)
+        if isinstance(result, Rejected):
+            self.obstacle = f"the close was refused: {result.reason}"
+            return result.cause is Cause.NOTHING_TO_REDUCE and not held
+        with suppress(Failed):  # the next round closes any rest
+            await desk.filled_whole(order, result)
+            self.done.append(f"closed {figure(order.quantity)}")
+        return False
+
+
+async def _own_size(desk: Desk) -> Decimal:
+    """What the drill opened, less all that anyone has closed since: a position opened after that is not its own."""
+    record = desk.record
+    if desk.port.now() > record.began + desk.port.traits.fill_history_ms:
+        return ZERO  # nothing can show any longer whose a position is
+    entries = {client_id: sent for client_id, sent in record.orders.items() if not sent.request.reduces}
+    entry_ids = {sent.report.order_id for sent in entries.values() if sent.report}
+    fills = await desk.fills()
+    own = [fill for fill in fills if fill.order_id in entry_ids or fill.client_id in entries]
+    closing = "sell" if record.side == "long" else "buy"
+    later = dropwhile(lambda fill: fill not in own, fills)
+    closed = sum(fill.quantity for fill in later if fill.side == closing and fill.leg in (None, record.side))
+    # Fills and order reports lag apart, so the larger count is the newer.
+    opened = max(record.filled(exits=False), sum(fill.quantity for fill in own))
+    return Decimal(opened - max(record.filled(exits=True), closed))

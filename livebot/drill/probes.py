@@ -1,0 +1,173 @@
+"""Questions that venues leave undocumented, put to this one. No answer is a failure.
+
+A probe leaves the drill's orders and position as it found them, or raises `Failed`.
+"""
+
+from contextlib import suppress
+from decimal import Decimal
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from livebot.drill.desk import Failed, describe, figure, required
+from livebot.drill.steps import FAR, NEAR, Steps
+from ports.execution import Fill, OrderKind, OrderReport, OrderRequest, Rejected
+
+_THROUGH_THE_BOOK = 0.005  # past any spread, and inside any price band
+_WITHIN_REACH = 0.0002
+_SETTLING_SECONDS = 1.0  # for the venue's own cancels and trims to show
+
+
+class Unanswered(Exception):
+    """The question does not arise here, or cannot be put safely."""
+
+
+class Probes:
+    def __init__(self, steps: Steps, *, demo: bool, wait: float) -> None:
+        self._steps, self._demo, self._wait = steps, demo, wait
+
+    async def crossing_post_only(self) -> str:
+        desk = self._steps.desk
+        return await self._fate(desk.order("limit", self._steps.size, await desk.away(_THROUGH_THE_BOOK), exit=False))
+
+    async def event_order(self) -> str:
+        streams, order_id = self._steps.streams, self._steps.entry.order_id
+
+        def words() -> list[str]:
+            events = [event for event in streams.events if event.order_id == order_id]
+            return [word for word, _ in groupby("fill" if isinstance(e, Fill) else e.status for e in events)]
+
+        await streams.within(_SETTLING_SECONDS, lambda: "done" in words())
+        return f"{', '.join(words()).capitalize()}."
+
+    async def second_stop(self) -> str:
+        return await self._fate(await self._steps.exit_at(-FAR))
+
+    async def small_conditional(self) -> str:
+        return await self._fate(await self._small_exit("take_profit"))
+
+    async def small_limit_exit(self) -> str:
+        return await self._fate(await self._small_exit("limit"))
+
+    async def oversized_exit(self) -> str:
+        self._only_on_demo()
+        return await self._fate(await self._limit_exit(2 * self._steps.size, FAR))
+
+    async def exit_above_cap(self) -> str:
+        self._only_on_demo()
+        rules = self._steps.desk.port.rules(self._steps.record.symbol)
+        return await self._fate(await self._steps.exit_at(FAR, rules.round_quantity(rules.max_market_quantity * 2)))
+
+    async def outranked_exit(self) -> str:
+        desk, size, part = self._steps.desk, self._steps.size, self._least()
+        if part >= size:
+            raise Unanswered("the smallest position has no parts")
+        whole = await desk.rest(await self._limit_exit(size, FAR))
+        nearer = await desk.attempt(await self._limit_exit(part, NEAR))
+        if isinstance(nearer, Rejected):
+            await desk.cancel(whole)
+            raise Unanswered(f"the nearer exit was refused: {nearer.reason}")
+        report = await self._after_settling(whole)
+        for order in nearer.request, whole:
+            await desk.cancel(order)
+        return _verdict(whole, report)
+
+    async def exits_when_flat(self) -> str:
+        report = await self._after_settling(self._steps.stop)
+        return "Yes, it still rests." if report.status == "open" else "No, the venue ended it."
+
+    async def close_beside_limit(self) -> str:
+        desk, size = self._steps.desk, self._steps.size
+        await self._steps.market_entry()
+        stop = await desk.rest(await self._steps.exit_at(-FAR))
+        limit = await desk.rest(await self._limit_exit(size, FAR))
+        result = await desk.attempt(close := desk.order("market", size, exit=True))
+        if not isinstance(result, Rejected):
+            await desk.filled_whole(close, result)
+        await desk.cancel(limit)
+        if isinstance(result, Rejected):
+            await desk.trade(desk.order("market", size, exit=True))
+        await desk.cancel(stop)
+        return f"No: {result.reason}" if isinstance(result, Rejected) else "Yes."
+
+    async def fired_exit(self) -> str:
+        if not self._wait:
+            raise Unanswered("--wait is 0")
+        steps, desk, streams = self._steps, self._steps.desk, self._steps.streams
+        await steps.market_entry()
+        earlier = steps.record.order_ids()
+        exits = [await self._exit_within_reach(-1)]
+        with suppress(Failed):  # the stop may have fired already
+            exits.append(await self._exit_within_reach(1))
+
+        def fills() -> list[Fill]:
+            return [fill for fill in streams.fills if fill.order_id not in earlier]
+
+        fired = await streams.within(self._wait, fills)
+        reports = [await desk.cancel(order) for order in exits]
+        steps.check_alone()
+        if left := steps.size - sum(report.filled for report in reports):
+            await desk.trade(desk.order("market", left, exit=True))
+        if not fired:
+            raise Unanswered(f"the price reached neither in {self._wait:g} s")
+        if fills()[0].client_id in [order.client_id for order in exits]:
+            return "Yes."
+        return "No. The bot traces it by the order's id."
+
+    async def market_stream(self) -> str:
+        streams = self._steps.streams
+        if not await streams.within(self._wait, lambda: streams.prices):
+            raise Unanswered("no price came. Either nobody traded, or the stream is silent")
+        return "Yes."
+
+    async def _fate(self, order: OrderRequest) -> str:
+        result = await self._steps.desk.attempt(order)
+        if isinstance(result, Rejected):
+            return f"Refused: {result.reason}"
+        if (await self._steps.desk.cancel(order)).filled:
+            raise Failed(f"the market reached the {describe(order)}")
+        return _verdict(order, result)
+
+    async def _after_settling(self, order: OrderRequest) -> OrderReport:
+        steps = self._steps
+        sent = steps.record.orders[order.client_id]
+        await steps.streams.within(_SETTLING_SECONDS, lambda: sent.done)
+        report = await steps.desk.seen(order, lambda _: True, "a look-up misses the order")
+        return sent.report or report
+
+    async def _exit_within_reach(self, sign: int) -> OrderRequest:
+        """As near as the venue takes it. The price may pass a level while the order travels."""
+        steps = self._steps
+        tick = float(steps.desk.port.rules(steps.record.symbol).tick / await steps.desk.away(0))
+        for factor in 1, 2, 4, 16:
+            order = await steps.exit_at(sign * factor * max(_WITHIN_REACH, tick))
+            if not isinstance(result := await steps.desk.attempt(order), Rejected):
+                break
+        required(result)
+        return order
+
+    async def _small_exit(self, kind: OrderKind) -> OrderRequest:
+        order = replace(await self._limit_exit(self._least(), FAR), kind=kind)
+        if order.quantity * (order.price or 0) >= self._steps.desk.port.rules(order.symbol).min_notional:
+            raise Unanswered("this symbol's smallest quantity is worth more than that")
+        return order
+
+    async def _limit_exit(self, quantity: Decimal, share: float) -> OrderRequest:
+        desk = self._steps.desk
+        return desk.order("limit", quantity, await desk.away(share), exit=True)
+
+    def _least(self) -> Decimal:
+        rules = self._steps.desk.port.rules(self._steps.record.symbol)
+        return max(rules.min_quantity, rules.step)
+
+    def _only_on_demo(self) -> None:
+        if not self._demo:
+            raise Unanswered("an exit larger than the drill's position is sent only on a demo account")
+
+
+def _verdict(order: OrderRequest, report: OrderReport) -> str:
+    if report.status == "done":
+        return f"Ended by the venue: {report.reason}"
+    if report.request.quantity < order.quantity:
+        return f"Cut from {figure(order.quantity)} to {figure(report.request.quantity)}."
+    return "It rests whole."

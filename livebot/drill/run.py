@@ -1,0 +1,169 @@
+"""One run of the command: the locks, an earlier drill's leavings, the checks, the drill itself, and the cleanup."""
+
+import asyncio
+import hashlib
+import signal
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+
+from livebot.config import Config
+from livebot.daemon.assembly import require_credentials
+from livebot.daemon.claims import Claims, hold_state
+from livebot.daemon.errors import OperationFailed
+from livebot.drill.cleanup import Cleanup
+from livebot.drill.desk import Desk, describe, figure
+from livebot.drill.probes import Probes
+from livebot.drill.programme import Performance, Say, line
+from livebot.drill.record import RECORD_FILE, Record, load_record
+from livebot.drill.steps import FAR, Steps
+from livebot.errors import UserError
+from ports.exchange import Credentials, Exchange, UnknownSymbol, open_exchange
+from ports.execution import KeyRefused, ReadFailed
+from ports.rules import exact
+
+CLEANUP_SECONDS = 90.0
+_RECONNECT_SECONDS = 1.0
+_PRICE_ROOM = 0.01  # the size must stay allowed if the price falls this far during the drill
+
+
+async def run_drill(config: Config, symbol: str, say: Say, *, wait: float, clean_up_only: bool = False) -> None:
+    """Raises `OperationFailed` unless every step passed and nothing is left."""
+    credentials = require_credentials(config, "`livebot drill`")
+    # On a one-way account either side's orders would change the other's position, so it locks both.
+    with hold_state(config.model_copy(update={"directions": ["net"]}), credentials, "drill") as claims:
+        await Drill(config, credentials, claims, say).run(None if clean_up_only else symbol, wait)
+
+
+class Drill:
+    def __init__(self, config: Config, credentials: Credentials, claims: Claims, say: Say) -> None:
+        venue = config.exchange
+        self._config, self._claims, self._say = config, claims, say
+        self._path = config.state_dir / RECORD_FILE
+        self._account = hashlib.sha256(f"{venue.venue}|{venue.base_url}|{credentials.key}".encode()).hexdigest()[:16]
+        hold_file = config.state_dir / "rate-hold"
+        self._open = partial(
+            open_exchange, venue.id, credentials, demo=venue.demo, base_url=venue.base_url, hold_file=hold_file
+        )
+        self._work: asyncio.Task[None] | None = None  # what a signal may cut short
+        self._interrupted = False
+        self._record: Record | None = None
+        self._performance: Performance | None = None
+
+    async def run(self, symbol: str | None, wait: float) -> None:
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+            asyncio.get_running_loop().add_signal_handler(number, self._interrupt)
+        if earlier := load_record(self._path, self._account):
+            await self._claims.take([earlier.symbol])
+            self._say(f"An earlier drill on {earlier.symbol} did not finish.")
+            await self._clean_up(earlier)
+        elif symbol is None:
+            self._say("No drill has left anything to clean up.")
+        if symbol is None:
+            return
+        await self._claims.take([symbol])
+        try:
+            if not self._interrupted:
+                self._work = asyncio.create_task(self._perform(symbol, wait))
+                with suppress(asyncio.CancelledError):
+                    await self._work
+        finally:
+            self._work = None
+            if self._record:
+                await self._clean_up(self._record)
+        self._conclude()
+
+    def _interrupt(self) -> None:
+        if self._work and not self._interrupted:
+            self._work.cancel()
+        else:
+            self._say("The drill ends once it has cleaned up.")
+        self._interrupted = True
+
+    async def _perform(self, symbol: str, wait: float) -> None:
+        config, venue = self._config, self._config.exchange.venue
+        try:
+            async with self._open() as exchange:
+                size, worth = await self._size(exchange, symbol)
+                await self._refuse_if_in_use(exchange, symbol)
+                began = exchange.now()
+        except UnknownSymbol as error:
+            raise UserError(f"{config.file}: {error}") from None
+        except KeyRefused as error:
+            raise UserError(f"{venue} refuses LIVEBOT_API_KEY: {error}") from None
+        except ReadFailed as error:
+            raise OperationFailed(f"{venue} cannot be read: {error}") from None
+        self._record = Record(self._account, symbol, "short" if config.directions == ["short"] else "long", began)
+        self._say(f"Drill on {venue}: {self._record.side} {figure(size)} of {symbol}, worth about {worth:,.2f} USD.\n")
+        steps = Steps(config, self._open, self._record, self._path, size)
+        self._performance = Performance(steps, Probes(steps, demo=config.exchange.demo, wait=wait), self._say)
+        await self._performance.run()
+
+    async def _size(self, exchange: Exchange, symbol: str) -> tuple[Decimal, float]:
+        """The least that is allowed at the lowest price which the drill names, and its worth."""
+        rules, file = exchange.rules(symbol), self._config.file
+        if rules.closed_because or not (price := await exchange.data.last_price(symbol)):
+            raise UserError(f"{symbol} takes no new positions: {rules.closed_because or 'no price'}. Use --symbol.")
+        size = rules.smallest(exact(price * (1 - FAR - _PRICE_ROOM)))
+        worth, cap = float(size) * price, self._config.risk.max_position_usd
+        if cap is not None and worth > cap:
+            raise UserError(
+                f"{file}: risk.max_position_usd: the smallest drill on {symbol} is worth {worth:,.2f} USD. "
+                "Raise it, or name a cheaper symbol with --symbol."
+            )
+        return size, worth
+
+    async def _refuse_if_in_use(self, exchange: Exchange, symbol: str) -> None:
+        positions, reports = await exchange.port.positions(), await exchange.port.open_orders([symbol])
+        found = [f"a position of {figure(position.quantity)}" for position in positions if position.symbol == symbol]
+        found += [f"a {describe(report.request)}" for report in reports if report.request.symbol == symbol]
+        if found:
+            more = f" and {len(found) - 1} more" if len(found) > 1 else ""
+            raise UserError(
+                f"The account has {found[0]}{more} on {symbol}, and the drill needs a symbol with no position and "
+                "no order. Name another with --symbol."
+            )
+
+    async def _clean_up(self, record: Record) -> None:
+        """On connections of its own, so that it works the same after any step and after a kill."""
+        cleanup = Cleanup()
+        try:
+            async with asyncio.timeout(CLEANUP_SECONDS):
+                held = await self._persist(cleanup, record) if record.orders else None
+        except (TimeoutError, KeyRefused) as error:
+            with suppress(OSError):
+                record.save(self._path)
+            self._say(line("FAIL", "clean up", str(error) or cleanup.obstacle))
+            raise OperationFailed(
+                f"The drill may have LEFT a position or orders on {record.symbol}. Look at the exchange, or run "
+                f"`livebot drill {self._config.file} --clean-up`. Its client ids begin with `drill`."
+            ) from None
+        self._path.unlink(missing_ok=True)
+        self._say(line("pass", "clean up", ", ".join(cleanup.done) or "nothing of the drill's is left"))
+        if held:
+            self._say(line("note", "", f"The exchange shows a position of {figure(held)}, which is not the drill's."))
+
+    async def _persist(self, cleanup: Cleanup, record: Record) -> Decimal:
+        """Clean up, through any outage. Returns the position that is then left to others."""
+        while True:
+            try:
+                async with self._open() as exchange:
+                    exchange.recall(record.symbol)
+                    return await cleanup.run(Desk(exchange, record, self._path))
+            except KeyRefused:
+                raise
+            except ReadFailed as error:
+                cleanup.obstacle = str(error)
+            await asyncio.sleep(_RECONNECT_SECONDS)
+
+    def _conclude(self) -> None:
+        performance = self._performance
+        if performance and performance.answers:
+            self._say("\nWhat the venue does not document, and what it did here:")
+            for question, answer in performance.answers.items():
+                self._say(f"  {question}\n      {answer}")
+        if not (performance and performance.passed):
+            raise OperationFailed(
+                f"The drill {'was interrupted' if self._interrupted else 'failed'}, and left nothing."
+            )
+        self._say("\nEvery step passed.")
