@@ -14,7 +14,7 @@ from livebot.live.saver import Saver
 from livebot.live.settings import TraderSettings
 from livebot.live.slots import Slots
 from livebot.strategy.calls import StrategyHost
-from ports.execution import LiveExecutionPort
+from ports.execution import Accepted, Cause, LiveExecutionPort, Outcome, Rejected
 from ports.records import Alert, AlertSink, Event, Recorder
 
 log = structlog.get_logger()
@@ -50,7 +50,7 @@ class Account:
         self.from_backup = saved.damage is not None
         self.loop = asyncio.get_running_loop()
         self.ids = ClientIds(settings.name, self.state.epoch, saved.chance)
-        self.alarms = Alarms(alerts, self.loop.time)
+        self.alarms = Alarms(alerts)
         self.saver = Saver(saved, journal, self._on_disk_fault)
         self.slots = Slots(port.traits)
         self.totals = Totals()
@@ -100,6 +100,13 @@ class Account:
         if fault != self.key_fault:
             self.key_fault = fault
             self._stand("key_refused", fault and f"{fault}. Stops on the exchange stay, but nothing can be changed.")
+
+    def note_outcome(self, outcome: Outcome) -> None:
+        """A key may be allowed to read and not to trade, which only an order shows."""
+        if isinstance(outcome, Accepted):
+            self.alarms.end("key_refused")
+        elif isinstance(outcome, Rejected) and outcome.cause is Cause.ACCOUNT:
+            self.alarms.begin(self.alert("key_refused", f"The venue refuses this key's orders ({outcome.reason})."))
 
     def _on_disk_fault(self, fault: str | None) -> None:
         self._stand("disk_failed", fault and f"No entry is sent while {fault}. Stops and closes still work.")

@@ -4,7 +4,6 @@ Each leg of the account is a signed sum of lots. A reduction that finds too litt
 of the opposite sign, and the entry fill that was missing cancels it out when it turns up.
 """
 
-from copy import copy
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -94,7 +93,7 @@ class _Booking:
         lot = self._grow(wish, time)
         amount = float(fill.quantity * fill.price)
         filled = FilledOrder(entry.id, entry.type, entry.side, self.price, amount, time, lot.id, is_entry=True)
-        pending = copy(entry) if was_wanted else None
+        pending = replace(entry) if was_wanted else None
         self.ledger.tell(Notice(fill.time, OrderFilled(filled), entry=pending, found_late=self.found_late))
         kind = "market_entry_filled" if entry.type == "market" else "entry_filled"
         core.effects.event(kind, fill.time, id=lot.id, price=self.price, quantity=float(fill.quantity))

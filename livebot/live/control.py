@@ -49,14 +49,10 @@ class Control:
         runners = self._halt(symbol, "flattened by the operator")
         for runner in runners:
             self._reconciler.take_over(runner)
-            with runner.turn:
-                runner.ledger.flattening = "all"
+            _flatten(runner)
         await self._account.saver.flush()
         await self._reconciler.next_round()
-        await self._until_clear(runners)
-        for runner in runners:
-            with runner.turn:
-                runner.ledger.flattening = None  # a position that the operator opens later is theirs
+        await self._until_clear(runners, own_only=False)
         await self._save()
 
     async def teardown(self, symbol: str | None = None) -> None:
@@ -131,16 +127,24 @@ class Control:
         if not await self._account.saver.flush():
             raise UserError(f"That has taken effect, but would not survive a restart: {self._account.saver.fault}.")
 
-    async def _until_clear(self, runners: Sequence[LiveStrategyRunner], *, own_only: bool = False) -> None:
+    async def _until_clear(self, runners: Sequence[LiveStrategyRunner], *, own_only: bool) -> None:
         while True:
             if not all(runner.ledger.halt for runner in runners):
                 raise UserError("The bot was resumed before it was flat, and trades on.")
+            for runner in () if own_only else runners:
+                if runner.ledger.lots and not runner.ledger.flattening:  # it has come to light since
+                    _flatten(runner)
             if all(is_clear(runner, own_only=own_only) for runner in runners):
                 await self._reconciler.next_round()
                 if all(is_clear(runner, own_only=own_only) and runner.reading.agrees for runner in runners):
                     return
                 await asyncio.sleep(1)
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+
+def _flatten(runner: LiveStrategyRunner) -> None:
+    with runner.turn:
+        runner.ledger.flattening = "all"
 
 
 def is_clear(runner: LiveStrategyRunner, *, own_only: bool = True) -> bool:

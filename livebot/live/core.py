@@ -39,7 +39,7 @@ class Core:
         self.ledger = ledger
         self.gate = gate
         self.traits = traits
-        self.rules = rules
+        self.take_rules(rules)
         self.bar_ms = bar_ms
         self.freshness_ms = min(bar_ms, _LONGEST_FRESHNESS_MS)
         # How long an order must stay out of sight before that says anything.
@@ -59,11 +59,20 @@ class Core:
         }
         self.finished: OrderedDict[str, None] = OrderedDict()  # so that a late report is not taken for a new order
         self.strangers: dict[str, Stranger] = {}  # by trade id
+        self.key_is_refused = False  # for reads too, which is an outage rather than a refusal
         self.fills_booked = 0
         # Two things that venues leave undocumented, learnt from their refusals.
         self.exits_need_minimum = False  # an exit must be worth as much as an entry
         self.overlap_refusals = 0  # of a stop that would have rested beside the one it replaces
         self.nothing_to_reduce = False  # the venue has refused a close for want of a position
+
+    def take_rules(self, rules: MarketRules) -> None:
+        self.rules = rules
+        for wish in self.ledger.wishes.values():
+            if not wish.at_market and wish.price % rules.tick:
+                wish.price = rules.round_price(wish.entry.price)
+            if wish.left:
+                wish.left = wish.left_at(wish.price, rules)
 
     def bar_time(self, time: int) -> int:
         return time - time % self.bar_ms
@@ -74,6 +83,8 @@ class Core:
 
     def exit_pieces(self, quantity: Decimal, price: Decimal) -> list[Decimal]:
         """Where dust cannot leave by itself it leaves in a larger order, which the venue cuts to the position."""
+        if rest := quantity % self.rules.step:  # the step has grown since it filled
+            quantity += self.rules.step - rest
         if not self.exits_need_minimum:
             return self.rules.split(quantity, limit=False)
         least = self.least_exit(price)

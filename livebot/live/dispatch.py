@@ -54,8 +54,10 @@ class Dispatcher:
         account, core = self._account, self._core
         # What adds risk is on disk before it is sent. So is a close, unless the disk fails. A stop never waits.
         if order.role == "entry":
+            wish = core.ledger.wishes[order.serves[0]]
+            send_by = wish.fresh_until if wish.at_market else core.market_time + core.freshness_ms
             saved = await account.saver.flush()
-            if not saved or account.stopping or not core.ledger.wishes[order.serves[0]].is_served_by(order.request):
+            if not saved or account.stopping or not wish.is_served_by(order.request) or account.port.now() > send_by:
                 with self._turn:
                     order.step(Step.REFUSED)
                 return
@@ -79,10 +81,12 @@ class Dispatcher:
 
     async def _answer(self, request: Awaitable[Outcome]) -> Outcome:
         try:
-            return await request
+            outcome = await request
         except Exception as error:  # a port promises not to raise, but an order must never hang on that promise
             self._turn.on_error(error)
             return Unknown(repr(error))
+        self._account.note_outcome(outcome)
+        return outcome
 
     def _note_sending(self, order: Order) -> float:
         now, latencies = self._account.loop.time(), self._account.latencies

@@ -11,7 +11,7 @@ from livebot.live.orders import Order, State
 from livebot.live.roster import Roster
 from livebot.live.runner import LiveStrategyRunner
 from livebot.live.tasks import Tasks, all_of
-from ports.execution import Fill, ReadFailed
+from ports.execution import Fill, OrderOrigin, ReadFailed
 
 # The stream usually answers a question before this.
 _FIRST_WAIT = 0.25
@@ -73,6 +73,8 @@ class Inquiry:
             await self._find_out()
         except ReadFailed as failure:
             self._on_failure(failure)
+            with self._runner.turn:  # what is known gets its stops, while entries wait for the rest
+                self._core.reconciled = True
         finally:
             self._asking = False
         self.follow()
@@ -90,12 +92,13 @@ class Inquiry:
         )
         fills = await self._missed_fills() if searches else []
         unnamed = [*fills, *(stranger.fill for stranger in core.strangers.values())]
-        names = await self._name_orders(unnamed)
+        origins = await self._name_orders(unnamed)
         with runner.turn:
             for stranger in core.strangers.values():
                 stranger.looked_at = asked_at
             for fill in unnamed:
-                named = fill if fill.client_id is not None else replace(fill, client_id=names.get(fill.order_id))
+                origin = origins.get(fill.order_id) if fill.client_id is None else None
+                named = replace(fill, client_id=origin.client_id, forced=origin.forced) if origin else fill
                 if tracing.take_fill(core, named, found_late=True):
                     self._on_missed_fill(fill)
         with runner.turn:  # the fills are booked by now
@@ -121,10 +124,10 @@ class Inquiry:
         own = [fill for fill in fills if self._roster.on_leg(fill.symbol, fill.leg) is runner]
         return [fill for fill in own if fill.trade_id not in ledger.seen]
 
-    async def _name_orders(self, fills: list[Fill]) -> dict[str, str | None]:
+    async def _name_orders(self, fills: list[Fill]) -> dict[str, OrderOrigin | None]:
         ledger = self._core.ledger
         known = {order.order_id for order in ledger.orders.values()}
         unknown = [f.order_id for f in fills if f.client_id is None and not f.forced and f.order_id not in known]
         unknown = list(dict.fromkeys(unknown))
-        names = await all_of(self._account.port.identify(ledger.symbol, order_id) for order_id in unknown)
-        return dict(zip(unknown, names, strict=True))
+        origins = await all_of(self._account.port.identify(ledger.symbol, order_id) for order_id in unknown)
+        return dict(zip(unknown, origins, strict=True))

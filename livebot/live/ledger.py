@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from livebot.book.book import Direction, Entry, Holding, position_id_of, side_opened_by
 from livebot.live.orders import Order, State
@@ -82,7 +83,7 @@ class Lot(Holding, omit_defaults=True):
 
     def holding(self) -> Holding:
         """A copy of what the strategy may see."""
-        return Holding(*(getattr(self, name) for name in Holding.__struct_fields__))
+        return Holding(*astuple(self)[: len(Holding.__struct_fields__)])
 
 
 class Notice(Struct, omit_defaults=True, eq=False):

@@ -114,6 +114,8 @@ class Order(Struct, omit_defaults=True, eq=False):
 
     def is_told_by(self, report: OrderReport) -> bool:
         """Whether it knows all that the report says. Most orders are reported by both the reply and the stream."""
+        if self.state is State.DONE:
+            return report.filled <= self.booked
         same = report.status == "open" and report.request == self.request and report.order_id in ("", self.order_id)
         return same and self.state is State.OPEN and report.time <= self.reported_at and report.filled <= self.reported
 

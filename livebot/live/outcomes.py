@@ -14,6 +14,7 @@ from ports.rules import ZERO, exact
 
 STOP_REFUSAL_SECONDS = 15.0
 _LONGEST_STOP_WAIT = 2.0
+_STOPS_ENDED_AT_ONCE = 11  # which takes as long, with the waits between them
 _MISSES_TO_PROVE = 3
 
 _SEEN = {"open": Step.SEEN_OPEN, "firing": Step.SEEN_FIRING, "done": Step.SEEN_DONE}
@@ -115,6 +116,8 @@ def on_miss(core: Core, order: Order, asked_at: float) -> None:
     """A look-up did not find the order."""
     if order.state is State.IN_DOUBT:
         order.misses += 1
+        if order.role == "stop" and order.misses == 1 and not order.reported_at:  # the venue answers, but not to stops
+            _stop_refused(core, order, "it gave no answer, and the stop is not there", _LONGEST_STOP_WAIT, alert=False)
     elif asked_at > order.since + core.patience:  # a younger order is often not visible yet
         doubt(core, order)
         order.misses = 1
@@ -188,14 +191,17 @@ def _on_done(core: Core, order: Order, report: OrderReport) -> None:
     core.effects.wants_reading = True
     if order.role == "stop" and not report.filled and _served(core, order):
         core.effects.concern("stop_removed", f"A stop was ended on the exchange ({why}). It is being placed again.")
+        if core.now < order.since + _LONGEST_STOP_WAIT and core.backoff["stop"].failures > _STOPS_ENDED_AT_ONCE:
+            for lot in _served(core, order):
+                _give_up_on_stop(core, lot, f"the venue ends each of its stops at once ({why})")
 
 
 def _on_rejected(core: Core, order: Order, outcome: Rejected, wait: float) -> None:
     cause, reason, effects = outcome.cause, outcome.reason, core.effects
     effects.slots_full |= cause is Cause.NO_SLOT
     effects.wants_reading |= cause in (Cause.NOTHING_TO_REDUCE, Cause.ACCOUNT)
-    if cause is Cause.ACCOUNT:
-        return  # the reconciler raises one alert for the whole account
+    if cause is Cause.ACCOUNT and (order.role != "stop" or core.key_is_refused):
+        return  # there is one alert for the whole account
     if order.role == "entry":
         _entry_refused(core, order, outcome)
     elif cause is Cause.CROSSED and order.request.price:
@@ -250,11 +256,18 @@ def _stop_accepted(core: Core, order: Order) -> None:
         lot.stop_refused_for = 0.0
 
 
-def _stop_refused(core: Core, order: Order, reason: str, seconds: float) -> None:
+def _stop_refused(core: Core, order: Order, reason: str, seconds: float, *, alert: bool = True) -> None:
     lots = _served(core, order)
-    if lots:
+    if lots and alert:
         core.effects.concern("stop_refused", f"The venue refused a stop: {reason}")
     for lot in lots:
         if lot.stop_refused_for >= STOP_REFUSAL_SECONDS:
-            close_unprotected(core, lot, f"the venue has refused its stop for {STOP_REFUSAL_SECONDS:g} s ({reason})")
+            _give_up_on_stop(core, lot, f"the venue has refused its stop for {STOP_REFUSAL_SECONDS:g} s ({reason})")
         lot.stop_refused_for += seconds
+
+
+def _give_up_on_stop(core: Core, lot: Lot, why: str) -> None:
+    """The next entry would fare no better, so a person has to look first."""
+    if not lot.ending:
+        close_unprotected(core, lot, f"{why}. Entries are paused until `livebot resume`")
+        core.halt(core.ledger.halt or "the venue would not take a stop")

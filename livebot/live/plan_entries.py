@@ -43,11 +43,11 @@ class EntryPlanner:
 
     def placements(self) -> None:
         core, plan, retry = self.core, self.plan, self.core.backoff["entry"]
-        if self.unplaced and core.now < retry.until:
+        if core.now < retry.until:
             plan.wait("the venue did not take the last entry")
             plan.wake(retry.until)
         price = core.price
-        plan.wants_price |= bool(self.unplaced)  # a price may release one, and time may make one stale
+        plan.wants_price = True  # a price may release one, and time may make one stale
         if price is None:
             plan.wait("no fresh price is known")
         resting = sum(orders[0].request.kind == "limit" for orders in self.orders.values())

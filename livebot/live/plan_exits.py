@@ -96,6 +96,8 @@ class ExitPlanner:
 
     def retire_take_profits(self) -> None:
         levels = {i: lot.take_profit.price for i, lot in self.lots.items() if lot.take_profit}
+        if not levels and not self.orders:
+            return
         self.targets, spare = self._match("take_profit", levels)
         for order in spare:
             served = self.lots.keys() & order.serves
@@ -105,6 +107,8 @@ class ExitPlanner:
 
     def take_profits(self) -> None:
         """A new take-profit waits until the old one is gone, since the two together could close a neighbour."""
+        if not self.targets:
+            return
         plan, retry = self.plan, self.core.backoff["take_profit"]
         leaving = {i for order in self.outdated if order.role == "take_profit" for i in order.serves}
         room = self.conditions.slots - plan.stop_slots - self.conditions.others_take_profits
@@ -138,7 +142,10 @@ class ExitPlanner:
         if self.now < retry.until:
             plan.wake(retry.until)
             return
-        unready = {i for o in self.orders if o.role == "close" or o.trading for i in o.serves}
+        # With nothing else to reduce, a second close is harmless, and need not wait out the doubt about the first.
+        alone = len(closing) == len(ledger.lots) and not self.partial_close and len(self.orders) == len(ledger.orders)
+        blocking = [o for o in self.orders if o.trading or (o.role == "close" and not (alone and o.misses))]
+        unready = {i for order in blocking for i in order.serves}
         unready |= {o.serves[0] for o in ledger.orders.values() if o.role == "entry" and _about_to_fill(o)}
         if self.partial_close:
             unready |= {i for order in self.outdated for i in order.serves}
@@ -206,19 +213,9 @@ class ExitPlanner:
             plan.wake(max(in_flight) + _BURST_SECONDS)
             return
         if self.core.traits.amends_stops:
-            free = covered.union(serves)
-            movable = [o for o in related if self._may_amend(o, free)]
-            for order in sorted(movable, key=lambda order: -order.outstanding)[: len(group.missing)]:
-                rest_is_covered = len(group.missing) == 1 and all(o.state is State.OPEN for o in group.orders)
-                shrinks = group.missing[0] < order.outstanding and not rest_is_covered
-                if shrinks and not self.no_overlap:
-                    break  # it keeps its size until the other pieces rest
-                plan.requests.append(Amend(order, group.missing.pop(0), group.price, serves))
-                group.orders.append(order)
+            for order in self._amend(group, related, covered.union(serves)):
                 spare.remove(order)
                 related.remove(order)
-                self.outdated.append(order)
-                plan.opens_gap |= shrinks or self._is_relied_on(order, free)
         if self.no_overlap and related and group.missing:
             plan.opens_gap = True
             for order in related:
@@ -226,12 +223,22 @@ class ExitPlanner:
         else:
             self._place(group, "stop")
 
-    def _may_amend(self, order: Order, free: set[str]) -> bool:
-        usable = order.amendable and not order.withdrawn and order.may_change(self.now)
-        return usable and (self.no_overlap or not self._is_relied_on(order, free))
-
-    def _is_relied_on(self, order: Order, free: set[str]) -> bool:
-        return any(i in self.held or (i in self.guarded and i not in free) for i in order.serves)
+    def _amend(self, group: _Group, related: list[Order], free: set[str]) -> list[Order]:
+        """Give the missing pieces to resting stops, largest first, where that takes cover from no lot but `free`."""
+        amended = []
+        completes_group = len(group.missing) == 1 and all(order.state is State.OPEN for order in group.orders)
+        for order in sorted(related, key=lambda order: -order.outstanding):
+            if not group.missing or not order.amendable or order.withdrawn or not order.may_change(self.now):
+                continue
+            relied_on = any(i in self.held or (i in self.guarded and i not in free) for i in order.serves)
+            opens_gap = relied_on or (group.missing[0] < order.outstanding and not completes_group)
+            if self.no_overlap or not opens_gap:
+                self.plan.requests.append(Amend(order, group.missing.pop(0), group.price, group.serves))
+                self.plan.opens_gap |= opens_gap
+                amended.append(order)
+        group.orders += amended
+        self.outdated += amended
+        return amended
 
     def _place(self, group: _Group, role: _Protective) -> None:
         for piece in group.missing:

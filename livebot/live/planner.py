@@ -11,15 +11,17 @@ from livebot.strategy.calls import OrderFilled
 def plan_for(core: Core, conditions: Conditions) -> Plan:
     ledger = core.ledger
     plan = Plan(entries_wait=conditions.entries_wait or _unsettled(core))
-    entries = EntryPlanner(core, conditions, plan)
-    entries.cancels()
-    exits = None
+    entries = exits = None
+    if ledger.wishes:
+        entries = EntryPlanner(core, conditions, plan)
+        entries.cancels()
     if ledger.lots or any(order.role != "entry" for order in ledger.orders.values()):
         exits = ExitPlanner(core, conditions, plan)
         exits.stops()
         exits.retire_take_profits()
         exits.closes()
-    entries.placements()  # after the exits, which may make entries wait
+    if entries and entries.unplaced:
+        entries.placements()  # after the exits, which may make entries wait
     if exits:
         exits.take_profits()  # last, in the slots that are left
     return plan

@@ -14,6 +14,7 @@ from ports.rules import ZERO, exact
 _OVERLAP_MS = 3_600_000
 # Longer than any lag that has been seen in a reading.
 _STUBBORN_SECONDS = 120.0
+_UNCOVERED_SECONDS = 30.0
 
 
 class Reading:
@@ -41,7 +42,7 @@ class Reading:
         core, ledger = self._core, self._core.ledger
         self._reports = {report.leg: report for report in reports}
         if ledger.fills_from is None:
-            ledger.fills_from = max([market_time, *(report.time + 1 for report in reports)])
+            ledger.fills_from = self._just_after(market_time)
             for report in reports:
                 lot = _foreign(report)
                 ledger.lots[lot.id] = lot
@@ -49,7 +50,7 @@ class Reading:
             self.mismatch_since, core.nothing_to_reduce = None, False
         elif self.mismatch_since is None:
             self.mismatch_since, self._searched = core.now, False
-        if self._searched and (why := self._beyond_search()):
+        if why := self._reported_but_unseen() or (self._searched and self._beyond_search()):
             self._settle(why, market_time)
         if not self.agrees or (ledger.busy and self.cursor_is_old(market_time)):
             self.wants_fills = True
@@ -72,12 +73,27 @@ class Reading:
         bar = self._core.ledger.bar
         return min(market_time, bar.time if bar else 0) - _OVERLAP_MS
 
+    def _just_after(self, market_time: int) -> int:
+        """The time from which fills are not in the reading."""
+        return max([market_time, *(report.time + 1 for report in self._reports.values())])
+
     def _advance(self, market_time: int) -> None:
         core, ledger = self._core, self._core.ledger
         unsettled = core.strangers or any(order.in_question for order in ledger.orders.values())
         if self.agrees and not unsettled and self.cursor_is_old(market_time):
             ledger.fills_from = start = self._horizon(market_time)
             ledger.seen = {trade_id: fill for trade_id, fill in ledger.seen.items() if fill.time >= start}
+
+    def _reported_but_unseen(self) -> str | None:
+        """A position that both its order and the reading vouch for cannot wait long for its fills."""
+        core, ledger = self._core, self._core.ledger
+        if self.mismatch_since is None or core.now < self.mismatch_since + _UNCOVERED_SECONDS or core.strangers:
+            return None
+        unbooked = [order for order in ledger.orders.values() if order.unbooked]
+        gap = sum((o.reported - o.booked) * (1 if o.request.side == "buy" else -1) for o in unbooked)
+        explained = sum(self.legs.values()) - sum(ledger.legs().values()) == gap
+        entered = any(order.role == "entry" for order in unbooked)
+        return "the venue reports an entry as filled, but not its fills" if entered and explained else None
 
     def _beyond_search(self) -> str | None:
         """Why no fill will ever explain the difference, if that is so."""
@@ -111,7 +127,7 @@ class Reading:
         del core.effects.concerns[concerns:]
         message = f"The position was {before} and is now taken as {describe(read)}, at estimated prices: {why}."
         core.effects.concern("position_settled", message, str(market_time))
-        ledger.fills_from = max(market_time, ledger.fills_from or 0)
+        ledger.fills_from = self._just_after(market_time)
         self.mismatch_since, core.nothing_to_reduce = None, False
 
     def _infer(

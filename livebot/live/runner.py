@@ -20,6 +20,7 @@ from livebot.live.plan import Conditions, Plan
 from livebot.live.planner import plan_for
 from livebot.live.reading import Reading, describe
 from livebot.live.turn import Turn
+from livebot.strategy.calls import OrderFilled
 from ports.execution import Fill, OrderReport
 from ports.market import TIMEFRAME_MS, ClosedBar
 from ports.records import Alert
@@ -165,7 +166,9 @@ class LiveStrategyRunner:
     def _begin(self) -> None:
         core, port = self.core, self._account.port
         core.now, core.market_time = self._account.loop.time(), port.now()
-        core.rules = port.rules(self.ledger.symbol)
+        if (rules := port.rules(self.ledger.symbol)) is not core.rules:
+            core.take_rules(rules)
+        core.key_is_refused = self._account.key_fault is not None
         core.price = self._fresh_price()
 
     def _fresh_price(self) -> float | None:
@@ -173,15 +176,26 @@ class LiveStrategyRunner:
 
     def _sync(self) -> None:
         core, account = self.core, self._account
-        if core.strangers and tracing.book_traced(core, account.ids):
+        if core.strangers and (booked := tracing.book_traced(core, account.ids)):
             self.reading.after_fill()
             self._mark()
+            if booked == 1 and self._awaits_stop_level():  # the callback goes first, and its answer brings a pass
+                self.conversation.proceed()
+                self._set_timer(core.now)
+                return
         if core.reconciled:
             self._carry_out(self._settled_plan())
         self.share.update()
         account.saver.touch(self.ledger)
         self.conversation.proceed()
         self._publish()
+
+    def _awaits_stop_level(self) -> bool:
+        notices = self.ledger.notices
+        if len(notices) != 1 or not isinstance(filled := notices[0].happening, OrderFilled):
+            return False
+        lot = self.ledger.lots.get(filled.order.position_id)
+        return lot is not None and self.core.stop_of(lot) is None
 
     def _settled_plan(self) -> Plan:
         """Plan until the plan asks for nothing but requests."""

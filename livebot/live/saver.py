@@ -11,6 +11,7 @@ from ports.records import Recorder
 
 _UNHURRIED_SECONDS = 0.2
 _RETRY_SECONDS = 2.0
+_OVERDUE_SECONDS = 10.0
 _FOLLOW_UP_SECONDS = 0.5
 
 _Bookings = dict[str, tuple[Ledger, list[Booking]]]  # by runner
@@ -110,6 +111,7 @@ class Saver:
         return b'{"account":%b,"runners":[%b]}' % (_encode(self._account), b",".join(ledgers.values()))
 
     async def _attempt(self, write: Awaitable[None], bookings: _Bookings) -> bool:
+        overdue = asyncio.get_running_loop().call_later(_OVERDUE_SECONDS, self._set_fault, "the disk does not answer")
         try:
             await write
         except OSError as error:
@@ -118,6 +120,8 @@ class Saver:
             self._set_fault(f"the snapshot cannot be written: {error.strerror}")
             self.touch(delay=_RETRY_SECONDS)
             return False
+        finally:
+            overdue.cancel()
         self._set_fault(None)
         self._saved_bookings |= bookings
         return True

@@ -21,8 +21,8 @@ def take_fill(core: Core, fill: Fill, *, found_late: bool) -> bool:
     return True
 
 
-def book_traced(core: Core, ids: ClientIds) -> bool:
-    """Book, oldest first, each queued fill whose owner is known by now. True if there was one."""
+def book_traced(core: Core, ids: ClientIds) -> int:
+    """Book, oldest first, each queued fill whose owner is known by now. Returns how many."""
     queued = len(core.strangers)
     for stranger in sorted(core.strangers.values(), key=lambda stranger: stranger.fill.time):
         fill = stranger.fill
@@ -31,7 +31,7 @@ def book_traced(core: Core, ids: ClientIds) -> bool:
         if order or origin or fill.forced or _is_external(core, stranger):
             del core.strangers[fill.trade_id]
             book_fill(core, fill, order, origin, found_late=stranger.found_late)
-    return len(core.strangers) < queued
+    return queued - len(core.strangers)
 
 
 def suspects(core: Core, fill: Fill) -> list[Order]:

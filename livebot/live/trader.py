@@ -118,6 +118,8 @@ class Trader:
             runner.sync()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(STOP_SECONDS):
+                if any(runner.ledger.busy for runner in self.runners):
+                    await self._reconciler.next_round()  # a stop may have gone without a word
                 await self._until(_may_stop)
                 await self.settled()
         for runner in self.runners:
@@ -151,6 +153,9 @@ class Trader:
         self._router.watch_daily_loss()
         for runner in self.runners:
             ledger = runner.ledger
+            if ledger.flattening == "all" and is_clear(runner, own_only=False) and runner.reading.agrees:
+                with runner.turn:
+                    ledger.flattening = None  # a position that the operator opens later is theirs
             unfinished = ledger.notices or ledger.unjournaled or runner.conversation.bars
             if runner.retired and not unfinished and is_clear(runner) and runner.reading.agrees:
                 self._remove(runner)
@@ -293,8 +298,8 @@ class Trader:
     def summary(self) -> BotStatus:
         """The status without its runners."""
         account = self._account
-        standing = account.alarms.standing.items()
-        faults = [f"{runner}: {text}" if runner else text for (kind, runner), text in standing if kind in _UNHEALTHY]
+        standing = [alert for alert in account.alarms.standing.values() if alert.kind in _UNHEALTHY]
+        faults = [f"{alert.runner}: {alert.message}" if alert.runner else alert.message for alert in standing]
         faults += [f"{symbol}: {rs[0].feed_fault}" for symbol, rs in self.runners.by_symbol.items() if rs[0].feed_fault]
         unrealised = account.totals.unrealised
         result = account.state.day.result(unrealised)
@@ -318,7 +323,9 @@ class Trader:
 def _may_stop(runner: LiveStrategyRunner) -> bool:
     ledger = runner.ledger
     entries = any(order.role == "entry" and order.outstanding for order in ledger.orders.values())
-    return not (entries or runner.plan.wants_cover or any(lot.closing for lot in ledger.lots.values()))
+    unsure = ledger.busy and not runner.core.reconciled
+    unsure |= any(order.role == "stop" and order.suspect and not order.withdrawn for order in ledger.orders.values())
+    return not (entries or unsure or runner.plan.wants_cover or any(lot.closing for lot in ledger.lots.values()))
 
 
 def _refuse_overlap(ledger: Ledger, directions: Sequence[Direction]) -> None:

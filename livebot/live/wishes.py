@@ -133,7 +133,7 @@ def _close(core: Core, lot: Lot, command: ClosePosition, moment: Moment) -> None
     how = Exit(command.reason, moment.bar_time)
     held = core.ledger.expected(lot) - lot.trim
     part = core.rules.round_quantity(held * exact(command.fraction))
-    if part >= held:
+    if command.fraction == 1 or part >= held:
         core.end(lot, how)
     elif part >= core.rules.min_quantity and part > ZERO:
         lot.trim, lot.trimming = lot.trim + part, how

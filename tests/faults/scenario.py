@@ -81,7 +81,7 @@ class Scenario:
             round_trip=random.choice((0, 0.004, 0.06)),
         )
         self.active = True
-        habits = draw_habits(random)
+        self.habits = habits = draw_habits(random)
         self.bot = WatchedBot(
             sim,
             lambda: RandomStrategy(seed, habits, lambda: self.active),
@@ -110,7 +110,7 @@ class Scenario:
         await bot.start()
         sim.faults.randomise(self.chaos, Random(random.random()))
         try:
-            for _ in range(random.randint(4, 9)):
+            for _ in range(random.randint(5, 10)):
                 await self._close_bar()
                 for _ in range(random.randint(1, 3)):
                     self._move_prices()
@@ -143,7 +143,7 @@ class Scenario:
             for _ in range(random.randint(0, 12)):
                 await asyncio.sleep(0)
         if not bot.running:
-            self._restart_at = self._restart_at or now() + random.choice((0, 0, 2, 8))
+            self._restart_at = self._restart_at or now() + random.choice((0, 0, 0, 1, 5))
             if now() >= self._restart_at:
                 self._restart_at = None
                 bot.launch()
@@ -214,7 +214,8 @@ class Scenario:
         self._later(10, lambda: setattr(self.bot.disk, "full", False))
 
     def _slow_disk(self):
-        self.bot.disk.write_seconds = self.random.choice((0.001, 0.2, 3))
+        self.bot.disk.write_seconds = self.random.choice((0.05, 0.3, 3))
+        self._later(5, lambda: setattr(self.bot.disk, "write_seconds", 0.001))
 
     def _outage(self):
         self.sim.faults.outage(self.random.uniform(1, 20), hang=self.random.random() < 0.3)

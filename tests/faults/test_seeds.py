@@ -34,7 +34,9 @@ def test_a_seed_replays_exactly():
         play(seed, SUPPORTED[0], lambda scenario: scenario.sim.observe(lambda event: seen.append(repr(event))))
         return seen
 
-    assert all(orders_of(seed) == orders_of(seed) != [] for seed in (1, 3, 4))
+    first, second = ([orders_of(seed) for seed in range(6)] for _ in range(2))
+    assert first == second
+    assert sum(map(len, first)) > 100
 
 
 def send_before_saving(patch):
@@ -64,6 +66,7 @@ def leave_the_stop_when_flat(patch):
     may_drop = plan_exits.ExitPlanner._may_drop_stop
     patch.setattr(plan_exits.ExitPlanner, "_may_drop_stop", lambda self, *args: self.lots and may_drop(self, *args))
     patch.setattr(plan_exits.ExitPlanner, "_note_outdated", lambda self, spare: None)
+    return lambda scenario: scenario.habits.update(market=0.9, close_all=0.7)  # many brief positions show it sooner
 
 
 def forget_a_failed_cancel(patch):
@@ -89,5 +92,5 @@ def forget_a_failed_cancel(patch):
     ],
 )
 def test_without_a_safety_rule_its_check_fails(monkeypatch, remove_rule, check):
-    remove_rule(monkeypatch)
-    assert any((play(seed, SUPPORTED[0]) or "").startswith(f"{check}:") for seed in range(400))
+    prepare = remove_rule(monkeypatch)
+    assert any((play(seed, SUPPORTED[0], prepare) or "").startswith(f"{check}:") for seed in range(400))
