@@ -80,7 +80,7 @@ async def test_a_broken_download_keeps_what_arrived_and_resumes(tmp_path):
 
     async with open_on(sim) as exchange:
         job = Download(exchange.data, tmp_path, sim.venue, TimeRange(), exchange.now())
-        with pytest.RaisesGroup(ReadFailed):
+        with pytest.raises(ReadFailed):
             await job.run(list(wants_of([ETH], "1m", PLAIN))[:1], break_down)
     kept = len(read_candles(tmp_path / "ETHUSDT-1m.parquet"))
     sim.faults.lift()
@@ -112,7 +112,7 @@ async def test_a_file_that_is_not_its_own_is_left_alone(tmp_path):
 
     for message, content in (foreign | {"cannot be read": b"PAR1"}).items():
         path.write_bytes(content)
-        with pytest.RaisesGroup(pytest.RaisesExc(UserError, match=message)):
+        with pytest.raises(UserError, match=message):
             await download(simulator(history=10), tmp_path)
         assert path.read_bytes() == content
 

@@ -43,7 +43,7 @@ class Archive:
             return
         rows = pl.concat([self._rows, *self._unsaved]).unique("time", keep="first").sort("time")
         content = io.BytesIO()
-        rows.write_parquet(content, metadata=self._stamp, row_group_size=1 << 16)
+        rows.write_parquet(content, metadata=self._stamp, row_group_size=1 << 15)
         write_atomically(self.path, content.getvalue())
         self._rows, self._unsaved = rows, []
 

@@ -63,13 +63,16 @@ class Download:
         self._done: dict[Want, float] = {}
 
     async def run(self, wants: Sequence[Want], progress: Callable[[int, int], None]) -> list[Fetched]:
-        """What has arrived is saved however this ends. A failure is raised in an `ExceptionGroup`."""
+        """What has arrived is saved however this ends. The first failure is raised."""
 
         def report() -> None:
             progress(round(sum(self._done.values()) * 1000), len(wants) * 1000)
 
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(self._fetch(want, report)) for want in wants]
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._fetch(want, report)) for want in wants]
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
         return [task.result() for task in tasks]
 
     async def _fetch(self, want: Want, report: Callable[[], None]) -> Fetched:

@@ -21,7 +21,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".parquet", ".feather", ".arrow", "
 _LINES_SEARCHED = 100
 # Reading a large file in one piece takes several times the memory of its numbers.
 _PIECE_BYTES = 1 << 20
-_PIECE_ROWS = 1 << 16
+_PIECE_ROWS = 1 << 15
 
 
 class Format:
@@ -41,7 +41,7 @@ class Format:
                 return
             match self._suffix:
                 case ".parquet":
-                    frame = pl.scan_parquet(file)
+                    frame = pl.scan_parquet(file, low_memory=True, parallel="none")
                 case ".json":
                     frame = self._json(file).lazy()
                 case _:

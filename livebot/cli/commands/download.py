@@ -49,13 +49,14 @@ def download(
         folder.mkdir(parents=True, exist_ok=True)
         with lock_file(folder / ".lock", str(folder), "another `livebot download`"):
             files = asyncio.run(_fetch(bot, info, folder, span))
-    except* UnknownSymbol as errors:
-        raise UserError(f"{config}: symbols: {errors.exceptions[0]}") from None
-    except* (UserError, LockHeld) as errors:
-        raise UserError(str(errors.exceptions[0])) from None
-    except* (ReadFailed, OSError) as errors:
-        reason = errors.exceptions[0]
-        raise OperationFailed(f"The download stopped: {reason}. Run it again to resume.") from None
+    except UnknownSymbol as error:
+        raise UserError(f"{config}: symbols: {error}") from None
+    except LockHeld as error:
+        raise UserError(f"{error}.") from None
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise UserError(f"--data: {folder} is not a folder that can be written: {error.strerror}.") from None
+    except (ReadFailed, OSError) as error:
+        raise OperationFailed(f"The download stopped: {error}. Run it again to resume.") from None
     rows = ([file.name, f"{file.added:,}", f"{file.total:,}", file.span] for file in files)
     say(aligned([["File", "New rows", "All rows", "UTC"], *rows]))
     tell("Note", (f"{note}." for file in files for note in file.notes))
