@@ -74,7 +74,7 @@ async def trade(venue, folder, *, runners, days, seed=0):
         sim.observe(lambda event: orders.add(event.order.id))
         print("day  daemon MB  worker MB  descriptors  snapshot kB   orders    fills")
         for day in range(1, days + 1):
-            samples = []
+            samples, fills_before = [], len(sim.fills())
             for bar in range(DAY_MS // sim.period):
                 await _play_bar(bot, random)
                 if not bar % _SAMPLE_EVERY:
@@ -82,6 +82,8 @@ async def trade(venue, folder, *, runners, days, seed=0):
             figures.append(Figures(*map(median, zip(*samples, strict=True))))
             row = "{:3} {:10.1f} {:10.1f} {:12.0f} {:12.1f} {:8} {:8}"
             print(row.format(day, *figures[-1], len(orders), len(sim.fills())), flush=True)
+            if len(sim.fills()) < fills_before + runners:
+                raise Violation(f"load: the bot has all but stopped trading on day {day}")
         await calm_down(bot)
         await bot.stop()
         if faults := bot.alerts("runner_failed") + bot.alerts("strategy_failed"):
