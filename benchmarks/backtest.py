@@ -6,13 +6,16 @@ environment of its own under .tools/.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
+from harness.machine import compile_bytecode
 from harness.peers import install
+from harness.prices import write_candles
 
 HERE = Path(__file__).resolve().parent
 PEER = "backtesting==0.6.6"
@@ -28,7 +31,7 @@ JOBS = {
 
 def measure(python: Path | str, script: str, job: str, bars: int, folder: str) -> dict[str, float]:
     command = [python, HERE / "backtest_jobs" / script, job, str(bars), folder]
-    run = subprocess.run(command, capture_output=True, text=True)
+    run = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(HERE)}, capture_output=True, text=True)
     if run.returncode:
         sys.exit(f"{script} failed on {job}:\n{run.stderr}")
     return json.loads(run.stdout)
@@ -39,7 +42,7 @@ def race(job: str, bars: int, rounds: int, peer: Path) -> None:
     runs = {name: [] for name in contenders}
     with tempfile.TemporaryDirectory() as folder:
         if job == "file":
-            measure(sys.executable, "workload.py", job, bars, folder)
+            write_candles(Path(folder, "BTCUSDT-1m.csv"), bars)
         for _ in range(rounds):
             for name, (python, script) in contenders.items():
                 runs[name].append(measure(python, script, job, bars, folder))
@@ -61,6 +64,7 @@ def main() -> None:
     if unknown := set(options.jobs) - JOBS.keys():
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     peer = install(PEER)
+    compile_bytecode()
     for job in options.jobs or JOBS:
         race(job, int(options.bars * JOBS[job][1]), options.rounds, peer)
 

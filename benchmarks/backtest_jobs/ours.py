@@ -5,7 +5,8 @@ import io
 import json
 
 import cross
-from workload import BALANCE, BARS, CSV, FOLDER, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, prices, report
+from harness.prices import prices
+from workload import BALANCE, BARS, CSV, FOLDER, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, report
 
 from livebot import Strategy, run_backtest
 from livebot.backtest.account import Terms

@@ -3,7 +3,8 @@
 import backtesting.backtesting
 import pandas as pd
 from backtesting import Backtest, Strategy
-from workload import BALANCE, BARS, CSV, FEE, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, prices, report
+from harness.prices import prices
+from workload import BALANCE, BARS, CSV, FEE, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, report
 
 backtesting.backtesting._tqdm = lambda steps, **_: steps
 

@@ -11,7 +11,7 @@ def p99(samples: Sequence[float]) -> float:
 
 
 def number(value: float) -> str:
-    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+    return f"{value:,.{0 if isinstance(value, int) or value >= 100 else 1 if value >= 10 else 2}f}"
 
 
 def spread(values: Sequence[float]) -> str:
