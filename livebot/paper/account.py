@@ -44,7 +44,7 @@ class PaperAccount:
     def __init__(self, state: PaperState, costs: Costs, bar_ms: int, now: Callable[[], int]) -> None:
         self.state, self.costs, self.bar_ms, self._now = state, costs, bar_ms, now
         self.news: list[Fill | OrderReport | FundingPayment] = []
-        self.changed = False
+        self.changes = 0
         self._pins: dict[str, _Pin] = {}
 
     def desk(self, symbol: str) -> Desk:
@@ -101,7 +101,7 @@ class PaperAccount:
         desk, close_time = self.desk(symbol), bar.time + self.bar_ms
         if close_time <= desk.walked_until:
             return
-        self.changed |= desk.active
+        self.changes += desk.active
         with self._pinned(symbol, _Pin(close_time - 1, close_time - 1, close_time)):
             for price, orders in walk(desk.orders, bar) if desk.orders else ():
                 desk.price = price
@@ -165,7 +165,7 @@ class PaperAccount:
         del desk.orders[request.client_id]
         report = desk.finished[request.client_id] = OrderReport(request, "done", filled, order.order_id, time, reason)
         self.news.append(report)
-        self.changed = True
+        self.changes += 1
         return report
 
     def _pay_funding(self, symbol: str, bar: Bar, rates: Rates) -> None:
@@ -193,7 +193,7 @@ class PaperAccount:
         return time - time % self.bar_ms
 
     def _new_id(self) -> str:
-        self.changed = True
+        self.changes += 1
         self.state.last_id += 1
         return str(self.state.last_id)
 

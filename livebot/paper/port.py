@@ -1,6 +1,7 @@
 """The paper account as a `LiveExecutionPort`. Like a venue, it has a change on disk before anyone hears of it."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -18,6 +19,7 @@ from ports.execution import (
     Fill,
     FundingPayment,
     MarginMode,
+    OrderOrigin,
     OrderReport,
     OrderRequest,
     Outcome,
@@ -58,8 +60,9 @@ class PaperPort:
         self._account, self._path, self._exchange, self._timeframe = account, path, exchange, timeframe
         self.now, self._clock = exchange.now, asyncio.get_running_loop().time
         self._sink: AccountSink | None = None
-        self._saving = asyncio.Lock()
-        self._catching_up = {symbol: asyncio.Lock() for symbol in account.state.desks}
+        self._published = 0  # of the account's changes
+        self._writing: asyncio.Task[None] | None = None
+        self._catching_up: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._unchecked = set(account.state.desks)  # for bars that closed while the bot was down
         self._priced_at: dict[str, float] = {}
 
@@ -108,8 +111,9 @@ class PaperPort:
     async def look_up(self, order: OrderRequest) -> OrderReport | None:
         return await self._read([order.symbol], lambda: self._account.find(order))
 
-    async def identify(self, symbol: str, order_id: str) -> str | None:
-        return next((fill.client_id for fill in self._account.desk(symbol).fills if fill.order_id == order_id), None)
+    async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None:
+        fills = self._account.desk(symbol).fills
+        return next((OrderOrigin(fill.client_id or "") for fill in fills if fill.order_id == order_id), None)
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
         return await self._read(symbols, self._account.open_orders)
@@ -152,7 +156,10 @@ class PaperPort:
 
     def _has_price(self, symbol: str) -> bool:
         recent = symbol in self._priced_at and self._clock() < self._priced_at[symbol] + _PRICE_LIFE_SECONDS
-        return recent or self._account.is_pinned(symbol)
+        final = (
+            self.rules(symbol).closed_because and self._account.desk(symbol).price
+        )  # a delisted symbol gets no other
+        return recent or self._account.is_pinned(symbol) or bool(final)
 
     async def play_unattended(self, symbol: str, bars: Sequence[Bar], rates: Rates | None) -> None:
         """Fill from bars as a venue would have while the bot was away: nothing answers the fills in between."""
@@ -178,7 +185,7 @@ class PaperPort:
     async def _catch_up(self, symbol: str) -> None:
         """Until the bars that the feed has not brought are walked, nobody can say what the account holds."""
         if self._is_behind(symbol):
-            async with self._catching_up.setdefault(symbol, asyncio.Lock()):
+            async with self._catching_up[symbol]:
                 if self._is_behind(symbol):
                     start = self._account.desk(symbol).walked_until
                     if bars := await self._exchange.data.candles(symbol, self._timeframe, start, self.now()):
@@ -194,22 +201,24 @@ class PaperPort:
     # The disk and the trader
 
     async def publish(self) -> None:
-        """Save what has changed, then report it. Changes that come together share one write."""
+        """Return once the changes so far are saved and reported. All who wait at one time share a write."""
+        wanted = self._account.changes
+        while self._published < wanted:
+            self._writing = self._writing or asyncio.create_task(self._write())
+            await asyncio.shield(self._writing)
+
+    async def _write(self) -> None:
         account = self._account
-        async with self._saving:
-            if not account.changed:
-                return
-            news, account.news, account.changed = account.news, [], False
-            wallet, content = account.state.wallet, msgspec.json.encode(account.state)
-            try:
-                await asyncio.to_thread(write_atomically, self._path, content)
-            except OSError as error:
-                account.changed = True
-                if self._sink:
-                    message = f"The paper account cannot be saved, so a restart would set it back: {error}"
-                    self._sink.on_venue_notice("paper_unsaved", message)
+        news, account.news, changes, wallet = account.news, [], account.changes, account.state.wallet
+        try:
+            await asyncio.to_thread(write_atomically, self._path, msgspec.json.encode(account.state))
+        except OSError as error:
             if self._sink:
-                self._tell(self._sink, news, wallet)
+                message = f"The paper account cannot be saved, so a restart would set it back: {error}"
+                self._sink.on_venue_notice("paper_unsaved", message)
+        self._published, self._writing = changes, None
+        if self._sink:
+            self._tell(self._sink, news, wallet)
 
     def _tell(self, sink: AccountSink, news: Sequence[Fill | OrderReport | FundingPayment], wallet: Decimal) -> None:
         for item in news:

@@ -199,3 +199,18 @@ async def test_a_file_that_cannot_be_used_is_refused_and_kept(setup, content, me
         async with setup.bot("paper"):
             pass
     assert path.read_text() == content
+
+
+@in_virtual_time
+async def test_a_position_on_a_delisted_symbol_can_be_flattened(setup):
+    sim = setup.simulator()
+    async with setup.bot("paper") as trader:
+        await setup.play(flat(2500))
+        await setup.play(Bar(0, 2500, 2500, 2480, 2485, 1))
+        sim.delist()
+        await asyncio.sleep(3700)
+        async with asyncio.timeout(60):
+            await trader.flatten()
+        await until(lambda: exits(setup))
+
+    assert exits(setup) == [(2490, 2485, "flatten")]

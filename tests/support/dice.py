@@ -54,8 +54,8 @@ class Dice(Strategy):
     def on_order_fill(self, order, env):
         dice = self.roll(env, order.id, order.type, order.is_entry, order.fill_time)
         held = env.get_position(order.position_id) if self.params.manner != "silent" else None
-        if held and held.stop_loss and (order.price <= held.stop_loss) == (held.side == "long"):
-            held = None  # it filled beyond its own stop, and is on its way out
+        if held and is_past_a_level(held, order.price):
+            held = None  # it is on its way out, and moving the level now would be a race
         if held and dice.random() < 0.6:
             env.set_stop_loss(held.id, away(dice, order.price, held.side, -0.8, -0.05), "after_fill")
         if held and dice.random() < 0.4:
@@ -115,3 +115,8 @@ class Dice(Strategy):
 def away(dice, price, side, least, most):
     """Between two percentages from a price, in the direction in which that side gains."""
     return price * (1 + dice.uniform(least, most) / 100 * (1 if side == "long" else -1))
+
+
+def is_past_a_level(held, price):
+    below, above = (held.stop_loss, held.take_profit) if held.side == "long" else (held.take_profit, held.stop_loss)
+    return not round(below or 0, 2) < price < round(above or 1e9, 2)
