@@ -73,6 +73,8 @@ SAME_BARS = {
     "day first": dated("%d.%m.%Y %H:%M"),
     "month first": dated("%m/%d/%y %I:%M %p"),
     "month name": dated('"%a, %d %b %Y %H:%M:%S GMT"'),
+    "year first, two digits": dated("%y-%m-%d %H:%M"),
+    "day first, two digits": dated("%d.%m.%y %H:%M"),
     "compact": dated("%Y%m%d %H%M%S"),
     "offset": text(time=lambda t: moment(t).astimezone(timezone(-timedelta(hours=5.5))).isoformat()),
     "zone in heading": text(["Date (UTC+3)", *HEADER[1:]], lambda t: f"{moment(t + 3 * HOUR):%Y-%m-%d %H:%M}"),
@@ -88,6 +90,13 @@ SAME_BARS = {
 @pytest.mark.parametrize("name", SAME_BARS)
 def test_a_file_as_people_save_it_gives_the_same_bars(save, name):
     assert list(read_candles(save(SAME_BARS[name]), "1h")) == BARS
+
+
+@pytest.mark.parametrize("layout", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M"])
+def test_days_in_a_row_settle_which_number_is_the_day(save, layout):
+    early = text(time=lambda t: moment(t - 240 * HOUR).strftime(layout))
+
+    assert read_candles(save(early)).time.tolist() == [bar.time - 240 * HOUR for bar in BARS]
 
 
 def test_every_container_gives_the_same_bars(save, tmp_path):
@@ -116,6 +125,7 @@ def test_every_container_gives_the_same_bars(save, tmp_path):
         (text().replace("1211.25", ""), "line 3, column 'high': an empty cell"),
         (text().replace("1211.25", "nan"), "'nan' is not a number"),
         (text().replace("1211.25", "1100"), "line 3, column 'high': '1100' is not the highest"),
+        (text().replace("31002", "31,002"), "more cells than"),
         (text().replace("1190.0", "0"), "is not a price above zero"),
         (text().replace("31000.125", "-1"), "negative volume"),
         (text().replace("close", "last"), "no column named 'close'"),
@@ -125,7 +135,7 @@ def test_every_container_gives_the_same_bars(save, tmp_path):
             text() + text(None, bars=BARS[:1]).replace("31000", "5"),
             "2026-01-13 22:00 appears twice.*line 2 and.*line 6",
         ),
-        (text(time=lambda t: f"{moment(t - 240 * HOUR):%d/%m/%Y %H:%M}"), "'03/01/2026 22:00' could have the day or"),
+        (text(time=lambda t: f"{moment(t - 250 * HOUR):%d/%m/%Y %H:%M}"), "'03/01/2026 12:00' could have the day or"),
         (text(sep=";", number=lambda n: f"{round(n):,}"), "could have a decimal comma or a thousands separator"),
         (text(time=lambda t: str(t + HOUR - 1)), "22:59:59.999 is not the start of a 1h bar"),
         (text(time=lambda t: str(START + (t - START) * 2)), "2h bars, which cannot make 1h bars"),
@@ -183,6 +193,7 @@ def test_funding_as_people_save_it(save, content):
     [
         (funding(time=lambda t: f"{moment(t + 3 * HOUR):%Y-%m-%d %H:%M}"), "no time zone, and 2026-01-14 03:00"),
         (funding(rate=lambda r: f"{r * 100:g}"), "looks like a rate in percent"),
+        (funding(rate=lambda r: str(r).replace(".", ",")), "more cells than"),
         (text(), "a candle's price, not a funding rate"),
     ],
 )

@@ -10,6 +10,7 @@ from livebot.book.limits import DAY_MS
 _HOUR_MS = 3_600_000
 _EARLIEST, _LATEST = 946_684_800_000, 4_102_444_800_000  # 2000 and 2100: no two units overlap between them
 _SPREADSHEET_EPOCH_DAYS = 25_569
+_DECISIVE = 10  # read the wrong way round, days in a row lie months or years apart
 
 _OFFSET = r"(?P<sign>[-+])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?"
 _MOMENT = (
@@ -19,7 +20,7 @@ _MOMENT = (
     rf"[- ]?(?P<half>[ap]m)? ?(?P<utc>Z|UTC|GMT)? ?(?:{_OFFSET})?)?$"
 )
 _DAY_FORMATS = (
-    *("%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"),
+    *("%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
     *("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d"),
 )
 
@@ -78,17 +79,23 @@ def spelled_times(cells: pl.Series, offset: int) -> tuple[pl.Series, bool]:
 
 
 def _midnights(days: pl.Series, column: str) -> pl.Series:
-    """One format must read the whole column, so a single 13th settles which number is the day."""
+    """One format must read the whole column. A 13th settles which number is the day, and so do days in a row."""
     spellings: list[str] = days.drop_nulls().unique(maintain_order=True).to_list()
     readings = [[_midnight(day, layout) for day in spellings] for layout in _DAY_FORMATS]
     fewest_misses = min(reading.count(None) for reading in readings)
-    best, *rivals = (reading for reading in readings if reading.count(None) == fewest_misses)
+    best, *others = sorted((reading for reading in readings if reading.count(None) == fewest_misses), key=_span)
+    rivals = [reading for reading in others if _span(reading) <= _DECISIVE * _span(best)]
     for rival in rivals if not fewest_misses else ():
         for day, one, other in zip(spellings, best, rival, strict=True):
             if one != other:
-                why = "could have the day or the month first. Write dates as 2026-01-31"
+                why = "could have the day or the month first, or the year. Write dates as 2026-01-31"
                 raise Ambiguous(days.index_of(day) or 0, column, why)
     return days.replace_strict(spellings, best, default=None, return_dtype=pl.Int64)
+
+
+def _span(midnights: list[int | None]) -> int:
+    known = [time for time in midnights if time is not None]
+    return max(known, default=0) - min(known, default=0)
 
 
 def _midnight(day: str, layout: str) -> int | None:

@@ -69,7 +69,8 @@ def _header_above(lines: Sequence[str], separator: str, data: Sequence[str]) -> 
             and words
             and not any(map(_STARTS_WITH_TIME.match, names))
         ):
-            names += [""] * (len(data) - len(names))
+            if not any(data[len(names) :]):  # only a trailing separator may make a row longer than its header
+                names += [""] * (len(data) - len(names))
             return Layout(separator, index + 1, [f"{n} #{i}" if n in names[:i] else n for i, n in enumerate(names)])
     return None
 

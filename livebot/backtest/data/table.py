@@ -141,6 +141,8 @@ class Table:
             yield
         except _UNREADABLE as error:
             reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+            if "more fields" in reason or "n_extra" in reason:
+                reason = "a row has more cells than the header. Quote numbers that hold a comma, or remove it"
             raise UserError(f"Cannot read {self.path}: {reason}.") from None
 
 
