@@ -189,6 +189,8 @@ def _on_done(core: Core, order: Order, report: OrderReport) -> None:
         return
     _back_off(core, order)
     core.effects.wants_reading = True
+    if order.role == "close" and not report.filled and core.backoff["close"].failures > 2 and _served(core, order):
+        core.effects.concern("close_refused", f"The venue keeps ending a close unfilled: {why}")
     if order.role == "stop" and not report.filled and _served(core, order):
         core.effects.concern("stop_removed", f"A stop was ended on the exchange ({why}). It is being placed again.")
         if core.now < order.since + _LONGEST_STOP_WAIT and core.backoff["stop"].failures > _STOPS_ENDED_AT_ONCE:
@@ -214,8 +216,9 @@ def _on_rejected(core: Core, order: Order, outcome: Rejected, wait: float) -> No
             core.overlap_refusals += 1
         _stop_refused(core, order, reason, 0.0 if cause is Cause.BUSY else wait)
     elif order.role == "close":
-        core.nothing_to_reduce |= cause is Cause.NOTHING_TO_REDUCE
-        if core.backoff["close"].failures > 2:
+        if cause is Cause.NOTHING_TO_REDUCE:  # mostly its own stop was first; if not, the reading will alert
+            core.nothing_to_reduce = True
+        elif core.backoff["close"].failures > 2:
             effects.concern("close_refused", f"The venue keeps refusing to close: {reason}")
     elif cause is Cause.INVALID:
         effects.concern("take_profit_refused", f"The venue refused a take-profit, so the bot watches it: {reason}")

@@ -126,6 +126,7 @@ async def test_a_position_keeps_its_exits_when_the_lot_step_grows(stage):
     await stage.wait(10)
     assert ([price for price, _ in stage.resting("stop")], sim.covered()) == ([95], True)
     await stage.bar(lambda env: env.close_all_positions())
+    await stage.wait(5)
     assert (stage.position(), sim.open_orders()) == (0, [])
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING
@@ -89,7 +90,7 @@ def _open_order(venue: "Bybit", params: Params) -> Order:
 
 def _create(venue: "Bybit", params: Params) -> Json:
     engine, order = venue.engine, _read_order(venue, params)
-    engine.checks.new(engine.markets[order.symbol], order, venue.clock.now())
+    engine.checks.new(engine.markets[order.symbol], copy(order), venue.clock.now())  # a check may trim it
     engine.identify(order)
 
     def act() -> None:
