@@ -37,6 +37,10 @@ class Failed(Exception):
     """The venue did not do what the bot would need of it."""
 
 
+class Untraced(Failed):
+    """The reply left the outcome open, and no look-up shows the request carried out."""
+
+
 async def eventually(read: Callable[[], Awaitable[T | None]], complaint: str, seconds: float = PATIENCE) -> T:
     """The first reading that is true. Reads may lag or fail for a while."""
     now = asyncio.get_running_loop().time
@@ -177,7 +181,10 @@ class Desk:
         return outcome
 
     async def _trace(self, order: OrderRequest, reason: str, holds: Callable[[OrderReport], bool]) -> OrderReport:
-        report = await self.seen(order, holds, f"{reason}, and no look-up shows it carried out", self.doubt_seconds)
+        try:
+            report = await self.seen(order, holds, f"{reason}, and no look-up shows it carried out", self.doubt_seconds)
+        except Failed as error:
+            raise Untraced(str(error)) from None
         self.mishaps.append(f"{reason}; found by its client id")
         return report
 

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from livebot.drill.desk import Failed, describe, figure, required
+from livebot.drill.desk import Failed, Untraced, describe, figure, required
 from livebot.drill.steps import FAR, NEAR, Steps
 from ports.execution import Fill, OrderKind, OrderReport, OrderRequest, Rejected
 
@@ -103,12 +103,14 @@ class Probes:
         def fills() -> list[Fill]:
             return [fill for fill in streams.fills if fill.order_id not in earlier]
 
-        fired = await streams.within(self._wait, fills)
+        await streams.within(self._wait, fills)
         reports = [await desk.cancel(order) for order in exits]
+        if any(report.filled for report in reports):
+            await streams.expect(fills, "it fired, and no fill came on the stream")
         steps.check_alone()
         if left := steps.size - sum(report.filled for report in reports):
             await desk.trade(desk.order("market", left, exit=True))
-        if not fired:
+        if left == steps.size:
             raise Unanswered(f"the price reached neither in {self._wait:g} s")
         if fills()[0].client_id in [order.client_id for order in exits]:
             return "Yes."
@@ -121,7 +123,10 @@ class Probes:
         return "Yes."
 
     async def _fate(self, order: OrderRequest) -> str:
-        result = await self._steps.desk.attempt(order)
+        try:
+            result = await self._steps.desk.attempt(order)
+        except Untraced as error:  # as a refusal does whose code the adapter does not know
+            return f"Unclear: {error}."
         if isinstance(result, Rejected):
             return f"Refused: {result.reason}"
         if (await self._steps.desk.cancel(order)).filled:

@@ -135,7 +135,8 @@ class BarTrack:
 
     async def _pause(self, attempt: int, fault: str) -> None:
         if attempt >= TRIES_BEFORE_FAULT:
-            self._set_fault(self._fault or fault)
+            # A fault that never ends would hide those of other symbols.
+            self._set_fault(None if self._departed else self._fault or fault)
         await asyncio.sleep(min(0.5 * attempt, LONGEST_PAUSE))
 
     def _advance(self, rows: Sequence[Bar]) -> list[Bar]:

@@ -26,6 +26,7 @@ class ContextTrack:
         self._symbol = symbol
         self._step = TIMEFRAME_MS[timeframe]
         self._clock = data.clock
+        self._markets = data.markets
         self._sink = sink
         self._sources, streamed = _plan(symbol, timeframe, needs, data)
         self.liquidations = Liquidations(streamed, timeframe, data.clock.now) if streamed else None
@@ -94,7 +95,8 @@ class ContextTrack:
 
     def _with_context(self, bars: Sequence[ClosedBar], time: int) -> list[ClosedBar]:
         stale = [source.name for source in self._sources if source.must_be_current and source.lacks(time)]
-        self._set_fault("series", f"The strategy's {' and '.join(stale)} cannot be read" if stale else None)
+        faulty = stale and not self._markets[self._symbol].departed
+        self._set_fault("series", f"The strategy's {' and '.join(stale)} cannot be read" if faulty else None)
         enriched = []
         for closed in bars:
             context = MarketContext()

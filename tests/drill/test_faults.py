@@ -14,7 +14,7 @@ from livebot.daemon.errors import OperationFailed
 from livebot.drill import run
 from livebot.errors import UserError
 from livebot.simulator import Chaos, Quirks, Simulator, loop_clock
-from tests.support.exchange import ETH, open_on
+from tests.support.exchange import ETH, Rewritten, open_on
 from tests.support.virtual_time import in_virtual_time
 
 
@@ -24,7 +24,7 @@ class Account:
     def __init__(self, venue, folder, monkeypatch):
         self._venue, self._folder, self._monkeypatch = venue, folder, monkeypatch
 
-    def open(self, risk=None, **settings):
+    def open(self, risk=None, rewritten=None, **settings):
         self.sim = sim = Simulator(self._venue, ["ETHUSDT"], wall=loop_clock(1_798_848_020.0), history=20, **settings)
         path = self._folder / "bot.json"
         exchange = {"id": sim.venue, "demo": True, "base_url": f"http://simulator-{os.getpid()}.invalid"}
@@ -32,10 +32,12 @@ class Account:
         path.write_text(json.dumps(config | {"strategy": {"builtin": "breakout"}}))
         self.config, self.lines, self._handlers = load_config(path), [], {}
         self.record = self.config.state_dir / "drill.json"
-        patch = self._monkeypatch
+        patch, network = self._monkeypatch, Rewritten(sim.network, {} if rewritten is None else rewritten)
         patch.setenv("LIVEBOT_API_KEY", sim.api_key)
         patch.setenv("LIVEBOT_API_SECRET", sim.api_secret)
-        patch.setattr(run, "open_exchange", lambda *_, hold_file, **__: open_on(sim, hold_file=hold_file))
+        patch.setattr(
+            run, "open_exchange", lambda *_, hold_file, **__: open_on(sim, transport=network, hold_file=hold_file)
+        )
         patch.setattr(asyncio.get_running_loop(), "add_signal_handler", self._handlers.__setitem__)
         return sim
 
@@ -100,6 +102,31 @@ async def test_it_stops_when_someone_else_trades_and_closes_only_its_own_size(ac
 async def test_a_silent_private_stream_fails_a_step(account):
     account.open().faults.drop_events(times=None)
     assert "no fill came on the stream" in await account.fails()
+    await account.check_clean()
+
+
+@in_virtual_time
+async def test_a_refusal_with_an_unlisted_code_is_an_answer_and_no_failure(account):
+    account.open(quirks=Quirks(oversized_exit="refused"), rewritten={"-4005": "-4999", "110017": "119999"})
+    await account.drill()
+    assert any("Unclear: -4999" in line or "Unclear: 119999" in line for line in account.lines)
+    await account.check_clean()
+
+
+@pytest.mark.parametrize("venue", ["binanceusdm"])
+@in_virtual_time
+async def test_it_tells_when_a_fired_stop_trades_under_another_client_id(account):
+    renamed = {}
+    sim = account.open(rewritten=renamed)
+
+    def fire(event):
+        if event.kind == "accepted" and event.order.trigger and 2499 < event.order.trigger < 2500:
+            renamed[f'"c":"{event.order.client_id}"'] = '"c":"the-venues-own"'
+            asyncio.get_running_loop().call_later(0.5, sim.trade_at, 2499)
+
+    sim.observe(fire)
+    await account.drill()
+    assert any("carry its client id?\n      No." in line for line in account.lines), account.lines
     await account.check_clean()
 
 

@@ -51,7 +51,7 @@ async def test_a_recalled_symbol_is_closed_and_empty_and_fails_no_read(venue):
 
 @pytest.mark.parametrize("needs", [Needs(), Needs({"1h": 5}, {"5m": ("oi", "funding")})])
 @in_virtual_time
-async def test_a_recalled_symbol_gets_an_empty_history(venue, needs):
+async def test_a_recalled_symbol_gets_an_empty_history_and_no_feed_fault(venue, needs):
     async with opened(venue, timeframe="5m") as (sim, _):
         drop(sim, ETH)
         async with open_on(sim) as exchange:
@@ -61,6 +61,8 @@ async def test_a_recalled_symbol_gets_an_empty_history(venue, needs):
                 feed.subscribe(symbol, after=None, warmup=5)
             async with running(feed.run(heard)):
                 await until(lambda: len(heard.history) == 2, 60)
+                await asyncio.sleep(400)
+    assert ETH not in dict(heard.faults)
     assert (len(heard.history[ETH]), len(heard.history[BTC])) == (0, 5)
 
 
