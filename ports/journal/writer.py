@@ -35,6 +35,7 @@ _GATHER_SECONDS = 0.25
 _MOST_GATHERS = 8  # a bot that is never idle is still recorded
 _RETRY_SECONDS = 5.0
 _SLICE_ROWS = 250  # about half a millisecond of the loop
+_BARS_TO_A_ROW = 10
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
@@ -54,7 +55,8 @@ class _Table:
         self.insert = f"INSERT OR {on_repeat} INTO {name} SELECT {values} FROM json_each(?)"
 
     def add(self, row: Row) -> None:
-        self.lost += len(self.rows) == self._room
+        if len(self.rows) == self._room:
+            self.lost += self.records_in(self.rows[0])
         self.rows.append(row)
 
     def take(self, most: int) -> list[Row]:
@@ -62,8 +64,11 @@ class _Table:
 
     def put_back(self, rows: list[Row]) -> None:
         too_many = max(len(self.rows) + len(rows) - self._room, 0)
-        self.lost += too_many
+        self.lost += sum(map(self.records_in, rows[:too_many]))
         self.rows.extendleft(reversed(rows[too_many:]))
+
+    def records_in(self, row: Row) -> int:
+        return 1
 
     def columns(self, row: Row) -> Row:
         return (*row[:-1], _encode(row[-1]).decode())
@@ -85,6 +90,35 @@ class _EventTable(_Table):
         return (*row[:-1], hashlib.blake2b(record, digest_size=8).hexdigest(), record.decode())
 
 
+class _BarTable(_Table):
+    """A symbol's consecutive bars share a row until SQLite unpacks it, so the history of a large bot has room."""
+
+    def __init__(self, room: int) -> None:
+        super().__init__("bars", 5, room)
+        # The LIMIT keeps SQLite from merging the queries, after which it would parse a row again for each bar.
+        self.insert = """
+            INSERT OR IGNORE INTO bars
+            SELECT json_extract(bar.value, '$[0][0]'), symbol, timeframe, warmup, bar.value
+            FROM (
+                SELECT json_extract(value, '$[0]') AS symbol, json_extract(value, '$[1]') AS timeframe,
+                       json_extract(value, '$[2]') AS warmup, json_extract(value, '$[3]') AS bars
+                FROM json_each(?) LIMIT -1
+            ), json_each(bars) AS bar
+        """
+
+    def add_bar(self, series: Row, closed: ClosedBar) -> None:
+        if self.rows and (last := self.rows[-1])[0] == series and len(last[1]) < _BARS_TO_A_ROW:
+            last[1].append(closed)
+        else:
+            self.add((series, [closed]))
+
+    def records_in(self, row: Row) -> int:
+        return len(row[1])
+
+    def columns(self, row: Row) -> Row:
+        return (*row[0], row[1])
+
+
 class Journal:
     """A `Recorder` and decision log on an SQLite file. Writing never raises: a failure is `fault`, and one alert."""
 
@@ -100,7 +134,7 @@ class Journal:
         self._equity = _Table("equity", 2, room=20_000)
         self._cycles = _Table("cycles", 2, room=200, on_repeat="REPLACE")
         self._prompts = _Table("prompts", 2, room=200, on_repeat="REPLACE")
-        self._bars = _Table("bars", 5, room=200_000)
+        self._bars = _BarTable(room=200_000)
         self._tables = [table for table in vars(self).values() if isinstance(table, _Table)]
         self._db: sqlite3.Connection | None = None
         self._thread = ThreadPoolExecutor(1, "journal")
@@ -119,7 +153,7 @@ class Journal:
         self._funding.add((payment.time, payment.symbol, payment.id, payment))
 
     def bar(self, symbol: str, closed: ClosedBar, *, warmup: bool) -> None:
-        self._bars.add((closed.bar.time, symbol, self._timeframe, warmup, closed))
+        self._bars.add_bar((symbol, self._timeframe, warmup), closed)
 
     def equity(self, time: int, balance: float, equity: float) -> None:
         self._equity.add((time, (balance, equity)))

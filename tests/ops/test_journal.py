@@ -201,6 +201,17 @@ def test_a_full_disk_is_one_alert_and_bounded_memory_and_the_backlog_is_written_
     assert "5000 events" in recovered
 
 
+async def test_the_history_of_hundreds_of_symbols_arrives_at_once_and_none_is_lost(journal):
+    history = [ClosedBar(Bar(NOW + 60_000 * minute, 1.0, 2.0, 0.5, 1.5, 3.0)) for minute in range(999)]
+    for number in range(210):
+        for closed in history:
+            journal.bar(f"COIN{number}", closed, warmup=True)
+    assert await journal.commit()
+    with JournalReader(journal.path) as reader:
+        for symbol in ("COIN0", "COIN209"):
+            assert [*reader.bars(symbol, "1m")] == [RecordedBar(closed, warmup=True) for closed in history]
+
+
 async def test_a_damaged_journal_is_set_aside_and_a_new_one_begins(journal, alerts, tmp_path):
     journal.path.write_bytes(b"not a database" * 100)
     with pytest.raises(JournalError, match="cannot be read"), JournalReader(journal.path):
