@@ -4,6 +4,7 @@ import compileall
 import fcntl
 import os
 import platform
+import signal
 import socket
 import struct
 import sys
@@ -23,6 +24,7 @@ def leave_the_network() -> None:
     if os.environ.setdefault(_OUTER_NAMESPACE, namespace) == namespace:
         compile_bytecode()
         os.execvp("unshare", ["unshare", "--map-root-user", "--net", sys.executable, *sys.orig_argv[1:]])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no contender is left running
     with socket.socket() as control:
         fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP_AND_RUNNING))
 

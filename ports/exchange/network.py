@@ -101,14 +101,27 @@ class _Connect(connect):
 class _WebSocket:
     def __init__(self, connection: ClientConnection) -> None:
         self._connection = connection
+        self._in_burst = False
 
     async def send(self, text: str) -> None:
-        if self._connection.state is not State.OPEN:
+        """A frame leaves at once. Those that follow it in the same turn of the loop share one write.
+
+        Nothing waits for the socket to drain: the rate budget bounds what is written, and pings end a stalled link.
+        """
+        connection = self._connection
+        if connection.state is not State.OPEN or connection.transport.is_closing():
             raise ConnectionRefusedError("the socket is closed")
-        try:
-            await self._connection.send(text)
-        except ConnectionClosed:
-            raise ConnectionResetError("the socket closed") from None
+        connection.protocol.send_text(text.encode())
+        if not self._in_burst:
+            self._write()
+            self._in_burst = True
+            connection.loop.call_soon(self._write)
+
+    def _write(self) -> None:
+        self._in_burst = False
+        connection = self._connection
+        if not connection.transport.is_closing() and (frames := connection.protocol.data_to_send()):
+            connection.transport.write(b"".join(frames))
 
     async def recv(self) -> bytes:
         try:

@@ -1,6 +1,7 @@
-"""ccxt, which builds and signs every REST request."""
+"""ccxt, which builds and signs every REST request, and the signature of an order frame."""
 
 import copy
+import hmac
 import importlib
 import importlib.util
 import sys
@@ -22,6 +23,23 @@ def signer(ccxt_id: str, credentials: Credentials | None, now: Callable[[], int]
         exchange.secret = credentials.secret
         exchange.password = credentials.passphrase
     return exchange
+
+
+def frame_signer(exchange: Any) -> Callable[[bytes], str]:
+    """Signs with the exchange's secret, be that for HMAC, RSA or Ed25519."""
+    secret = exchange.secret
+    if "PRIVATE KEY" not in secret:
+        keyed = hmac.new(secret.encode(), digestmod="sha256")  # keying costs more than signing, so it is done once
+
+        def sign(payload: bytes) -> str:
+            mac = keyed.copy()
+            mac.update(payload)
+            return mac.hexdigest()
+
+        return sign
+    if len(secret) > 120:  # how ccxt tells RSA from Ed25519
+        return lambda payload: exchange.rsa(payload.decode(), secret, "sha256")
+    return lambda payload: exchange.eddsa(payload, secret, "ed25519")
 
 
 @cache

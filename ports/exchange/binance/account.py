@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from ports.exchange.binance import parse, rest
 from ports.exchange.budget import Cost, Priority
 from ports.exchange.cached import Cached
 from ports.exchange.records import Bracket, SymbolSettings
+from ports.exchange.signing import frame_signer
 from ports.exchange.transport import Socket
 from ports.exchange.venue import AccountApi
 from ports.exchange.wire import (
@@ -117,16 +119,14 @@ class BinanceAccount(AccountApi):
         now = self.client.clock.endpoint()
         return [rest.error(400, item, now) if rest.is_error(item) else item for item in rows(reply)]
 
+    @cached_property
+    def _sign(self) -> Callable[[bytes], str]:
+        return frame_signer(self.client.ccxt)
+
     def socket_frame(self, request: Request, number: int) -> Json:
-        ccxt = self.client.ccxt
-        params = request.params | {"apiKey": ccxt.apiKey, "timestamp": self.client.clock.endpoint()}
+        params = request.params | {"apiKey": self.client.ccxt.apiKey, "timestamp": self.client.clock.endpoint()}
         query = "&".join([f"{name}={params[name]}" for name in sorted(params)])
-        if "PRIVATE KEY" not in ccxt.secret:
-            params["signature"] = ccxt.hmac(query.encode(), ccxt.secret.encode())
-        elif len(ccxt.secret) > 120:  # how ccxt tells RSA from Ed25519
-            params["signature"] = ccxt.rsa(query, ccxt.secret, "sha256")
-        else:
-            params["signature"] = ccxt.eddsa(query.encode(), ccxt.secret, "ed25519")
+        params["signature"] = self._sign(query.encode())
         return {"id": str(number), "method": request.socket_method, "params": params}
 
     def socket_reply(self, frame: Json) -> tuple[int, Json | Failure, Sequence[Usage]]:
