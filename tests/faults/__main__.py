@@ -1,20 +1,31 @@
 """Run the fault simulation over many seeds, or replay one."""
 
 import argparse
+import gc
 import os
 import sys
 import time
 from functools import partial
 from multiprocessing import Pool
 
+import structlog
+
 from ports.exchange import SUPPORTED
 from tests.faults import trace
 from tests.faults.run import play, replay_command, silence_logs
 
 
+def prepare_worker():
+    silence_logs()
+    structlog.configure(cache_logger_on_first_use=True)
+    play(0, SUPPORTED[0])  # loads everything, which the collector then need not look at again
+    gc.freeze()
+    gc.set_threshold(50_000, 5, 5)
+
+
 def soak(venue, seeds, jobs):
     began, failures = time.monotonic(), 0
-    with Pool(jobs, silence_logs) as pool:
+    with Pool(jobs, prepare_worker) as pool:
         for seed, failure in zip(seeds, pool.imap(partial(play, venue=venue), seeds, chunksize=20), strict=True):
             if failure:
                 failures += 1

@@ -1,7 +1,6 @@
 """A few hundred seeds on every run, and the proof that the checks can fail."""
 
 import pytest
-import structlog
 
 from livebot.live import booking, outcomes, plan_exits, tracing
 from livebot.live.orders import Step
@@ -9,15 +8,10 @@ from livebot.live.saver import Saver
 from ports.exchange import SUPPORTED
 from tests.faults.run import play, replay_command, silence_logs
 
-pytestmark = pytest.mark.usefixtures("quiet")
 
-
-@pytest.fixture
-def quiet():
-    before = structlog.get_config()
+@pytest.fixture(autouse=True)
+def quiet(own_logging):
     silence_logs()
-    yield
-    structlog.configure(**before)
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))
