@@ -12,6 +12,7 @@ import aiohttp
 import certifi
 from websockets import ConnectionClosed, State, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.connection import broadcast
 from yarl import URL
 
 CONNECT_TIMEOUT = 3.0
@@ -101,27 +102,15 @@ class _Connect(connect):
 class _WebSocket:
     def __init__(self, connection: ClientConnection) -> None:
         self._connection = connection
-        self._in_burst = False
 
     async def send(self, text: str) -> None:
-        """A frame leaves at once. Those that follow it in the same turn of the loop share one write.
-
-        Nothing waits for the socket to drain: the rate budget bounds what is written, and pings end a stalled link.
-        """
-        connection = self._connection
-        if connection.state is not State.OPEN or connection.transport.is_closing():
+        """Nothing waits for the socket to drain: the rate budget bounds what is sent, and pings end a stalled link."""
+        if self._connection.state is not State.OPEN:
             raise ConnectionRefusedError("the socket is closed")
-        connection.protocol.send_text(text.encode())
-        if not self._in_burst:
-            self._write()
-            self._in_burst = True
-            connection.loop.call_soon(self._write)
-
-    def _write(self) -> None:
-        self._in_burst = False
-        connection = self._connection
-        if not connection.transport.is_closing() and (frames := connection.protocol.data_to_send()):
-            connection.transport.write(b"".join(frames))
+        try:
+            broadcast([self._connection], text, raise_exceptions=True)  # the library's one plain write
+        except ExceptionGroup:
+            raise ConnectionResetError("the socket closed") from None
 
     async def recv(self) -> bytes:
         try:
