@@ -50,7 +50,8 @@ class Plan(Struct):
     dropped: list[tuple[Wish, str]] = field(default_factory=list)
     queued: list[Wish] = field(default_factory=list)  # entries that wait for their turn, not for the bot's health
     entries_wait: str | None = None
-    wants_price: bool = False  # the next price may change the plan
+    watches_price: bool = False  # in place of an exit that cannot rest
+    has_unplaced: bool = False  # a price may release an entry, and time may make one stale
     wants_cover: bool = False  # a stop is not confirmed
     opens_gap: bool = False  # a stop is cancelled before its replacement rests
     wants_slots: bool = False

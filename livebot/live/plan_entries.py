@@ -47,7 +47,7 @@ class EntryPlanner:
             plan.wait("the venue did not take the last entry")
             plan.wake(retry.until)
         price = core.price
-        plan.wants_price = True  # a price may release one, and time may make one stale
+        plan.has_unplaced = True
         if price is None:
             plan.wait("no fresh price is known")
         resting = sum(orders[0].request.kind == "limit" for orders in self.orders.values())

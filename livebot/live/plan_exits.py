@@ -246,7 +246,7 @@ class ExitPlanner:
 
     def _watch(self, group: _Group, role: _Protective) -> None:
         """Stand in for an order that cannot rest."""
-        self.plan.wants_price = True
+        self.plan.watches_price = True
         price, level = self.core.price, float(group.price)
         if price is not None and (price == level or stop_is_crossed(group.side, level, price) == (role == "stop")):
             self.plan.hit += [(lot, role) for lot in group.lots if not lot.ending]

@@ -30,6 +30,7 @@ log = structlog.get_logger()
 
 _RETRY_AFTER_FAULT = 1.0
 _SHORT_BACKOFF = 1.0
+_UNPLACED_REVIEW_MS = 5_000
 
 
 class LiveStrategyRunner:
@@ -82,7 +83,9 @@ class LiveStrategyRunner:
         if time >= self._price_time:
             self.price, self._price_time = price, time
             self._mark()
-            if self.plan.wants_price:
+            core, plan = self.core, self.plan
+            due = plan.has_unplaced and (core.price is None or time > core.market_time + _UNPLACED_REVIEW_MS)
+            if due or plan.watches_price:
                 self.sync()
 
     # The account

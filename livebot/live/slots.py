@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import islice
 
 from ports.execution import VenueTraits
 
@@ -57,9 +58,9 @@ class SlotPool:
                 wake()
 
     def _offer(self) -> None:
-        if self._free + self._take_profits > 0:
-            for wake in list(self._waiting):
-                wake()
+        """To as many as could have one, longest waiting first."""
+        for wake in list(islice(self._waiting, max(self._free + self._take_profits, 0))):
+            wake()
 
 
 class Slots:

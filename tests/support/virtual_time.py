@@ -2,27 +2,58 @@
 
 import asyncio
 import functools
-import selectors
+import heapq
+from itertools import count
 
 
-class _Jump(selectors.SelectSelector):
-    now = 0.0
+class VirtualLoop(asyncio.BaseEventLoop):
+    """It has no sockets and no threads, which makes it quick and exactly repeatable."""
 
-    def select(self, timeout=None):
-        if timeout is None:
-            raise RuntimeError("Every task is waiting, and no timer is set.")
-        self.now += timeout
-        return []
-
-
-class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self):
-        self._jump = _Jump()
-        super().__init__(self._jump)
-        self._clock_resolution = 1e-6  # a month in, a float cannot hold a nanosecond's step
+        super().__init__()
+        self._now = 0.0
+        self._timers = []
+        self._order = count()
 
     def time(self):
-        return self._jump.now
+        return self._now
+
+    def call_soon(self, callback, *args, context=None):
+        self._ready.append(handle := asyncio.Handle(callback, args, self, context))
+        return handle
+
+    def call_at(self, when, callback, *args, context=None):
+        timer = asyncio.TimerHandle(when, callback, args, self, context)
+        heapq.heappush(self._timers, (when, next(self._order), timer))
+        return timer
+
+    def _run_once(self):
+        ready, timers = self._ready, self._timers
+        while not ready and not self._stopping:
+            if not timers:
+                raise RuntimeError("Every task is waiting, and no timer is set.")
+            when, _, timer = heapq.heappop(timers)
+            if not timer._cancelled:
+                self._now = max(self._now, when)
+                ready.append(timer)
+        while timers and timers[0][0] <= self._now:
+            ready.append(heapq.heappop(timers)[2])
+        for _ in range(len(ready)):
+            handle = ready.popleft()
+            if not handle._cancelled:
+                handle._run()
+
+    def add_signal_handler(self, number, callback, *args):
+        """No signal comes in virtual time."""
+
+    def remove_signal_handler(self, number):
+        pass
+
+    def _timer_handle_cancelled(self, handle):
+        pass
+
+    def _write_to_self(self):
+        pass
 
 
 def in_virtual_time(test):
