@@ -100,10 +100,13 @@ class PaperPort:
                     price = await self._exchange.data.last_price(symbol)
                     if not self._has_price(symbol):
                         self.trade_at(symbol, price)
+                        await self.publish()
         except (ReadFailed, TimeoutError) as failure:
             return Deferred(1.0, f"the market cannot be read: {str(failure) or 'no answer'}")
         outcome = act(order)
-        await self.publish()
+        # As in a backtest, the strategy learns of a crossed price before it hears of its other orders' fills.
+        if not (isinstance(outcome, Rejected) and outcome.cause is Cause.CROSSED):
+            await self.publish()
         return outcome
 
     # Reads

@@ -53,9 +53,10 @@ class Dice(Strategy):
 
     def on_order_fill(self, order, env):
         dice = self.roll(env, order.id, order.type, order.is_entry, order.fill_time)
-        held = env.get_position(order.position_id) if self.params.manner != "silent" else None
-        if held and is_past_a_level(held, order.price):
-            held = None  # it is on its way out, and moving the level now would be a race
+        held = env.get_position(order.position_id)
+        leaving = order.is_entry and (not held or is_past_a_level(held, order.price))
+        if leaving or self.params.manner == "silent":
+            return  # an order from here would race with the exit
         if held and dice.random() < 0.6:
             env.set_stop_loss(held.id, away(dice, order.price, held.side, -0.8, -0.05), "after_fill")
         if held and dice.random() < 0.4:
