@@ -6,8 +6,8 @@ import heapq
 from itertools import count
 
 
-class VirtualLoop(asyncio.BaseEventLoop):
-    """It has no sockets and no threads, which makes it quick and exactly repeatable."""
+class VirtualLoop(asyncio.SelectorEventLoop):
+    """It never looks at a socket, which makes it quick and exactly repeatable."""
 
     def __init__(self):
         super().__init__()
@@ -43,16 +43,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
             if not handle._cancelled:
                 handle._run()
 
-    def add_signal_handler(self, number, callback, *args):
-        """No signal comes in virtual time."""
-
-    def remove_signal_handler(self, number):
-        pass
-
     def _timer_handle_cancelled(self, handle):
-        pass
-
-    def _write_to_self(self):
         pass
 
 
