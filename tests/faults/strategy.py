@@ -95,7 +95,8 @@ class RandomStrategy(Strategy):
             terms["stop_loss"] = self._level(side, price, -1)
             if self._does("target"):
                 terms["take_profit"] = self._level(side, price, 1)
-        size, order_side = self._random.uniform(100, 600), "buy" if side == "long" else "sell"
+        size = max(self._random.uniform(100, 600) * min(env.get_equity() / 100_000, 1), 100)
+        order_side = "buy" if side == "long" else "sell"
         if kind == "market":
             (env.open_long if side == "long" else env.open_short)(size, **terms)
         elif kind == "limit":
@@ -121,7 +122,10 @@ class RandomStrategy(Strategy):
             return
         if self._does("close_all") and self._does("close_all"):
             env.close_all_positions()
-        shared = self._level(positions[0].side, price, -1) if positions and self._does("move_all") else None
+        net = env.get_net_position()
+        shared = (
+            net and self._does("move_all") and self._level(net.side, self._random.choice((price, net.entry_price)), -1)
+        )
         for position in positions:
             if self._does("close") and self._does("close"):
                 env.close_position(position.id)
