@@ -19,7 +19,7 @@ from statistics import median
 import uvloop
 from harness import machine, venue, viewer
 from harness.contender import JOBS, Contender, job, livebot_command, write_config
-from harness.figures import number, p99, print_table, spread
+from harness.figures import counted, number, p99, print_table, spread
 from harness.peers import install
 
 from livebot.simulator import Simulator
@@ -103,7 +103,7 @@ def report(symbols: int, runs: dict[str, list[Samples]]) -> None:
         pooled = [sample for samples in runs[name] for sample in samples[measure]]
         return f"{number(median(pooled))} / {number(p99(pooled))}"
 
-    header = [f"{symbols} symbol{'s' * (symbols > 1)}: median / p99", "livebot", "Floor"]
+    header = [f"{counted(symbols, 'symbol')}: median / p99", "livebot", "Floor"]
     rows = []
     for title, measure, ours, targets in ROWS:
         rows.append([title, summary(ours, measure), summary("floor", measure)])

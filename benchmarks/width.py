@@ -19,7 +19,7 @@ from statistics import median
 import uvloop
 from harness import machine, venue, viewer
 from harness.contender import Contender, environment, job, livebot_command, write_config
-from harness.figures import number, print_table, spread
+from harness.figures import counted, number, print_table, spread
 from harness.old_journal import RUNNER, write_journal
 from harness.prices import write_candles
 
@@ -86,8 +86,8 @@ async def starting(bench: Bench) -> Rows:
         sim = venue.simulator(symbols)
         async with sim.serve() as url:
             config = bench.config(url, symbols)
-            yield await bench.command(f"check, {symbols} symbols", "check", config)
-            yield await bench.command(f"check --online, {symbols} symbols", "check", config, "--online")
+            yield await bench.command(f"check, {counted(symbols, 'symbol')}", "check", config)
+            yield await bench.command(f"check --online, {counted(symbols, 'symbol')}", "check", config, "--online")
 
 
 async def running(bench: Bench) -> Rows:
@@ -102,7 +102,7 @@ async def running(bench: Bench) -> Rows:
                 await bot.ready()
                 sim.close_bar(venue.PRICE)
                 await venue.settle(bot, 1)
-                runners = f"{2 * symbols:,} runners"
+                runners = counted(2 * symbols, "runner")
                 yield await bench.command(f"status, {runners}", "status", config)
                 yield await bench.page(f"dashboard: overview, {runners}", bot, "/api/overview")
                 yield await bench.page(f"dashboard: chart, {runners}", bot, "/api/runner", name=RUNNER)
@@ -133,12 +133,13 @@ async def sweeps(bench: Bench) -> Rows:
 
 async def downloads(bench: Bench) -> Rows:
     for symbols, days in ((1, 7), (1, 365), (100, 1)):
-        sim = venue.simulator(symbols, rate_limits=False, history=(days + 3) * DAY_BARS)
         span = f"{datetime.now(UTC) - timedelta(days):%Y%m%d}-{datetime.now(UTC):%Y%m%d}"
-        async with sim.serve() as url:
-            arguments = "download", bench.config(url, symbols), "--timerange", span
-            yield await bench.command(f"download, {symbols} symbols, {days} days", *arguments, rounds=1)
-            yield await bench.command(f"download again, {symbols} symbols, {days} days", *arguments)
+        for what in ("download", "download again"):  # on a new simulator, which has counted no requests yet
+            sim = venue.simulator(symbols, rate_limits=False, history=(days + 3) * DAY_BARS)
+            async with sim.serve() as url:
+                arguments = bench.config(url, symbols), "--timerange", span, "--data", f"fetched-{symbols}-{days}"
+                title = f"{what}, {counted(symbols, 'symbol')}, {counted(days, 'day')}"
+                yield await bench.command(title, "download", *arguments, rounds=1)
 
 
 GROUPS = {group.__name__: group for group in (starting, running, backtests, sweeps, downloads)}
