@@ -1,6 +1,7 @@
 """Trade with 100 runners through 30 simulated days in the real process, and fail if anything grows.
 
-Bars are 15 minutes long, and each closes as soon as the bot has dealt with the last. Histories start full.
+Bars are 30 minutes long, and each closes as soon as the bot has sent its orders for the last. Histories start full.
+The venue is Binance, since the bot paces its Bybit orders by the host's clock, far below this speed.
 """
 
 import argparse
@@ -19,16 +20,15 @@ import psutil
 from livebot.book.limits import DAY_MS
 from livebot.simulator import Simulator
 from livebot.strategy.calls import DEFAULT_WARMUP_BARS
-from ports.exchange import SUPPORTED
 from tests.faults.run import silence_logs
 from tests.faults.safety import Violation
 from tests.faults.strategy import HABITS
 from tests.soak.audit import calm_down
 from tests.soak.stage import move_prices, restless_bot, symbols
 
-TIMEFRAME = "15m"
-_SAMPLE_EVERY = 8  # bars
-_HABITS = dict.fromkeys(HABITS, 0) | {"market": 0.05, "ladder": 0.06, "breakout": 0.02, "replace": 0.3}
+TIMEFRAME = "30m"
+_SAMPLE_EVERY = 4  # bars
+_HABITS = dict.fromkeys(HABITS, 0) | {"market": 0.06, "ladder": 0.08, "breakout": 0.02, "replace": 0.3}
 _HABITS |= {"reprice": 0.03, "close": 0.2, "close_all": 0.3, "trim": 0.01, "trail": 0.05, "target": 0.1}
 _HABITS |= {"attach": 0.5, "one_level": 1}
 
@@ -52,10 +52,10 @@ def growth(days):
     return [f"{name} grew from {was:.1f} to {now:.1f}" for name, was, now, allowed in compared if now > was * allowed]
 
 
-async def trade(venue, folder, *, runners, days, seed=0):
+async def trade(folder, *, runners, days, seed=0):
     """The median figures of each day. Raises if the bot and the venue differ at the end."""
     sim = Simulator(
-        venue,
+        "binanceusdm",
         symbols(runners // 2),
         timeframe=TIMEFRAME,
         hedge=True,
@@ -97,6 +97,14 @@ async def _play_bar(bot, random):
     move_prices(sim, random, 0.004)
     sim.close_bar()
     await bot.runner(lambda runner: runner["last_bar_time"] == opened, sim.symbols[-1])
+    # An entry that is still waiting for the disk when the next bar closes is stale, and is never sent.
+    async with asyncio.timeout(60):
+        while _is_sending(await bot.ask("status")):  # noqa: ASYNC110 - another process signals nothing
+            await asyncio.sleep(0.005)
+
+
+def _is_sending(status):
+    return any(order["state"] == "sending" for runner in status["runners"] for order in runner["orders"])
 
 
 def _measure(bot, daemon, worker):
@@ -106,7 +114,6 @@ def _measure(bot, daemon, worker):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.soak.long_run", description=__doc__)
-    parser.add_argument("--venue", choices=SUPPORTED, default=SUPPORTED[0])
     parser.add_argument("--runners", type=int, default=100, help="a long and a short one on each symbol")
     parser.add_argument("--days", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
@@ -116,7 +123,7 @@ def main():
     silence_logs()
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        run = trade(options.venue, Path(folder), runners=options.runners, days=options.days, seed=options.seed)
+        run = trade(Path(folder), runners=options.runners, days=options.days, seed=options.seed)
         grown = growth(asyncio.run(run))
     print(*grown or ["Nothing grew, and the bot agrees with the venue."], f"{time.monotonic() - began:.0f} s", sep="\n")
     return bool(grown)

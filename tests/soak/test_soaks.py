@@ -31,9 +31,8 @@ def test_the_kill_soak_notices_a_missing_rule(rule, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("venue", SUPPORTED)
-async def test_a_short_long_run_agrees_with_the_venue(venue, tmp_path):
-    days = await long_run.trade(venue, tmp_path, runners=4, days=3)
+async def test_a_short_long_run_agrees_with_the_venue(tmp_path):
+    days = await long_run.trade(tmp_path, runners=4, days=3)
     assert len(days) == 3
     assert all(min(day) > 0 for day in days)
 
