@@ -41,10 +41,12 @@ def on_report(core: Core, order: Order, report: OrderReport, *, amended: bool = 
         price = (order.request.price and landed.price) or order.request.price
         if (landed.quantity, price) != (order.request.quantity, order.request.price):
             order.request = replace(order.request, quantity=landed.quantity, price=price)
-            if order.role == "stop" and before is State.OPEN and not (amended or order.withdrawn or report.filled):
+            unexpected = not core.reconciled or (before is State.OPEN and not amended and not order.withdrawn)
+            if order.role == "stop" and unexpected and not report.filled:
                 # Such as by an amendment that a crash kept from the snapshot.
                 order.adopted, order.serves, order.since = True, (), core.now
     order.reported = max(order.reported, report.filled)
+    order.misses = 0
     order.step(_SEEN[report.status])
     if order.state is State.DONE and before is not State.DONE:
         _on_done(core, order, report)

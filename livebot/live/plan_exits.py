@@ -230,7 +230,7 @@ class ExitPlanner:
         for order in sorted(related, key=lambda order: -order.outstanding):
             if not group.missing or not order.amendable or order.withdrawn or not order.may_change(self.now):
                 continue
-            relied_on = any(i in self.held or (i in self.guarded and i not in free) for i in order.serves)
+            relied_on = any(i in self.held or (i in self.guarded and i not in free) for i in self._may_rely_on(order))
             opens_gap = relied_on or (group.missing[0] < order.outstanding and not completes_group)
             if self.no_overlap or not opens_gap:
                 self.plan.requests.append(Amend(order, group.missing.pop(0), group.price, group.serves))
@@ -259,10 +259,17 @@ class ExitPlanner:
                 self.plan.wake(order.since + ADOPTED_STOP_GRACE)
                 return False
             return not self.conditions.keep_leftovers and covered.issuperset(self.lots)
-        served = [i for i in order.serves if i in self.lots]
+        served = [i for i in self._may_rely_on(order) if i in self.lots]
         if not served:
             return not self.conditions.keep_leftovers
         return all(i in covered or (i not in self.guarded and i not in self.held) for i in served)
+
+    def _may_rely_on(self, stop: Order) -> tuple[str, ...]:
+        """Just after a restart, any lot that is to have a stop."""
+        if not stop.restored or self.now > stop.since + ADOPTED_STOP_GRACE:
+            return stop.serves
+        expecting = (i for i in self.guarded if self.core.ledger.notices or self.core.stop_of(self.lots[i]))
+        return (*stop.serves, *expecting)
 
     def _note_outdated(self, spare: list[Order]) -> None:
         self.outdated += spare

@@ -14,7 +14,8 @@ from ports.rules import ZERO, exact
 _OVERLAP_MS = 3_600_000
 # Longer than any lag that has been seen in a reading.
 _STUBBORN_SECONDS = 120.0
-_UNCOVERED_SECONDS = 30.0
+_UNCOVERED_SECONDS = 25.0
+_READINGS_TO_VOUCH = 4
 
 
 class Reading:
@@ -23,6 +24,7 @@ class Reading:
         self._reports: dict[Side | None, PositionReport] = {}
         self.mismatch_since: float | None = None
         self.wants_fills = False
+        self._vouched: list[float] = []  # when the reading has agreed with an entry whose fills are missing
         self._searched = False  # the fills have been read since the mismatch began
 
     @property
@@ -87,13 +89,17 @@ class Reading:
     def _reported_but_unseen(self) -> str | None:
         """A position that both its order and the reading vouch for cannot wait long for its fills."""
         core, ledger = self._core, self._core.ledger
-        if self.mismatch_since is None or core.now < self.mismatch_since + _UNCOVERED_SECONDS or core.strangers:
-            return None
         unbooked = [order for order in ledger.orders.values() if order.unbooked]
         gap = sum((o.reported - o.booked) * (1 if o.request.side == "buy" else -1) for o in unbooked)
-        explained = sum(self.legs.values()) - sum(ledger.legs().values()) == gap
-        entered = any(order.role == "entry" for order in unbooked)
-        return "the venue reports an entry as filled, but not its fills" if entered and explained else None
+        explained = not self.agrees and sum(self.legs.values()) - sum(ledger.legs().values()) == gap
+        if core.strangers or not explained or not any(order.role == "entry" for order in unbooked):
+            self._vouched = []
+            return None
+        self._vouched.append(core.now)
+        # Counting readings as well keeps an outage from passing for a wait.
+        if len(self._vouched) < _READINGS_TO_VOUCH or core.now < self._vouched[0] + _UNCOVERED_SECONDS:
+            return None
+        return "the venue reports an entry as filled, but not its fills"
 
     def _beyond_search(self) -> str | None:
         """Why no fill will ever explain the difference, if that is so."""

@@ -142,6 +142,21 @@ async def test_f16_a_stop_that_the_venue_removes_is_placed_again(stage, silently
 
 
 @staged
+async def test_f16_a_stop_that_is_found_after_a_miss_is_not_worked_on_for_ever(stage):
+    sim, _ = await stage.start()
+    stage.faults.kill_streams("private")
+    stage.faults.answer_unknown("place_stop")
+    stage.faults.reject("place_stop", "unavailable", skip=1, times=None)
+    stage.faults.lag(3, "orders", "open_orders")
+    await stage.go_long(1, stop_loss=90)
+    await stage.wait(20)
+    sent = len(sim.requests)
+    await stage.wait(20)
+    assert stage.resting("stop") == [(90, 1)]
+    assert [request for request in list(sim.requests)[sent:] if request.operation in ("amend", "place_stop")] == []
+
+
+@staged
 async def test_f16_an_entry_waits_until_its_stop_has_a_slot_and_take_profits_give_way(stage):
     sim, _ = await stage.start()
     traits = stage.bot.trader._account.port.traits
