@@ -131,3 +131,13 @@ async def test_the_command_fills_a_folder_that_backtest_reads(tmp_path, venue):
     assert "BTCUSDT-funding.parquet" in fetched.stdout
     assert "trades" in json.loads(tested.stdout)
     assert "symbols: " in refused.stderr
+
+
+@pytest.mark.slow
+async def test_open_interest_comes_from_a_simulator_that_has_run_ahead_of_the_clock(tmp_path):
+    sim = Simulator("binanceusdm", ["ETHUSDT"], timeframe="1h", history=1000, head_start=86_400)
+    strategy = {"builtin": "oi_short_ladder"}
+    async with bot_on(sim, tmp_path, timeframe="1h", directions=["short"], strategy=strategy) as bot:
+        await bot.cli("download")
+    (file,) = tmp_path.glob("data/*/*-oi.parquet")
+    assert pl.read_parquet(file).height > 29 * 24

@@ -56,7 +56,7 @@ def download(
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise UserError(f"--data: {folder} is not a folder that can be written: {error.strerror}.") from None
     except (ReadFailed, OSError) as error:
-        raise OperationFailed(f"The download stopped: {error}. Run it again to resume.") from None
+        raise OperationFailed(f"The download stopped: {str(error).rstrip('.')}. Run it again to resume.") from None
     rows = ([file.name, f"{file.added:,}", f"{file.total:,}", file.span] for file in files)
     say(aligned([["File", "New rows", "All rows", "UTC"], *rows]))
     tell("Note", (f"{note}." for file in files for note in file.notes))
@@ -89,8 +89,10 @@ async def _fetch(bot: Config, info: StrategyInfo, folder: Path, span: TimeRange)
     async with open_exchange(
         venue.id, demo=venue.demo, base_url=venue.base_url, hold_file=folder / ".hold"
     ) as exchange:
+        wants = list(wants_of([exchange.resolve(symbol) for symbol in bot.symbols], bot.timeframe, info))
+        # The newest bar sets the market's clock, which at a simulator runs ahead of the time that it reports.
+        await exchange.data.newest_rows(wants[0].symbol, bot.timeframe, 1)
         if span.start >= exchange.now():
             raise UserError("--timerange starts in the future.")
-        wants = list(wants_of([exchange.resolve(symbol) for symbol in bot.symbols], bot.timeframe, info))
         with progress_bar("Download") as show:
             return await Download(exchange.data, folder, venue.venue, span, exchange.now()).run(wants, show)
