@@ -65,6 +65,9 @@ def describe(job: Job, plan: Plan) -> Verdict:
 def play(job: Job, plan: Plan) -> Played:
     result = _run(job, plan)
     equity = np.asarray(result.equity).tobytes()
+    if len(result.events) > MOST_EVENTS:
+        kept = f"Only the first {MOST_EVENTS:,} of {len(result.events):,} events were kept"
+        result.warnings.append(f"{kept}. The trades, metrics and warnings are of the whole run.")
     return Played(result.trades, result.events[:MOST_EVENTS], equity, result.final_balance, result.warnings)
 
 

@@ -18,6 +18,7 @@ from livebot.book.averages import NO_AVERAGES, MaValues, MeanAt, Means, mean
 from livebot.book.bars import Bars
 from livebot.book.series import Points
 from livebot.strategy.base import Strategy
+from livebot.strategy.declarations import undeclared_series
 
 Progress = Callable[[int, int], None]  # ticks of the clock done, and in all
 
@@ -63,9 +64,10 @@ def replay(
     """At each tick, every runner's fills come before any runner's `on_bar`."""
     account, clock = Account(terms), clock_of(data)
     means = {symbol: _AllMeans(_in_place(each.bars).close) for symbol, each in data.items()}
-    lives, warnings = [], []
+    lives, warnings, live_like = [], [], []
     for strategy, role in cast:
         runner = runner_for(strategy, role, account)
+        live_like += [runner] if role.direction else []
         lives.append(_life(runner, data[role.symbol], means[role.symbol], clock))
         if (warmup := runner.info.warmup_bars) and warmup >= len(data[role.symbol].bars):
             warnings.append(f"The warm-up of {warmup:,} bars took all of {role.symbol or 'them'}, so none was traded.")
@@ -89,6 +91,8 @@ def replay(
             progress(len(equity), len(clock))
     next(steps)
 
+    for runner in live_like:
+        warnings += undeclared_series(runner.info, runner.market.series_read, runner.market.timeframe)
     result = BacktestResult(account.trades, account.events, clock.data, equity, terms.initial_balance, account.balance)
     result.warnings += [*dict.fromkeys(warnings), *hazards(result, data, terms)]
     return result

@@ -10,6 +10,7 @@ from livebot.backtest.account import Account
 from livebot.backtest.data.timerange import show_time
 from livebot.backtest.fills import would_cross
 from livebot.backtest.ledger import Ledger
+from livebot.backtest.state_watch import StateWatch
 from livebot.backtest.summary import Summary
 from livebot.book.averages import MaValues
 from livebot.book.book import Direction, Entry, Holding, entry_of, stop_is_crossed
@@ -18,9 +19,11 @@ from livebot.book.limits import RiskLimits
 from livebot.book.market import MarketView, OiProvider
 from livebot.errors import UserError
 from livebot.strategy.base import CreateTradingEnvOptions, Strategy
-from livebot.strategy.binding import bind, describe
+from livebot.strategy.binding import bind
 from livebot.strategy.calls import MAX_COMMANDS, OrderRejected
+from livebot.strategy.declarations import describe
 from livebot.strategy.env import TradingEnv
+from livebot.strategy.faults import StateError
 from livebot.strategy.notify import Notice, notify
 from ports.market import TIMEFRAME_MS, Bar
 from ports.records import Event
@@ -70,6 +73,8 @@ class Runner(ABC):
         options = CreateTradingEnvOptions(role.config or role.params, role.symbol, role.timeframe)
         self._hook_env = strategy.create_trading_env(self.env, options)
         self.crashed = False
+        # The plain rules promise nothing about a live bot, so they leave state alone unless it is typed.
+        self._watch = StateWatch(strategy) if role.direction or strategy.State is not Strategy.State else None
         self._asked = False  # the strategy has given a command that `settle` has not seen
         self._filling: Bar | None = None  # the bar whose fills are under way
         self._fill_price: float | None = None
@@ -96,12 +101,15 @@ class Runner(ABC):
 
     def run_hook(self, hook: Callable[[TradingEnv], None]) -> None:
         hook(self._hook_env)
+        if self._watch:
+            self._watch.check_now()
         self.settle()
 
     def play(self, rows: Iterable[Row]) -> Iterator[float]:
         """Take two steps a bar, so that runners can keep in step: fills, which yield the open profit, then `on_bar`."""
         env, market, ledger, summary = self.env, self.market, self.ledger, self._summary
         on_bar, hook_env = self.strategy.on_bar, self._hook_env
+        watch = self._watch if self._watch and self._watch.can_change else None
         number, bar = env.bar_index, None
         try:
             for index, bar, averages in rows:
@@ -117,15 +125,23 @@ class Runner(ABC):
                 market.index = index
                 env.bar_index = number = number + 1
                 on_bar(bar, averages, hook_env)
+                if watch:
+                    watch.after_call()
                 if self._asked:
                     self.settle()
                 yield 0.0
         except Exception as error:
             self.crashed = True
-            error.add_note(f"It happened on the {self.symbol} bar of {show_time(bar.time if bar else 0)}.")
+            where = f"on the {self.symbol} bar of {show_time(bar.time if bar else 0)}"
+            if isinstance(error, StateError):
+                raise StateError(f"The strategy's state failed {where}: {error}.") from None
+            error.add_note(f"It happened {where}.")
             raise
 
     def finish(self) -> None:
+        if self._watch:
+            self._watch.check_now()
+            self._watch = None  # a bot never calls `on_end`
         self.run_hook(self.strategy.on_end)
         self.book.orders.clear()
         for held in list(self.book.positions.values()):
@@ -245,3 +261,5 @@ class Runner(ABC):
     def _tell(self, notice: Notice) -> None:
         self._answering_rejection = isinstance(notice, OrderRejected)
         notify(self.strategy, notice, self._hook_env)
+        if self._watch and self._watch.can_change:
+            self._watch.after_call()

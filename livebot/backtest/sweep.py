@@ -151,3 +151,13 @@ def _both(first: StrategyInfo, second: StrategyInfo) -> StrategyInfo:
         series[timeframe] = tuple(dict.fromkeys(series.get(timeframe, ()) + names))
     warmup = max(first.warmup_bars or 0, second.warmup_bars or 0)
     return replace(second, warmup_bars=warmup, required_timeframes=timeframes, required_series=series)
+
+
+def idle_parameters(trials: Sequence[Trial]) -> Iterator[str]:
+    """Those whose values made no difference. A misspelt one shows only so, where parameters are untyped."""
+    scored = [trial for trial in trials if not trial.error]
+    outcomes = [repr((trial.in_sample, trial.out_of_sample)) for trial in scored]
+    for name in scored[0].params if scored else ():
+        others = [repr(trial.params | {name: None}) for trial in scored]
+        if len(scored) > len(set(others)) == len(set(zip(others, outcomes, strict=True))):
+            yield name

@@ -34,7 +34,7 @@ OiProvider = Callable[[int], OiCandle | None]  # by the open time of a bar of th
 class MarketView:
     """`limit` is how many bars and points of each series can be read, the current bar included."""
 
-    __slots__ = ("_frames", "_funding", "_main", "_volume_24h", "index", "oi_provider", "timeframe")
+    __slots__ = ("_frames", "_funding", "_main", "_volume_24h", "index", "oi_provider", "series_read", "timeframe")
 
     def __init__(
         self,
@@ -46,6 +46,7 @@ class MarketView:
         self.timeframe = canonical_timeframe(timeframe)
         self.oi_provider = oi_provider
         self.index = -1  # of the current bar, among those held
+        self.series_read: set[tuple[str, str | None]] = set()  # each with the resolution that was asked for
         depths = {canonical_timeframe(name): count for name, count in (required_timeframes or {}).items()}
         depths.setdefault(self.timeframe, 0)
         self._frames = {name: Frame(name, max(limit or sys.maxsize, depth)) for name, depth in depths.items()}
@@ -158,6 +159,7 @@ class MarketView:
 
     def aux(self, kind: AuxKind, resolution: str | None = None) -> float | None:
         frame = self._frame(resolution)
+        self.series_read.add((kind, resolution))
         time = self._latest_time(frame)
         return None if time is None else self._aux_at(frame, kind, time)
 
@@ -165,23 +167,28 @@ class MarketView:
         if kind not in _AUX_KINDS:
             raise ValueError(f"{kind!r} is not an auxiliary series. Use one of {', '.join(_AUX_KINDS)}.")
         frame = self._frame(resolution)
+        self.series_read.add((kind, resolution))
         return [self._aux_at(frame, kind, time) for time in frame.bars.time[slice(*self._span(frame, count))]]
 
     def oi_candle(self, resolution: str | None = None) -> OiCandle | None:
         frame = self._frame(resolution)
+        self.series_read.add(("oi", resolution))
         time = self._latest_time(frame)
         return None if time is None else self._oi_candle_at(frame, time)
 
     def oi_history(self, count: int, resolution: str | None = None) -> list[OiCandle | None]:
         frame = self._frame(resolution)
+        self.series_read.add(("oi", resolution))
         return [self._oi_candle_at(frame, time) for time in frame.bars.time[slice(*self._span(frame, count))]]
 
     def funding_rates(self, count: int) -> list[float]:
+        self.series_read.add(("funding", None))
         return self._funding.latest(min(max(count, 0), self._main.depth), self.time) if self.index >= 0 else []
 
     def volume_24h(self, resolution: str | None = None) -> float | None:
         """As it stood when the timeframe's latest bar closed."""
         frame = self._frame(resolution)
+        self.series_read.add(("volume_24h", resolution))
         time = self._latest_time(frame)
         return None if time is None else self._volume_24h.at(time + frame.duration - self._main.duration)
 

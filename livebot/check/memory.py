@@ -20,7 +20,10 @@ def remembered(strategy: Strategy) -> dict[str, object]:
 
 def _holdings(strategy: Strategy) -> Iterator[tuple[str, object]]:
     for name, value in vars(strategy).items():
-        yield f"self.{name}", value
+        if name == "state":
+            yield from ((f"self.state.{field}", held) for field, held in _members(value).items())
+        else:
+            yield f"self.{name}", value
     # A captured file has a relative name, which sets it apart from a library's.
     for module in list(sys.modules.values()):
         file = vars(module).get("__file__") if module else None
@@ -35,24 +38,30 @@ def _public(holder: object) -> list[tuple[str, Any]]:
     return [(name, value) for name, value in vars(holder).items() if not name.startswith("__")]
 
 
+def _members(model: BaseModel) -> dict[str, Any]:
+    return dict(model) | (model.__pydantic_private__ or {})
+
+
 def _is_code(value: object) -> bool:
     return callable(value) or isinstance(value, ModuleType | property)
 
 
 def _picture(value: Any, depth: int) -> object:
     """Plain data, since a restart makes new classes whose instances never equal the old ones."""
-    if value is None or isinstance(value, str | bytes | int | float):
+    if isinstance(value, float):  # numpy's too, and a whole number, which may come back as an int or a float
+        return repr(int(value) if value.is_integer() else float(value))
+    if value is None or isinstance(value, str | bytes | int):
         return repr(value)
     if depth == 0 or _is_code(value) or hasattr(value, "get_pending_order_list"):  # an env is the runner's to restore
         return None
     if isinstance(value, Mapping):
-        return {repr(key): _picture(item, depth - 1) for key, item in value.items()}
+        return {repr(_picture(key, depth - 1)): _picture(item, depth - 1) for key, item in value.items()}
     if isinstance(value, set | frozenset):
-        return sorted(map(repr, value))
+        return sorted(repr(_picture(item, depth - 1)) for item in value)
     if isinstance(value, list | tuple | deque):
         return [_picture(item, depth - 1) for item in value]
     if isinstance(value, BaseModel):
-        return _picture(dict(value) | (value.__pydantic_private__ or {}), depth)
+        return _picture(_members(value), depth)
     if hasattr(value, "tolist"):
         return _picture(value.tolist(), depth)
     if getattr(value, "__dict__", None):

@@ -1,12 +1,11 @@
 """One run over the sample market: the strategy is called as a live runner calls it, and filled as a backtest is."""
 
+from collections.abc import Iterator
 from copy import copy
-from inspect import signature
-from typing import Any
 
 from livebot.backtest.paper import PaperStrategyRunner
 from livebot.book.averages import MaValues
-from livebot.book.book import Book
+from livebot.book.book import Book, Entry, entry_of, side_opened_by
 from livebot.book.commands import Command, NewEntry
 from livebot.book.history import History
 from livebot.book.market import MarketView
@@ -20,23 +19,10 @@ from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError, StrategyCrashed, strategy_traceback
 from livebot.strategy.session import DASHBOARD_FAILED, Sessions
 from livebot.worker.job import Job
-from ports.market import Bar, ClosedBar, canonical_timeframe
+from ports.market import Bar, ClosedBar
 from ports.records import Trade
 
 _RUNNER = "sample"
-_SERIES_READ_BY = {
-    "get_oi_close": "oi",
-    "get_oi_ohlc": "oi",
-    "get_oi_ohlc_history": "oi",
-    "get_liq_long_usd": "liq_long",
-    "get_liq_short_usd": "liq_short",
-    "get_long_short_ratio": "lsr",
-    "get_current_funding_rate": "funding",
-    "get_recent_funding_rates": "funding",
-    "get_volume_24h": "volume_24h",
-    "get_volume24h": "volume_24h",
-    "get_aux_history": None,  # its first argument names the series
-}
 
 
 class Performance(Strategy):
@@ -45,7 +31,7 @@ class Performance(Strategy):
     def __init__(self, job: Job, stage: Stage) -> None:
         self.commands: list[tuple[int, Command]] = []  # with the index of their bar
         self.rejections: list[RejectedOrder] = []
-        self.series_read: set[tuple[str, str]] = set()  # with their timeframes
+        self.crossed_levels: list[str] = []  # what was wrong with each entry that would exit as it filled
         self.dashboard_fault: object = None
         self.index = -1
         self._job, self._stage = job, stage
@@ -70,6 +56,10 @@ class Performance(Strategy):
     @property
     def bars(self) -> int:
         return self.index + 1
+
+    @property
+    def series_read(self) -> set[tuple[str, str | None]]:
+        return self._sessions.series_read_by(_RUNNER)
 
     def play_bar(self) -> None:
         self._job.progress(self.index, 0)
@@ -111,13 +101,7 @@ class Performance(Strategy):
 
     def _load(self) -> Sessions:
         self._job.reload()
-        return Sessions(self._watched_strategy, self._job.params, self._stage.timeframe, self._note_crash)
-
-    def _watched_strategy(self) -> Any:
-        strategy: Any = self._job.make_strategy()
-        wrap = strategy.create_trading_env
-        strategy.create_trading_env = lambda env, options: wrap(_WatchedEnv(env, self.series_read), options)
-        return strategy
+        return Sessions(self._job.make_strategy, self._job.params, self._stage.timeframe, self._note_crash)
 
     def _note_crash(self, runner: str, error: BaseException) -> None:
         self._crash = error
@@ -143,25 +127,14 @@ class Performance(Strategy):
         for command in outcome.commands:
             if not (self._tearing_down and isinstance(command, NewEntry)):
                 self.commands.append((self.index, command))
+                if isinstance(command, NewEntry):
+                    self.crossed_levels += _crossed_levels(entry_of(command, env.price or 1.0, self.index))
                 env.submit(command)
 
 
-class _WatchedEnv:
-    """Notes which series are read through it."""
-
-    def __init__(self, env: TradingEnv, series_read: set[tuple[str, str]]) -> None:
-        self._env, self._series_read = env, series_read
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self._env, name)
-        if name not in _SERIES_READ_BY:
-            return member
-
-        def read(*positional: Any, **named: Any) -> Any:
-            value = member(*positional, **named)
-            given = signature(member).bind(*positional, **named).arguments
-            timeframe = canonical_timeframe(given.get("resolution") or self._env.timeframe)
-            self._series_read.add((_SERIES_READ_BY[name] or given["kind"], timeframe))
-            return value
-
-        return read
+def _crossed_levels(entry: Entry) -> Iterator[str]:
+    side = side_opened_by(entry.side)
+    gain = 1 if side == "long" else -1
+    for name, level, towards in (("stop_loss", entry.stop, -gain), ("take_profit", entry.take_profit, gain)):
+        if level and (level.price - entry.price) * towards <= 0:
+            yield f"a {side} at {entry.price:g} with {name}={level.price:g}"

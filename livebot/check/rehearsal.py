@@ -3,12 +3,15 @@
 import time
 from collections.abc import Iterator
 from difflib import get_close_matches
+from inspect import isfunction
 from itertools import zip_longest
 
 from livebot.book.commands import OpenPosition, PlaceOrder
 from livebot.check.findings import Finding, Review, Stage
 from livebot.check.performance import Performance
+from livebot.strategy.adapter import MODULE_HOOKS, FunctionStrategy
 from livebot.strategy.base import HOOKS
+from livebot.strategy.declarations import undeclared_series
 from livebot.worker.job import Job
 
 BARS = 1_200
@@ -16,7 +19,6 @@ RUN_SECONDS = 10.0  # a slow strategy gets fewer bars
 TEARDOWN_BARS = 200
 
 _RESTART_EVERY = 150  # bars; it also restarts on the first bar with an order, and the first with a position
-_ON_ANY_TIMEFRAME = ("funding", "volume_24h")
 
 
 def rehearse(job: Job, stage: Stage) -> Review:
@@ -32,7 +34,8 @@ def rehearse(job: Job, stage: Stage) -> Review:
     if unprotected is not None and stage.limits.emergency_stop_pct is None:
         fix = "Pass stop_loss with the entry, call env.set_stop_loss in on_order_fill or set risk.emergency_stop_pct."
         findings.append(Finding("warning", f"A position was held without a stop on sample bar {unprotected}. {fix}"))
-    findings += _undeclared_series(straight, stage.timeframe)
+    undeclared = undeclared_series(straight.info, straight.series_read, stage.timeframe)
+    findings += (Finding("error", text) for text in undeclared)
     if straight.dashboard_fault:
         findings.append(Finding("warning", f"Its dashboard failed: {straight.dashboard_fault}"))
 
@@ -47,9 +50,15 @@ def _size_of(entry: OpenPosition | PlaceOrder) -> float:
 
 
 def _misspelt_hooks(job: Job) -> Iterator[Finding]:
-    for name in sorted(set(dir(job.make_strategy)) - set(HOOKS)):
-        if name.startswith("on") and (meant := get_close_matches(name, HOOKS, 1, cutoff=0.7)):
+    strategy = job.make_strategy()
+    names, hooks = set(dir(type(strategy))), HOOKS
+    if isinstance(strategy, FunctionStrategy):
+        names, hooks = {name for name, value in vars(strategy.module).items() if isfunction(value)}, tuple(MODULE_HOOKS)
+    for name in sorted(name for name in names - set(hooks) if not name.startswith("_")):
+        if meant := get_close_matches(name, hooks, 1, cutoff=0.7 if name.startswith("on") else 0.9):
             yield Finding("warning", f"livebot never calls {name}. Did you mean {meant[0]}?")
+        elif name in HOOKS and name.startswith("on"):
+            yield Finding("warning", f"livebot never calls {name}, which is a hook of the class style.")
 
 
 def _activity(run: Performance, entries: int) -> Iterator[Finding]:
@@ -60,20 +69,11 @@ def _activity(run: Performance, entries: int) -> Iterator[Finding]:
     else:
         fix = "Loosen its conditions in strategy.test_parameters."
         yield Finding("warning", f"It placed no order on {run.bars:,} sample bars, so little of it was tested. {fix}")
+    if crossed := run.crossed_levels:
+        problem = f"Exits on the wrong side of their entry: {len(crossed):,}, the first {crossed[0]}."
+        yield Finding("warning", f"{problem} Such a position closes at once. Give a price, not a distance.")
     if refused := run.rejections:
         yield Finding("warning", f"Entries refused: {len(refused):,}, the first because {refused[0].reason}.")
-
-
-def _undeclared_series(run: Performance, main: str) -> Iterator[Finding]:
-    declared = run.info.required_series
-    for name, timeframe in sorted(run.series_read):
-        if name in declared.get(timeframe, ()):
-            continue
-        if name in _ON_ANY_TIMEFRAME and any(name in names for names in declared.values()):
-            continue
-        example = f'("{name}",)' if timeframe == main else f'{{"{timeframe}": ("{name}",)}}'
-        problem = f"It reads {name} on {timeframe}, which a bot fetches only when it is declared."
-        yield Finding("error", f"{problem} Add it, as in required_series = {example}.")
 
 
 def _play_with_restarts(job: Job, stage: Stage, bars: int) -> tuple[Performance, set[str]]:
@@ -91,7 +91,7 @@ def _play_with_restarts(job: Job, stage: Stage, bars: int) -> tuple[Performance,
 
 def _restart_verdict(straight: Performance, restarted: Performance, lost: set[str]) -> Finding:
     pairs = zip_longest(straight.commands, restarted.commands, fillvalue=(BARS, None))
-    parted = next((min(one[0], other[0]) for one, other in pairs if repr(one) != repr(other)), None)
+    parted = next((min(one[0], other[0]) for one, other in pairs if _differ(one, other)), None)
     loss = f"A restart loses {', '.join(sorted(lost)[:20])}"
     fix = "Keep what it must remember in its State, or return it from get_state_snapshot."
     if lost and parted is not None:
@@ -102,6 +102,10 @@ def _restart_verdict(straight: Performance, restarted: Performance, lost: set[st
         cause = "It depends on chance or the clock, or remembers something outside its State."
         return Finding("error", f"After a restart it traded differently from sample bar {parted}. {cause}")
     return Finding("ok", "Restarts in the middle lost nothing and changed no order.")
+
+
+def _differ(one: object, other: object) -> bool:
+    return one != other and repr(one) != repr(other)  # 50 equals 50.0, and NaN only looks like itself
 
 
 def _teardown(run: Performance) -> Iterator[Finding]:

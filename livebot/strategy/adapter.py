@@ -9,19 +9,27 @@ from livebot.book.averages import MaValues
 from livebot.book.book import order_id_of, position_id_of
 from livebot.book.notices import FilledOrder, RejectedOrder
 from livebot.strategy.base import Strategy
-from livebot.strategy.binding import only_subclass
+from livebot.strategy.binding import check_hook, only_subclass
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import InvalidConfig
-from livebot.strategy.functions import MAX_WINDOW, Closing, Context, Decision, Memory, Outcome, Series
+from livebot.strategy.functions import MAX_WINDOW, Closing, Context, Decision, Intent, Memory, Outcome, Series
 from livebot.strategy.params import TypedParameters
 from livebot.strategy.state import StrategyState
 from ports.market import Bar
 from ports.records import Event, Trade
 
+MODULE_HOOKS = {  # with the argument that each takes
+    **dict.fromkeys(("decide", "on_outcome", "on_event", "dashboard"), "ctx"),
+    **dict.fromkeys(("validate_config", "capabilities", "data_dependencies"), "params"),
+}
+
 _DUST_USD = 1e-3
 
 
 def strategy_of(module: ModuleType, default_name: str) -> type[Strategy]:
+    for name, argument in MODULE_HOOKS.items():
+        if hasattr(module, name):
+            check_hook(name, getattr(module, name), [argument])
     members = {
         "module": module,
         "name": getattr(module, "name", default_name),
@@ -34,8 +42,14 @@ def strategy_of(module: ModuleType, default_name: str) -> type[Strategy]:
     return type(default_name, (FunctionStrategy,), members)
 
 
+class _Entering(msgspec.Struct):
+    action: str
+    order_id: str
+    filled_usd: float = 0.0
+
+
 class _Awaited(msgspec.Struct, omit_defaults=True):
-    entries: dict[str, str] = {}  # the action behind each unfilled order
+    entry: _Entering | None = None
     closes: dict[str, Closing] = {}  # by position
     close_action: str = "close"
 
@@ -64,7 +78,9 @@ class FunctionStrategy(Strategy):
         self._awaited = _Awaited()
 
     def context(self, env: TradingEnv) -> Context:
-        return Context(env, self.params, self.state, self._series)
+        entry = self._awaited.entry
+        awaiting = entry.action if entry else self._awaited.close_action if self._part_is_closing(env) else None
+        return Context(env, self.params, self.state, self._series, awaiting)
 
     def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
         self._decide(env)
@@ -73,26 +89,30 @@ class FunctionStrategy(Strategy):
         self._decide(env)
 
     def on_order_fill(self, order: FilledOrder, env: TradingEnv) -> None:
-        order_id = order_id_of(order.position_id)
-        if order.is_entry and (action := self._awaited.entries.get(order_id)):
-            status: Final = "intermediate" if order_id in env.book.orders else "completed"
+        if order.is_entry and order.type != "market" and (closing := self._awaited.closes.get(order.position_id)):
+            closing.held_usd += order.amount_usd
+        entry = self._awaited.entry
+        if order.is_entry and entry and entry.order_id == order_id_of(order.position_id):
+            entry.filled_usd += order.amount_usd
+            status: Final = "intermediate" if entry.order_id in env.book.orders else "completed"
             if status == "completed":
-                del self._awaited.entries[order_id]
-            self._report(Outcome(action, status, order.price, order.amount_usd), env)
+                self._awaited.entry = None
+            self._report(Outcome(entry.action, status, order.price, order.amount_usd), env)
 
     def on_order_rejected(self, order: RejectedOrder, env: TradingEnv) -> None:
-        if action := self._awaited.entries.pop(order_id_of(order.id), None):
-            self._report(Outcome(action, "failed", reason=order.reason), env)
+        if (entry := self._awaited.entry) and entry.order_id == order_id_of(order.id):
+            self._awaited.entry = None
+            self._report(Outcome(entry.action, "failed", reason=order.reason), env)
 
     def on_position_closed(self, trade: Trade, env: TradingEnv) -> None:
         closes = self._awaited.closes
         closing = closes.get(trade.position_id)
-        if closing is None or (closing.left_usd is None and closing.reason != trade.exit_reason):
+        if closing is None or (not closing.whole and closing.reason != trade.exit_reason):
             closes.pop(trade.position_id, None)
             self._announce(Event("position_closed", trade.exit_time, trade), env)
             return
-        closing.left_usd = (closing.left_usd or 0.0) - trade.size_usd
-        if closing.left_usd < _DUST_USD:
+        closing.held_usd -= trade.size_usd
+        if not closing.whole or closing.held_usd < _DUST_USD:
             del closes[trade.position_id]
         status: Final = "intermediate" if closes else "completed"
         self._report(Outcome(self._awaited.close_action, status, trade.exit_price, trade.size_usd), env)
@@ -107,27 +127,60 @@ class FunctionStrategy(Strategy):
         self._awaited = msgspec.convert(snapshot, _Awaited)
 
     def _decide(self, env: TradingEnv) -> None:
-        self._fail_cancelled_entries(env)
+        self._settle_entry(env)
+        self._settle_parts(env)
         decision = self.module.decide(self.context(env))
         if not isinstance(decision, Decision):
             raise TypeError(f"decide must return ctx.decision(...), not {decision!r}.")
+        intent = decision.intent
+        if not isinstance(intent, Intent | None):
+            raise TypeError(f"A decision takes one intent, from ctx.actions, and not a {type(intent).__name__}.")
+        if intent and self._would_double(intent, env):
+            env.set_reason(f"Held back {intent.action}, as an earlier outcome is still to come")
+            return
         self._remember(decision.memory)
         env.set_reason(decision.reason)
-        if intent := decision.intent:
-            awaited = intent.carry_out(env)
-            if isinstance(awaited, str):
-                self._awaited.entries[order_id_of(awaited)] = intent.action
-            elif awaited:
-                self._awaited.closes, self._awaited.close_action = awaited, intent.action
-            else:
-                self._report(Outcome(intent.action, "completed"), env)
+        if intent:
+            self._carry_out(intent, env)
 
-    def _fail_cancelled_entries(self, env: TradingEnv) -> None:
+    def _would_double(self, intent: Intent, env: TradingEnv) -> bool:
+        if intent.doubles == "part":
+            return self._part_is_closing(env)
+        return intent.doubles == "entry" and self._awaited.entry is not None
+
+    def _part_is_closing(self, env: TradingEnv) -> bool:
+        return not self._awaited.closes.keys().isdisjoint(env.book.positions)
+
+    def _carry_out(self, intent: Intent, env: TradingEnv) -> None:
+        awaited, under_way = intent.carry_out(env), self._awaited.closes
+        if isinstance(awaited, str):
+            self._awaited.entry = _Entering(intent.action, order_id_of(awaited))
+        elif awaited:
+            for position_id in awaited.keys() & under_way.keys():  # the part that is on its way has yet to be heard of
+                awaited[position_id].held_usd = under_way[position_id].held_usd
+            self._awaited.closes, self._awaited.close_action = awaited, intent.action
+        elif awaited is None or not under_way:  # a close that is repeated shares the outcome of the first
+            self._report(Outcome(intent.action, "completed"), env)
+
+    def _settle_entry(self, env: TradingEnv) -> None:
         """A cancelled order brings no notice of its own."""
-        for order_id, action in list(self._awaited.entries.items()):
-            if order_id not in env.book.orders and position_id_of(order_id) not in env.book.positions:
-                del self._awaited.entries[order_id]
-                self._report(Outcome(action, "failed", reason="cancelled"), env)
+        entry = self._awaited.entry
+        if entry is None or entry.order_id in env.book.orders:
+            return
+        if entry.filled_usd or position_id_of(entry.order_id) not in env.book.positions:
+            self._awaited.entry = None
+            self._report(Outcome(entry.action, "failed", reason="cancelled"), env)
+
+    def _settle_parts(self, env: TradingEnv) -> None:
+        """Nor does a part that is too small to trade, which leaves its position as large as it was."""
+        closes, held = self._awaited.closes, env.book.positions
+        untouched = [
+            key for key in closes.keys() & held.keys() if held[key].size_usd > closes[key].held_usd - _DUST_USD
+        ]
+        for position_id in untouched:
+            del closes[position_id]
+        if untouched and not closes:
+            self._report(Outcome(self._awaited.close_action, "failed", reason="too small for the exchange"), env)
 
     def _report(self, outcome: Outcome, env: TradingEnv) -> None:
         if hasattr(self.module, "on_outcome"):

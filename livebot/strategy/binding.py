@@ -1,8 +1,8 @@
 """Makes a strategy instance ready to run, and reads what it declares."""
 
 import dis
-from collections.abc import Mapping
-from inspect import iscoroutinefunction
+from collections.abc import Callable, Mapping, Sequence
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction, signature
 from types import ModuleType, TracebackType
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import msgspec
 
 from livebot.strategy.base import HOOKS, Strategy, overrides
 from livebot.strategy.calls import StrategyInfo
+from livebot.strategy.declarations import describe
 from livebot.strategy.faults import InvalidConfig
 from livebot.strategy.params import TypedParameters, read_only, typed_params
 from livebot.strategy.state import StrategyState, fresh_state
@@ -27,35 +28,6 @@ def bind(strategy: Strategy, params: Mapping[str, Any]) -> Mapping[str, Any]:
     strategy.state = fresh_state(strategy.State)
     _validate_config(strategy)
     return given if strategy.Params is None else dict(strategy.params)
-
-
-def describe(strategy: Strategy, timeframe: str) -> StrategyInfo:
-    """What a bound instance declares, for a bot on the given timeframe."""
-    series = strategy.required_series
-    if not isinstance(series, Mapping):
-        series = {timeframe: series} if series else {}
-    declared = {
-        "name": strategy.name or type(strategy).__name__,
-        "version": str(strategy.version),
-        "capabilities": strategy.capabilities,
-        "warmup_bars": strategy.warmup_bars,
-        "required_timeframes": dict(strategy.required_timeframes),
-        "required_series": dict(series),
-        "allowed_resolutions": strategy.allowed_resolutions,
-        "backtest_columns": strategy.backtest_columns,
-        "backtest_chart_indicators": dict(strategy.backtest_chart_indicators),
-    }
-    try:
-        info = msgspec.convert(msgspec.to_builtins(declared), StrategyInfo)
-        return msgspec.structs.replace(
-            info,
-            required_timeframes=_by_timeframe(info.required_timeframes),
-            required_series=_by_timeframe(info.required_series),
-            allowed_resolutions=tuple(map(canonical_timeframe, info.allowed_resolutions)),
-            backtest_chart_indicators=_by_timeframe(info.backtest_chart_indicators),
-        )
-    except (TypeError, ValueError, msgspec.ValidationError) as error:
-        raise InvalidConfig(f"{declared['name']} has a wrong declaration: {error}") from None
 
 
 def admit(strategy: Strategy, params: Mapping[str, Any], timeframe: str) -> StrategyInfo:
@@ -79,8 +51,16 @@ def only_subclass(module: ModuleType, base: type[_Base]) -> type[_Base] | None:
     return leaves[0] if leaves else None
 
 
-def _by_timeframe(declared: dict[str, Any]) -> dict[str, Any]:
-    return {canonical_timeframe(timeframe): value for timeframe, value in declared.items()}
+def check_hook(name: str, hook: Callable[..., object], parameters: Sequence[str]) -> None:
+    """Refuse at the start what would fail at the hook's first call, which may be weeks away."""
+    if iscoroutinefunction(hook) or isasyncgenfunction(hook):
+        raise InvalidConfig(f"{name} is async, and would never run. Use a plain def")
+    if isgeneratorfunction(hook):
+        raise InvalidConfig(f"{name} has a yield, and would never run. Remove it")
+    try:
+        signature(hook, follow_wrapped=False).bind(*(each for each in parameters if each != "self"))
+    except TypeError:
+        raise InvalidConfig(f"{name} must be a function that takes ({', '.join(parameters)})") from None
 
 
 def _check_shape(strategy: Strategy) -> None:
@@ -88,8 +68,8 @@ def _check_shape(strategy: Strategy) -> None:
     if not overrides(strategy, "on_bar"):
         raise InvalidConfig(f"{name} has no on_bar(self, bar, ma, env), which every strategy needs")
     for hook in HOOKS:
-        if iscoroutinefunction(getattr(strategy, hook)):
-            raise InvalidConfig(f"{name}.{hook} is async, and would never run. Use a plain def")
+        if overrides(strategy, hook):
+            check_hook(f"{name}.{hook}", getattr(strategy, hook), list(signature(getattr(Strategy, hook)).parameters))
     for member, base in (("Params", TypedParameters), ("State", StrategyState)):
         model = getattr(strategy, member) or base
         if not (isinstance(model, type) and issubclass(model, base)):

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import pydantic
+
 from livebot.errors import UserError
 
 _PACKAGE = Path(__file__).parent.parent
 _LIVEBOT, _BUNDLED = f"{_PACKAGE}/", f"{_PACKAGE}/strategies/"
+_PYDANTIC = f"{Path(pydantic.__file__).parent}/"
 _LONGEST_SUMMARY, _LONGEST_PLACE = 350, 150  # together, a label in a reply
 
 
@@ -50,7 +53,7 @@ def _report(error: BaseException) -> traceback.TracebackException:
 
 def _is_plumbing(filename: str) -> bool:
     ours = filename.startswith(_LIVEBOT) and not filename.startswith(_BUNDLED)
-    return ours or filename.startswith("<frozen importlib") or filename.endswith("/contextlib.py")
+    return ours or filename.startswith(("<frozen importlib", _PYDANTIC)) or filename.endswith("/contextlib.py")
 
 
 @contextmanager

@@ -23,7 +23,7 @@ class Memory(StrategyState):
     model_config = ConfigDict(extra="allow")
 
     def get(self, name: str, default: Any = None) -> Any:
-        return getattr(self, name, default)
+        return (self.model_extra or {}).get(name, default)
 
 
 class Series(Struct, frozen=True):
@@ -70,7 +70,8 @@ class Closing(Struct):
     """A close that has been asked for."""
 
     reason: str
-    left_usd: float | None  # None for a part of a position, whose size the exchange rounds
+    held_usd: float  # the position's size, less what has been heard to close
+    whole: bool  # the size of a part is not known, as the exchange rounds it
 
 
 class Intent(Struct, frozen=True):
@@ -78,6 +79,7 @@ class Intent(Struct, frozen=True):
 
     action: str
     carry_out: Callable[[TradingEnv], str | dict[str, Closing] | None]
+    doubles: Literal["entry", "part"] | None = None  # what it would do twice, if it were repeated
 
 
 class Decision(Struct, frozen=True):
@@ -100,10 +102,10 @@ class Actions:
     """Makes intents. Nothing happens unless `decide` returns one."""
 
     def open_long(self, size_usd: float, **terms: Unpack[EntryTerms]) -> Intent:
-        return Intent("open_long", lambda env: env.open_long(size_usd, **terms))
+        return Intent("open_long", lambda env: env.open_long(size_usd, **terms), "entry")
 
     def open_short(self, size_usd: float, **terms: Unpack[EntryTerms]) -> Intent:
-        return Intent("open_short", lambda env: env.open_short(size_usd, **terms))
+        return Intent("open_short", lambda env: env.open_short(size_usd, **terms), "entry")
 
     def place_limit_order(
         self, side: OrderSide, price: float, amount_usd: float, *, post_only: bool = False, **terms: Unpack[EntryTerms]
@@ -111,10 +113,11 @@ class Actions:
         return Intent(
             "place_limit_order",
             lambda env: env.place_limit_order(side, price, amount_usd, post_only=post_only, **terms),
+            "entry",
         )
 
     def place_stop_order(self, side: OrderSide, price: float, amount_usd: float, **terms: Unpack[EntryTerms]) -> Intent:
-        return Intent("place_stop_order", lambda env: env.place_stop_order(side, price, amount_usd, **terms))
+        return Intent("place_stop_order", lambda env: env.place_stop_order(side, price, amount_usd, **terms), "entry")
 
     def cancel_orders(self) -> Intent:
         return Intent("cancel_orders", lambda env: env.cancel_all_orders())
@@ -139,7 +142,7 @@ class Actions:
 
     def close(self, reason: str | None = None, fraction: float = 1.0) -> Intent:
         """Close that share of every position."""
-        return Intent("close", lambda env: _close(env, reason, fraction))
+        return Intent("close", lambda env: _close(env, reason, fraction), None if fraction == 1 else "part")
 
     def exit(self, reason: str | None = None) -> Intent:
         """Cancel every order and close every position."""
@@ -155,7 +158,7 @@ def _close(env: TradingEnv, reason: str | None, fraction: float) -> dict[str, Cl
     positions = env.get_position_list()
     for position in positions:
         env.close_position(position.id, reason, fraction)
-    return {each.id: Closing(reason or "close", each.size_usd if fraction == 1 else None) for each in positions}
+    return {each.id: Closing(reason or "close", each.size_usd, fraction == 1) for each in positions}
 
 
 class Context:
@@ -166,12 +169,15 @@ class Context:
     result: Outcome
     event: Event
 
-    def __init__(self, env: TradingEnv, params: Any, memory: Any, series: Sequence[Series]) -> None:
+    def __init__(
+        self, env: TradingEnv, params: Any, memory: Any, series: Sequence[Series], awaiting: str | None
+    ) -> None:
         self.params = params
         self.memory = memory
         self.symbol = env.symbol
         self.direction = env.direction
         self.teardown = env.tearing_down
+        self.awaiting = awaiting  # the entry or partial close whose outcome is still to come
         self._env = env
         self._series = series
 

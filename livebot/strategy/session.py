@@ -69,6 +69,9 @@ class Sessions:
     def strategy_of(self, runner: str) -> Strategy:
         return self._sessions[runner].strategy
 
+    def series_read_by(self, runner: str) -> set[tuple[str, str | None]]:
+        return self._sessions[runner].market.series_read
+
     def forget(self, runner: str) -> None:
         self._sessions.pop(runner, None)
 
@@ -125,11 +128,11 @@ class Session:
         self.strategy = strategy
         self.saved: str | None = None  # the state that a failed call goes back to; None if there is no way back
         self._commands: list[Command] = []
-        self._market = MarketView(seat.timeframe, info.required_timeframes, info.history_limit)
-        self._market.load(seat.history)
+        self.market = MarketView(seat.timeframe, info.required_timeframes, info.history_limit)
+        self.market.load(seat.history)
         self._env = TradingEnv(
             Book(),
-            self._market,
+            self.market,
             self._submit,
             symbol=seat.symbol,
             direction=seat.direction,
@@ -155,7 +158,7 @@ class Session:
     def answer(self, call: Call) -> Reply:
         env = self._env
         for closed in call.bars:
-            self._market.append(closed)
+            self.market.append(closed)
         env.book, env.bar_index, env.price, env.tearing_down = call.book, call.bar_index, call.price, call.tearing_down
         attributes, reason = vars(self.strategy).copy(), env.reason
         try:
@@ -186,7 +189,7 @@ class Session:
         match happening:
             case BarClosed():
                 self._env.reason = None
-                strategy.on_bar(self._env.get_current_bar(), self._market.averages(), env)
+                strategy.on_bar(self._env.get_current_bar(), self.market.averages(), env)
             case OrderFilled() | PositionClosed() | OrderRejected():
                 notify(strategy, happening, env)
             case ExternalCommand():
@@ -201,7 +204,7 @@ class Session:
     def _submit(self, command: Command) -> None:
         if len(self._commands) >= MAX_COMMANDS:
             raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
-        env, bar = self._env, self._market.bar
+        env, bar = self._env, self.market.bar
         env.book.apply(command, env.price or (bar.close if bar else 0.0), bar.time if bar else 0, env.bar_index)
         self._commands.append(command)
 

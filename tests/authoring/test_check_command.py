@@ -113,6 +113,44 @@ def test_it_warns_of_a_missing_stop_a_misspelt_hook_refusals_and_a_teardown_that
         assert warning in said
 
 
+def test_numbers_that_come_back_in_another_type_are_not_lost_and_a_private_field_is(check):
+    status, said = check(
+        """
+        class State(StrategyState):
+            level: float = 50
+            whole: float = 0
+            _bars: int = 0
+        def on_bar(self, bar, ma, env):
+            self.state.level = numpy.float64(bar.close)
+            self.state._bars += 1
+            env.emit_event("whole", self.state.whole)
+        """,
+        top="import numpy",
+    )
+    assert status == 0
+    assert "A restart loses self.state._bars, though" in said
+
+
+def test_it_warns_of_an_exit_given_as_a_distance(check):
+    _, said = check(
+        """
+        def on_bar(self, bar, ma, env):
+            if env.get_bar_index() == 7:
+                env.place_limit_order("sell", 60_000, 100, stop_loss=0.02, take_profit=50_000)
+        """
+    )
+    assert "wrong side of their entry: 1, the first a short at 60000 with stop_loss=0.02." in said
+
+
+def test_it_names_the_functions_of_a_module_that_are_never_called(livebot, tmp_path):
+    livebot("new", ".")
+    functions = [f"def {name}(ctx):\n    return ctx.decision()\n" for name in ("decide", "on_outcom", "on_order_fill")]
+    (tmp_path / "strategy.py").write_text("".join(functions))
+    status, said = livebot("check", "config.json")
+    assert status == 0
+    assert "Did you mean on_outcome?" in said and "on_order_fill, which is a hook of the class style" in said
+
+
 def test_undeclared_and_unavailable_series_are_errors(check):
     status, said = check(
         """

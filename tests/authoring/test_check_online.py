@@ -5,6 +5,7 @@ import pytest
 
 from livebot.cli.main import main
 from livebot.simulator import Simulator
+from tests.support.receivers import URL_TOKEN, Receivers
 
 
 @pytest.fixture
@@ -50,6 +51,17 @@ async def test_small_sizes_a_one_way_account_and_too_much_leverage_are_errors(ch
     assert status == 2
     for problem in ("the strategy asked for 2.00", "need an account in hedge mode", "leverage: BTC/USDT:USDT allows"):
         assert problem in said
+
+
+async def test_a_test_alert_reaches_every_channel_once(check, monkeypatch):
+    async with Receivers() as receivers:
+        for name, value in receivers.environment.items():
+            monkeypatch.setenv(name, value)
+        status, said = await check("--test-alert", alerts=receivers.config)
+    assert status == 0 and URL_TOKEN not in said
+    for channel in ("webhook", "telegram", "discord", "slack"):
+        assert f"A test alert went through {channel}" in said
+        assert len(receivers.got[channel]) == 1
 
 
 @pytest.mark.slow

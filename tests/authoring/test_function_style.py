@@ -3,7 +3,7 @@ from types import ModuleType
 
 from livebot import FilledOrder, RejectedOrder, Series
 from livebot.book.book import Book, Entry, Holding
-from livebot.book.commands import ClosePosition, OpenPosition
+from livebot.book.commands import CancelOrder, ClosePosition, OpenPosition
 from livebot.strategy.adapter import strategy_of
 from livebot.strategy.calls import OrderFilled, OrderRejected, PositionClosed, TeardownBegan
 from livebot.strategy.local import LocalHost
@@ -103,3 +103,63 @@ async def test_memory_and_decisions_are_checked():
     infinite = caller_of(lambda ctx: ctx.decision(memory=ctx.memory.updated(best=float("inf"))))
     assert "state.best is inf" in (await infinite.bar()).message
     assert "must return ctx.decision" in (await caller_of(lambda ctx: None).bar()).message
+
+
+async def test_an_entry_is_held_back_with_its_memory_until_the_last_one_has_its_outcome():
+    def decide(ctx):
+        tried = ctx.memory.updated(tried=[*ctx.memory.get("tried", []), ctx.awaiting])
+        return ctx.decision(intent=ctx.actions.open_long(50), memory=tried)
+
+    caller = caller_of(decide)
+    await caller.bar()
+    restarted = caller_of(decide, caller.state)
+    reply = await restarted.bar(book=holding())
+    assert reply.commands == [] and "Held back open_long" in reply.reason
+    await restarted.tell(fill("market"), holding())
+    assert (await restarted.bar(book=holding())).commands == [OpenPosition("p2", "long", 50)]
+    assert json.loads(restarted.state)["state"]["tried"] == [None, None]
+
+
+async def test_a_resting_entry_can_be_cancelled_while_it_is_awaited_even_after_a_partial_fill():
+    def decide(ctx):
+        actions = ctx.actions
+        return ctx.decision(actions.cancel_orders() if ctx.awaiting else actions.place_limit_order("buy", 99, 50))
+
+    def partly_filled():
+        return Book({"o1": Entry("o1", "limit", "buy", 99, 25, 0)}, holding().positions, last_id=1)
+
+    caller = caller_of(decide)
+    await caller.bar()
+    await caller.tell(fill(), partly_filled())
+    assert (await caller.bar(book=partly_filled())).commands == [CancelOrder("o1")]
+    assert len((await caller.bar(book=holding())).commands) == 1
+    assert heard(caller) == ["place_limit_order intermediate", "cancel_orders completed", "place_limit_order failed"]
+
+
+async def test_a_part_is_not_closed_twice_and_a_full_exit_never_waits():
+    def half_closed():
+        return Book(positions={"p1": Holding("p1", "long", 100, 25, 0, 100)}, last_id=1)
+
+    caller = caller_of(lambda ctx: ctx.decision(ctx.actions.close("done", 1 if ctx.bar.close == 90 else 0.5)))
+    assert (await caller.bar(book=holding())).commands == [ClosePosition("p1", "done", 0.5)]
+    assert (await caller.bar(book=half_closed())).commands == []
+    assert (await caller.bar(90, half_closed())).commands == [ClosePosition("p1", "done")]
+    await caller.bar(90)
+    for _ in range(2):
+        await caller.tell(closed(0.5, "done"))
+    assert heard(caller) == ["close intermediate", "close completed"]
+
+
+async def test_a_part_that_was_too_small_fails_and_holds_nothing_back():
+    caller = caller_of(lambda ctx: ctx.decision(ctx.actions.close("trim", 0.01)))
+    await caller.bar(book=holding())
+    assert (await caller.bar(book=holding())).commands == [ClosePosition("p1", "trim", 0.01)]
+    assert heard(caller) == ["close failed"]
+
+
+async def test_untyped_memory_has_only_what_was_stored():
+    assert (await caller_of(lambda ctx: ctx.decision(reason=ctx.memory.get("copy", "unset"))).bar()).reason == "unset"
+
+
+async def test_a_list_of_intents_is_refused():
+    assert "one intent" in (await caller_of(lambda ctx: ctx.decision([ctx.actions.open_long(50)])).bar()).message

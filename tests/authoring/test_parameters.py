@@ -4,7 +4,8 @@ import pytest
 from pydantic import Field, create_model, field_validator
 
 from livebot import InvalidConfig, ParamsValidationResult, PositiveDecimal, Strategy, TypedParameters, UnitFraction
-from livebot.strategy.binding import bind, describe
+from livebot.strategy.binding import bind
+from livebot.strategy.declarations import describe
 
 
 class Idle(Strategy):
@@ -138,8 +139,25 @@ def test_declarations_take_either_spelling_of_a_timeframe():
 
 @pytest.mark.parametrize(
     "declared",
-    [{"required_series": ["open_interest"]}, {"required_timeframes": {"7m": 1}}, {"warmup_bars": "many"}],
+    [
+        {"required_series": ["open_interest"]},
+        {"required_series": "oi"},
+        {"required_timeframes": {"7m": 1}},
+        {"required_timeframes": ["4h"]},
+        {"warmup_bars": "many"},
+        {"warmup_bars": lambda self: 5},
+    ],
 )
 def test_a_wrong_declaration_is_refused(declared):
-    with pytest.raises(InvalidConfig, match="wrong declaration"):
+    (member,) = declared
+    with pytest.raises(InvalidConfig, match=f"Sample: {member} is .* write it like {member} = "):
         describe(bound(**declared), "1m")
+
+
+@pytest.mark.parametrize(
+    ("hook", "problem"),
+    [(lambda self, order: None, r"takes \(self, order, env\)"), (lambda self, order, env: (yield), "has a yield")],
+)
+def test_a_hook_that_could_never_run_is_refused_before_its_first_call(hook, problem):
+    with pytest.raises(InvalidConfig, match=f"Sample.on_order_rejected .*{problem}"):
+        bound(on_order_rejected=hook)

@@ -120,6 +120,32 @@ def test_a_sweep_ranks_in_sample_and_shows_how_each_did_out_of_it(livebot):
     assert [each["error"] for each in results[4:]] == ["strategy.params: that is too much"] * 2
 
 
+def test_a_sweep_names_a_parameter_that_changes_nothing(livebot):
+    status, _, err = livebot("sweep", "--jobs", "1", "--param", "trouble=pass,None", "--param", "size=100,200")
+    assert status == 0
+    assert "trouble changed no result" in err and "size changed" not in err
+
+
+def test_events_are_written_and_a_series_that_a_bot_would_lack_is_named(livebot, tmp_path):
+    trouble = "trouble=env.emit_event('rate', env.get_current_funding_rate())"
+    status, _, err = livebot("backtest", "--events", "events.jsonl", "--param", trouble)
+    events = [json.loads(line) for line in (tmp_path / "events.jsonl").read_text().splitlines()]
+    assert (status, [event["type"] for event in events]) == (0, ["rate"] * len(CLOSES))
+    assert 'required_series = ("funding",)' in err and "Only the first" not in err
+
+
+@pytest.mark.slow
+def test_it_says_when_events_were_left_out(livebot, tmp_path):
+    (tmp_path / "data" / "BTCUSDT-1d.csv").write_text(
+        "\n".join(f"{bar.time},1,1,1,1,1" for bar in make_bars([1] * 101, "1d"))
+    )
+    _, _, err = livebot(
+        "backtest", "--events", "e.jsonl", "--param", "trouble=for _ in range(1000): env.emit_event('x')"
+    )
+    assert "Only the first 100,000 of 101,000 events" in err
+    assert (tmp_path / "e.jsonl").read_text().count("\n") == 100_000
+
+
 def test_one_crashing_combination_leaves_the_others_ranked(livebot):
     status, out, err = livebot("sweep", "--jobs", "1", "--param", "trouble=1/0,pass")
     assert status == 0

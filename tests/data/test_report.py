@@ -12,7 +12,7 @@ from livebot.backtest.report import markets
 from livebot.backtest.report.page import write_report
 from livebot.backtest.runner import Role
 from livebot.errors import UserError
-from livebot.strategy.binding import describe
+from livebot.strategy.declarations import describe
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\">"
 NEW_YEAR = 1_767_225_600_000

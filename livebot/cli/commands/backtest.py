@@ -33,6 +33,7 @@ def backtest(
     by: Annotated[list[By] | None, typer.Option(help="Print only these tables of periods.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the metrics and trades as one JSON object.")] = False,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report that works offline.")] = None,
+    events: Annotated[Path | None, typer.Option(help="Write the events, one JSON object a line.")] = None,
 ) -> None:
     """Run a config over recorded candles: all its symbols and directions, on one balance."""
     import msgspec
@@ -47,8 +48,9 @@ def backtest(
     from livebot.worker.sandbox import Sandbox
 
     bot, span = load_config(config), TimeRange.parse(timerange)
-    if report and (report.is_dir() or not report.parent.is_dir()):
-        raise UserError(f"--report: {report} cannot be written. Name a file in a folder that exists.")
+    for option, file in (("--report", report), ("--events", events)):
+        if file and (file.is_dir() or not file.parent.is_dir()):
+            raise UserError(f"{option}: {file} cannot be written. Name a file in a folder that exists.")
     source = source_of(bot)
     source = msgspec.structs.replace(source, params=source.params | parse_params(param))
     info = describe(source, bot.timeframe, Sandbox.of(bot))
@@ -62,6 +64,8 @@ def backtest(
     else:
         _print_tables(f"{info.name} {info.version}, {bot.timeframe}", result, by or list(By))
     tell("Warning", result.warnings)
+    if events:
+        events.write_bytes(msgspec.json.Encoder().encode_lines(result.events))
     if report:
         from livebot.backtest.report.page import write_report
 

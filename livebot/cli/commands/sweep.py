@@ -43,7 +43,7 @@ def sweep(
     from livebot.backtest.configured import plan_of, source_of
     from livebot.backtest.data.load import load_data
     from livebot.backtest.data.timerange import TimeRange, show_time
-    from livebot.backtest.sweep import Sweep, combinations, ranked, run_locally, split_time
+    from livebot.backtest.sweep import Sweep, combinations, idle_parameters, ranked, run_locally, split_time
     from livebot.config import load_config
     from livebot.config.overrides import parse_grid
     from livebot.config.sweep import RankBy
@@ -75,6 +75,7 @@ def sweep(
     else:
         say(f"{len(trials) - len(failed):,} combinations by {metric}. OOS: out of sample, from {show_time(split)} UTC.")
         _print_ranking([trial for trial in trials[:top] if not trial.error], metric)
+    tell("Warning", [f"{name} changed no result. Does the strategy read it?" for name in idle_parameters(trials)])
     if failed:
         tell("Warning", [f"{len(failed):,} have no result. With {_settings(failed[0])}: {failed[0].error}"])
 

@@ -1,0 +1,60 @@
+"""What a strategy declares, and whether what it reads agrees with that."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, get_args, get_type_hints
+
+import msgspec
+
+from livebot.strategy.base import Strategy
+from livebot.strategy.calls import SeriesName, StrategyInfo
+from livebot.strategy.faults import InvalidConfig
+from ports.market import canonical_timeframe
+
+_ON_ANY_TIMEFRAME = ("funding", "volume_24h")
+_TYPES = get_type_hints(StrategyInfo)
+_EXAMPLES = {
+    "name": '"Dip"',
+    "capabilities": 'Capabilities(sides=("long",), order_kinds=("limit",))',
+    "warmup_bars": "200",
+    "required_timeframes": '{"4h": 120}',
+    "required_series": f'("oi",) or {{"1h": ("oi",)}}, from {", ".join(get_args(SeriesName))}',
+    "allowed_resolutions": '("5m", "1h")',
+    "backtest_columns": '[{"key": "rsi", "label": "RSI"}]',
+    "backtest_chart_indicators": '{"1h": ("sma_50", "volume")}',
+}
+
+
+def describe(strategy: Strategy, timeframe: str) -> StrategyInfo:
+    """What a bound instance declares, for a bot on the given timeframe."""
+    declared = {member: getattr(strategy, member) for member in _EXAMPLES}
+    name = declared["name"] = strategy.name or type(strategy).__name__
+    if not isinstance(series := declared["required_series"], Mapping):
+        declared["required_series"] = {timeframe: series} if series else {}
+    for member, value in declared.items():
+        try:
+            declared[member] = _converted(member, value)
+        except (TypeError, ValueError) as error:
+            problem = "is a method. Put @property above it, or" if callable(value) else f"is wrong ({error}). Instead,"
+            raise InvalidConfig(f"{name}: {member} {problem} write it like {member} = {_EXAMPLES[member]}") from None
+    return StrategyInfo(version=str(strategy.version), **declared)
+
+
+def undeclared_series(info: StrategyInfo, read: Iterable[tuple[str, str | None]], main: str) -> Iterator[str]:
+    """A sentence for each series that was read, and that a bot would not fetch."""
+    declared, main = info.required_series, canonical_timeframe(main)
+    for name, timeframe in sorted({(name, canonical_timeframe(resolution or main)) for name, resolution in read}):
+        if name in declared.get(timeframe, ()):
+            continue
+        if name in _ON_ANY_TIMEFRAME and any(name in names for names in declared.values()):
+            continue
+        example = f'("{name}",)' if timeframe == main else f'{{"{timeframe}": ("{name}",)}}'
+        problem = f"It reads {name} on {timeframe}, which a bot fetches only when it is declared."
+        yield f"{problem} Add it, as in required_series = {example}."
+
+
+def _converted(member: str, value: Any) -> Any:
+    plain = msgspec.to_builtins(dict(value) if isinstance(value, Mapping) else value)
+    value = msgspec.convert(plain, _TYPES[member])
+    if isinstance(value, dict):
+        return {canonical_timeframe(timeframe): each for timeframe, each in value.items()}
+    return tuple(map(canonical_timeframe, value)) if member == "allowed_resolutions" else value
