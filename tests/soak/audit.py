@@ -26,8 +26,8 @@ async def calm_down(bot):
     """With the market still, have the strategy stop asking, and wait until the bot and the venue agree."""
     loop = asyncio.get_running_loop()
     await bot.ask("send", payload="calm")
-    deadline = loop.time() + SECONDS_TO_CONVERGE
     async with open_on(bot.sim) as exchange:
+        deadline = loop.time() + SECONDS_TO_CONVERGE
         while difference := _difference(bot, await bot.ask("status"), exchange.port):
             if loop.time() > deadline:
                 raise Violation(difference)
