@@ -12,6 +12,7 @@ from ports.exchange.venue import PublicApi
 from ports.exchange.wire import Answer, Json, Kline, Liquidation
 
 ANSWER_TIMEOUT = 5.0
+_GATHER_SECONDS = 0.05
 
 
 class Listener(Protocol):
@@ -60,6 +61,7 @@ class _Connection(Link):
         self._api = api
         self._now = asyncio.get_running_loop().time
         self._numbers = count(1)
+        self._silent_until = -math.inf
         self._subscribed: set[str] = set()
         self._stale: dict[str, None] = {}  # topics to subscribe, unsubscribe or both
         self._changed = asyncio.Event()
@@ -78,6 +80,7 @@ class _Connection(Link):
         self._stale = dict.fromkeys(self.listeners)
         interval, ping = self._api.heartbeat or (None, "")
         while True:
+            await self._gather()
             self._changed.clear()
             stale, self._stale = list(self._stale), {}
             if leaving := [topic for topic in stale if topic in self._subscribed]:
@@ -89,6 +92,18 @@ class _Connection(Link):
                     await self._changed.wait()
             except TimeoutError:
                 await socket.send(ping)
+
+    async def _gather(self) -> None:
+        """Messages are paced, so topics that are being added one after another should share the next."""
+        await self._pace()
+        gathered, deadline = 0, self._now() + _GATHER_SECONDS
+        while len(self._stale) > gathered and self._now() < deadline:
+            gathered = len(self._stale)
+            await asyncio.sleep(0)
+
+    async def _pace(self) -> None:
+        if (wait := self._silent_until - self._now()) > 0:
+            await asyncio.sleep(wait)
 
     async def _subscribe(self, socket: Socket, topics: list[str]) -> None:
         if not topics:
@@ -105,8 +120,7 @@ class _Connection(Link):
 
     async def _ask(self, socket: Socket, topics: list[str], *, wanted: bool) -> bool:
         number = next(self._numbers)
-        if number > 1:
-            await asyncio.sleep(self._api.pause_between_messages)
+        await self._pace()
         answer = self._answers[number] = asyncio.Future[bool]()
         try:
             async with asyncio.timeout(ANSWER_TIMEOUT):
@@ -114,6 +128,7 @@ class _Connection(Link):
                 return await answer
         finally:
             del self._answers[number]
+            self._silent_until = self._now() + self._api.pause_between_messages
 
     def lost(self) -> None:
         for listener in self.listeners.values():

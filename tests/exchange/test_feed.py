@@ -152,6 +152,19 @@ async def test_500_symbols_share_a_few_connections(venue):
 
 
 @in_virtual_time
+async def test_symbols_that_are_added_one_after_another_wait_for_no_pause_between_messages(venue):
+    heard, loop = Heard(), asyncio.get_running_loop()
+    async with opened(venue, symbols=[f"C{number}USDT" for number in range(50)], history=20) as (sim, exchange):
+        feed, began = exchange.feed("1m"), loop.time()
+        async with running(feed.run(heard)):
+            for symbol in exchange.symbols():
+                feed.subscribe(symbol, after=None, warmup=5)
+                await asyncio.sleep(0)
+            await until(lambda: len(sim.hub.subscribers) == 50)
+            assert loop.time() - began < 0.2
+
+
+@in_virtual_time
 async def test_a_delisted_symbol_does_not_take_the_others_off_the_stream(venue):
     async with following(venue) as (sim, _, heard):
         sim.delist(BTC)
