@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from statistics import median
@@ -57,27 +58,38 @@ def subscribed(sim: Simulator) -> bool:
     return all(topic in sim.hub.subscribers for topic in topics)
 
 
-async def play_cycle(sim: Simulator, bot: Contender, options: argparse.Namespace) -> dict[str, float]:
-    """A bar, the fills and the stops firing, which leaves every symbol flat."""
-    count, round_trip, figures = len(sim.symbols), options.round_trip / 1000, {}
-    steps = {"entry": lambda: sim.close_bar(venue.PRICE), "stop": lambda: venue.trade_all_at(sim, venue.ENTRY_FILLS_AT)}
-    for role, event in steps.items():
-        await asyncio.sleep(options.quiet)
+async def keep_quiet(sim: Simulator, seconds: int) -> None:
+    """Bars go on closing, but every symbol has an order or a position, so they bring no request."""
+    for passed in range(0, seconds, 60):
+        sim.close_bar(volume=1)
+        await asyncio.sleep(min(seconds - passed, 60))
+
+
+async def play_cycle(sim: Simulator, bot: Contender, round_trip: float, quiet: int = 0) -> dict[str, float]:
+    """The last cycle's stops fire, a bar closes, and the entries fill."""
+    count, figures = len(sim.symbols), {}
+
+    async def step(role: str, event: Callable[[], None]) -> None:
         cpu = bot.cpu_seconds()
         figures[role] = await venue.time_answers(sim, bot, event, f"place_{role}", count)
         await venue.settle(bot, round_trip)
         figures[f"{role}_cpu"] = (bot.cpu_seconds() - cpu) * 1000
         if (resting := len(sim.open_orders(role=role))) != count:
             sys.exit(f"The job was not done: {resting} {role} orders rest, for {count} symbols.")
+
+    await keep_quiet(sim, quiet)
     venue.trade_all_at(sim, venue.STOP_FIRES_AT)
     await venue.settle(bot, round_trip)
-    venue.trade_all_at(sim, venue.PRICE)
+    await step("entry", lambda: sim.close_bar(venue.PRICE))
+    await keep_quiet(sim, quiet)
+    await step("stop", lambda: venue.trade_all_at(sim, venue.ENTRY_FILLS_AT))
     return figures
 
 
 async def run(name: str, symbols: int, options: argparse.Namespace) -> Samples:
+    round_trip = options.round_trip / 1000
     # With its market time an hour ahead, no real minute ends a bar.
-    sim = venue.simulator(symbols, rate_limits=False, round_trip=options.round_trip / 1000, head_start=3600)
+    sim = venue.simulator(symbols, rate_limits=False, round_trip=round_trip, head_start=3600)
     samples: Samples = defaultdict(list)
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         async with sim.serve() as url, asyncio.TaskGroup() as tasks:
@@ -86,11 +98,10 @@ async def run(name: str, symbols: int, options: argparse.Namespace) -> Samples:
                 samples["ready"].append((time.perf_counter() - bot.started) * 1000)
                 watched = options.dashboard and name in ("attached", "callback")
                 watching = watched and tasks.create_task(viewer.watch(bot))
-                await venue.settle(bot, options.round_trip / 1000)
-                samples["first"].append((await play_cycle(sim, bot, options))["entry"])
+                samples["first"].append((await play_cycle(sim, bot, round_trip))["entry"])
                 for _ in range(options.cycles or (1 if options.quiet else 40 if symbols < 10 else 4)):
                     await asyncio.sleep(0 if options.alone else symbols / PEER_ORDERS_A_SECOND)
-                    for measure, figure in (await play_cycle(sim, bot, options)).items():
+                    for measure, figure in (await play_cycle(sim, bot, round_trip, options.quiet)).items():
                         samples[measure].append(figure)
                 samples["memory"].append(bot.memory_mb())
                 if watching:
@@ -121,7 +132,7 @@ def read_options() -> argparse.Namespace:
     add("--rounds", type=int, default=3, help="runs of each contender (default: 3)")
     add("--cycles", type=int, help="timed bars in a run (default: 40, or 4 from 10 symbols up)")
     add("--round-trip", type=float, default=0, metavar="MS", help="added network latency")
-    add("--quiet", type=float, default=0, metavar="SECONDS", help="silence before every bar and fill")
+    add("--quiet", type=int, default=0, metavar="SECONDS", help="without an order, before each timed step")
     add("--dashboard", action="store_true", help="with livebot's dashboard open")
     add("--alone", action="store_true", help="without the peer")
     add("--python", default="python3.12", help="the Python, 3.12 or later, that installs the peer")

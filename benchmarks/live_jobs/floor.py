@@ -1,4 +1,4 @@
-"""The race's job with no state and no checks, which shows what the simulator and the sockets cost by themselves."""
+"""The race's job with no records and no checks, which shows what the simulator and the sockets cost by themselves."""
 
 import asyncio
 import hmac
@@ -12,6 +12,7 @@ import uvloop
 
 URL, *SYMBOLS = sys.argv[1:]
 KEY, SECRET = os.environ["LIVEBOT_API_KEY"], os.environ["LIVEBOT_API_SECRET"].encode()
+busy = set()
 
 
 def signed(method, **params):
@@ -24,12 +25,15 @@ def signed(method, **params):
 async def answer(events, orders):
     async for message in events:
         event = orjson.loads(message.data)
-        if event.get("e") == "kline" and event["k"]["x"]:
+        if event.get("e") == "kline" and event["k"]["x"] and event["s"] not in busy:
+            busy.add(event["s"])
             entry = {"type": "LIMIT", "timeInForce": "GTC", "price": "99"}
             await orders.send_str(signed("order.place", symbol=event["s"], side="BUY", **entry))
         elif event.get("e") == "TRADE_LITE" and event["S"] == "BUY":
             stop = {"algoType": "CONDITIONAL", "type": "STOP_MARKET", "triggerPrice": "97", "reduceOnly": "true"}
             await orders.send_str(signed("algoOrder.place", symbol=event["s"], side="SELL", **stop))
+        elif event.get("e") == "TRADE_LITE":
+            busy.discard(event["s"])
 
 
 async def main():
