@@ -60,9 +60,10 @@ spec:
               memory: 512Mi
             limits:
               memory: 2Gi
+          # The probes name the state folder, so that a slip in the ConfigMap cannot get a running bot killed.
           startupProbe: # allows an hour for an exchange that is down
             exec:
-              command: &alive [livebot, health, /etc/livebot/config.json, --alive]
+              command: &alive [livebot, health, /var/lib/livebot/state, --alive]
             periodSeconds: 10
             timeoutSeconds: 10
             failureThreshold: 360
@@ -73,7 +74,7 @@ spec:
             timeoutSeconds: 10
           readinessProbe:
             exec:
-              command: [livebot, health, /etc/livebot/config.json]
+              command: [livebot, health, /var/lib/livebot/state]
             periodSeconds: 30
             timeoutSeconds: 10
           volumeMounts:

@@ -33,10 +33,16 @@ def conceal(secret: str) -> None:
     _known[:] = sorted(merged, key=len, reverse=True)
 
 
-def redact(text: str) -> str:
-    """Mask the concealed values, and whatever looks like a signature, listen key or token."""
+def mask_known(text: str) -> str:
+    """Mask the concealed values alone: for records, in which a guess would lose data."""
     for secret in _known:
         text = text.replace(secret, MASK)
+    return text
+
+
+def redact(text: str) -> str:
+    """Mask the concealed values, and whatever looks like a signature, listen key or token."""
+    text = mask_known(text)
     lowered = text.lower()
     named = any(hint in lowered for hint in _HINTS)  # far cheaper than the first pattern
     for pattern in _PATTERNS if named else _PATTERNS[1:]:

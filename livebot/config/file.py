@@ -2,12 +2,14 @@
 
 import json
 import math
+import os
 from pathlib import Path
 from typing import Any
 
 from livebot.errors import UserError
 
 MAX_CONFIG_BYTES = 1_000_000
+LOCK_FILE = "lock"  # every state folder has one
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -45,9 +47,21 @@ def default_state_dir(name: object) -> str:
     return f"state/{name}"
 
 
+def is_state_dir(path: Path) -> bool:
+    return os.path.exists(path / LOCK_FILE)  # noqa: PTH110 (`Path.exists` raises for another user's folder)
+
+
 def find_state_dir(path: Path) -> Path:
-    """The state folder, read without judging the rest: a mistake in the config must not cut off control."""
-    document = read_document(path)
+    """The state folder, read without judging the rest: a mistake in the config must not cut off control.
+
+    `path` may be the state folder itself, for when the config is not even JSON or no longer leads to it.
+    """
+    if is_state_dir(path):
+        return path.resolve()
+    try:
+        document = read_document(path)
+    except UserError as error:
+        raise UserError(f"{error} To reach a running bot meanwhile, name its state folder instead.") from None
     written = document.get("state_dir", default_state_dir(document.get("name")))
     return beside(path.parent, str(written))
 

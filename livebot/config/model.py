@@ -87,6 +87,12 @@ class BacktestConfig(Section):
     slippage: float = Field(0.0, ge=0, lt=0.1, description="How much worse market and stop orders fill, as a fraction.")
 
 
+class JournalConfig(Section):
+    keep_bars: int = Field(
+        20_000, ge=2_000, le=10**8, description="How far back bars and events are kept. Trades are kept for good."
+    )
+
+
 class Config(Section):
     """One livebot bot."""
 
@@ -105,6 +111,7 @@ class Config(Section):
     margin_mode: MarginMode | None = Field(None, description="Absent leaves the account as it is.")
     resting_rungs: int | None = Field(None, ge=1, description="The most rungs of a ladder that rest, nearest first.")
     state_dir: FilePath = Field(description="Snapshots, the journal and the control socket. Default: state/NAME.")
+    journal: JournalConfig = Field(default_factory=JournalConfig)
     backtest: BacktestConfig = Field(default_factory=BacktestConfig)
     sweep: SweepConfig = Field(default_factory=SweepConfig)
     alerts: AlertsConfig = Field(default_factory=AlertsConfig)

@@ -19,9 +19,22 @@ def read_secret(name: str) -> str | None:
             # The path is left out: the usual mistake is to give the secret itself in its place.
             cause = error.strerror if isinstance(error, OSError) else "Not UTF-8 text"
             raise UserError(f"{name}_FILE: {cause}. Set it to the path of a file that holds the secret.") from None
-    value = value.strip()
+    value = value.removeprefix("\ufeff").strip()  # a shell passes on a file's byte-order mark
     conceal(value)
+    if slip := _slip_in(name, value):
+        raise UserError(f"{name} {slip}. Set it to the secret alone.")
     return value or None
+
+
+def _slip_in(name: str, value: str) -> str | None:
+    """What came along in the copying, and would otherwise show only as a refusal by the service."""
+    if value.startswith((f"{name}=", f"export {name}=")):
+        return "begins with its own name"
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
+        return "is in quotes"
+    if not value.isprintable() and not value.startswith("-----BEGIN"):
+        return "holds a line break or an invisible character"
+    return None
 
 
 def require_secret(name: str, needed_for: str) -> str:

@@ -15,6 +15,7 @@ from livebot.daemon.notify import notify
 from livebot.errors import UserError
 from livebot.live.saved import SavedBot, load
 from livebot.live.trader import Trader, TraderSettings
+from livebot.redaction import mask_known
 from livebot.strategy.calls import StrategyHost, StrategyInfo
 from ports.exchange import (
     Credentials,
@@ -26,7 +27,7 @@ from ports.exchange import (
     unavailable_series,
 )
 from ports.execution import ReadFailed
-from ports.journal import Journal
+from ports.journal import JOURNAL_FILE, Journal
 from ports.market import MarketFeed
 from ports.records import AlertSink
 from ports.snapshots import Binding, SnapshotStore
@@ -53,6 +54,11 @@ def load_saved(config: Config) -> SavedBot:
         return load(SnapshotStore(config.state_dir, Binding(config.name, config.mode, config.exchange.venue)))
     except UserError as error:
         raise UserError(f"{config.file}: state_dir: {error}") from None
+
+
+def open_journal(config: Config, alerts: AlertSink) -> Journal:
+    path = config.state_dir / JOURNAL_FILE
+    return Journal(path, config.timeframe, alerts, mask=mask_known, keep_bars=config.journal.keep_bars)
 
 
 def needs_of(config: Config, info: StrategyInfo) -> Needs:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from livebot.book.book import Direction
 from livebot.config import Config
+from livebot.config.file import LOCK_FILE
 from livebot.daemon.errors import OperationFailed
 from livebot.errors import UserError
 from livebot.live.saved import SavedBot
@@ -57,7 +58,7 @@ def hold_state(
     with ExitStack() as held:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            held.enter_context(lock_file(folder / "lock", str(folder), holder))
+            held.enter_context(lock_file(folder / LOCK_FILE, str(folder), holder))
         except LockHeld as error:
             raise _refusal(f"{field}: {error}. Stop that process, or use another folder.") from None
         except OSError as error:
@@ -72,7 +73,7 @@ def hold_state(
 
 
 def _refuse_root_in_anothers_state(folder: Path, field: str) -> None:
-    if os.geteuid() == 0 and (owner := (folder / "lock").stat().st_uid):
+    if os.geteuid() == 0 and (owner := (folder / LOCK_FILE).stat().st_uid):
         raise UserError(
             f"{field}: {folder} is another user's, whose bot could not read the snapshots that root writes. "
             f"Run the command as that user: sudo -u '#{owner}' livebot ..."

@@ -12,9 +12,18 @@ import structlog
 
 from livebot.config import Config
 from livebot.daemon.alerting import build_alerts
-from livebot.daemon.assembly import Parts, connect, load_saved, needs_of, read_credentials, trading, unless_failed
+from livebot.daemon.assembly import (
+    Parts,
+    connect,
+    load_saved,
+    needs_of,
+    open_journal,
+    read_credentials,
+    trading,
+    unless_failed,
+)
 from livebot.daemon.claims import Claims, hold_state
-from livebot.daemon.control.requests import CheckHealth, Reload, Request, Status
+from livebot.daemon.control.requests import CheckHealth, Reload, Request, Send, Status
 from livebot.daemon.control.server import serve_control
 from livebot.daemon.errors import OperationFailed
 from livebot.daemon.extras import Extras
@@ -24,10 +33,10 @@ from livebot.daemon.notify import notify
 from livebot.daemon.operator import carry_out, chosen_symbol
 from livebot.daemon.reload import Reloader
 from livebot.daemon.services import Services
+from livebot.errors import UserError
 from livebot.live.saved import SavedBot
 from livebot.live.status import BotStatus
 from livebot.live.trader import Trader
-from ports.journal import JOURNAL_FILE, Journal
 from ports.systemd import Systemd
 
 log = structlog.get_logger()
@@ -81,14 +90,18 @@ class Daemon:
         except OSError as error:  # some shared file systems take no sockets
             message = f"Control commands will not work, as {config.state_dir} takes no socket: {error}"
             notify(self._alerts, "service_failed", message)
-        saved = load_saved(config)
-        await claims.take_at_start(saved)
         log.info("starting", bot=config.name, mode=config.mode, venue=config.exchange.venue, pid=os.getpid())
         log.debug("config", **config.model_dump(mode="json", exclude_none=True))
         await stack.enter_async_context(aclosing(self._background))
         self._background.start("alert delivery", self._alerts.run)
         self._background.start("watchdog", lambda: self._systemd.run(self._progressing))
         stack.push_async_callback(self._alerts.drain)
+        try:
+            saved = load_saved(config)
+        except UserError as error:  # no service manager restarts after this, and positions may be open
+            notify(self._alerts, "bot_failed", f"The bot cannot start; stops on the exchange stay. {error}")
+            raise
+        await claims.take_at_start(saved)
         try:
             await self._trade(stack, saved, claims)
         except Exception as error:
@@ -98,7 +111,7 @@ class Daemon:
 
     async def _trade(self, stack: AsyncExitStack, saved: SavedBot, claims: Claims) -> None:
         config = self._config
-        journal = Journal(config.state_dir / JOURNAL_FILE, config.timeframe, self._alerts)
+        journal = open_journal(config, self._alerts)
         stack.push_async_callback(journal.close)
         hosting = stack.enter_context(closing(self._hosting))
         loading = asyncio.create_task(hosting.start(busy=saved.busy), name="strategy")
@@ -173,6 +186,8 @@ class Daemon:
         await self._started.wait()
         if self._stopping or self._running is None:
             raise OperationFailed("The bot is stopping. Give the command again once it has.")
+        if isinstance(request, Send) and self._config.strategy.llm:
+            raise UserError("A bot that a language model steers takes no `send`. Use `pause` or `flatten`.")
         if isinstance(request, Reload):
             return await self._running.reloader.reload(chosen_symbol(request.symbol), reset_state=request.reset_state)
         return await carry_out(self._running.trader, request)

@@ -1,11 +1,13 @@
 """Carries out an operator's commands on a running trader."""
 
+import json
 from typing import assert_never
 
 from livebot.config.symbols import canonical_symbol
 from livebot.daemon.control.requests import Adopt, Flatten, Pause, Resume, Send, Teardown
 from livebot.errors import UserError
 from livebot.live.trader import Trader
+from livebot.redaction import mask_known
 
 Order = Pause | Resume | Flatten | Teardown | Adopt | Send
 
@@ -39,6 +41,8 @@ async def carry_out(trader: Trader, order: Order) -> str:
             await trader.adopt(symbol, order.stop)
             return f"The position on {symbol} is now the bot's, with its stop at {order.stop:.12g}."
         case Send():
+            if mask_known(text := json.dumps([order.payload, order.id])) != text:
+                raise UserError("The command holds one of the bot's secrets, which must not be saved. Leave it out.")
             await trader.send(order.payload, symbol, direction=order.direction, command_id=order.id)
             return "The command is saved, and goes to the strategy."
         case _:

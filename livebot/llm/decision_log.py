@@ -23,7 +23,7 @@ def list_cycles(state_dir: Path, last: int, as_json: bool) -> str:
     if as_json:
         return json.dumps(msgspec.to_builtins(cycles))
     if not cycles:
-        return "No cycle has run yet. The first follows the next closed bar."
+        return "No cycle has run yet. In a bot that a model steers, the first follows the next closed bar."
     return printable("\n".join(line for cycle in cycles for line in _summary(cycle)))
 
 

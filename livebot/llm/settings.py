@@ -30,7 +30,7 @@ def chat_key(llm: LlmConfig) -> str | None:
     name = "LIVEBOT_LLM_KEY"
     key = read_secret(name) if llm.base_url else require_secret(name, f'The provider "{llm.provider}"')
     if key and not (key.isascii() and key.isprintable()):
-        raise UserError(f"{name} holds a line break or another character that no key has. Set it to the key alone.")
+        raise UserError(f"{name} holds a character that no key has. Set it to the key alone.")
     return key
 
 

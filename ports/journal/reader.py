@@ -112,6 +112,11 @@ class JournalReader:
         for record, warmup in rows:
             yield RecordedBar(decode(record), bool(warmup))
 
+    def kept_from(self) -> int | None:
+        """The time before which bars have been dropped, if any have."""
+        time: int | None = self._db.execute("SELECT max(kept_from) FROM pruned").fetchone()[0]
+        return time
+
     def equity(self, points: int, since: int | None = None) -> list[tuple[int, float, float]]:
         """Time, balance and equity at up to `points` evenly spaced moments, the first and the last among them."""
         rows = self._db.execute(

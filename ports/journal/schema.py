@@ -35,6 +35,9 @@ _STEPS = [
         record TEXT NOT NULL, PRIMARY KEY (timeframe, symbol, time)
     ) WITHOUT ROWID;
 
+    -- One row, once bars have been dropped: the time from which all are still there.
+    CREATE TABLE pruned (id INTEGER PRIMARY KEY, kept_from INTEGER NOT NULL);
+
     CREATE TABLE equity (time INTEGER PRIMARY KEY, record TEXT NOT NULL);
 
     CREATE TABLE cycles (number INTEGER PRIMARY KEY, record TEXT NOT NULL);

@@ -22,9 +22,10 @@ import structlog
 
 from ports.decisions import CycleRecord
 from ports.execution import Fill, FundingPayment
+from ports.journal.pruning import prune_some
 from ports.journal.reader import JournalReader
 from ports.journal.schema import JournalError, upgrade
-from ports.market import ClosedBar
+from ports.market import TIMEFRAME_MS, ClosedBar
 from ports.records import Alert, AlertSink, Event, Trade
 
 log = structlog.get_logger()
@@ -34,20 +35,33 @@ T = TypeVar("T")
 _GATHER_SECONDS = 0.25
 _MOST_GATHERS = 8  # a bot that is never idle is still recorded
 _RETRY_SECONDS = 5.0
+_ALERT_EVERY_SECONDS = 300.0  # a disk that is nearly full fails and recovers over and over
+_PRUNE_EVERY_BARS = 60
 _SLICE_ROWS = 250  # about half a millisecond of the loop
 _BARS_TO_A_ROW = 10
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 
+Mask = Callable[[str], str]
 Row = tuple[Any, ...]  # a table's columns in order, with the record last and not yet encoded
+
+
+def _masked(value: Any, mask: Mask) -> Any:
+    """Only text is masked, so a secret that looks like a number cannot spoil the record."""
+    if isinstance(value, dict):
+        return {mask(key): _masked(each, mask) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_masked(each, mask) for each in value]
+    return mask(value) if isinstance(value, str) else value
 
 
 class _Table:
     """The rows that wait for one table. Past `room`, the oldest are lost."""
 
-    def __init__(self, name: str, columns: int, room: int, on_repeat: str = "IGNORE") -> None:
+    def __init__(self, name: str, columns: int, room: int, mask: Mask = str, on_repeat: str = "IGNORE") -> None:
         self.name = name
+        self._mask = mask
         self.rows: deque[Row] = deque(maxlen=room)
         self.lost = 0
         self._room = room
@@ -71,7 +85,13 @@ class _Table:
         return 1
 
     def columns(self, row: Row) -> Row:
-        return (*row[:-1], _encode(row[-1]).decode())
+        return (*row[:-1], self.encode(row[-1]))
+
+    def encode(self, record: object) -> str:
+        text = _encode(record).decode()
+        if self._mask(text) == text:
+            return text
+        return _encode(_masked(msgspec.json.decode(text), self._mask)).decode()
 
     def pack(self, rows: list[Row]) -> str:
         packed = []
@@ -86,8 +106,8 @@ class _Table:
 class _EventTable(_Table):
     def columns(self, row: Row) -> Row:
         """An event has no id, so its content tells it from others of the same moment."""
-        record = _encode(row[-1])
-        return (*row[:-1], hashlib.blake2b(record, digest_size=8).hexdigest(), record.decode())
+        record = self.encode(row[-1])
+        return (*row[:-1], hashlib.blake2b(record.encode(), digest_size=8).hexdigest(), record)
 
 
 class _BarTable(_Table):
@@ -120,20 +140,29 @@ class _BarTable(_Table):
 
 
 class Journal:
-    """A `Recorder` and decision log on an SQLite file. Writing never raises: a failure is `fault`, and one alert."""
+    """A `Recorder` and decision log on an SQLite file. Writing never raises: a failure is `fault`, and one alert.
 
-    def __init__(self, path: Path, timeframe: str, alerts: AlertSink) -> None:
+    `mask` takes secrets out of the text in records. With `keep_bars`, `run` prunes what is older than that many bars.
+    """
+
+    def __init__(
+        self, path: Path, timeframe: str, alerts: AlertSink, *, mask: Mask = str, keep_bars: int | None = None
+    ) -> None:
         self.path = path
         self.fault: str | None = None
         self._timeframe = timeframe
         self._alerts = alerts
+        self._fault_told = False
+        self._quiet_until = 0.0
+        self._keep_bars = keep_bars
+        self._newest_bar = self._prune_at = 0
         self._fills = _Table("fills", 5, room=100_000)
-        self._trades = _Table("trades", 4, room=100_000)
+        self._trades = _Table("trades", 4, room=100_000, mask=mask)
         self._funding = _Table("funding", 4, room=100_000)
-        self._events = _EventTable("events", 4, room=20_000)
+        self._events = _EventTable("events", 4, room=20_000, mask=mask)
         self._equity = _Table("equity", 2, room=20_000)
-        self._cycles = _Table("cycles", 2, room=200, on_repeat="REPLACE")
-        self._prompts = _Table("prompts", 2, room=200, on_repeat="REPLACE")
+        self._cycles = _Table("cycles", 2, room=200, mask=mask, on_repeat="REPLACE")
+        self._prompts = _Table("prompts", 2, room=200, mask=mask, on_repeat="REPLACE")
         self._bars = _BarTable(room=200_000)
         self._tables = [table for table in vars(self).values() if isinstance(table, _Table)]
         self._db: sqlite3.Connection | None = None
@@ -154,6 +183,7 @@ class Journal:
 
     def bar(self, symbol: str, closed: ClosedBar, *, warmup: bool) -> None:
         self._bars.add_bar((symbol, self._timeframe, warmup), closed)
+        self._newest_bar = max(self._newest_bar, closed.bar.time)
 
     def equity(self, time: int, balance: float, equity: float) -> None:
         self._equity.add((time, (balance, equity)))
@@ -187,7 +217,9 @@ class Journal:
     async def run(self, idle: Callable[[], bool] = lambda: True) -> None:
         """Write what is recorded until cancelled, preferring moments at which `idle` is true."""
         while True:
-            if not await self.commit():
+            committed = await self.commit()
+            await self._prune()
+            if not committed:
                 await asyncio.sleep(_RETRY_SECONDS)
             while not self.backlog:  # noqa: ASYNC110 (polling spares the recording side a wake-up)
                 await asyncio.sleep(_GATHER_SECONDS)
@@ -234,18 +266,33 @@ class Journal:
                 table.put_back(rows)
             raise
 
+    async def _prune(self) -> None:
+        if self._keep_bars is None or self._newest_bar <= self._prune_at:
+            return
+        step = TIMEFRAME_MS[self._timeframe]
+        self._prune_at = self._newest_bar + _PRUNE_EVERY_BARS * step
+        before = self._newest_bar - (self._keep_bars - 1) * step
+        try:
+            more = True
+            while more:  # commits take their turn in the thread between the shares
+                more = await self._in_thread(self._prune_some, before)
+        except sqlite3.Error as error:
+            log.warning("journal_not_pruned", error=str(error))
+
     async def _failed(self, error: Exception) -> None:
         fault = f"The journal {self.path} cannot be written: {error}."
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
             with contextlib.suppress(OSError):
                 aside = await self._in_thread(self._set_aside)
                 fault = f"The journal was damaged ({error}). It is kept as {aside}, and a new one begins."
-        if self.fault is None:
+                self._fault_told, self._quiet_until = False, 0.0
+        if not self._fault_told and time.monotonic() >= self._quiet_until:
+            self._fault_told, self._quiet_until = True, time.monotonic() + _ALERT_EVERY_SECONDS
             self._alert(f"{fault} Trading goes on.")
         self.fault = fault
 
     def _recovered(self) -> None:
-        self.fault = None
+        self.fault, self._fault_told = None, False
         if lost := ", ".join(f"{table.lost} {table.name}" for table in self._tables if table.lost):
             self._alert(f"The journal is being written again, but lacks records that could not wait: {lost}.")
             for table in self._tables:
@@ -268,6 +315,9 @@ class Journal:
         except Exception:
             self._disconnect()
             raise
+
+    def _prune_some(self, before: int) -> bool:
+        return self._db is not None and prune_some(self._db, before)
 
     def _connect(self) -> sqlite3.Connection:
         # SQLite gives its side files the mode of the main one. An existing file is not opened here, since closing

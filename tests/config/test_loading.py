@@ -149,3 +149,25 @@ def test_a_secret_given_in_place_of_its_path_is_not_quoted(monkeypatch):
     with pytest.raises(UserError, match="LIVEBOT_SAMPLE_FILE: No such file") as caught:
         read_secret("LIVEBOT_SAMPLE")
     assert "planted-value" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("written", "slip"),
+    [
+        ('"planted-value"', "is in quotes"),
+        ("export LIVEBOT_SAMPLE=planted-value", "begins with its own name"),
+        ("# the bot's key\nplanted-value", "line break"),
+        ("planted-value\u200b", "invisible character"),
+    ],
+)
+def test_what_came_along_with_a_pasted_secret_is_named(monkeypatch, written, slip):
+    monkeypatch.setenv("LIVEBOT_SAMPLE", written)
+    with pytest.raises(UserError, match=slip) as caught:
+        read_secret("LIVEBOT_SAMPLE")
+    assert "planted-value" not in str(caught.value)
+
+
+def test_a_pem_key_from_a_windows_file_through_a_shell_is_read(monkeypatch):
+    pem = "-----BEGIN PRIVATE KEY-----\r\nplanted-pem\r\n-----END PRIVATE KEY-----"
+    monkeypatch.setenv("LIVEBOT_SAMPLE", f"\ufeff{pem}\r")
+    assert read_secret("LIVEBOT_SAMPLE") == pem

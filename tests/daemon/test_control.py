@@ -7,6 +7,7 @@ import pytest
 
 from livebot.daemon.control.client import NotRunning
 from livebot.errors import UserError
+from livebot.simulator import Simulator
 from tests.support.process import bot_on
 
 
@@ -160,3 +161,58 @@ def test_control_commands_load_nothing_heavy(tmp_path):
     assert "No bot is running" in report
     loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert not loaded & {"livebot.config.model", "structlog", "rich", "asyncio", "aiohttp", "ccxt", "numpy"}
+
+
+@pytest.mark.slow
+async def test_flattening_one_symbol_while_down_names_the_other_entries_that_go(tmp_path):
+    sim = Simulator(symbols={"SOLUSDT": 100, "ETHUSDT": 100}, history=20, head_start=600)
+    async with bot_on(sim, tmp_path) as bot:
+        await bot.start()
+        await bot.do("open_long", 200, stop_loss=80)
+        await bot.do("place_limit_order", "buy", 95, 95, stop_loss=80, symbol="ETHUSDT")
+        await bot.until(lambda: sim.stops("SOLUSDT") and len(sim.open_orders("ETHUSDT")) == 2)
+        bot.kill()
+
+        mistyped = await bot.cli("flatten", "--yes", "--symbol", "SLOUSDT")
+        assert (mistyped.status, len(sim.open_orders("ETHUSDT"))) == (2, 2)
+
+        result = await bot.cli("flatten", "--yes", "--symbol", "SOLUSDT")
+        assert (result.status, "entries on ETH/USDT:USDT are withdrawn too" in result.stdout) == (0, True)
+        assert (sim.position("SOLUSDT"), sim.position("ETHUSDT"), len(sim.open_orders("ETHUSDT"))) == (0, 2, 1)
+        assert sim.covered("ETHUSDT")
+        await bot.start()
+        await bot.until(lambda: len(sim.open_orders("ETHUSDT")) == 2)
+
+
+async def test_a_running_bot_is_reached_by_its_state_folder_when_its_config_no_longer_leads_there(sim, tmp_path):
+    async with bot_on(sim, tmp_path, mode="paper") as bot:
+        await bot.start()
+        folder = bot.state_dir
+        bot.configure(name="renamed")
+        renamed = await bot.cli("flatten", "--yes")
+        assert (renamed.status, "no paper bot has run" in renamed.stderr, bot.state_dir.exists()) == (2, True, False)
+
+        bot.path.write_text('{"name": "test",}')
+        broken = await bot.cli("health")
+        assert (broken.status, "name its state folder" in broken.stderr) == (2, True)
+        bot.path = folder
+        assert (await bot.cli("flatten", "--yes")).status == 0
+        assert (await bot.runner())["halt"] == "flattened by the operator"
+
+
+@pytest.mark.slow
+async def test_status_calls_nothing_flat_before_the_account_has_been_read(bot, sim):
+    sim.manual_order("buy", 3)
+    bot.secrets["LIVEBOT_API_SECRET"] = "not-the-secret"
+    bot.spawn()
+    await bot.until(lambda: bot.alerts("key_refused"))
+    shown = (await bot.cli("status")).stdout
+    assert ("unknown" in shown, "flat" in shown, "Balance" in shown) == (True, False, False)
+
+
+@pytest.mark.slow
+async def test_a_bot_that_a_model_steers_refuses_send(bot):
+    bot.configure(strategy={"llm": {"provider": "custom", "model": "m", "base_url": bot.url}})
+    await bot.start()
+    with pytest.raises(UserError, match="takes no `send`"):
+        await bot.ask("send", payload={"action": "buy"})

@@ -10,6 +10,7 @@ import pytest
 
 from livebot.daemon.errors import OperationFailed
 from livebot.daemon.services import Services
+from livebot.errors import UserError
 from livebot.simulator import Simulator
 from tests.support.process import Bot, bot_on
 from tests.support.receivers import TELEGRAM_TOKEN, URL_TOKEN, Receivers
@@ -186,12 +187,15 @@ async def test_f30_no_planted_secret_leaves_the_process_at_debug_level(sim, tmp_
             receivers.failures[service] = [500]  # with a body that quotes the URL
         sim.faults.drop_link("read_positions")
         sim.faults.answer_unknown("place_entry")
+        bot.edit_strategy("getattr(env, method)", "getattr(env, method.replace('~', ''))")
         await bot.start("-v")
         await bot.do("open_long", 200, stop_loss=90)
         await bot.until(sim.stops)
         sim.end_session()
         # The strategy fails with the key in its message, as an error from anywhere might.
-        await bot.do(sim.api_key)
+        await bot.do("~".join(sim.api_key))
+        with pytest.raises(UserError, match="holds one of the bot's secrets"):
+            await bot.do("open_long", 200, tag=sim.api_key)
         await bot.until(lambda: receivers.got["webhook"] and not any(receivers.failures.values()))
         shared = [json.dumps(await bot.ask("status")), json.dumps(receivers.got)]
         await bot.stop()
@@ -200,7 +204,20 @@ async def test_f30_no_planted_secret_leaves_the_process_at_debug_level(sim, tmp_
     assert '"level":"debug"' in bot.child.output
     assert "[redacted]" in bot.child.output
     files = {file.name: file.read_text("latin-1") for file in bot.state_dir.rglob("*") if file.is_file()}
-    planted = [sim.api_secret, token, URL_TOKEN, TELEGRAM_TOKEN.partition(":")[2]]
+    assert "[redacted]" in files["journal.sqlite"]
+    planted = [sim.api_key, sim.api_secret, token, URL_TOKEN, TELEGRAM_TOKEN.partition(":")[2]]
     for text in shared:
-        assert not [secret for secret in (*planted, sim.api_key) if secret in text]
+        assert not [secret for secret in planted if secret in text]
     assert not [(name, secret) for name, text in files.items() for secret in planted if secret in text]
+
+
+async def test_f20_a_state_that_cannot_be_read_at_all_reaches_the_operator(sim, tmp_path):
+    async with Receivers() as receivers, bot_on(sim, tmp_path, alerts={"webhook": True}) as bot:
+        bot.secrets |= receivers.environment
+        bot.state_dir.mkdir(parents=True)
+        for name in ("snapshot.json", "snapshot.backup.json"):
+            (bot.state_dir / name).write_text('{"form')
+        assert "is damaged" in await refusal(bot)
+        assert [(alert["kind"], "is damaged" in alert["message"]) for alert in receivers.got["webhook"]] == [
+            ("bot_failed", True)
+        ]

@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import sqlite3
 import stat
 import subprocess
@@ -232,3 +233,33 @@ async def test_a_journal_from_a_later_release_is_left_alone(journal):
     assert "format 99" in journal.fault
     with pytest.raises(JournalError, match="Upgrade livebot"), JournalReader(journal.path):
         pass
+
+
+async def test_secrets_are_masked_in_text_and_numbers_are_left_alone(tmp_path, alerts):
+    secret = str(NOW)[:8]
+    journal = Journal(tmp_path / "journal.sqlite", "1m", alerts, mask=lambda text: text.replace(secret, "*"))
+    journal.event(RUNNER, Event("note", NOW, {secret: [f"key {secret}"]}))
+    journal.trade(RUNNER, "1", a_trade(exit_reason=secret))
+    journal.cycle(CycleRecord(1, NOW, "done", "m", reply=secret, user_prompt=secret))
+    await journal.close()
+    with JournalReader(journal.path) as reader:
+        assert [entry.event for entry in reader.events()] == [Event("note", NOW, {"*": ["key *"]})]
+        assert [entry.trade for entry in reader.trades()] == [a_trade(exit_reason="*")]
+        assert reader.cycle(1) == CycleRecord(1, NOW, "done", "m", reply="*", user_prompt="*")
+
+
+async def test_a_disk_that_comes_and_goes_alerts_once_and_again_if_it_stays_away(tmp_path, alerts, monkeypatch):
+    folder = tmp_path / "state"
+    journal = Journal(folder / "journal.sqlite", "1m", alerts)
+    for _ in range(3):
+        assert not await journal.commit()
+        folder.mkdir()
+        assert await journal.commit()
+        await journal._in_thread(journal._disconnect)
+        shutil.rmtree(folder)
+    assert not await journal.commit()
+    assert len(alerts.recent) == 1
+    monkeypatch.setattr(journal, "_quiet_until", 0.0)
+    await journal.commit()
+    await journal.close()
+    assert len(alerts.recent) == 2

@@ -12,6 +12,7 @@ from livebot.cli.backtesting import ConfigArgument, TimerangeOption, progress_ba
 if TYPE_CHECKING:
     from livebot.backtest.data.dataset import SymbolData
     from livebot.config import Config
+    from livebot.daemon.captured import Captured
     from livebot.worker.source import Source
     from ports.rules import MarketRules
 
@@ -31,15 +32,22 @@ def compare(
     import msgspec
 
     from livebot.backtest.configured import backtest_config
-    from livebot.backtest.data.timerange import TimeRange
+    from livebot.backtest.data.timerange import TimeRange, show_time
     from livebot.compare import comparison, text
     from livebot.config import load_config
+    from livebot.daemon.captured import read_captured
+    from livebot.strategy.calls import StrategyInfo
     from ports.journal import JOURNAL_FILE
     from ports.market import TIMEFRAME_MS
 
     bot, span = load_config(config), TimeRange.parse(timerange)
-    source = _source_that_ran(bot)
-    record = comparison.read_record(bot.state_dir / JOURNAL_FILE, bot.symbols, bot.timeframe, span)
+    captured = read_captured(bot.state_dir)
+    source = _source_that_ran(bot, captured)
+    history_ms = comparison.history_span(captured.info if captured else StrategyInfo("unknown", "0"), bot.timeframe)
+    record = comparison.read_record(bot.state_dir / JOURNAL_FILE, bot.symbols, bot.timeframe, span, history_ms)
+    if record.cut_at:
+        note = f"Older bars are gone (journal.keep_bars), so the replay starts at {show_time(record.cut_at)} UTC"
+        tell("Note", [f"{note}, flat and with a fresh state. The first positions may differ for that reason alone."])
     data, rules = asyncio.run(_ask_exchange(bot, record.data))
     with progress_bar("Backtest") as show:
         result = backtest_config(bot, data, source=source, rules=rules, on_progress=show)
@@ -50,11 +58,10 @@ def compare(
         say("\n".join(text.lines_of(found)))
 
 
-def _source_that_ran(bot: Config) -> Source:
+def _source_that_ran(bot: Config, captured: Captured | None) -> Source:
     from livebot.backtest.configured import source_of
-    from livebot.daemon.captured import read_captured
 
-    current, captured = source_of(bot), read_captured(bot.state_dir)
+    current = source_of(bot)
     if captured is None or captured.source == current:
         return current
     tell("Note", ["The strategy or its parameters have changed. The backtest uses those that the bot last ran."])

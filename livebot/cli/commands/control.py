@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file.")]
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file, or its state folder.")]
 Symbol = Annotated[str | None, typer.Option(help="Only this symbol's runners.")]
 
 
@@ -58,8 +58,9 @@ def flatten(
     timeout: Annotated[float, typer.Option(min=1, max=86_400, help="Seconds to wait for the exchange.")] = 120,
 ) -> None:
     """Cancel entries, close positions and halt. Works while the bot is down."""
-    from livebot.config.file import find_state_dir
+    from livebot.config.file import find_state_dir, is_state_dir
     from livebot.daemon.control.client import NotRunning
+    from livebot.errors import UserError
 
     find_state_dir(config)  # a wrong path is reported before the question
     if not yes:
@@ -67,6 +68,8 @@ def flatten(
     try:
         _tell(config, "flatten", symbol=symbol, timeout=timeout)
     except NotRunning:
+        if is_state_dir(config):
+            raise UserError(f"No bot is running on {config}. To flatten while it is down, name its config.") from None
         from livebot.daemon.process import flatten_while_down
 
         typer.echo(flatten_while_down(config, symbol, timeout))
@@ -113,6 +116,7 @@ def send(
     """Hand the strategy a command."""
     try:
         payload = json.loads(command)
+        json.dumps(payload, allow_nan=False)
     except (ValueError, RecursionError) as error:
         raise typer.BadParameter(f"""{error}. Write it as '{{"action": "buy"}}'.""", param_hint="JSON") from None
     _tell(config, "send", symbol=symbol, payload=payload, direction=direction, id=command_id)

@@ -22,7 +22,10 @@ def ask(state_dir: Path, command: str, *, timeout: float | None = 60.0, **argume
     try:
         line = _exchange(state_dir, request, timeout)
     except (FileNotFoundError, ConnectionRefusedError):
-        raise NotRunning(f"No bot is running on {state_dir}. Start it with `livebot run`.") from None
+        raise NotRunning(
+            f"No bot is running on {state_dir}. Start it with `livebot run`. If it does run, and its name or folder "
+            "has changed since, name the state folder in place of the config."
+        ) from None
     except PermissionError:
         raise OperationFailed(f"{state_dir} belongs to another user. Run the command as the bot's user.") from None
     except TimeoutError:

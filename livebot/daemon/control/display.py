@@ -11,19 +11,20 @@ _COLUMNS = ("RUNNER", "PRICE", "POSITION", "ENTRY", "PNL", "STOP", "COVERED", "E
 def describe(status: dict[str, Any]) -> str:
     health = "starting" if not status["ready"] else "needs attention" if status["faults"] else "healthy"
     lines = [f"{status['name']} ({status['mode']} on {status['venue']}, process {status['pid']}): {health}"]
-    if status["ready"] or status["runners"]:
+    account_read = status["ready"] or bool(status["balance"])
+    if account_read:
         lines.append(
             f"Balance {status['balance']:,.2f}   equity {status['equity']:,.2f}   today {status['day_result']:+,.2f}"
         )
     lines += [f"Fault: {fault}" for fault in status["faults"]]
     if runners := status["runners"]:
-        lines += ["", *_table([_COLUMNS, *map(_row, runners)])]
+        lines += ["", *_table([_COLUMNS, *(_row(runner, account_read) for runner in runners)])]
     if notes := [f"{runner['runner']}: {note}" for runner in runners for note in _notes(runner)]:
         lines += ["", *notes]
     return "\n".join(printable(line.replace("\n", " ")) for line in lines)
 
 
-def _row(runner: dict[str, Any]) -> tuple[str, ...]:
+def _row(runner: dict[str, Any], account_read: bool) -> tuple[str, ...]:
     positions = runner["positions"]
     size = sum(position["quantity"] for position in positions)
     cost = sum(position["quantity"] * position["entry_price"] for position in positions)
@@ -31,7 +32,7 @@ def _row(runner: dict[str, Any]) -> tuple[str, ...]:
     return (
         runner["runner"],
         _number(runner["price"]),
-        _number(runner["quantity"]) if size else "flat",
+        _number(runner["quantity"]) if size else "flat" if account_read else "unknown",
         _number(cost / size if size else None),
         f"{sum(position['pnl'] for position in positions):+,.2f}" if size else "-",
         " ".join(map(_number, stops)) or "-",

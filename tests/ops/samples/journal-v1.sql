@@ -31,6 +31,7 @@ CREATE TABLE funding (
 INSERT INTO "funding" VALUES(1767268800000,'BTC/USDT:USDT','f1','{"id":"f1","symbol":"BTC/USDT:USDT","amount":"-0.06","time":1767268800000}');
 CREATE TABLE prompts (number INTEGER PRIMARY KEY, record TEXT NOT NULL);
 INSERT INTO "prompts" VALUES(1,'["rules","prices"]');
+CREATE TABLE pruned (id INTEGER PRIMARY KEY, kept_from INTEGER NOT NULL);
 CREATE TABLE trades (
         time INTEGER NOT NULL, runner TEXT NOT NULL, key TEXT NOT NULL, record TEXT NOT NULL, UNIQUE (runner, key)
     );
