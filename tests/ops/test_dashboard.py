@@ -135,3 +135,22 @@ async def test_what_a_model_or_strategy_says_stays_text(dashboard, fleet, journa
         await button(page, "#1").click()
         await expect(page.locator("#cycle pre")).to_have_text([MARKUP] * 5)
         await expect(page.locator("#cycle img")).to_have_count(0)
+
+
+async def test_a_phone_shows_every_column_and_why_a_decision_was_rejected(dashboard, journal):
+    rejected = DecisionRecord(BTC, "open_long", "rejected", "reward_risk", "The target is too near. " * 5, size_usd=300)
+    journal.cycle(CycleRecord(1, NOW, "done", "m", decisions=[rejected], reply="x" * 500))
+    journal.trade(f"{BTC}/long", "1", a_trade())
+    async with dashboard(**PHONE) as page:
+
+        async def fits(selector):
+            return await page.locator(selector).evaluate("box => box.scrollWidth <= box.clientWidth")
+
+        await expect(page.locator("#log td").first).to_be_visible()
+        assert await fits("#log") and await fits("#book")
+        await page.locator("[data-log=Decisions]").tap()
+        await expect(page.locator("#log")).to_contain_text("rejected (reward_risk)")
+        assert await fits("#log")
+        await button(page, "#1").tap()
+        await expect(page.locator("#cycle")).to_contain_text("The target is too near.")
+        assert await fits("#cycle-body")

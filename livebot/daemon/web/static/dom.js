@@ -29,11 +29,11 @@ export function show(parent, ...wanted) {
 // `columns` maps each heading to the function that gives its cell.
 export function table(rows, columns, whenEmpty) {
   if (!rows.length) return whenEmpty && element("p.note.muted", whenEmpty);
-  const line = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, cell ?? "–")));
+  const cells = (row) => Object.entries(columns).map(([name, cell]) => element("td", { "data-name": name }, cell(row) ?? "–"));
   return element(
     "table",
-    element("thead", line("th", Object.keys(columns))),
-    element("tbody", ...rows.map((row) => line("td", Object.values(columns).map((cell) => cell(row))))),
+    element("thead", element("tr", ...Object.keys(columns).map((name) => element("th", name)))),
+    element("tbody", ...rows.map((row) => element("tr", ...cells(row)))),
   );
 }
 

@@ -48,7 +48,7 @@ const LOGS = {
       Cycle: (cycle) => element("button", { "data-cycle": cycle.number }, `#${cycle.number}`),
       "Time (UTC)": (cycle) => moment(cycle.time),
       State: (cycle) => state(cycle.state),
-      Decisions: (cycle) => prose(cycle.error || cycle.decisions.map((d) => `${d.action} ${d.symbol}: ${d.result}`).join("\n")),
+      Decisions: (cycle) => prose(cycle.error || cycle.decisions.map((d) => `${d.action} ${d.symbol}: ${d.result}${d.why && ` (${d.why})`}`).join("\n")),
       Tokens: (cycle) => number(cycle.input_tokens + cycle.output_tokens),
     }, "The model has not been asked yet."),
 };
