@@ -90,8 +90,6 @@ class Daemon:
         except OSError as error:  # some shared file systems take no sockets
             message = f"Control commands will not work, as {config.state_dir} takes no socket: {error}"
             notify(self._alerts, "service_failed", message)
-        log.info("starting", bot=config.name, mode=config.mode, venue=config.exchange.venue, pid=os.getpid())
-        log.debug("config", **config.model_dump(mode="json", exclude_none=True))
         await stack.enter_async_context(aclosing(self._background))
         self._background.start("alert delivery", self._alerts.run)
         self._background.start("watchdog", lambda: self._systemd.run(self._progressing))
@@ -102,6 +100,8 @@ class Daemon:
             notify(self._alerts, "bot_failed", f"The bot cannot start; stops on the exchange stay. {error}")
             raise
         await claims.take_at_start(saved)
+        log.info("starting", bot=config.name, mode=config.mode, venue=config.exchange.venue, pid=os.getpid())
+        log.debug("config", **config.model_dump(mode="json", exclude_none=True))
         try:
             await self._trade(stack, saved, claims)
         except Exception as error:

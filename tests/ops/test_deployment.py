@@ -40,7 +40,9 @@ def test_the_runbook_answers_every_kind_of_alert_and_no_other():
 
 
 def test_the_unit_passes_every_secret_that_livebot_reads():
-    read = {name for text in SOURCE for name in re.findall(r'"(LIVEBOT_\w+_(?:KEY|SECRET|PASSPHRASE|TOKEN|URL))"', text)}
+    read = {
+        name for text in SOURCE for name in re.findall(r'"(LIVEBOT_\w+_(?:KEY|SECRET|PASSPHRASE|TOKEN|URL))"', text)
+    }
     for pattern in ("^LoadCredential=(\\w+):", "^SetCredential=(\\w+):", "^Environment=(\\w+)_FILE=%d/\\1$"):
         assert set(re.findall(pattern, UNIT.read_text(), re.MULTILINE)) == read
 
