@@ -6,8 +6,7 @@ from livebot.check.findings import Finding
 from livebot.check.review import StrategyCheck
 from livebot.config import Config
 from livebot.daemon.assembly import read_credentials, unlisted
-from livebot.daemon.errors import OperationFailed
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from ports.exchange import open_exchange
 from ports.exchange.exchange import Exchange
 from ports.execution import KeyRefused, ReadFailed

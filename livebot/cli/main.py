@@ -10,8 +10,7 @@ import typer
 from typer.models import CommandInfo
 
 from livebot.cli import commands
-from livebot.daemon.errors import OperationFailed
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.redaction import printable, redact
 
 # The order in which a newcomer needs them.

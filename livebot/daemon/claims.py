@@ -11,8 +11,7 @@ from typing import Literal
 from livebot.book.book import Direction
 from livebot.config import Config
 from livebot.config.file import LOCK_FILE
-from livebot.daemon.errors import OperationFailed
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.live.saved import SavedBot
 from ports.exchange import Credentials
 from ports.execution import Side

@@ -2,10 +2,9 @@
 
 from livebot.config import Config
 from livebot.daemon.captured import Captured, read_captured, write_captured
-from livebot.daemon.errors import OperationFailed
 from livebot.daemon.notify import notify
 from livebot.daemon.stand_ins import AbsentHost
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.strategy.calls import StrategyHost
 from livebot.worker.host import WorkerHost
 from livebot.worker.sandbox import Sandbox

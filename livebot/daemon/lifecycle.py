@@ -25,7 +25,6 @@ from livebot.daemon.assembly import (
 from livebot.daemon.claims import Claims, hold_state
 from livebot.daemon.control.requests import CheckHealth, Reload, Request, Send, Status
 from livebot.daemon.control.server import serve_control
-from livebot.daemon.errors import OperationFailed
 from livebot.daemon.extras import Extras
 from livebot.daemon.health import Health
 from livebot.daemon.hosting import Hosting
@@ -33,7 +32,7 @@ from livebot.daemon.notify import notify
 from livebot.daemon.operator import carry_out, chosen_symbol
 from livebot.daemon.reload import Reloader
 from livebot.daemon.services import Services
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.live.saved import SavedBot
 from livebot.live.status import BotStatus
 from livebot.live.trader import Trader

@@ -9,9 +9,8 @@ from livebot.config import Config, load_config
 from livebot.daemon.assembly import needs_of, unlisted
 from livebot.daemon.captured import Captured
 from livebot.daemon.claims import Claims
-from livebot.daemon.errors import OperationFailed
 from livebot.daemon.hosting import Hosting, current_source, spawn_worker
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.live.trader import Trader
 from livebot.strategy.calls import StrategyInfo
 from livebot.worker.host import WorkerHost

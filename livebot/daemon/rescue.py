@@ -10,10 +10,9 @@ from livebot.daemon.assembly import Parts, connect, load_saved, open_journal, re
 from livebot.daemon.captured import read_captured
 from livebot.daemon.claims import hold_state
 from livebot.daemon.control.requests import Flatten
-from livebot.daemon.errors import OperationFailed
 from livebot.daemon.operator import carry_out, chosen_symbol
 from livebot.daemon.stand_ins import AbsentHost, SilentFeed
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.live.saved import SavedBot
 
 

@@ -10,14 +10,13 @@ from functools import partial
 from livebot.config import Config
 from livebot.daemon.assembly import require_credentials
 from livebot.daemon.claims import Claims, hold_state
-from livebot.daemon.errors import OperationFailed
 from livebot.drill.cleanup import Cleanup
 from livebot.drill.desk import Desk, describe, figure
 from livebot.drill.probes import Probes
 from livebot.drill.programme import Performance, Say, line
 from livebot.drill.record import RECORD_FILE, Record, load_record
 from livebot.drill.steps import FAR, Steps
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from ports.exchange import Credentials, Exchange, UnknownSymbol, open_exchange
 from ports.execution import KeyRefused, ReadFailed
 from ports.rules import exact

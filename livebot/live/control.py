@@ -6,7 +6,7 @@ from typing import Any
 
 from livebot.book.book import stop_is_crossed
 from livebot.book.commands import Level
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.live.account import Account
 from livebot.live.ledger import Notice
 from livebot.live.orders import State
@@ -53,7 +53,7 @@ class Control:
         await self._account.saver.flush()
         await self._reconciler.next_round()
         await self._until_clear(runners, own_only=False)
-        await self._save()
+        await self._save("The exchange shows no position and no order, but the halt")
 
     async def teardown(self, symbol: str | None = None) -> None:
         """Returns once the strategy has wound down and the exchange agrees."""
@@ -123,9 +123,9 @@ class Control:
                 runner.core.halt(reason)
         return runners
 
-    async def _save(self) -> None:
+    async def _save(self, done: str = "That has taken effect, but") -> None:
         if not await self._account.saver.flush():
-            raise UserError(f"That has taken effect, but would not survive a restart: {self._account.saver.fault}.")
+            raise OperationFailed(f"{done} would not survive a restart: {self._account.saver.fault}.")
 
     async def _until_clear(self, runners: Sequence[LiveStrategyRunner], *, own_only: bool) -> None:
         while True:

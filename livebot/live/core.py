@@ -15,6 +15,8 @@ from livebot.strategy.calls import OrderRejected
 from ports.execution import Fill, VenueTraits
 from ports.rules import MarketRules
 
+# A stop found on the exchange may belong to fills or a level that are yet to be found.
+ADOPTED_STOP_GRACE = 30.0
 REFUSALS_TO_PROVE_NO_OVERLAP = 5
 _LONGEST_FRESHNESS_MS = 300_000
 _FINISHED_IDS_KEPT = 256

@@ -36,7 +36,6 @@ class Dispatcher:
                 start(self._change(order, None))
             else:
                 order.serves, order.since = tuple(dict.fromkeys(order.serves + request.serves)), core.now
-                order.restored = False
                 terms = replace(order.request, quantity=request.quantity, price=request.price)
                 start(self._change(order, terms))
 

@@ -78,7 +78,6 @@ class Order(Struct, omit_defaults=True, eq=False):
     adopted: bool = False  # found on the exchange, so what it serves is not known
     # The rest goes by this process's clock, and is reset by a restart.
     since: float = 0.0  # when it was sent, or fell into doubt
-    restored: bool = False  # from the snapshot, which may not have its last change
     misses: int = 0
     suspect: bool = False  # to be looked up
     retry: Backoff | None = None

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from livebot.live.booking import unwanted_wish
 from livebot.live.client_ids import origin_of
-from livebot.live.core import REFUSALS_TO_PROVE_NO_OVERLAP, Core
+from livebot.live.core import ADOPTED_STOP_GRACE, REFUSALS_TO_PROVE_NO_OVERLAP, Core
 from livebot.live.ledger import Exit, Lot
 from livebot.live.orders import Backoff, Order, Role, State, Step
 from ports.execution import Accepted, Cause, Deferred, OrderReport, OrderRequest, Outcome, Rejected, Unknown
@@ -52,7 +52,7 @@ def on_report(core: Core, order: Order, report: OrderReport, *, amended: bool = 
         _on_done(core, order, report)
 
 
-def adopt(core: Core, report: OrderReport) -> None:
+def adopt(core: Core, report: OrderReport, *, from_lost_state: bool) -> None:
     """Take on an order of the bot's that the snapshot lacks."""
     request = report.request
     origin = origin_of(request.client_id)
@@ -61,6 +61,8 @@ def adopt(core: Core, report: OrderReport) -> None:
     if origin.role == "entry":
         price = request.price or core.rules.round_price(core.price or 1.0)
         order.serves = (unwanted_wish(core, origin, request, price).position_id,)
+    if from_lost_state:  # the operator has named the stop that replaces it
+        order.since -= ADOPTED_STOP_GRACE
     if report.time < (core.ledger.fills_from or 0):
         order.booked = report.filled  # the first reading of the position held them
     core.ledger.orders[request.client_id] = order
@@ -194,7 +196,8 @@ def _on_done(core: Core, order: Order, report: OrderReport) -> None:
     if order.role == "close" and not report.filled and core.backoff["close"].failures > 2 and _served(core, order):
         core.effects.concern("close_refused", f"The venue keeps ending a close unfilled: {why}")
     if order.role == "stop" and not report.filled and _served(core, order):
-        core.effects.concern("stop_removed", f"A stop was ended on the exchange ({why}). It is being placed again.")
+        if core.reconciled:  # before that, the snapshot may merely lack the bot's own cancel
+            core.effects.concern("stop_removed", f"A stop was ended on the exchange ({why}). It is being placed again.")
         if core.now < order.since + _LONGEST_STOP_WAIT and core.backoff["stop"].failures > _STOPS_ENDED_AT_ONCE:
             for lot in _served(core, order):
                 _give_up_on_stop(core, lot, f"the venue ends each of its stops at once ({why})")

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from livebot.book.book import stop_is_crossed
-from livebot.live.core import REFUSALS_TO_PROVE_NO_OVERLAP, Core
+from livebot.live.core import ADOPTED_STOP_GRACE, REFUSALS_TO_PROVE_NO_OVERLAP, Core
 from livebot.live.ledger import Lot
 from livebot.live.orders import Order, State
 from livebot.live.plan import Amend, Conditions, Place, Plan
@@ -15,8 +15,6 @@ from ports.rules import ZERO, exact
 
 _Protective = Literal["stop", "take_profit"]
 
-# A stop found on the exchange may belong to fills or a level that are yet to be found.
-ADOPTED_STOP_GRACE = 30.0
 # A burst of fills waits this long for the stops in flight, rather than adding one for each fill.
 _BURST_SECONDS = 0.25
 
@@ -48,6 +46,7 @@ class ExitPlanner:
         self.partial_close = any(lot.closing < lot.quantity for lot in self.lots.values())
         self.outdated: list[Order] = []  # working exits that no longer fit the lots that they serve
         self.no_overlap = core.overlap_refusals >= REFUSALS_TO_PROVE_NO_OVERLAP and conditions.position_agrees
+        self.surplus = ZERO  # by how much the stops that are sure to rest exceed the size that needs one
         self.targets: list[_Group] = []
 
         # The protective hold: while an exit is trading, the size of its lots is not known, and their orders stay.
@@ -78,6 +77,8 @@ class ExitPlanner:
     def stops(self) -> None:
         plan = self.plan
         levels = {i: self.core.stop_of(lot) for i, lot in self.lots.items()}
+        unset = [i for i in self.guarded if levels[i] is None and self.core.ledger.notices]  # their callbacks are due
+        self._count_surplus([*unset, *(i for i, level in levels.items() if level)])
         groups, spare = self._match("stop", {i: level.price for i, level in levels.items() if level})
         covered = {lot.id for group in groups if group.confirmed for lot in group.lots}
         for group in groups:
@@ -87,12 +88,11 @@ class ExitPlanner:
             if group.missing and not self.still:
                 self._cover(group, spare, covered)
         for order in spare:
-            if self._may_drop_stop(order, covered):
+            if self._may_drop_stop(order, covered) and self._give_up(order, order.outstanding):
                 plan.cancel(order, self.now)
         self._note_outdated(spare)
         wanted = sum(len(group.orders) + len(group.missing) for group in groups)
-        unset = sum(1 for i in self.guarded if levels[i] is None and self.core.ledger.notices)
-        plan.stop_slots += max(wanted + unset, sum(1 for o in self.orders if o.role == "stop" and o.working))
+        plan.stop_slots += max(wanted + len(unset), sum(1 for o in self.orders if o.role == "stop" and o.working))
 
     def retire_take_profits(self) -> None:
         levels = {i: lot.take_profit.price for i, lot in self.lots.items() if lot.take_profit}
@@ -230,9 +230,9 @@ class ExitPlanner:
         for order in sorted(related, key=lambda order: -order.outstanding):
             if not group.missing or not order.amendable or order.withdrawn or not order.may_change(self.now):
                 continue
-            relied_on = any(i in self.held or (i in self.guarded and i not in free) for i in self._may_rely_on(order))
+            relied_on = any(i in self.held or (i in self.guarded and i not in free) for i in order.serves)
             opens_gap = relied_on or (group.missing[0] < order.outstanding and not completes_group)
-            if self.no_overlap or not opens_gap:
+            if (self.no_overlap or not opens_gap) and self._give_up(order, order.outstanding - group.missing[0]):
                 self.plan.requests.append(Amend(order, group.missing.pop(0), group.price, group.serves))
                 self.plan.opens_gap |= opens_gap
                 amended.append(order)
@@ -251,6 +251,21 @@ class ExitPlanner:
         if price is not None and (price == level or stop_is_crossed(group.side, level, price) == (role == "stop")):
             self.plan.hit += [(lot, role) for lot in group.lots if not lot.ending]
 
+    def _count_surplus(self, needy: list[str]) -> None:
+        sure = (o for o in self.orders if o.role == "stop" and o.state is State.OPEN and not o.withdrawn)
+        needed = (self.lots[i].quantity if i in self.held else self.guarded.get(i, ZERO) for i in needy)
+        self.surplus = sum((order.outstanding for order in sure), ZERO) - sum(needed, ZERO)
+
+    def _give_up(self, stop: Order, quantity: Decimal) -> bool:
+        """Whichever lots a stop is thought to serve, it shrinks or goes only if the total still covers them all."""
+        if quantity <= 0 or stop.withdrawn or stop.state is not State.OPEN:
+            return True
+        if quantity > self.surplus and not self.no_overlap:
+            return False
+        self.surplus -= quantity
+        self.plan.opens_gap |= self.surplus < 0
+        return True
+
     def _may_drop_stop(self, order: Order, covered: set[str]) -> bool:
         if order.adopted and not order.serves:
             if not self.lots and self.core.ledger.last_fill_time >= order.reported_at:
@@ -259,17 +274,10 @@ class ExitPlanner:
                 self.plan.wake(order.since + ADOPTED_STOP_GRACE)
                 return False
             return not self.conditions.keep_leftovers and covered.issuperset(self.lots)
-        served = [i for i in self._may_rely_on(order) if i in self.lots]
+        served = [i for i in order.serves if i in self.lots]
         if not served:
             return not self.conditions.keep_leftovers
         return all(i in covered or (i not in self.guarded and i not in self.held) for i in served)
-
-    def _may_rely_on(self, stop: Order) -> tuple[str, ...]:
-        """Just after a restart, any lot that is to have a stop."""
-        if not stop.restored or self.now > stop.since + ADOPTED_STOP_GRACE:
-            return stop.serves
-        expecting = (i for i in self.guarded if self.core.ledger.notices or self.core.stop_of(self.lots[i]))
-        return (*stop.serves, *expecting)
 
     def _note_outdated(self, spare: list[Order]) -> None:
         self.outdated += spare

@@ -1,7 +1,6 @@
 """The one reconciler, for start-up, reconnects and the periodic check. A failed read changes nothing."""
 
 import asyncio
-import contextlib
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -13,8 +12,9 @@ from livebot.live.identity import check_same_account
 from livebot.live.inquiry import Inquiry
 from livebot.live.roster import Roster
 from livebot.live.runner import LiveStrategyRunner
-from livebot.live.tasks import Tasks, all_of
-from ports.execution import Fill, KeyRefused, OrderReport, PositionReport, ReadFailed
+from livebot.live.tasks import Tasks, all_of, wait_briefly
+from ports.execution import Fill, KeyRefused, OrderReport, OrderRequest, PositionReport, ReadFailed
+from ports.rules import ZERO
 
 log = structlog.get_logger()
 
@@ -106,9 +106,7 @@ class Reconciler:
             await self._wait_until(began + _SHORTEST_INTERVAL + 0.002)
 
     async def _wait_until(self, deadline: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout_at(deadline):
-                await self._wanted.wait()
+        await wait_briefly(self._wanted, deadline - self._loop.time())
 
     async def _try_round(self) -> None:
         account = self._account
@@ -160,7 +158,7 @@ class Reconciler:
         """Each runner's own orders, and the runners on whose side another livebot has orders."""
         orders: dict[LiveStrategyRunner, list[OrderReport]] = defaultdict(list)
         rivals: dict[LiveStrategyRunner, str] = {}
-        slot_holders = []
+        others = []
         for report in reports:
             request = report.request
             runner = self._roster.behind_order(request.symbol, request.client_id)
@@ -175,10 +173,19 @@ class Reconciler:
             if runner:
                 orders[runner].append(report)
             elif request.conditional:
-                slot_holders.append(request.symbol)
+                others.append(request)
         self._taking_over.clear()
-        self._account.slots.count_strangers(slot_holders)
+        self._note_others(others)
         return orders, rivals
+
+    def _note_others(self, conditional: list[OrderRequest]) -> None:
+        """Other people's conditional orders take slots, and may cover a position that is not the bot's."""
+        self._account.slots.count_strangers([request.symbol for request in conditional])
+        for runner in self._roster:
+            runner.others_stops = ZERO
+        for stop in conditional:
+            if stop.kind == "stop" and stop.reduces and (near := self._roster.on_leg(stop.symbol, stop.position_side)):
+                near.others_stops += stop.quantity
 
     def _compare(
         self,

@@ -6,16 +6,20 @@ from decimal import Decimal
 from livebot.live.account import Account
 from livebot.live.reconciler import Reconciler
 from livebot.live.roster import Roster
+from livebot.live.upkeep import Upkeep
 from ports.execution import Fill, OrderReport
 from ports.market import Bar, ClosedBar
 from ports.records import Event
+
+_HOUR_MS = 3_600_000
+_FUNDING_WINDOW_MS = 120_000  # funding falls on whole hours
 
 
 class Router:
     """The bot's `AccountSink` and `MarketSink`."""
 
-    def __init__(self, account: Account, roster: Roster, reconciler: Reconciler) -> None:
-        self._account, self._roster, self._reconciler = account, roster, reconciler
+    def __init__(self, account: Account, roster: Roster, reconciler: Reconciler, upkeep: Upkeep) -> None:
+        self._account, self._roster, self._reconciler, self._upkeep = account, roster, reconciler, upkeep
         self.bar_observers: list[Callable[[str, Bar], None]] = []
         self._newest_bar = 0
 
@@ -33,6 +37,8 @@ class Router:
     def on_balance(self, asset: str, wallet: Decimal) -> None:
         if asset in self._account.balances:
             self._account.balances[asset] = float(wallet)
+            if self._account.port.now() % _HOUR_MS < _FUNDING_WINDOW_MS:
+                self._upkeep.on_wallet_moved()
 
     def on_stream_ready(self) -> None:
         self._reconciler.on_stream_ready()

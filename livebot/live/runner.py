@@ -56,6 +56,7 @@ class LiveStrategyRunner:
         self.feed_fault: str | None = None
         self.settings_fault: str | None = "the account's settings have not been read"
         self.rival: str | None = None
+        self.others_stops = ZERO  # the quantity of the stops on its side that are not the bot's
         self.retired = False
         self.plan = Plan()
         self._exits_held = False
@@ -109,7 +110,7 @@ class LiveStrategyRunner:
             if order:
                 outcomes.on_report(core, order, report)
             elif report.status != "done":
-                outcomes.adopt(core, report)
+                outcomes.adopt(core, report, from_lost_state=not self._account.ids.own(client_id))
 
     # The coverage watchdog's hooks
 
@@ -125,10 +126,17 @@ class LiveStrategyRunner:
             self._exits_held = held
 
     @property
-    def uncovered(self) -> Decimal:
-        """The quantity that no stop on the exchange covers."""
+    def own_uncovered(self) -> Decimal:
+        """The quantity of its positions that no stop on the exchange covers."""
         stops = (o.outstanding for o in self.ledger.orders.values() if o.role == "stop" and (o.rests or o.trading))
-        return max(sum((lot.quantity for lot in self.ledger.lots.values()), ZERO) - sum(stops, ZERO), ZERO)
+        own = sum((lot.quantity for lot in self.ledger.own_lots()), ZERO)
+        return max(own - sum(stops, ZERO), ZERO)
+
+    @property
+    def uncovered(self) -> Decimal:
+        """The same, with any position that is not the bot's."""
+        foreign = sum((lot.quantity for lot in self.ledger.lots.values() if lot.foreign), ZERO)
+        return self.own_uncovered + max(foreign - self.others_stops, ZERO)
 
     # The sync pass
 
@@ -155,7 +163,7 @@ class LiveStrategyRunner:
             else:
                 return
 
-    def set_rules(self) -> None:
+    def take_settings(self) -> None:
         """Take up changed risk limits or capabilities."""
         limits, capabilities = self._account.settings.limits, self._account.host.info.capabilities
         self.core.gate = replace(self.core.gate, limits=limits, capabilities=capabilities)

@@ -65,7 +65,7 @@ def load(store: Snapshots, chance: random.Random | None = None) -> SavedBot:
 def resume(ledger: Ledger, now: float) -> None:
     """Allow for what a dead process cannot have recorded."""
     for order in ledger.orders.values():
-        order.since, order.restored, order.misses, order.suspect, order.retry = now, True, 0, False, None
+        order.since, order.misses, order.suspect, order.retry = now, 0, False, None
         if order.state is State.SENDING:
             order.state = State.IN_DOUBT
         elif order.state is State.CHANGING:

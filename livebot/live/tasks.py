@@ -1,6 +1,7 @@
 """Short-lived tasks whose failure stays with the runner that started them."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
@@ -51,3 +52,9 @@ async def all_of(reads: Iterable[Awaitable[Result]]) -> list[Result]:
             raise result
         results.append(result)
     return results
+
+
+async def wait_briefly(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -2,27 +2,26 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
-from livebot.book.book import Direction
 from livebot.book.limits import RiskLimits
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.live.account import Account
-from livebot.live.control import Control, is_clear
-from livebot.live.ledger import Ledger
+from livebot.live.control import Control
+from livebot.live.membership import Membership
 from livebot.live.reconciler import Reconciler
 from livebot.live.reporting import runner_status
 from livebot.live.roster import Roster
 from livebot.live.routing import Router
 from livebot.live.runner import LiveStrategyRunner
-from livebot.live.saved import SavedBot, resume
+from livebot.live.saved import SavedBot
 from livebot.live.settings import TraderSettings
 from livebot.live.status import BotStatus, RunnerStatus
 from livebot.live.upkeep import Upkeep
 from livebot.live.watchdog import Watchdog
-from livebot.strategy.calls import DEFAULT_WARMUP_BARS, Seat, StrategyHost
+from livebot.strategy.calls import Seat, StrategyHost
 from ports.execution import LiveExecutionPort, ReadFailed
-from ports.market import TIMEFRAME_MS, Bar, MarketFeed
+from ports.market import Bar, MarketFeed
 from ports.records import AlertSink, Recorder
 
 __all__ = ["Trader", "TraderSettings"]
@@ -52,19 +51,19 @@ class Trader:
         self._reconciler = Reconciler(account, self.runners, self._after_round)
         self._watchdog = Watchdog(account, self.runners)
         self._upkeep = Upkeep(account, self.runners)
-        self._router = Router(account, self.runners, self._reconciler)
+        self._router = Router(account, self.runners, self._reconciler, self._upkeep)
         self._control = control = Control(account, self.runners, self._reconciler)
-        self._subscribed: set[str] = set()
-        self._feeding = False
+        self._membership = members = Membership(account, self.runners, self._reconciler, self._upkeep, feed)
         self.ready = asyncio.Event()
 
         self.latencies, self.event_observers = account.latencies, account.event_observers
         self.on_funding = self._upkeep.on_funding  # for a port that knows of a payment before it is read
         self.bar_observers = self._router.bar_observers
+        self.add_symbol, self.retire_symbol = members.add_symbol, members.retire_symbol
         self.pause, self.resume, self.flatten = control.pause, control.resume, control.flatten
         self.teardown, self.adopt, self.send = control.teardown, control.adopt, control.send
 
-        self._restore(saved)
+        members.restore(saved)
         for symbol in settings.symbols:
             self.add_symbol(symbol)
 
@@ -94,10 +93,7 @@ class Trader:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_COVER_FIRST_SECONDS):
                     await self._until(lambda runner: runner.core.reconciled)
-        self._feeding = True
-        for symbol in sorted(self.runners.by_symbol, key=lambda s: not any(r.ledger.busy for r in self.runners.of(s))):
-            self._subscribe(symbol)
-            await asyncio.sleep(0)  # each reads a file of bars
+        await self._membership.start_feeding()
         await self._upkeep.settings_read.wait()
         await self._upkeep.balance_read.wait()
         await self._until(lambda _: self._reconciler.stream_since is not None)
@@ -107,7 +103,7 @@ class Trader:
         await self._account.saver.flush()
         self.ready.set()
         if self._account.state.tearing_down:
-            with contextlib.suppress(UserError):  # a full disk has its own alert
+            with contextlib.suppress(OperationFailed, UserError):  # a full disk has its own alert; or it was resumed
                 await self.teardown()
 
     async def stop(self) -> None:
@@ -151,102 +147,11 @@ class Trader:
     def _after_round(self) -> None:
         self._watchdog.look()
         self._router.watch_daily_loss()
-        for runner in self.runners:
-            ledger = runner.ledger
-            if ledger.flattening == "all" and is_clear(runner, own_only=False) and runner.reading.agrees:
-                with runner.turn:
-                    ledger.flattening = None  # a position that the operator opens later is theirs
-            unfinished = ledger.notices or ledger.unjournaled or runner.conversation.bars
-            if runner.retired and not unfinished and is_clear(runner) and runner.reading.agrees:
-                self._remove(runner)
-
-    # Runners
+        self._membership.release_finished()
 
     @property
     def symbols(self) -> list[str]:
         return list(self.runners.by_symbol)
-
-    def add_symbol(self, symbol: str) -> None:
-        account = self._account
-        present = {runner.ledger.direction: runner for runner in self.runners.of(symbol)}
-        for direction in account.settings.directions:
-            if direction in present:
-                self._set_retired(present[direction], False)
-            else:
-                self._add(Ledger(symbol, direction, halt=account.state.halt))
-        self._upkeep.symbol_added(symbol)
-        if self._feeding:
-            self._subscribe(symbol)
-
-    def retire_symbol(self, symbol: str) -> None:
-        """Its runners are exit-only until they are flat, and then go."""
-        for runner in self.runners.of(symbol):
-            self._set_retired(runner, True)
-
-    def _restore(self, saved: SavedBot) -> None:
-        account, settings = self._account, self._account.settings
-        for ledger in saved.state.runners:
-            wanted = ledger.symbol in settings.symbols and ledger.direction in settings.directions
-            if not wanted and not ledger.busy and not ledger.unjournaled:
-                continue
-            _refuse_overlap(ledger, settings.directions)
-            resume(ledger, account.loop.time())
-            if account.state.timeframe != settings.timeframe:
-                ledger.bar = None
-            runner = self._add(ledger)
-            if not wanted:
-                self._set_retired(runner, True)
-        account.state.timeframe = settings.timeframe
-        if saved.damage:
-            message = f"{saved.damage}. The bot goes on from the backup, and checks it against the exchange."
-            account.alarms.once(account.alert("snapshot_damaged", message))
-
-    def _add(self, ledger: Ledger) -> LiveStrategyRunner:
-        runner = LiveStrategyRunner(ledger, self._account, self._reconciler.ask)
-        self.runners.by_symbol.setdefault(ledger.symbol, []).append(runner)
-        self._account.members[runner] = None
-        self._account.saver.touch(ledger)
-        self._reconciler.add(runner)
-        return runner
-
-    def _set_retired(self, runner: LiveStrategyRunner, retired: bool) -> None:
-        if runner.retired != retired:
-            with runner.turn:
-                runner.retired = retired
-                runner.conversation.refusal = reason = "it is no longer among the bot's symbols" if retired else None
-                if reason:
-                    runner.core.reject_entries(reason)
-
-    def _remove(self, runner: LiveStrategyRunner) -> None:
-        account, symbol = self._account, runner.ledger.symbol
-        runner.close()
-        self._reconciler.remove(runner)
-        del account.members[runner]
-        account.saver.remove(runner.ledger)
-        account.host.forget(runner.name)
-        self.runners.of(symbol).remove(runner)
-        if not self.runners.of(symbol):
-            del self.runners.by_symbol[symbol]
-            if symbol in self._subscribed:
-                self._subscribed.remove(symbol)
-                self._feed.unsubscribe(symbol)
-
-    def _subscribe(self, symbol: str) -> None:
-        runners, declared = self.runners.of(symbol), self._account.host.info.warmup_bars
-        if not runners or (symbol in self._subscribed and all(r.conversation.subscribed for r in runners)):
-            return
-        if symbol in self._subscribed:  # a runner has joined, and needs history
-            self._feed.unsubscribe(symbol)
-        self._subscribed.add(symbol)
-        warmup = DEFAULT_WARMUP_BARS if declared is None else declared
-        span = warmup * TIMEFRAME_MS[self._account.settings.timeframe]
-        starts = []
-        for runner in runners:
-            runner.conversation.subscribed = True
-            held, last = runner.conversation.market.bar, runner.ledger.bar
-            starts.append(held.time if held else last.time - span if last else self._account.port.now() - span)
-        fresh = not any(runner.ledger.bar for runner in runners)
-        self._feed.subscribe(symbol, after=None if fresh else min(starts), warmup=warmup)
 
     # Reloading
 
@@ -260,7 +165,7 @@ class Trader:
             with runner.turn:
                 if reset_state and symbol in (None, runner.ledger.symbol):
                     runner.ledger.strategy_state = None
-                runner.set_rules()
+                runner.take_settings()
                 runner.conversation.on_new_host()
         await self._account.saver.flush()
 
@@ -268,7 +173,7 @@ class Trader:
         self._account.settings.limits = limits
         for runner in self.runners:
             with runner.turn:
-                runner.set_rules()
+                runner.take_settings()
 
     async def set_leverage(self, symbol: str, leverage: int) -> str | None:
         """Why the leverage is not as asked, if it is not. The earlier one then stays in force."""
@@ -326,11 +231,3 @@ def _may_stop(runner: LiveStrategyRunner) -> bool:
     unsure = ledger.busy and not runner.core.reconciled
     unsure |= any(order.role == "stop" and order.suspect and not order.withdrawn for order in ledger.orders.values())
     return not (entries or unsure or runner.plan.wants_cover or any(lot.closing for lot in ledger.lots.values()))
-
-
-def _refuse_overlap(ledger: Ledger, directions: Sequence[Direction]) -> None:
-    if ledger.direction not in directions and "net" in (ledger.direction, *directions):
-        raise UserError(
-            f"{ledger.name} has a position or order open, so directions cannot change to {list(directions)} yet. "
-            "Restore the old directions, and flatten or wait until it is flat."
-        )

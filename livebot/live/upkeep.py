@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
 
 import msgspec
 import structlog
 
 from livebot.live.account import Account
 from livebot.live.roster import Roster
-from livebot.live.tasks import all_of
+from livebot.live.tasks import all_of, wait_briefly
 from ports.execution import FundingPayment, ReadFailed
 
 log = structlog.get_logger()
@@ -33,6 +32,7 @@ class Upkeep:
         self._settings_due: dict[str, float] = {}
         self._new_symbol = asyncio.Event()
         self._funding_read_at = 0
+        self._wallet_moved = asyncio.Event()
         self._bars_saved: dict[str, int] = {}
 
     def symbol_added(self, symbol: str) -> None:
@@ -42,7 +42,7 @@ class Upkeep:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_settings())
-            tasks.create_task(_repeat(self._read_money, _MONEY_SECONDS))
+            tasks.create_task(self._keep_money())
             tasks.create_task(self._keep_bars())
 
     # Settings
@@ -76,11 +76,25 @@ class Upkeep:
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
             self.settings_read.set()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_MISMATCH_RETRY_SECONDS):
-                    await self._new_symbol.wait()
+            await wait_briefly(self._new_symbol, _MISMATCH_RETRY_SECONDS)
 
     # Money
+
+    def on_wallet_moved(self) -> None:
+        """It may be funding, which has to reach a position before that closes."""
+        self._funding_read_at = 0
+        self._wallet_moved.set()
+
+    async def _keep_money(self) -> None:
+        while True:
+            self._wallet_moved.clear()
+            try:
+                await self._read_money()
+            except ReadFailed as failure:
+                log.warning("read_failed", reason=str(failure))
+                self._wallet_moved.set()
+            await asyncio.sleep(_RETRY_SECONDS)
+            await wait_briefly(self._wallet_moved, _MONEY_SECONDS - _RETRY_SECONDS)
 
     async def _read_money(self) -> None:
         account, port = self._account, self._account.port
@@ -138,14 +152,3 @@ class Upkeep:
         while True:
             await self.save_bars(_BETWEEN_BAR_FILES)
             await asyncio.sleep(_BARS_SECONDS)
-
-
-async def _repeat(read: Callable[[], Awaitable[None]], seconds: float) -> None:
-    while True:
-        try:
-            await read()
-        except ReadFailed as failure:
-            log.warning("read_failed", reason=str(failure))
-            await asyncio.sleep(_RETRY_SECONDS)
-        else:
-            await asyncio.sleep(seconds)

@@ -51,9 +51,9 @@ class Watchdog:
 def _conditions_of(runner: LiveStrategyRunner, account: Account) -> Iterator[tuple[str, str]]:
     ledger = runner.ledger
     own = [lot for lot in ledger.own_lots() if lot.quantity]
-    if own and runner.uncovered > sum(lot.quantity for lot in ledger.lots.values() if lot.foreign):
+    if runner.own_uncovered:
         if all(runner.core.stop_of(lot) for lot in own):
-            yield "uncovered", f"{runner.uncovered} of the position has no stop on the exchange."
+            yield "uncovered", f"{runner.own_uncovered} of the position has no stop on the exchange."
         else:
             yield "no_stop", "The strategy holds a position and has asked for no stop."
     if any(order.state is State.IN_DOUBT or order.unbooked for order in ledger.orders.values()):

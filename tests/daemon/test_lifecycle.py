@@ -8,9 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from livebot.daemon.errors import OperationFailed
 from livebot.daemon.services import Services
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.simulator import Simulator
 from tests.support.process import Bot, bot_on
 from tests.support.receivers import TELEGRAM_TOKEN, URL_TOKEN, Receivers

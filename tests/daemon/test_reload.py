@@ -2,8 +2,7 @@ import signal
 
 import pytest
 
-from livebot.daemon.errors import OperationFailed
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.simulator import Simulator
 from tests.support.process import bot_on
 

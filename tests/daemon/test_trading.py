@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from livebot.daemon.errors import OperationFailed
+from livebot.errors import OperationFailed
 from livebot.simulator import Instrument, Simulator
 from ports.exchange import SUPPORTED
 from tests.support.process import bot_on

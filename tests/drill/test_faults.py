@@ -10,9 +10,8 @@ from random import Random
 import pytest
 
 from livebot.config import load_config
-from livebot.daemon.errors import OperationFailed
 from livebot.drill import run
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.simulator import Chaos, Quirks, Simulator, loop_clock
 from tests.support.exchange import ETH, Rewritten, open_on
 from tests.support.virtual_time import in_virtual_time

@@ -5,6 +5,7 @@ import pytest
 from livebot.live import booking, outcomes, plan_exits, tracing
 from livebot.live.orders import Step
 from livebot.live.saver import Saver
+from livebot.simulator import Chaos
 from ports.exchange import SUPPORTED
 from tests.faults.run import play, replay_command, silence_logs
 
@@ -46,6 +47,7 @@ def send_before_saving(patch):
 
 def resend_when_unknown(patch):
     patch.setattr(outcomes, "doubt", lambda core, order: order.step(Step.REFUSED))
+    return lambda scenario: setattr(scenario, "chaos", Chaos(unknown_outcome=0.3, dropped_event=0.5))
 
 
 def book_a_fill_twice(patch):
@@ -54,6 +56,7 @@ def book_a_fill_twice(patch):
 
 def cancel_the_old_stop_first(patch):
     patch.setattr(plan_exits.ExitPlanner, "_may_drop_stop", lambda self, order, covered: True)
+    patch.setattr(plan_exits.ExitPlanner, "_give_up", lambda self, stop, quantity: True)
 
 
 def leave_the_stop_when_flat(patch):

@@ -80,10 +80,11 @@ async def test_f19_an_empty_state_folder_holds_and_alerts_until_the_position_is_
     await stage.bar(lambda env: env.open_short(1_000))
     await stage.wait(15)
     assert (stage.position(), [order.id for order in sim.open_orders()]) == (-75, before)
-    assert [alert.command for alert in bot.alerted("foreign_position")] == ["adopt"]
+    assert [(alert.command, alert.covered) for alert in bot.alerted("foreign_position")] == [("adopt", False)]
+    assert bot.trader.status().runners[0].uncovered == 10  # the old stop still rests for the other 65
     await stage.bar()
     await bot.trader.adopt(ETH, 120)
-    await stage.wait(45)
+    await stage.wait(2)
     assert (stage.position(), stage.resting("stop"), stage.resting("entry")) == (-75, [(120, 75)], [])
 
 

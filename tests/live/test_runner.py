@@ -244,8 +244,9 @@ async def test_an_entry_on_the_other_side_is_dropped_with_an_event(stage):
 async def test_funding_reaches_the_journal_the_trade_and_the_days_result(stage):
     sim, bot = await stage.start()
     await stage.go_long(10, stop_loss=90)
-    sim.pay_funding("0.001")
-    await stage.wait(780)
+    await stage.wait(3_540)
+    sim.pay_funding("0.001")  # on the hour
+    await stage.wait(4)
     assert bot.trader.status().day_result == pytest.approx(-1.4)
     await stage.bar(lambda env: env.close_all_positions())
     assert [trade.funding for trade in bot.disk.trades.values()] == [-1]

@@ -11,7 +11,7 @@ from collections import Counter
 from multiprocessing import Pool
 from pathlib import Path
 
-from livebot.daemon.errors import OperationFailed
+from livebot.errors import OperationFailed
 from ports.exchange import SUPPORTED
 from tests.faults.run import silence_logs
 from tests.faults.safety import Violation

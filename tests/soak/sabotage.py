@@ -44,6 +44,7 @@ def _repeat_missed_fills():
 def _drop_stops(when):
     def remove():
         ExitPlanner._may_drop_stop = lambda planner, order, covered: when
+        ExitPlanner._give_up = lambda planner, stop, quantity: True
 
     return remove
 

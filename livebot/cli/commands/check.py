@@ -31,8 +31,7 @@ def check(
     from livebot.check.review import StrategyCheck, missing_secrets
     from livebot.config import load_config
     from livebot.config.overrides import parse_params
-    from livebot.daemon.errors import OperationFailed
-    from livebot.errors import UserError
+    from livebot.errors import OperationFailed, UserError
 
     errors = []
 

@@ -36,8 +36,7 @@ def download(
     from livebot.backtest.data.timerange import TimeRange
     from livebot.backtest.tables import aligned
     from livebot.config import load_config
-    from livebot.daemon.errors import OperationFailed
-    from livebot.errors import UserError
+    from livebot.errors import OperationFailed, UserError
     from ports.exchange import UnknownSymbol
     from ports.execution import ReadFailed
     from ports.locks import LockHeld, lock_file

@@ -19,7 +19,7 @@ def prompt(config: ConfigFile, as_json: AsJson = False) -> None:
     import json
 
     from livebot.config import load_config
-    from livebot.daemon.errors import OperationFailed
+    from livebot.errors import OperationFailed
     from livebot.llm.preview import preview
     from ports.execution import ReadFailed
 

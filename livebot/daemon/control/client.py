@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from livebot.daemon.control.address import MAX_REQUEST_BYTES, socket_address
-from livebot.daemon.errors import OperationFailed
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 
 
 class NotRunning(OperationFailed):

@@ -11,8 +11,7 @@ import structlog
 
 from livebot.daemon.control.address import MAX_REQUEST_BYTES, SOCKET_NAME, socket_address
 from livebot.daemon.control.requests import Request
-from livebot.daemon.errors import OperationFailed
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.redaction import redact
 
 log = structlog.get_logger()

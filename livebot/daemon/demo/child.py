@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from livebot.daemon.errors import OperationFailed
+from livebot.errors import OperationFailed
 
 _POLL_SECONDS = 0.01
 _LAST_LINES = 15

@@ -16,8 +16,7 @@ from rich.console import Console
 from livebot.daemon.control.client import ask
 from livebot.daemon.demo.child import Child
 from livebot.daemon.demo.narrator import Narrator
-from livebot.daemon.errors import OperationFailed
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.simulator import Simulator
 
 BARS_PER_ROUND = 40
