@@ -38,7 +38,7 @@ def test_an_impossible_bar_is_refused():
 
 
 def test_the_example_in_the_manual_passes():
-    page, names = (Path(__file__).parents[2] / "docs" / "testing.md").read_text(), {}
+    page, names = (Path(__file__).parents[2] / "docs" / "unit-testing.md").read_text(), {}
     exec(page.split("```python")[1].split("```")[0], names)
     names["test_a_filled_rung_is_covered_and_leaves_with_a_profit"]()
 
