@@ -52,7 +52,7 @@ async def test_status_pause_resume_and_send_from_the_command_line(sim, tmp_path)
         assert (down.status, "No bot is running" in down.stderr) == (1, True)
 
 
-async def test_f29_flatten_outlasts_a_racing_fill_and_a_failed_close_and_its_halt_a_restart(bot, sim):
+async def test_flatten_outlasts_a_racing_fill_and_a_failed_close_and_its_halt_a_restart(bot, sim):
     await bot.start()
     await bot.do("open_long", 200, stop_loss=80)
     for price in (99, 98, 97, 96):

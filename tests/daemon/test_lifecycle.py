@@ -21,7 +21,7 @@ async def refusal(bot):
     return bot.child.output
 
 
-async def test_f21_a_second_process_refuses_and_names_the_holder_until_that_is_killed(bot, sim, tmp_path):
+async def test_a_second_process_refuses_and_names_the_holder_until_that_is_killed(bot, sim, tmp_path):
     await bot.start()
     holder = bot.child
     rival = Bot(sim, bot.url, tmp_path / "rival", name="rival", directions=["net"])
@@ -175,7 +175,7 @@ async def test_systemd_hears_of_it_and_a_dashboard_that_cannot_listen_does_not_e
     assert heard[-1] == b"STOPPING=1"
 
 
-async def test_f30_no_planted_secret_leaves_the_process_at_debug_level(sim, tmp_path):
+async def test_no_planted_secret_leaves_the_process_at_debug_level(sim, tmp_path):
     async with Receivers() as receivers, bot_on(sim, tmp_path, alerts=receivers.config) as bot:
         (tmp_path / "secret").write_text(f"{bot.secrets.pop('LIVEBOT_API_SECRET')}\n")
         token = "planted-dashboard-token"
@@ -210,7 +210,7 @@ async def test_f30_no_planted_secret_leaves_the_process_at_debug_level(sim, tmp_
     assert not [(name, secret) for name, text in files.items() for secret in planted if secret in text]
 
 
-async def test_f20_a_state_that_cannot_be_read_at_all_reaches_the_operator(sim, tmp_path):
+async def test_a_state_that_cannot_be_read_at_all_reaches_the_operator(sim, tmp_path):
     async with Receivers() as receivers, bot_on(sim, tmp_path, alerts={"webhook": True}) as bot:
         bot.secrets |= receivers.environment
         bot.state_dir.mkdir(parents=True)

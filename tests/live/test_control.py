@@ -12,7 +12,7 @@ from tests.support.stage import ladder, limit, staged
 
 @pytest.mark.parametrize("cause", ["flatten", "loss limit"])
 @staged
-async def test_f29_a_halt_closes_everything_despite_races_and_survives_a_restart(stage, cause):
+async def test_a_halt_closes_everything_despite_races_and_survives_a_restart(stage, cause):
     sim, bot = await stage.start(max_daily_loss_pct=5, sim={"balance": 2_000})
     await stage.bar(lambda env: (env.open_long(2_000, stop_loss=80), ladder([90, 89, 88, 87], 1, stop_loss=80)(env)))
     stage.faults.delay_request("place_entry", 2)

@@ -1,6 +1,6 @@
-"""What happens to an account and to a bot's state (F18 to F22), judged by what the exchange holds.
+"""What happens to an account and to a bot's state, judged by what the exchange holds.
 
-The lock between two processes (F21) is in tests/daemon, and damaged files (F20) are in test_snapshots.py.
+The lock between two processes is in tests/daemon, and damaged files are in test_snapshots.py.
 """
 
 import pytest
@@ -14,7 +14,7 @@ from tests.support.virtual_bot import Disk
 @pytest.mark.parametrize("heard", ["on the stream", "by the reconciler"])
 @pytest.mark.parametrize("end", ["liquidation", "by hand"])
 @staged
-async def test_f18_external_reductions_are_booked_told_and_never_bought_back(stage, end, heard):
+async def test_external_reductions_are_booked_told_and_never_bought_back(stage, end, heard):
     sim, bot = await stage.start()
     await stage.go_long(100, stop_loss=90, take_profit=110)
     if heard == "by the reconciler":
@@ -34,7 +34,7 @@ async def test_f18_external_reductions_are_booked_told_and_never_bought_back(sta
 
 
 @staged
-async def test_f18_a_delisting_ends_the_runner_without_a_fight(stage):
+async def test_a_delisting_ends_the_runner_without_a_fight(stage):
     sim, bot = await stage.start()
     await stage.bar(lambda env: (env.open_long(500, stop_loss=90), limit(95, 1)(env)))
     sim.delist()
@@ -60,7 +60,7 @@ async def old_short_with_a_ladder(stage: Stage):
 
 
 @staged
-async def test_f19_a_restart_finds_what_filled_meanwhile_before_the_strategy_runs(stage):
+async def test_a_restart_finds_what_filled_meanwhile_before_the_strategy_runs(stage):
     sim, bot = await old_short_with_a_ladder(stage)
     seen = []
     stage.every_bar = lambda env: seen.append((env.get_net_position().quantity, len(env.get_pending_order_list())))
@@ -72,7 +72,7 @@ async def test_f19_a_restart_finds_what_filled_meanwhile_before_the_strategy_run
 
 
 @staged
-async def test_f19_an_empty_state_folder_holds_and_alerts_until_the_position_is_adopted(stage):
+async def test_an_empty_state_folder_holds_and_alerts_until_the_position_is_adopted(stage):
     sim, bot = await old_short_with_a_ladder(stage)
     before = [order.id for order in sim.open_orders()]
     bot.disk = Disk()
@@ -89,7 +89,7 @@ async def test_f19_an_empty_state_folder_holds_and_alerts_until_the_position_is_
 
 
 @staged
-async def test_f19_a_gap_older_than_the_venues_history_is_settled_from_the_reading(stage):
+async def test_a_gap_older_than_the_venues_history_is_settled_from_the_reading(stage):
     sim, bot = await stage.start(timeframe="1d", sim={"timeframe": "1d"})
     await stage.bar(lambda env: (env.open_long(500, stop_loss=50), limit(99, 2, stop_loss=50)(env)))
     bot.kill()
@@ -105,7 +105,7 @@ async def test_f19_a_gap_older_than_the_venues_history_is_settled_from_the_readi
 
 
 @staged
-async def test_f20_a_full_disk_stops_entries_but_not_stops_or_closes(stage):
+async def test_a_full_disk_stops_entries_but_not_stops_or_closes(stage):
     sim, bot = await stage.start()
     await stage.go_long(3, stop_loss=95)
     bot.disk.full = True
@@ -120,7 +120,7 @@ async def test_f20_a_full_disk_stops_entries_but_not_stops_or_closes(stage):
 
 
 @staged
-async def test_f20_a_backup_that_lacks_the_last_bars_orders_doubles_nothing(stage):
+async def test_a_backup_that_lacks_the_last_bars_orders_doubles_nothing(stage):
     sim, bot = await stage.start()
     stage.on_fill = lambda order, env: env.set_stop_loss(order.position_id, 90)
     await stage.bar()
@@ -137,7 +137,7 @@ async def test_f20_a_backup_that_lacks_the_last_bars_orders_doubles_nothing(stag
 
 
 @staged
-async def test_f21_a_rival_on_another_host_is_noticed_and_not_fought(stage):
+async def test_a_rival_on_another_host_is_noticed_and_not_fought(stage):
     sim, first = await stage.start()
     await stage.bar(limit(98, 1, stop_loss=90))
     rival = await stage.new_bot(name="rival").start()
@@ -148,7 +148,7 @@ async def test_f21_a_rival_on_another_host_is_noticed_and_not_fought(stage):
 
 
 @staged
-async def test_f22_settings_that_cannot_be_had_block_entries_and_are_named(stage):
+async def test_settings_that_cannot_be_had_block_entries_and_are_named(stage):
     sim, bot = await stage.start(directions=["long", "short"], leverage=3)
     await stage.bar(lambda env: env.direction == "long" and limit(98, 1)(env))
     assert sim.orders() == []
@@ -156,7 +156,7 @@ async def test_f22_settings_that_cannot_be_had_block_entries_and_are_named(stage
 
 
 @staged
-async def test_f22_settings_are_applied_before_the_first_entry_and_already_set_is_success(stage):
+async def test_settings_are_applied_before_the_first_entry_and_already_set_is_success(stage):
     sim, bot = await stage.start(leverage=3, margin_mode="isolated")
     await bot.restart()
     await stage.bar(limit(98, 1))

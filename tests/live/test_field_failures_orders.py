@@ -1,6 +1,6 @@
-"""Ways in which live bots have lost money on orders (F1 to F9), judged by what the exchange holds.
+"""Ways in which live bots have lost money on orders, judged by what the exchange holds.
 
-F10, sizes in contracts, is in tests/exchange, since neither simulated venue counts in contracts.
+Sizes in contracts are tested in tests/exchange, since neither simulated venue counts in contracts.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ def enter_when_flat(quantity):
 
 @pytest.mark.parametrize("reply", ["lost", "unknown", "timeout", "reset", "truncated", "empty"])
 @staged
-async def test_f1_an_entry_with_an_unknown_outcome_is_traced_and_never_sent_again(stage, reply):
+async def test_an_entry_with_an_unknown_outcome_is_traced_and_never_sent_again(stage, reply):
     sim, _ = await stage.start()
     stage.every_bar = enter_when_flat(0.5)
     stage.faults.kill_streams("private")
@@ -30,7 +30,7 @@ async def test_f1_an_entry_with_an_unknown_outcome_is_traced_and_never_sent_agai
 
 
 @staged
-async def test_f1_an_entry_that_never_arrived_blocks_others_until_it_is_proved_absent(stage):
+async def test_an_entry_that_never_arrived_blocks_others_until_it_is_proved_absent(stage):
     sim, _ = await stage.start()
     stage.faults.lose_request("place_entry")
     await stage.bar(limit(98, 1))
@@ -42,7 +42,7 @@ async def test_f1_an_entry_that_never_arrived_blocks_others_until_it_is_proved_a
 
 
 @staged
-async def test_f1_a_fill_that_comes_after_the_proof_of_absence_is_still_booked(stage):
+async def test_a_fill_that_comes_after_the_proof_of_absence_is_still_booked(stage):
     await stage.start()
     stage.faults.kill_streams("private")
     stage.faults.lose_reply("place_entry")
@@ -55,7 +55,7 @@ async def test_f1_a_fill_that_comes_after_the_proof_of_absence_is_still_booked(s
 
 @pytest.mark.parametrize("act", range(12))
 @staged
-async def test_f2_a_kill_at_any_step_of_an_entry_leaves_one_covered_position(stage, act):
+async def test_a_kill_at_any_step_of_an_entry_leaves_one_covered_position(stage, act):
     sim, bot = await stage.start()
     acts = iter(range(1_000))
     bot.on_act = lambda what: next(acts) == act and bot.kill()
@@ -73,7 +73,7 @@ async def test_f2_a_kill_at_any_step_of_an_entry_leaves_one_covered_position(sta
 
 @pytest.mark.parametrize(("filled", "replacement"), [(4, [(101, 5.94)]), (10, [])])
 @staged
-async def test_f3_a_repriced_order_waits_for_the_old_ones_final_fill(stage, filled, replacement):
+async def test_a_repriced_order_waits_for_the_old_ones_final_fill(stage, filled, replacement):
     sim, _ = await stage.start()
     await stage.trade_at(103)
     await stage.bar(limit(100, 10, stop_loss=90))
@@ -85,7 +85,7 @@ async def test_f3_a_repriced_order_waits_for_the_old_ones_final_fill(stage, fill
 
 
 @staged
-async def test_f4_a_lagging_position_reading_neither_doubles_the_entry_nor_drops_its_stop(stage):
+async def test_a_lagging_position_reading_neither_doubles_the_entry_nor_drops_its_stop(stage):
     sim, _ = await stage.start()
     stage.every_bar = enter_when_flat(8)
     stage.faults.lag(90, "positions")
@@ -97,7 +97,7 @@ async def test_f4_a_lagging_position_reading_neither_doubles_the_entry_nor_drops
 
 @pytest.mark.parametrize("hang", [False, True])
 @staged
-async def test_f5_no_order_is_written_off_in_an_outage(stage, hang):
+async def test_no_order_is_written_off_in_an_outage(stage, hang):
     sim, bot = await stage.start(directions=["short"])
     await stage.bar(ladder([101, 102, 103, 104, 105, 106], 0.1, "sell", stop_loss=120))
     stage.faults.outage(600, hang=hang)
@@ -111,7 +111,7 @@ async def test_f5_no_order_is_written_off_in_an_outage(stage, hang):
 
 @pytest.mark.parametrize("death", ["silent socket", "lapsed session"])
 @staged
-async def test_f6_a_dead_private_stream_is_noticed_and_rebuilt(stage, death):
+async def test_a_dead_private_stream_is_noticed_and_rebuilt(stage, death):
     sim, _ = await stage.start()
     stage.on_fill = lambda order, env: env.set_stop_loss(order.position_id, 90)
     await stage.bar(ladder([99, 98], 3))
@@ -126,7 +126,7 @@ async def test_f6_a_dead_private_stream_is_noticed_and_rebuilt(stage, death):
 
 
 @staged
-async def test_f7_a_fill_that_is_early_repeated_and_contradicted_counts_once(stage):
+async def test_a_fill_that_is_early_repeated_and_contradicted_counts_once(stage):
     sim, bot = await stage.start()
     stage.faults.delay_reply("place_entry", 3)
     await stage.bar(limit(99, 1, stop_loss=90))
@@ -146,7 +146,7 @@ async def test_f7_a_fill_that_is_early_repeated_and_contradicted_counts_once(sta
 
 @pytest.mark.parametrize("transport", ["socket", "rest"])
 @staged
-async def test_f8_each_rung_of_a_batch_is_judged_alone(stage, transport):
+async def test_each_rung_of_a_batch_is_judged_alone(stage, transport):
     sim, bot = await stage.start()
     stage.faults.reject("place_entry", "price_band", skip=2)
     stage.faults.reject("place_entry", "position_limit", skip=3)
@@ -163,7 +163,7 @@ async def test_f8_each_rung_of_a_batch_is_judged_alone(stage, transport):
 
 
 @staged
-async def test_f9_stops_and_closes_are_split_under_the_market_cap_and_only_a_failed_piece_is_retried(stage):
+async def test_stops_and_closes_are_split_under_the_market_cap_and_only_a_failed_piece_is_retried(stage):
     sim, _ = await stage.start(sim={"rules": {"max_market_quantity": 120, "max_limit_quantity": 1_000}})
     await stage.bar(limit(99, 300, stop_loss=90))
     stage.faults.reject("place_stop", "unavailable", skip=1)
@@ -179,7 +179,7 @@ async def test_f9_stops_and_closes_are_split_under_the_market_cap_and_only_a_fai
 
 
 @staged
-async def test_f9_a_cap_that_shrinks_under_a_running_bot_is_learnt(stage):
+async def test_a_cap_that_shrinks_under_a_running_bot_is_learnt(stage):
     sim, _ = await stage.start()
     await stage.bar(limit(99, 300, stop_loss=90))
     sim.change_rules(max_market_quantity=120)

@@ -1,4 +1,4 @@
-"""Failures of market data, rate limits, clocks and strategies (F23 to F28), judged by what the exchange holds."""
+"""Failures of market data, rate limits, clocks and strategies, judged by what the exchange holds."""
 
 import asyncio
 
@@ -19,7 +19,7 @@ def names(numbers):
 
 @pytest.mark.parametrize("silent", ["C3USDT", None])
 @staged
-async def test_f23_silent_klines_are_fetched_over_rest_and_subscribed_again(stage, silent):
+async def test_silent_klines_are_fetched_over_rest_and_subscribed_again(stage, silent):
     sim, bot = await stage.start(sim={"instruments": coins(range(10))}, symbols=names(range(10)))
     sim.silence_bars(silent)
     await stage.wait(70)
@@ -30,7 +30,7 @@ async def test_f23_silent_klines_are_fetched_over_rest_and_subscribed_again(stag
 
 
 @staged
-async def test_f23_a_dead_feed_opens_nothing_keeps_stops_and_shows_in_the_health(stage):
+async def test_a_dead_feed_opens_nothing_keeps_stops_and_shows_in_the_health(stage):
     sim, bot = await stage.start()
     await stage.go_long(1, stop_loss=90)
     stage.faults.drop_events("kline", times=None)
@@ -42,7 +42,7 @@ async def test_f23_a_dead_feed_opens_nothing_keeps_stops_and_shows_in_the_health
 
 
 @staged
-async def test_f24_a_bar_is_seen_once_with_its_final_close(stage):
+async def test_a_bar_is_seen_once_with_its_final_close(stage):
     sim, _ = await stage.start(timeframe="1h", sim={"timeframe": "1h", "quirks": Quirks(provisional_seconds=1.5)})
     await stage.trade_at(102)
     stage.faults.kill_streams("market")
@@ -54,7 +54,7 @@ async def test_f24_a_bar_is_seen_once_with_its_final_close(stage):
 
 
 @staged
-async def test_f25_missed_bars_are_replayed_in_order_with_their_exits_but_not_their_entries(stage):
+async def test_missed_bars_are_replayed_in_order_with_their_exits_but_not_their_entries(stage):
     sim, bot = await stage.start(timeframe="5m", sim={"timeframe": "5m"})
     await stage.go_long(1, stop_loss=90)
     stage.faults.outage(1_020)
@@ -72,7 +72,7 @@ async def test_f25_missed_bars_are_replayed_in_order_with_their_exits_but_not_th
 
 
 @staged
-async def test_f25_bars_that_the_venue_cannot_supply_are_flagged(stage):
+async def test_bars_that_the_venue_cannot_supply_are_flagged(stage):
     sim, bot = await stage.start()
     await stage.bar()
     bot.kill()
@@ -86,7 +86,7 @@ async def test_f25_bars_that_the_venue_cannot_supply_are_flagged(stage):
 
 
 @staged
-async def test_f26_four_bots_on_one_address_honour_a_429_and_the_stop_goes_first(stage):
+async def test_four_bots_on_one_address_honour_a_429_and_the_stop_goes_first(stage):
     sim = stage.open(instruments=coins(range(200))).sim
     bots = [stage.new_bot(name=f"bot{n}", symbols=names(range(n * 50, n * 50 + 50))) for n in range(4)]
     await asyncio.gather(*(bot.start() for bot in bots))
@@ -108,7 +108,7 @@ async def test_f26_four_bots_on_one_address_honour_a_429_and_the_stop_goes_first
 
 
 @staged
-async def test_f27_a_drifting_or_stepped_host_clock_changes_nothing_but_raises_a_warning(stage):
+async def test_a_drifting_or_stepped_host_clock_changes_nothing_but_raises_a_warning(stage):
     sim, step = stage.open().sim, [0]
     bot = stage.new_bot()
     bot.wall_clock = lambda: sim.clock.seconds() + step[0]
@@ -124,7 +124,7 @@ async def test_f27_a_drifting_or_stepped_host_clock_changes_nothing_but_raises_a
 
 
 @staged
-async def test_f28_bad_requests_are_refused_one_by_one_and_repeated_faults_pause_entries(stage):
+async def test_bad_requests_are_refused_one_by_one_and_repeated_faults_pause_entries(stage):
     sim, bot = await stage.start()
     await stage.go_long(2, stop_loss=90)
     await stage.bar(lambda env: (limit(1_000, 1)(env), stop_at(91)(env), limit(95, 1)(env)))
@@ -153,7 +153,7 @@ class Hangs(Strategy):
 """
 
 
-async def test_f28_a_fill_gets_its_stop_and_commands_work_while_the_strategy_hangs(tmp_path):
+async def test_a_fill_gets_its_stop_and_commands_work_while_the_strategy_hangs(tmp_path):
     sim = Simulator(symbols=["ETHUSDT"], head_start=3_600)
     (tmp_path / "hangs.py").write_text(HANGS)
     async with bot_on(sim, tmp_path, strategy={"path": "hangs.py", "call_timeout": 3}) as bot:

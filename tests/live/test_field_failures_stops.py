@@ -1,4 +1,4 @@
-"""Ways in which live bots have lost stops (F11 to F17), judged by what the exchange holds."""
+"""Ways in which live bots have lost stops, judged by what the exchange holds."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from tests.support.stage import ladder, limit, staged, stop_at
 
 
 @staged
-async def test_f11_a_position_whose_stop_is_always_refused_is_closed_after_15_seconds(stage):
+async def test_a_position_whose_stop_is_always_refused_is_closed_after_15_seconds(stage):
     sim, bot = await stage.start()
     refusals = stage.faults.reject("place_stop", "wrong_endpoint", times=None)
     await stage.go_long(1, stop_loss=95)
@@ -23,7 +23,7 @@ async def test_f11_a_position_whose_stop_is_always_refused_is_closed_after_15_se
 
 @pytest.mark.parametrize("trouble", ["outage", "rate_limit", "revoked key"])
 @staged
-async def test_f11_time_in_which_nothing_can_be_sent_is_no_refusal(stage, trouble):
+async def test_time_in_which_nothing_can_be_sent_is_no_refusal(stage, trouble):
     _, bot = await stage.start()
     await stage.go_long(1, stop_loss=95)
     if trouble == "revoked key":
@@ -42,7 +42,7 @@ async def test_f11_time_in_which_nothing_can_be_sent_is_no_refusal(stage, troubl
 
 @pytest.mark.parametrize("trouble", ["refused", "lost request", "lost reply", "killed"])
 @staged
-async def test_f12_a_stop_that_fails_to_move_leaves_no_gap(stage, trouble):
+async def test_a_stop_that_fails_to_move_leaves_no_gap(stage, trouble):
     sim, bot = await stage.start()
     await stage.go_long(5, stop_loss=95)
     gaps = stage.watch_cover()
@@ -65,7 +65,7 @@ async def test_f12_a_stop_that_fails_to_move_leaves_no_gap(stage, trouble):
 
 
 @staged
-async def test_f12_a_venue_that_lets_no_two_stops_overlap_gets_a_short_and_reported_gap(stage):
+async def test_a_venue_that_lets_no_two_stops_overlap_gets_a_short_and_reported_gap(stage):
     _, bot = await stage.start(sim={"hedge": True, "quirks": Quirks(stops_may_exceed_position=False)})
     await stage.go_long(5, stop_loss=95)
     await stage.bar(stop_at(97))
@@ -76,7 +76,7 @@ async def test_f12_a_venue_that_lets_no_two_stops_overlap_gets_a_short_and_repor
 
 @pytest.mark.parametrize("earlier_stop", [None, 95])
 @staged
-async def test_f13_a_stop_that_is_already_crossed_is_a_market_exit(stage, earlier_stop):
+async def test_a_stop_that_is_already_crossed_is_a_market_exit(stage, earlier_stop):
     sim, _ = await stage.start()
     await stage.go_long(1, stop_loss=earlier_stop)
     for operation in ("place_stop", "amend"):
@@ -88,7 +88,7 @@ async def test_f13_a_stop_that_is_already_crossed_is_a_market_exit(stage, earlie
 
 
 @staged
-async def test_f14_the_stop_follows_each_partial_fill_and_each_reduction(stage):
+async def test_the_stop_follows_each_partial_fill_and_each_reduction(stage):
     await stage.start()
     stage.on_fill = lambda order, env: stop_at(90)(env)
     await stage.bar(lambda env: (limit(99, 10)(env), limit(98, 5)(env), limit(97, 8, take_profit=99)(env)))
@@ -102,7 +102,7 @@ async def test_f14_the_stop_follows_each_partial_fill_and_each_reduction(stage):
 
 @pytest.mark.parametrize("cancels_fail", [False, True])
 @staged
-async def test_f15_no_leftover_stop_closes_a_later_position(stage, cancels_fail):
+async def test_no_leftover_stop_closes_a_later_position(stage, cancels_fail):
     await stage.start()
     await stage.go_long(4, stop_loss=95, take_profit=102)
     if cancels_fail:
@@ -116,7 +116,7 @@ async def test_f15_no_leftover_stop_closes_a_later_position(stage, cancels_fail)
 
 
 @staged
-async def test_f16_trailing_stops_do_not_pile_up_while_new_ones_cannot_be_found(stage):
+async def test_trailing_stops_do_not_pile_up_while_new_ones_cannot_be_found(stage):
     sim, _ = await stage.start()
     await stage.go_long(1, stop_loss=90)
     stage.faults.lag(5, "orders", "open_orders", "cancels")
@@ -132,7 +132,7 @@ async def test_f16_trailing_stops_do_not_pile_up_while_new_ones_cannot_be_found(
 
 @pytest.mark.parametrize("silently", [False, True])
 @staged
-async def test_f16_a_stop_that_the_venue_removes_is_placed_again(stage, silently):
+async def test_a_stop_that_the_venue_removes_is_placed_again(stage, silently):
     sim, bot = await stage.start()
     await stage.go_long(1, stop_loss=90)
     sim.cancel(sim.stops()[0], by="venue", silently=silently)
@@ -142,7 +142,7 @@ async def test_f16_a_stop_that_the_venue_removes_is_placed_again(stage, silently
 
 
 @staged
-async def test_f16_a_stop_that_is_found_after_a_miss_is_not_worked_on_for_ever(stage):
+async def test_a_stop_that_is_found_after_a_miss_is_not_worked_on_for_ever(stage):
     sim, _ = await stage.start()
     stage.faults.kill_streams("private")
     stage.faults.answer_unknown("place_stop")
@@ -157,7 +157,7 @@ async def test_f16_a_stop_that_is_found_after_a_miss_is_not_worked_on_for_ever(s
 
 
 @staged
-async def test_f16_an_entry_waits_until_its_stop_has_a_slot_and_take_profits_give_way(stage):
+async def test_an_entry_waits_until_its_stop_has_a_slot_and_take_profits_give_way(stage):
     sim, _ = await stage.start()
     traits = stage.bot.trader._account.port.traits
     usable = traits.conditional_slots - max(1, traits.conditional_slots // 40)
@@ -173,7 +173,7 @@ async def test_f16_an_entry_waits_until_its_stop_has_a_slot_and_take_profits_giv
 
 
 @staged
-async def test_f17_the_sides_of_a_hedged_symbol_and_manual_orders_stay_apart(stage):
+async def test_the_sides_of_a_hedged_symbol_and_manual_orders_stay_apart(stage):
     sim, bot = await stage.start(sim={"hedge": True}, directions=["long", "short"])
     manual = sim.manual_order("buy", 1, price=80)
 
