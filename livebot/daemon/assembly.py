@@ -16,16 +16,8 @@ from livebot.errors import UserError
 from livebot.live.saved import SavedBot, load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.redaction import mask_known
-from livebot.strategy.calls import StrategyHost, StrategyInfo
-from ports.exchange import (
-    Credentials,
-    Exchange,
-    Needs,
-    UnknownSymbol,
-    needs_passphrase,
-    open_exchange,
-    unavailable_series,
-)
+from livebot.strategy.calls import StrategyHost
+from ports.exchange import Credentials, Exchange, UnknownSymbol, needs_passphrase, open_exchange
 from ports.execution import ReadFailed
 from ports.journal import JOURNAL_FILE, Journal
 from ports.market import MarketFeed
@@ -59,14 +51,6 @@ def load_saved(config: Config) -> SavedBot:
 def open_journal(config: Config, alerts: AlertSink) -> Journal:
     path = config.state_dir / JOURNAL_FILE
     return Journal(path, config.timeframe, alerts, mask=mask_known, keep_bars=config.journal.keep_bars)
-
-
-def needs_of(config: Config, info: StrategyInfo) -> Needs:
-    """The series that a strategy declares. Raises `UserError` if the venue does not publish one."""
-    needs = Needs(dict(info.required_timeframes), dict(info.required_series))
-    if reasons := unavailable_series(config.exchange.id, needs, config.timeframe):
-        raise UserError(f"{config.file}: {' '.join(reasons)}")
-    return needs
 
 
 async def connect(

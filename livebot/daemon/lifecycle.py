@@ -11,12 +11,12 @@ import msgspec
 import structlog
 
 from livebot.config import Config
+from livebot.config.needs import needs_of
 from livebot.daemon.alerting import build_alerts
 from livebot.daemon.assembly import (
     Parts,
     connect,
     load_saved,
-    needs_of,
     open_journal,
     read_credentials,
     trading,

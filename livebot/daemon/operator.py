@@ -9,7 +9,7 @@ from livebot.errors import UserError
 from livebot.live.trader import Trader
 from livebot.redaction import mask_known
 
-Order = Pause | Resume | Flatten | Teardown | Adopt | Send
+Instruction = Pause | Resume | Flatten | Teardown | Adopt | Send
 
 
 def chosen_symbol(written: str | None) -> str | None:
@@ -19,11 +19,11 @@ def chosen_symbol(written: str | None) -> str | None:
         raise UserError(f"--symbol: {error}") from None
 
 
-async def carry_out(trader: Trader, order: Order) -> str:
+async def carry_out(trader: Trader, instruction: Instruction) -> str:
     """Gives what to tell the operator, once it is so."""
-    symbol = chosen_symbol(order.symbol)
+    symbol = chosen_symbol(instruction.symbol)
     subject = symbol or "The bot"
-    match order:
+    match instruction:
         case Pause():
             await trader.pause(symbol)
             return f"{subject} is paused: no entries until `livebot resume`. Stops and exits keep working."
@@ -38,21 +38,21 @@ async def carry_out(trader: Trader, order: Order) -> str:
             return f"{subject} is torn down: the exchange shows no position and no order of it."
         case Adopt():
             symbol = symbol or _symbol_to_adopt(trader)
-            await trader.adopt(symbol, order.stop)
-            return f"The position on {symbol} is now the bot's, with its stop at {order.stop:.12g}."
+            await trader.adopt(symbol, instruction.stop)
+            return f"The position on {symbol} is now the bot's, with its stop at {instruction.stop:.12g}."
         case Send():
-            if mask_known(text := json.dumps([order.payload, order.id])) != text:
+            if mask_known(text := json.dumps([instruction.payload, instruction.id])) != text:
                 raise UserError("The command holds one of the bot's secrets, which must not be saved. Leave it out.")
-            await trader.send(order.payload, symbol, direction=order.direction, command_id=order.id)
+            await trader.send(instruction.payload, symbol, direction=instruction.direction, command_id=instruction.id)
             return "The command is saved, and goes to the strategy."
         case _:
-            assert_never(order)
+            assert_never(instruction)
 
 
 def _symbol_to_adopt(trader: Trader) -> str:
     symbols = {runner.symbol for runner in trader.runner_statuses() if any(held.foreign for held in runner.positions)}
     if not symbols:
-        raise UserError("There is no position that the bot has no record of, so there is nothing to adopt.")
+        raise UserError("Every position is already the bot's own, so there is nothing to adopt.")
     if len(symbols) > 1:
         raise UserError(f"--symbol: name the position to adopt, one of {', '.join(sorted(symbols))}.")
     return symbols.pop()

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 import structlog
 
 from livebot.config import Config, load_config
-from livebot.daemon.assembly import needs_of, unlisted
+from livebot.config.needs import needs_of
+from livebot.daemon.assembly import unlisted
 from livebot.daemon.captured import Captured
 from livebot.daemon.claims import Claims
 from livebot.daemon.hosting import Hosting, current_source, spawn_worker
