@@ -10,8 +10,8 @@ import typer
 from typer.models import CommandInfo
 
 from livebot.cli import commands
+from livebot.cli.terminal import tell
 from livebot.errors import OperationFailed, UserError
-from livebot.redaction import printable, redact
 
 # The order in which a newcomer needs them.
 _FIRST = ("demo", "new", "check", "download", "backtest", "sweep", "drill", "run")
@@ -69,17 +69,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         build_app(logs=not {"-h", "--help"}.intersection(given))(ordered, prog_name="livebot")
     except UserError as error:
-        _report(error)
+        tell("Error", [str(error)])
         sys.exit(2)
     except OperationFailed as error:
-        _report(error)
+        tell("Error", [str(error)])
         sys.exit(1)
     except Exception:
         from livebot.logs import log_crash
 
         log_crash()
         sys.exit(1)
-
-
-def _report(error: Exception) -> None:
-    typer.echo(printable(redact(f"Error: {error}")), err=True)

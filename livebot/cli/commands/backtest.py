@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from livebot.cli.backtesting import ConfigArgument, DataOption, FundingOption, TimerangeOption, progress_bar, say, tell
+from livebot.cli.options import ConfigArgument, DataOption, FundingOption, ParamOption, TimerangeOption
+from livebot.cli.terminal import progress_bar, say, tell
 
 if TYPE_CHECKING:
     from livebot.backtest.result import BacktestResult
@@ -29,7 +30,7 @@ def backtest(
     data: DataOption,
     funding: FundingOption = None,
     timerange: TimerangeOption = None,
-    param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Replace a parameter.")] = None,
+    param: ParamOption = None,
     by: Annotated[list[By] | None, typer.Option(help="Print only these tables of periods.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the metrics and trades as one JSON object.")] = False,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report that works offline.")] = None,

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from livebot.cli.options import ConfigArgument, ParamOption
 
 if TYPE_CHECKING:
     from livebot.check.findings import Finding
@@ -19,9 +20,9 @@ def register(app: typer.Typer) -> None:
 
 
 def check(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file.")],
+    config: ConfigArgument,
     online: Annotated[bool, typer.Option("--online", help="Also read the markets and the account.")] = False,
-    param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Replace a parameter.")] = None,
+    param: ParamOption = None,
     test_alert: Annotated[bool, typer.Option("--test-alert", help="Send a test through each alert channel.")] = False,
 ) -> None:
     """Validate a config, and try its strategy on sample bars. It sends no order and saves nothing."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file, or its state folder.")]
+ConfigOrState = Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file, or its state folder.")]
 Symbol = Annotated[str | None, typer.Option(help="Only this symbol's runners.")]
 
 
@@ -17,7 +17,7 @@ def register(app: typer.Typer) -> None:
 
 
 def status(
-    config: ConfigFile,
+    config: ConfigOrState,
     symbol: Symbol = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
@@ -29,7 +29,7 @@ def status(
 
 
 def health(
-    config: ConfigFile,
+    config: ConfigOrState,
     alive: Annotated[bool, typer.Option("--alive", help="Fail only if the bot is down or stuck.")] = False,
 ) -> None:
     """Exit with 0 if the bot is well. For monitors and containers."""
@@ -41,18 +41,18 @@ def health(
         raise typer.Exit(1)
 
 
-def pause(config: ConfigFile, symbol: Symbol = None) -> None:
+def pause(config: ConfigOrState, symbol: Symbol = None) -> None:
     """Stop opening positions until `resume`. Stops and exits keep working."""
     _tell(config, "pause", symbol=symbol)
 
 
-def resume(config: ConfigFile, symbol: Symbol = None) -> None:
+def resume(config: ConfigOrState, symbol: Symbol = None) -> None:
     """Lift a pause, or the halt left by `flatten` or a risk limit."""
     _tell(config, "resume", symbol=symbol)
 
 
 def flatten(
-    config: ConfigFile,
+    config: ConfigOrState,
     symbol: Symbol = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask no question.")] = False,
     timeout: Annotated[float, typer.Option(min=1, max=86_400, help="Seconds to wait for the exchange.")] = 120,
@@ -76,7 +76,7 @@ def flatten(
 
 
 def teardown(
-    config: ConfigFile,
+    config: ConfigOrState,
     symbol: Symbol = None,
     timeout: Annotated[
         float | None, typer.Option(min=1, max=86_400, help="Seconds to wait. Default: until nothing is left.")
@@ -87,7 +87,7 @@ def teardown(
 
 
 def reload(
-    config: ConfigFile,
+    config: ConfigOrState,
     symbol: Annotated[str | None, typer.Option(help="With --reset-state: reset only this symbol's runners.")] = None,
     reset_state: Annotated[bool, typer.Option("--reset-state", help="Start the strategy's state afresh.")] = False,
 ) -> None:
@@ -96,18 +96,18 @@ def reload(
 
 
 def adopt(
-    config: ConfigFile,
+    config: ConfigOrState,
     stop: Annotated[float, typer.Option(help="The stop price to give it.")],
     symbol: Annotated[str | None, typer.Option(help="Needed if several symbols have such a position.")] = None,
 ) -> None:
-    """Take over a position that the bot has no record of."""
+    """Make a foreign position the bot's own, and give it a stop."""
     if not 0 < stop < math.inf:
         raise typer.BadParameter("give a price above zero.", param_hint="--stop")
     _tell(config, "adopt", symbol=symbol, stop=stop)
 
 
 def send(
-    config: ConfigFile,
+    config: ConfigOrState,
     command: Annotated[str, typer.Argument(metavar="JSON", help="What `on_external_command` receives.")],
     symbol: Symbol = None,
     direction: Annotated[Literal["long", "short", "net"] | None, typer.Option(help="Only this direction.")] = None,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from livebot.cli.backtesting import ConfigArgument, progress_bar, say, tell
+from livebot.cli.options import ConfigArgument
+from livebot.cli.terminal import progress_bar, say, tell
 
 if TYPE_CHECKING:
     from livebot.backtest.data.download import Fetched
@@ -42,7 +43,7 @@ def download(
     from ports.locks import LockHeld, lock_file
 
     bot, span = load_config(config), TimeRange.parse(timerange)
-    info = _needs(bot)
+    info = _declarations(bot)
     folder = data or config.parent / "data" / bot.exchange.venue
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -63,17 +64,14 @@ def download(
     say("\nNext: " + shlex.join(["livebot", "backtest", str(config), "--data", str(folder), *ranged]))
 
 
-def _needs(bot: Config) -> StrategyInfo:
+def _declarations(bot: Config) -> StrategyInfo:
     from livebot.backtest.configured import source_of
-    from livebot.errors import UserError
+    from livebot.config.needs import needs_of
     from livebot.worker.jobs import describe
     from livebot.worker.sandbox import Sandbox
-    from ports.exchange import Needs, unavailable_series
 
     info = describe(source_of(bot), bot.timeframe, Sandbox.of(bot))
-    needs = Needs(dict(info.required_timeframes), dict(info.required_series))
-    if reasons := unavailable_series(bot.exchange.id, needs, bot.timeframe):
-        raise UserError(f"{bot.file}: {' '.join(reasons)}")
+    needs_of(bot, info)  # refuses what the venue does not publish
     if any(name.startswith("liq") for names in info.required_series.values() for name in names):
         tell("Note", ["Exchanges keep no history of liquidations. Add files of your own for them."])
     return info

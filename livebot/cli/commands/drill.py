@@ -1,10 +1,12 @@
 """`livebot drill`."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from livebot.cli.options import ConfigArgument
+from livebot.cli.terminal import say
 
 
 def register(app: typer.Typer) -> None:
@@ -12,7 +14,7 @@ def register(app: typer.Typer) -> None:
 
 
 def drill(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file.")],
+    config: ConfigArgument,
     symbol: Annotated[
         str | None, typer.Option(help="One with no position or order. Default: the config's first.")
     ] = None,
@@ -47,7 +49,5 @@ def drill(
 
 
 def _say(text: str) -> None:
-    from livebot.redaction import printable, redact
-
     with suppress(OSError):  # a closed terminal or pipe must not end the cleanup
-        typer.echo(printable(redact(text)))
+        say(text)

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from livebot.cli.options import ConfigArgument, TimerangeOption
+
 
 def register(app: typer.Typer) -> None:
     @app.command()
     def export(
-        config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file.")],
-        timerange: Annotated[
-            str | None, typer.Option(help="UTC days, as in 20260101-20260201. The last is not included.")
-        ] = None,
+        config: ConfigArgument,
+        timerange: TimerangeOption = None,
         out: Annotated[Path | None, typer.Option(help="The folder to write to. [default: export/NAME]")] = None,
         table: Annotated[
             Literal["fills", "trades", "fees", "funding"] | None,

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file.")]
+from livebot.cli.options import ConfigArgument
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -14,7 +15,7 @@ def register(app: typer.Typer) -> None:
     app.command()(decisions)
 
 
-def prompt(config: ConfigFile, as_json: AsJson = False) -> None:
+def prompt(config: ConfigArgument, as_json: AsJson = False) -> None:
     """Print the prompts that an LLM bot would send now. No model is called."""
     import json
 
@@ -36,7 +37,7 @@ def prompt(config: ConfigFile, as_json: AsJson = False) -> None:
 
 
 def decisions(
-    config: ConfigFile,
+    config: ConfigArgument,
     cycle: Annotated[
         int | None, typer.Option(min=1, max=2**62, help="Show all of this cycle, with its prompts.")
     ] = None,

@@ -2,17 +2,17 @@
 
 import signal
 import sys
-from pathlib import Path
-from typing import Annotated
 
 import typer
+
+from livebot.cli.options import ConfigArgument
 
 
 def register(app: typer.Typer) -> None:
     app.command()(run)
 
 
-def run(config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file.")]) -> None:
+def run(config: ConfigArgument) -> None:
     """Run the bot until SIGTERM or Ctrl-C. SIGHUP reloads it."""
     # Until the event loop takes the signals over, nothing has been sent and there is nothing to reload.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from livebot.cli.backtesting import ConfigArgument, DataOption, FundingOption, TimerangeOption, progress_bar, say, tell
+from livebot.cli.options import ConfigArgument, DataOption, FundingOption, TimerangeOption
+from livebot.cli.terminal import progress_bar, say, tell
 
 if TYPE_CHECKING:
     from livebot.backtest.sweep import Trial

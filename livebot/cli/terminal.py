@@ -1,23 +1,14 @@
-"""What `livebot backtest` and `livebot sweep` share."""
+"""What commands show: text with secrets masked and control characters made harmless, and a progress bar."""
 
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
 from livebot.redaction import printable, redact
-
-ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file.")]
-DataOption = Annotated[Path, typer.Option(help="A candle file for a one-symbol config, or a folder.")]
-FundingOption = Annotated[Path | None, typer.Option(help="Funding rates, if they are not in the --data folder.")]
-TimerangeOption = Annotated[
-    str | None, typer.Option(help="UTC days, as in 20260101-20260201. The last is not included.")
-]
 
 _QUIET_SECONDS = 0.5
 
