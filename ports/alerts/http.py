@@ -7,8 +7,9 @@ from typing import Any
 import aiohttp
 import msgspec
 
+from ports.http_body import BodyTooLarge, read_body
+
 _TIMEOUT_SECONDS = 10.0
-_MOST_REPLY_BYTES = 4_000_000
 _LONGEST_WAIT_SECONDS = 3600.0
 
 
@@ -54,14 +55,14 @@ async def call(
     deadline = aiohttp.ClientTimeout(total=timeout)
     try:
         async with session.request(method, url, json=payload, timeout=deadline, allow_redirects=False) as response:
-            body = bytearray()
-            while len(body) < _MOST_REPLY_BYTES and (chunk := await response.content.readany()):
-                body += chunk
+            body = await read_body(response)
+    except BodyTooLarge:
+        body = b""  # the status still says whether it was delivered
     except TimeoutError:
         raise DeliveryFailed(f"no answer in {timeout:g} s") from None
     except (aiohttp.ClientError, ValueError) as error:
         raise DeliveryFailed(_cause(error)) from None
-    reply = Reply(response.headers, bytes(body))
+    reply = Reply(response.headers, body)
     if response.status >= 300:
         raise _refused(response.status, reply)
     return reply
