@@ -1,6 +1,6 @@
 """Race livebot, at its default settings, against NautilusTrader on the simulator: python benchmarks/race.py
 
-On a closed bar each flat symbol places one limit buy; when that fills, one stop follows. The contenders take turns,
+The job is an entry for every symbol when a bar closes, and then a stop for every fill. The contenders take turns,
 each run in a new process against a new simulator. docs/performance.md has the method.
 """
 

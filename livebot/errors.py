@@ -2,7 +2,7 @@
 
 
 class UserError(Exception):
-    """A mistake in the call, config, strategy or data. The message names the file, the field and the fix."""
+    """Something that the user gave is wrong. The message says where, and what to change."""
 
 
 class OperationFailed(Exception):

@@ -1,4 +1,4 @@
-"""Logging to stderr: readable on a terminal, otherwise one JSON object a line, and never with a secret in it."""
+"""The log on stderr: JSON lines, or text if a terminal shows it. Secrets are masked in both."""
 
 import logging
 import sys

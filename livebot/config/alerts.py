@@ -13,7 +13,7 @@ class TelegramConfig(Section):
 
 class AlertsConfig(Section):
     webhook: Url | bool = Field(
-        False, description="A URL that gets each alert as a JSON POST, or true to take it from LIVEBOT_WEBHOOK_URL."
+        False, description="Where to POST alerts as JSON, or true to take the address from LIVEBOT_WEBHOOK_URL."
     )
     telegram: TelegramConfig | None = Field(None, description="Needs LIVEBOT_TELEGRAM_TOKEN.")
     discord: bool = Field(False, description="Post to the webhook in LIVEBOT_DISCORD_URL.")

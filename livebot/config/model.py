@@ -23,7 +23,7 @@ from ports.execution import MarginMode
 class ExchangeConfig(Section):
     id: str = Field(description="The venue's ccxt id.", json_schema_extra={"enum": list(SUPPORTED)})
     demo: bool = Field(False, description="Use the venue's demo hosts.")
-    base_url: Url | None = Field(None, description="Replaces the scheme and host of every REST and WebSocket URL.")
+    base_url: Url | None = Field(None, description="Send all exchange traffic here, as to a simulator.")
 
     @field_validator("id")
     @classmethod

@@ -1,4 +1,4 @@
-"""Turns a reply's entries into proposals, judging each alone so that a bad one never blocks a close."""
+"""Turns a reply's entries into proposals, one by one, so that a faulty one cannot hold up a close."""
 
 import re
 from collections import defaultdict

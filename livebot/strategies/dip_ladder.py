@@ -64,10 +64,10 @@ class DipLadder(Strategy):
         return {"ladders": self.state.ladders, "net profit": round(self.state.net_pnl, 2)}
 
     def _place_ladder(self, top: float, env: TradingEnv) -> None:
-        env.cancel_all_orders()
         self.state.ladders += 1
-        for rung in range(1, self.params.rungs + 1):
-            price = top * (1 - rung * self.params.step_pct / 100)
+        env.cancel_all_orders()
+        for index in range(self.params.rungs):
+            price = top * (1 - (index + 1) * self.params.step_pct / 100)
             # A stop given with the order covers its fill without waiting for this code.
             env.place_limit_order("buy", price, self.params.size_usd, stop_loss=self._stop_below(price))
 
