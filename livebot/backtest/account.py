@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection
 
 from msgspec import Struct
 
-from livebot.book.limits import DAY_MS, RiskLimits
+from livebot.book.limits import RiskLimits
+from ports.durations import DAY_MS
 from ports.records import Event, Trade
 
 DAILY_LOSS = "daily_loss_limit"  # the event, and the exit reason

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from livebot.backtest.data.dataset import Numbers, Times
-from livebot.book.limits import DAY_MS
+from ports.durations import DAY_MS
 from ports.records import Trade
 
 Metrics = dict[str, int | float | None]  # None where a figure has no meaning, such as a win rate without trades

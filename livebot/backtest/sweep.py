@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from livebot.backtest.data.dataset import SymbolData
-from livebot.backtest.data.timerange import END_OF_TIME, TimeRange
+from livebot.backtest.data.timerange import TimeRange
 from livebot.backtest.job import Plan, Scored, Verdict
 from livebot.backtest.replay import Progress, clock_of
 from livebot.config.overrides import MOST_COMBINATIONS
@@ -20,6 +20,7 @@ from livebot.strategy.calls import StrategyInfo
 from livebot.worker.jobs import JobWorker
 from livebot.worker.sandbox import Sandbox
 from livebot.worker.source import Source
+from ports.durations import END_OF_TIME
 
 Params = dict[str, Any]
 Data = Mapping[str, SymbolData]

@@ -2,9 +2,9 @@
 
 from decimal import Decimal
 
-from livebot.book.limits import DAY_MS
 from livebot.daemon.oversight import RunnerLine
 from livebot.live.status import BotStatus
+from ports.durations import DAY_MS
 from ports.journal import JournalReader
 
 HELP = """/status [SYMBOL]  positions and health

@@ -6,8 +6,9 @@ from typing import TypeVar
 
 from livebot.config.llm import ContextConfig
 from livebot.llm.figures import MISSING, figure, moment, percent, price
-from livebot.llm.market import HOUR_MS, Chart, Coin
+from livebot.llm.market import Chart, Coin
 from ports.coin_feeds import Quant
+from ports.durations import HOUR_MS
 from ports.market import TIMEFRAME_MS
 from ports.rules import MarketRules
 

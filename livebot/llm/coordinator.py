@@ -11,7 +11,6 @@ from contextlib import suppress
 import aiohttp
 import structlog
 
-from livebot.book.limits import DAY_MS
 from livebot.config import Config
 from livebot.live.trader import Trader
 from livebot.llm.account import Account, halts_of, positions_of, sides_of
@@ -28,6 +27,7 @@ from livebot.redaction import redact
 from ports.chat.client import ChatClient, ChatFailed, ChatTimedOut
 from ports.coin_feeds import CoinFeeds
 from ports.decisions import CycleRecord
+from ports.durations import DAY_MS
 from ports.exchange import Exchange
 from ports.journal import Journal
 from ports.market import TIMEFRAME_MS, Bar

@@ -9,10 +9,10 @@ from livebot.config.llm import LimitsConfig, TierLimits
 from livebot.llm.account import Account, Held
 from livebot.llm.names import base_of
 from livebot.llm.proposals import Rejection, Terms
+from ports.durations import HOUR_MS, MINUTE_MS
 from ports.execution import Side
 from ports.rules import ZERO, MarketRules, exact
 
-_MINUTE_MS = 60_000
 _CENT = Decimal("0.01")
 # An entry needs its margin with 1% to spare, and its fee. One that cannot have that takes 98% of what there is.
 _MARGIN_SPARE, _FEE, _AFFORDABLE_SHARE = Decimal("1.01"), Decimal("0.001"), Decimal("0.98")
@@ -59,7 +59,7 @@ def judge_entry(
 def judge_close(position: Held, now: int, limits: LimitsConfig) -> Rejection | None:
     if position.foreign:
         return Rejection("not_ours", "the bot did not open this position")
-    least, age = limits.min_hold_minutes, (now - position.entry_time) / _MINUTE_MS
+    least, age = limits.min_hold_minutes, (now - position.entry_time) / MINUTE_MS
     if least is not None and age < least:
         return Rejection("min_hold", f"it is {age:.0f} minutes old, and must be held for {least:g}")
     return None
@@ -96,10 +96,10 @@ def _no_room(symbol: str, account: Account, limits: LimitsConfig, entered: int) 
     if (most := limits.max_entries_per_hour) is not None:
         entries = {(held.symbol, held.entry_time) for held in account.positions if not held.foreign}
         entries |= {(trade.symbol, trade.entry_time) for trade in account.trades}
-        if sum(account.time - time < 60 * _MINUTE_MS for _, time in entries) >= most:
+        if sum(account.time - time < HOUR_MS for _, time in entries) >= most:
             return Rejection("churn", f"the limit of {most} entries an hour is reached")
     if (pause := limits.reentry_minutes) is not None:
-        since = account.time - pause * _MINUTE_MS
+        since = account.time - pause * MINUTE_MS
         if any(trade.symbol == symbol and trade.exit_time > since for trade in account.trades):
             return Rejection("churn", f"this symbol was closed less than {pause:g} minutes ago")
     return None

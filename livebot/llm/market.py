@@ -12,6 +12,7 @@ from livebot.config.llm import LlmConfig
 from livebot.llm.indicators import Line, bars_needed, indicators
 from livebot.llm.names import base_of
 from ports.coin_feeds import CoinFeeds, FeedFailed, Quant
+from ports.durations import HOUR_MS, MINUTE_MS
 from ports.exchange import Exchange
 from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar
@@ -21,13 +22,12 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-HOUR_MS = 3_600_000
 _READS_AT_ONCE = 10
 _READ_SECONDS = 15
 _QUEUED_SECONDS = 30  # with the wait for a turn, so that an outage holds up many coins no longer than a few
 _LAG_WAITS = (0.3, 1.0)  # REST may show a closed bar a moment after the stream
 _OI_TIMEFRAME = "5m"
-_OI_OLDEST_MS = 20 * 60_000
+_OI_OLDEST_MS = 20 * MINUTE_MS
 
 
 class Chart(Struct, frozen=True):

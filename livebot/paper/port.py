@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 import msgspec
 import structlog
 
-from livebot.book.limits import DAY_MS
 from livebot.paper.account import PaperAccount, Rates
+from ports.durations import DAY_MS, HOUR_MS
 from ports.execution import (
     AccountSink,
     Cause,
@@ -39,7 +39,6 @@ log = structlog.get_logger()
 
 Answer = TypeVar("Answer")
 
-_HOUR_MS = 3_600_000  # funding is settled on the hour
 _FEED_PATIENCE_MS = 300_000
 _PRICE_LIFE_SECONDS = 10.0
 _REQUEST_SECONDS = 10.0
@@ -175,7 +174,8 @@ class PaperPort:
     async def funding_rates(self, symbol: str, until: int) -> Rates | None:
         """Those not yet charged, up to a bar's open. None leaves them for a later bar."""
         desk = self._account.desk(symbol)
-        if not (self._account.costs.use_funding and desk.active and until // _HOUR_MS > desk.funded_until // _HOUR_MS):
+        # Funding is settled on the hour.
+        if not (self._account.costs.use_funding and desk.active and until // HOUR_MS > desk.funded_until // HOUR_MS):
             return []
         try:
             async with asyncio.timeout(_RATES_SECONDS):

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TextIO
 
+from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from ports.journal.reader import JournalReader
-from ports.journal.schema import DAY_MS
 
 Rows = Iterator[tuple[object, ...]]
 
@@ -32,7 +32,7 @@ def _date(day: int) -> str:
 
 def _utc(moment: int) -> str:
     day, ms = divmod(moment, DAY_MS)
-    return f"{_date(day)} {ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}.{ms % 1000:03}"
+    return f"{_date(day)} {ms // HOUR_MS:02}:{ms // MINUTE_MS % 60:02}:{ms // 1000 % 60:02}.{ms % 1000:03}"
 
 
 def _currency(symbol: str) -> str:

@@ -9,12 +9,11 @@ import msgspec
 from msgspec import Struct
 
 from ports.decisions import CycleRecord
+from ports.durations import END_OF_TIME
 from ports.execution import Fill, FundingPayment
 from ports.journal.schema import JournalError, version_of
 from ports.market import ClosedBar
 from ports.records import Event, Trade
-
-_END_OF_TIME = 2**62
 
 
 class FillEntry(Struct, frozen=True, gc=False):
@@ -166,7 +165,7 @@ class JournalReader:
         given = {column: value for column, value in equal.items() if value is not None}
         where = "".join(f" AND {column} = ?" for column in given)
         order = f"time, {tie}" if last is None else f"time DESC, {tie} DESC LIMIT {last:d}"
-        bounds = (since or 0, _END_OF_TIME if until is None else until)
+        bounds = (since or 0, END_OF_TIME if until is None else until)
         query = f"SELECT {source} WHERE time >= ? AND time < ?{where} ORDER BY {order}"
         return self._db.execute(query, (*bounds, *given.values()))
 

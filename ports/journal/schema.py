@@ -2,8 +2,9 @@
 
 import sqlite3
 
+from ports.durations import DAY_MS
+
 JOURNAL_FILE = "journal.sqlite"
-DAY_MS = 86_400_000
 
 # Step N takes a journal from version N to N + 1. A step that has been released never changes.
 _STEPS = [

@@ -7,8 +7,8 @@ import pytest
 
 from livebot.cli.main import build_app
 from livebot.errors import UserError
+from ports.durations import DAY_MS
 from ports.execution import FundingPayment
-from ports.journal.schema import DAY_MS
 from tests.support.fleet import BTC, NOW, a_fill, a_trade, write_config
 
 RUNNER = f"{BTC}/long"

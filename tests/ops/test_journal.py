@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from ports.decisions import CycleRecord, DecisionRecord
+from ports.durations import DAY_MS, MINUTE_MS
 from ports.execution import FundingPayment
 from ports.journal import (
     EventEntry,
@@ -22,7 +23,6 @@ from ports.journal import (
     RecordedBar,
     TradeEntry,
 )
-from ports.journal.schema import DAY_MS
 from ports.market import Bar, ClosedBar, MarketContext
 from ports.records import Event
 from tests.support.exchange import running, until
@@ -127,7 +127,7 @@ async def test_ranges_profit_and_thinned_equity(journal):
     for day in range(10):
         journal.trade(RUNNER if day % 2 else "other", str(day), a_trade(day - 2.0, NOW + day * DAY_MS))
     for minute in range(6000):
-        journal.equity(NOW + minute * 60_000, 0.0, float(minute))
+        journal.equity(NOW + minute * MINUTE_MS, 0.0, float(minute))
     await journal.commit()
     with JournalReader(journal.path) as reader:
         assert [entry.trade.net_pnl for entry in reader.trades(NOW + DAY_MS, NOW + 3 * DAY_MS)] == [-1.0, 0.0]
@@ -203,7 +203,7 @@ def test_a_full_disk_is_one_alert_and_bounded_memory_and_the_backlog_is_written_
 
 
 async def test_the_history_of_hundreds_of_symbols_arrives_at_once_and_none_is_lost(journal):
-    history = [ClosedBar(Bar(NOW + 60_000 * minute, 1.0, 2.0, 0.5, 1.5, 3.0)) for minute in range(999)]
+    history = [ClosedBar(Bar(NOW + MINUTE_MS * minute, 1.0, 2.0, 0.5, 1.5, 3.0)) for minute in range(999)]
     for number in range(210):
         for closed in history:
             journal.bar(f"COIN{number}", closed, warmup=True)

@@ -2,9 +2,9 @@ import contextlib
 
 import pytest
 
-from livebot.book.limits import DAY_MS
 from livebot.daemon import oversight, telegram
 from livebot.daemon.telegram import TelegramCommands
+from ports.durations import DAY_MS
 from tests.support.exchange import running, until
 from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, write_config
 

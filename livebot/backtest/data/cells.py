@@ -5,9 +5,8 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from livebot.book.limits import DAY_MS
+from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 
-_HOUR_MS = 3_600_000
 _EARLIEST, _LATEST = 946_684_800_000, 4_102_444_800_000  # 2000 and 2100: no two units overlap between them
 _SPREADSHEET_EPOCH_DAYS = 25_569
 _DECISIVE = 10  # read the wrong way round, days in a row lie months or years apart
@@ -46,7 +45,7 @@ def zone_in_heading(heading: str) -> int | None:
     zone = re.search(rf"(?i)(?:UTC|GMT) ?(?:{_OFFSET})?", heading)
     if not zone:
         return None
-    offset = int(zone["zone_hours"] or 0) * _HOUR_MS + int(zone["zone_minutes"] or 0) * 60_000
+    offset = int(zone["zone_hours"] or 0) * HOUR_MS + int(zone["zone_minutes"] or 0) * MINUTE_MS
     return -offset if zone["sign"] == "-" else offset
 
 
@@ -67,10 +66,10 @@ def spelled_times(cells: pl.Series, offset: int) -> tuple[pl.Series, bool]:
 
     half = pl.col("half").str.to_lowercase()
     hours = pl.when(half.is_null()).then(part("hours")).otherwise(part("hours") % 12 + 12 * (half == "pm"))
-    stated = (part("zone_hours") * 60 + part("zone_minutes")) * 60_000
+    stated = (part("zone_hours") * 60 + part("zone_minutes")) * MINUTE_MS
     zone = pl.when(pl.col("sign") == "-").then(-stated).otherwise(stated)
     zoned = pl.col("sign").is_not_null() | pl.col("utc").is_not_null()
-    clock = hours * _HOUR_MS + part("minutes") * 60_000 + part("seconds") * 1000
+    clock = hours * HOUR_MS + part("minutes") * MINUTE_MS + part("seconds") * 1000
     written = (pl.col("day") + clock - pl.when(zoned).then(zone).otherwise(offset)).round().cast(pl.Int64)
     digits = pl.col("cell").str.replace_all(r"[,.'\s](\d{3})", "$1").cast(pl.Float64, strict=False)
     epoch = pl.coalesce(from_epoch(pl.col("cell").cast(pl.Float64, strict=False)), from_epoch(digits))

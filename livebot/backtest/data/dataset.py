@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from livebot.book.limits import DAY_MS
+from ports.durations import DAY_MS
 from ports.market import AuxKind, Bar
 
 Times = NDArray[np.int64]

@@ -12,8 +12,8 @@ from livebot.backtest.data.folder import CANDLES, file_name
 from livebot.backtest.data.rows import describe_gaps
 from livebot.backtest.data.series import LONGEST_FUNDING_INTERVAL
 from livebot.backtest.data.timerange import TimeRange, show_time
-from livebot.book.limits import DAY_MS
 from livebot.strategy.calls import StrategyInfo
+from ports.durations import DAY_MS
 from ports.exchange.data import PublicData
 from ports.market import TIMEFRAME_MS, Bar
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from livebot.backtest.data.formats import SUFFIXES
+from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from ports.market import TIMEFRAME_MS
 
 CANDLES = "candles"
@@ -21,7 +22,7 @@ _KINDS = {
     "liq_long": r"liq long",
     "liq_short": r"liq short",
 }
-_UNIT_MS = {"s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
+_UNIT_MS = {"s": 1000, "m": MINUTE_MS, "min": MINUTE_MS, "h": HOUR_MS, "d": DAY_MS, "w": 7 * DAY_MS}
 
 
 class DataFile(Struct, frozen=True):

@@ -10,9 +10,10 @@ from livebot.backtest.data.dataset import Candles, Series, SymbolData
 from livebot.backtest.data.folder import CANDLES, Folder, file_name
 from livebot.backtest.data.rows import describe_gaps, spacing
 from livebot.backtest.data.series import LONGEST_FUNDING_INTERVAL, read_aux, read_funding
-from livebot.backtest.data.timerange import ALL_TIME, END_OF_TIME, TimeRange, show_time
+from livebot.backtest.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
+from ports.durations import END_OF_TIME
 from ports.market import TIMEFRAME_MS, AuxKind
 
 

@@ -10,6 +10,7 @@ from livebot.backtest.data.formats import PLACE
 from livebot.backtest.data.table import Table
 from livebot.backtest.data.timerange import TimeRange, show_time
 from livebot.errors import UserError
+from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 
 ZONE_ADVICE = "If its times are not UTC, name their zone in the column's heading, as in 'date (UTC+3)'"
 
@@ -54,7 +55,7 @@ def spacing(times: Times) -> int | None:
 
 
 def show_spacing(step: int) -> str:
-    units = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1))
+    units = (("d", DAY_MS), ("h", HOUR_MS), ("m", MINUTE_MS), ("s", 1000), ("ms", 1))
     return next(f"{step // size}{unit}" for unit, size in units if step % size == 0)
 
 

@@ -10,13 +10,12 @@ from livebot.backtest.data.dataset import Series
 from livebot.backtest.data.rows import ZONE_ADVICE, in_order, refuse_mixed_symbols, show_spacing, spacing
 from livebot.backtest.data.table import Table
 from livebot.backtest.data.timerange import ALL_TIME, TimeRange, show_time
-from livebot.book.limits import DAY_MS
 from livebot.errors import UserError
+from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from ports.market import TIMEFRAME_MS, AuxKind
 
-LONGEST_FUNDING_INTERVAL = 8 * 3_600_000
+LONGEST_FUNDING_INTERVAL = 8 * HOUR_MS
 
-_MINUTE_MS = 60_000
 _BASELINE_IN_PERCENT = 0.01  # venues charge 0.01% whenever the premium is small
 _AUX_NAMES: dict[AuxKind, tuple[str, ...]] = {
     "oi": ("oi", "openinterest", "sumopeninterest", "openinterestamount", "value", "close"),
@@ -50,7 +49,7 @@ def _funding_rows(table: Table) -> pl.DataFrame:
         table.refuse(rows, rate == _BASELINE_IN_PERCENT, heading, f"looks like a rate in percent. {advice}")
 
     # Venues stamp some settlements a few milliseconds late, which would move them to the next bar.
-    rows = rows.with_columns((pl.col("time") + _MINUTE_MS // 2) // _MINUTE_MS * _MINUTE_MS)
+    rows = rows.with_columns((pl.col("time") + MINUTE_MS // 2) // MINUTE_MS * MINUTE_MS)
     times = rows["time"].unique().sort().to_numpy()
     step = spacing(times)
     if not table.zoned and step and DAY_MS % step == 0 and len(strays := times[times % step != 0]):

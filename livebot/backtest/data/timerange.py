@@ -7,8 +7,7 @@ from typing import Self
 from msgspec import Struct
 
 from livebot.errors import UserError
-
-END_OF_TIME = 2**62
+from ports.durations import END_OF_TIME
 
 _DAY = r"(\d{8}|\d{4}-\d\d-\d\d)?"
 

@@ -9,7 +9,6 @@ from aiohttp import web
 from msgspec import Meta, Struct, structs
 from yarl import URL
 
-from livebot.book.limits import DAY_MS
 from livebot.config import Config
 from livebot.daemon.health import Health
 from livebot.daemon.oversight import Oversight
@@ -17,6 +16,7 @@ from livebot.errors import UserError
 from livebot.live.trader import Trader
 from livebot.redaction import redact
 from ports.alerts.dispatch import Alerts
+from ports.durations import DAY_MS
 from ports.journal import EventEntry, Journal, JournalError, JournalReader
 
 log = structlog.get_logger()
