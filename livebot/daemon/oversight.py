@@ -8,13 +8,13 @@ from msgspec import Struct
 
 from livebot.daemon.control.requests import Flatten, Pause, Resume
 from livebot.daemon.operator import carry_out
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.live.status import RunnerStatus
 from livebot.live.trader import Trader
 
 ACTION_SECONDS = 60.0
 
-_ORDERS: dict[str, type[Pause | Resume | Flatten]] = {"pause": Pause, "resume": Resume, "flatten": Flatten}
+_ACTIONS: dict[str, type[Pause | Resume | Flatten]] = {"pause": Pause, "resume": Resume, "flatten": Flatten}
 _SLICE = 25  # runners looked at in one turn of the event loop
 _LULL_POLL_SECONDS = 0.02
 _LONGEST_LULL_WAIT_SECONDS = 1.0
@@ -79,8 +79,8 @@ class Oversight:
         """Pause, resume or flatten. Gives whether it is done, and what to tell the operator."""
         try:
             async with asyncio.timeout(ACTION_SECONDS):
-                return True, await carry_out(self._trader, _ORDERS[action](symbol=symbol))
-        except UserError as error:
+                return True, await carry_out(self._trader, _ACTIONS[action](symbol=symbol))
+        except (UserError, OperationFailed) as error:
             return False, str(error)
         except TimeoutError:
             return (

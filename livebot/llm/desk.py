@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from livebot.book.book import Direction
 from livebot.config import Config
 from livebot.config.llm import LimitsConfig
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.live.status import RunnerStatus
 from livebot.live.trader import Trader
 from livebot.llm.account import Account, account_of, positions_of
@@ -169,7 +169,7 @@ class Desk:
             await self._trader.send(
                 msgspec.to_builtins(order), runner.symbol, direction=runner.direction, command_id=decision.command_id
             )
-        except UserError as error:
+        except (UserError, OperationFailed) as error:
             decision.detail = str(error)  # as with a full disk, the command may have been taken all the same
 
         def ended() -> bool:

@@ -1,12 +1,14 @@
 """Whole cycles, judged by what the exchange holds afterwards."""
 
 import asyncio
+import errno
 from decimal import Decimal
 
 import pytest
 from aiohttp import web
 
 from livebot.llm import desk
+from ports.snapshots import SnapshotStore
 from tests.support.chat import completion, decide
 from tests.support.exchange import until
 from tests.support.llm import SOL, opening
@@ -166,6 +168,18 @@ async def test_a_pause_stops_an_entry_under_way_and_then_the_questions(start, si
         assert results(await bot.cycle(after(bot.trader.pause, decide(opening())))) == [("SOL", "open_long", "halted")]
         assert (await bot.cycle()).state == "skipped"
         assert (len(server.requests), sim.fills()) == (1, [])
+
+
+async def test_a_close_goes_out_and_is_confirmed_though_it_cannot_be_saved(start, sim, monkeypatch):
+    async def full_disk(store, data):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    async with start() as bot:
+        await bot.cycle(decide(opening()))
+        for write in ("write", "write_changes"):
+            monkeypatch.setattr(SnapshotStore, write, full_disk)
+        cycle = await bot.cycle(decide(CLOSE))
+        assert (cycle.state, results(cycle), sim.positions()) == ("done", [("SOL", "close_long", "closed")], [])
 
 
 async def test_a_position_of_someone_elses_is_left_alone(start, sim):

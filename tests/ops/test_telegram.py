@@ -4,6 +4,7 @@ import pytest
 
 from livebot.daemon import oversight, telegram
 from livebot.daemon.telegram import TelegramCommands
+from livebot.errors import OperationFailed
 from ports.durations import DAY_MS
 from tests.support.exchange import running, until
 from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, write_config
@@ -65,6 +66,17 @@ async def test_pause_and_resume_take_a_symbol_in_either_spelling(start, ask, fle
         assert "/flatten [SYMBOL]" in (await ask("/start"))["text"]
         await ask("/resume")
     assert fleet.commands == [("pause", ETH), ("resume", None)]
+
+
+async def test_a_command_that_cannot_be_saved_is_answered_and_the_next_is_heard(start, ask, fleet):
+    async def pause_on_a_full_disk(symbol):
+        raise OperationFailed("That has taken effect, but would not survive a restart.")
+
+    fleet.pause = pause_on_a_full_disk
+    async with start():
+        assert "would not survive a restart" in (await ask("/pause"))["text"]
+        await ask("/resume")
+    assert fleet.commands == [("resume", None)]
 
 
 async def test_only_what_an_allowed_chat_types_for_this_bot_is_heard(start, ask, fleet, receivers):
