@@ -1,6 +1,13 @@
 import pytest
 import structlog
 
+from ports.exchange import SUPPORTED
+
+
+@pytest.fixture(params=SUPPORTED)
+def venue(request):
+    return request.param
+
 
 @pytest.fixture(autouse=True)
 def own_logging(monkeypatch):
