@@ -45,7 +45,7 @@ def decide(ctx: Context) -> Decision:
         return ctx.decision(reason=f"RSI {rsi:.0f}; selling above {params.sell_above:g}")
     if rsi >= params.buy_below:
         rearmed = None if ctx.memory.armed else ctx.memory.updated(armed=True)
-        return ctx.decision(memory=rearmed, reason=f"RSI {rsi:.0f}; buying below {params.buy_below:g}")
+        return ctx.decision(memory=rearmed, reason=f"RSI {rsi:.0f}; waiting for under {params.buy_below:g}")
     if not ctx.memory.armed:
         return ctx.decision(reason=f"RSI {rsi:.0f}, but this dip has been bought once")
     stop = series.latest.close * (1 - params.stop_pct / 100)

@@ -10,12 +10,12 @@ from livebot.errors import UserError
 
 COMPLETE = {
     "name": "dip",
-    "mode": "live",
     "exchange": {"id": "binanceusdm"},
+    "mode": "live",
+    "timeframe": "1m",
     "symbols": ["BTC/USDT:USDT"],
     "directions": ["long"],
-    "timeframe": "1m",
-    "strategy": {"path": "dip.py", "params": {"size_usd": 200}},
+    "strategy": {"path": "dip.py", "params": {"dip_pct": 2}},
     "risk": {"max_position_usd": 1000},
 }
 

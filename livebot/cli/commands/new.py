@@ -19,7 +19,7 @@ def new(
         str, typer.Option("--from", metavar="NAME", help="The bundled strategy to copy.")
     ] = "dip_ladder",
 ) -> None:
-    """Write a working config and strategy to start from. The config trades on paper."""
+    """Set up a new bot in a folder: a strategy to edit, and a config that trades it on paper."""
     from livebot.errors import UserError
     from livebot.worker.source import bundled_file
 
