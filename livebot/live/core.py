@@ -62,6 +62,7 @@ class Core:
         self.finished: OrderedDict[str, None] = OrderedDict()  # so that a late report is not taken for a new order
         self.strangers: dict[str, Stranger] = {}  # by trade id
         self.key_is_refused = False  # for reads too, which is an outage rather than a refusal
+        self.entries_wait: str | None = None  # as of the last plan
         self.fills_booked = 0
         # Two things that venues leave undocumented, learnt from their refusals.
         self.exits_need_minimum = False  # an exit must be worth as much as an entry

@@ -57,7 +57,9 @@ class Dispatcher:
             wish = core.ledger.wishes[order.serves[0]]
             send_by = wish.fresh_until if wish.at_market else core.market_time + core.freshness_ms
             saved = await account.saver.flush()
-            if not saved or account.stopping or not wish.is_served_by(order.request) or account.port.now() > send_by:
+            # Much can happen while the disk is busy, such as a fill that needs its stop first.
+            still_due = wish.is_served_by(order.request) and not core.entries_wait and account.port.now() <= send_by
+            if not saved or not still_due:
                 with self._turn:
                     order.step(Step.REFUSED)
                 return

@@ -9,7 +9,7 @@ from livebot.live.status import OrderStatus, PositionStatus, RunnerStatus
 def runner_status(runner: LiveStrategyRunner, now: int) -> RunnerStatus:
     ledger, talk = runner.ledger, runner.conversation
     bar = talk.bars[-1].bar if talk.bars else ledger.bar
-    waits = runner.plan.entries_wait if runner.core.reconciled else "the exchange has not been read"
+    waits = runner.core.entries_wait if runner.core.reconciled else "the exchange has not been read"
     return RunnerStatus(
         runner=runner.name,
         symbol=ledger.symbol,

@@ -241,6 +241,7 @@ class LiveStrategyRunner:
 
     def _carry_out(self, plan: Plan) -> None:
         core, self.plan = self.core, plan
+        core.entries_wait = plan.entries_wait
         for order, serves in plan.reassigned:
             order.serves = serves
         for wish in plan.queued:

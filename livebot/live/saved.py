@@ -64,6 +64,12 @@ def load(store: Snapshots, chance: random.Random | None = None) -> SavedBot:
 
 def resume(ledger: Ledger, now: float) -> None:
     """Allow for what a dead process cannot have recorded."""
+    stops = [order for order in ledger.orders.values() if order.role == "stop" and order.working]
+    held = sum(lot.quantity for lot in ledger.own_lots())
+    if held and sum(stop.outstanding for stop in stops) > held:
+        # One was replacing another. Which was cancelled may not have been saved, and reads can lag.
+        for stop in stops:
+            stop.adopted, stop.serves = True, ()
     for order in ledger.orders.values():
         order.since, order.misses, order.suspect, order.retry = now, 0, False, None
         if order.state is State.SENDING:

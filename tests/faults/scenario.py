@@ -3,6 +3,7 @@
 import asyncio
 from decimal import Decimal
 from functools import partial
+from itertools import count
 from random import Random
 
 from livebot.live.client_ids import origin_of
@@ -174,8 +175,11 @@ class Scenario:
             await asyncio.wait([self._stopping])
         if not bot.running:
             bot.launch()
-        difference = None
-        for waited in range(0, SECONDS_TO_CONVERGE, 3):
+        # A 429 that is lost or late can earn a ban, which has to be served before anything can converge.
+        difference, ban_seconds = None, sim.throttle.ban_ms // 1000
+        for waited in count(0, 3):
+            if waited >= SECONDS_TO_CONVERGE + ban_seconds * bool(sim.throttle.bans):
+                raise Violation(difference)
             if not waited % 60:
                 sim.close_bar()
             await asyncio.sleep(3)
@@ -185,7 +189,6 @@ class Scenario:
                 difference = first_difference(bot, sim, heard_all=bot.heard_all, all_own=not self.safety.is_tampered)
                 if difference is None:
                     return
-        raise Violation(difference)
 
     # Troubles beyond the venue's own random faults
 

@@ -116,6 +116,18 @@ async def test_no_leftover_stop_closes_a_later_position(stage, cancels_fail):
 
 
 @staged
+async def test_an_entry_that_waited_for_the_disk_also_waits_for_a_leftover_stop(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(4, stop_loss=95, take_profit=102)
+    bot.disk.write_seconds = 2
+    stage.faults.reject("cancel", "unavailable", times=None)
+    await stage.go_long(1, stop_loss=90)
+    await stage.trade_at(102)
+    await stage.wait(5)
+    assert (stage.resting("stop"), len(sim.orders(role="entry"))) == ([(95, 4)], 1)
+
+
+@staged
 async def test_trailing_stops_do_not_pile_up_while_new_ones_cannot_be_found(stage):
     sim, _ = await stage.start()
     await stage.go_long(1, stop_loss=90)
