@@ -33,6 +33,11 @@ def slipped(side: OrderSide, price: float, slippage: float) -> float:
     return price * (1 + slippage if side == "buy" else 1 - slippage)
 
 
+def straight(start: float, end: float) -> Bar:
+    """A straight run of the price, as a bar that `limit_reached` and `stop_reached` can judge."""
+    return Bar(0, start, max(start, end), min(start, end), end, 0.0)
+
+
 def price_path(bar: Bar, *, low_first: bool) -> tuple[float, ...]:
     """The turning points of a bar. With nothing else to go by, one that closed up saw its low first."""
     return (bar.open, bar.low, bar.high, bar.close) if low_first else (bar.open, bar.high, bar.low, bar.close)

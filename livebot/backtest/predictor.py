@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from livebot.backtest.account import DAILY_LOSS, Account
-from livebot.backtest.fills import closing_side, limit_reached, price_path, stop_fill_price, stop_reached
+from livebot.backtest.fills import closing_side, limit_reached, price_path, stop_fill_price, stop_reached, straight
 from livebot.backtest.rounding import fitted, too_small
 from livebot.backtest.runner import Role, Runner
 from livebot.book.book import Book, Entry, Holding, side_opened_by
@@ -151,7 +151,8 @@ class Predictor(Runner):
         self.book.orders[order.id] = self._unsent[order.id] = order
 
     def _send(self, order: Entry) -> None:
-        if order.type == "stop" and self.price and stop_reached(order.side, order.price, _move(self.price, self.price)):
+        price = self.price
+        if order.type == "stop" and price and stop_reached(order.side, order.price, straight(price, price)):
             self._fill_now(order)
         else:
             super()._rest(order)
@@ -200,7 +201,7 @@ class Predictor(Runner):
         self._summary.take_bests(self.book, bar)
 
     def _walk(self, price: float, end: float, opening: _Opening, time: int) -> None:
-        while self._summary.reaches_a_level(move := _move(price, end)) and (hits := list(self._hits(move, opening))):
+        while self._summary.reaches_a_level(move := straight(price, end)) and (hits := list(self._hits(move, opening))):
             self.env.price = price = (min if end > price else max)(at for at, _ in hits)
             self._targets = self._current_targets()
             met = [order for at, order in hits if order and at == price]
@@ -234,10 +235,6 @@ class Predictor(Runner):
                 yield stop_fill_price(closing, stop.price, move.open), None
             if target and limit_reached(closing, target.price, move) and opening.counts(held, target):
                 yield _limit_met_at(closing, target.price, move.open), None
-
-
-def _move(start: float, end: float) -> Bar:
-    return Bar(0, start, max(start, end), min(start, end), end, 0.0)
 
 
 def _limit_met_at(side: OrderSide, price: float, first_price: float) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
 
-from livebot.backtest.fills import limit_reached, price_path, stop_reached
+from livebot.backtest.fills import limit_reached, price_path, stop_reached, straight
 from livebot.paper.state import Resting
 from ports.execution import OrderRequest, Side
 from ports.market import Bar
@@ -13,7 +13,7 @@ Step = tuple[float, list[Resting]]  # a market price, and the orders that fill a
 
 def reached(request: OrderRequest, first: float, last: float) -> bool:
     """Whether a move between two prices fills the order."""
-    move = Bar(0, first, max(first, last), min(first, last), last, 0.0)
+    move = straight(first, last)
     return (stop_reached if request.kind == "stop" else limit_reached)(request.side, level_of(request), move)
 
 
