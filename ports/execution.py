@@ -181,7 +181,7 @@ class LiveExecutionPort(Protocol):
     async def prepare(self, symbol: str, *, hedge: bool, leverage: int | None, margin: MarginMode | None) -> str | None:
         """Apply the settings that are given and read them back. `hedge` demands hedge mode, but never sets it.
 
-        Returns a message naming the setting, the wanted value and the actual one if they differ. Exits work
+        Returns what differs, if anything: which setting, as asked and as found. Exits work
         before this is called.
         """
 

@@ -1,1 +1,1 @@
-"""A runner's orders, positions, levels and bar history. No I/O and no clock."""
+"""What a strategy holds, asks for and has seen, as plain values that every mode shares."""

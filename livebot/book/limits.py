@@ -9,8 +9,6 @@ from livebot.book.book import Direction, Entry, side_opened_by
 from livebot.book.commands import Level
 from ports.execution import Side
 
-DAY_MS = 86_400_000
-
 # Sums of floats must not refuse an entry that lands exactly on a limit.
 _SLACK = 1 + 1e-9
 

@@ -123,7 +123,7 @@ class Desk:
                 raise Failed(reason)
 
     async def cancel(self, order: OrderRequest) -> OrderReport:
-        """The order's final state. A cancel may be repeated, and a miss just after placing proves nothing."""
+        """The order's final state. A cancel may be repeated, and a new order may not be findable yet."""
 
         async def ended() -> OrderReport | None:
             sent = self.record.orders[order.client_id]

@@ -45,7 +45,7 @@ class Control:
         await self._save()
 
     async def flatten(self, symbol: str | None = None) -> None:
-        """Returns once the exchange shows no position and none of the bot's orders."""
+        """Returns when a fresh reading finds nothing held, and nothing of the bot's resting."""
         runners = self._halt(symbol, "flattened by the operator")
         for runner in runners:
             self._reconciler.take_over(runner)
@@ -72,7 +72,7 @@ class Control:
             self.torn_down = True
 
     async def adopt(self, symbol: str, stop: float) -> None:
-        """Take over the position that the bot has no record of, under this stop."""
+        """Make a position that the bot did not open its own, under this stop."""
         runners = self._roster.select(symbol)
         await self._reconciler.next_round()
         found = [(runner, lot) for runner in runners for lot in runner.ledger.lots.values() if lot.foreign]

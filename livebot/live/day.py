@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from livebot.book.limits import DAY_MS
+from ports.durations import DAY_MS
 
 
 class TradingDay(Struct, omit_defaults=True):

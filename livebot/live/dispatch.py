@@ -52,7 +52,7 @@ class Dispatcher:
 
     async def _place(self, order: Order) -> None:
         account, core = self._account, self._core
-        # What adds risk is on disk before it is sent. So is a close, unless the disk fails. A stop never waits.
+        # An unsaved entry could be repeated after a crash. A close cannot wait long for that, and a stop not at all.
         if order.role == "entry":
             wish = core.ledger.wishes[order.serves[0]]
             send_by = wish.fresh_until if wish.at_market else core.market_time + core.freshness_ms

@@ -38,7 +38,7 @@ def _unsettled(core: Core) -> str | None:
         return "a fill is being traced"
     for lot in ledger.lots.values():
         if lot.foreign:
-            return "the exchange holds a position that the bot has no record of"
+            return "the exchange holds a position that the bot did not open"
     for notice in ledger.notices:
         if isinstance(notice.happening, OrderFilled):
             return "the strategy has yet to hear of a fill"

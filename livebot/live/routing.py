@@ -7,11 +7,11 @@ from livebot.live.account import Account
 from livebot.live.reconciler import Reconciler
 from livebot.live.roster import Roster
 from livebot.live.upkeep import Upkeep
+from ports.durations import HOUR_MS
 from ports.execution import Fill, OrderReport
 from ports.market import Bar, ClosedBar
 from ports.records import Event
 
-_HOUR_MS = 3_600_000
 _FUNDING_WINDOW_MS = 120_000  # funding falls on whole hours
 
 
@@ -37,7 +37,7 @@ class Router:
     def on_balance(self, asset: str, wallet: Decimal) -> None:
         if asset in self._account.balances:
             self._account.balances[asset] = float(wallet)
-            if self._account.port.now() % _HOUR_MS < _FUNDING_WINDOW_MS:
+            if self._account.port.now() % HOUR_MS < _FUNDING_WINDOW_MS:
                 self._upkeep.on_wallet_moved()
 
     def on_stream_ready(self) -> None:

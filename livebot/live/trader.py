@@ -107,7 +107,7 @@ class Trader:
                 await self.teardown()
 
     async def stop(self) -> None:
-        """Cancel resting entries, since nothing would protect their fills, and keep the stops."""
+        """Leave only exits on the exchange: an entry that filled from now on would get no stop."""
         account = self._account
         account.stopping = True
         for runner in self.runners:

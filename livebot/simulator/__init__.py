@@ -1,4 +1,4 @@
-"""A local exchange: one matching engine, a wire dialect for each venue, and faults."""
+"""A stand-in for each venue, which speaks its protocol, fills orders and fails on demand."""
 
 from livebot.simulator.bars import bar_path
 from livebot.simulator.chaos import Chaos

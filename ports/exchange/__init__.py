@@ -69,7 +69,7 @@ async def open_exchange(
 ) -> AsyncIterator["Exchange"]:
     """Read the venue's clock and markets, or raise `ReadFailed`. Without credentials, only public data is open.
 
-    `base_url` replaces the scheme and host of every address. `hold_file` carries a wait that the venue has ordered
+    With `base_url`, only each address's path is kept. `hold_file` carries a wait that the venue has ordered
     across a restart. A `transport` that is passed in is left open.
     """
     from ports.exchange.client import Client

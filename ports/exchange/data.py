@@ -8,11 +8,12 @@ from typing import TypeVar
 from msgspec.structs import replace
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential
 
+from ports.durations import DAY_MS, HOUR_MS
 from ports.exchange.client import READ_TIMEOUT
 from ports.exchange.markets import Markets
 from ports.exchange.records import Point, Ticker
 from ports.exchange.venue import PublicApi
-from ports.exchange.wire import DAY_MS, HOUR_MS, Market, RequestFailed, Trouble, parsing
+from ports.exchange.wire import Market, RequestFailed, Trouble, parsing
 from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from ports.durations import DAY_MS
 from ports.exchange.account_stream import AccountStream
 from ports.exchange.data import PublicData
 from ports.exchange.fees import Fees
@@ -16,7 +17,7 @@ from ports.exchange.markets import Markets
 from ports.exchange.orders import Orders
 from ports.exchange.records import Bracket, SymbolSettings
 from ports.exchange.venue import AccountApi
-from ports.exchange.wire import DAY_MS, AccountEvent, Notice, RequestFailed, Trade, Trouble, Wallet, parsing
+from ports.exchange.wire import AccountEvent, Notice, RequestFailed, Trade, Trouble, Wallet, parsing
 from ports.execution import (
     AccountSink,
     Cause,

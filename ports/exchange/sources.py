@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Callable
 
+from ports.durations import DAY_MS, HOUR_MS
 from ports.exchange.data import PublicData
 from ports.exchange.records import Point
-from ports.exchange.wire import DAY_MS, HOUR_MS, Kline, Liquidation
+from ports.exchange.wire import Kline, Liquidation
 from ports.market import TIMEFRAME_MS, AuxKind, Bar, MarketContext
 
 FUNDING_HISTORY_MS = 60 * DAY_MS

@@ -18,8 +18,6 @@ from ports.rules import MarketRules
 Json = Any
 Action = Literal["place", "amend", "cancel"]
 
-HOUR_MS = 3_600_000
-DAY_MS = 24 * HOUR_MS
 
 # What picking apart JSON of the wrong shape can raise.
 MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError)

@@ -7,8 +7,8 @@ import pytest
 
 from livebot.book.market import MarketView
 from livebot.simulator import Quirks
+from ports.durations import DAY_MS, HOUR_MS
 from ports.exchange import Needs, unavailable_series
-from ports.exchange.wire import DAY_MS, HOUR_MS
 from tests.support.exchange import ETH, Heard, opened, running, until
 from tests.support.virtual_time import in_virtual_time
 

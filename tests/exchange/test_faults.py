@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from livebot.simulator import Chaos, Instrument, Mishap, Quirks
-from ports.exchange.wire import DAY_MS
+from ports.durations import DAY_MS
 from ports.execution import Accepted, Cause, Deferred, OrderOrigin, ReadFailed, Rejected, Unknown
 from tests.support.exchange import ETH, Heard, Rewritten, open_on, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time

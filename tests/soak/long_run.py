@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import psutil
 
-from livebot.book.limits import DAY_MS
 from livebot.simulator import Simulator
 from livebot.strategy.calls import DEFAULT_WARMUP_BARS
+from ports.durations import DAY_MS
 from tests.faults.run import silence_logs
 from tests.faults.safety import Violation
 from tests.faults.strategy import HABITS

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from msgspec.structs import replace
 
+from ports.durations import DAY_MS
 from ports.exchange.binance import parse, rest
 from ports.exchange.budget import Cost, Priority
 from ports.exchange.cached import Cached
@@ -17,7 +18,6 @@ from ports.exchange.signing import frame_signer
 from ports.exchange.transport import Socket
 from ports.exchange.venue import AccountApi
 from ports.exchange.wire import (
-    DAY_MS,
     AccountEvent,
     Action,
     Failure,

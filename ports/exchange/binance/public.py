@@ -3,24 +3,12 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
+from ports.durations import DAY_MS, HOUR_MS
 from ports.exchange.binance import rest
 from ports.exchange.budget import Priority
 from ports.exchange.records import Point, Ticker
 from ports.exchange.venue import PublicApi, Series
-from ports.exchange.wire import (
-    DAY_MS,
-    HOUR_MS,
-    Answer,
-    Json,
-    Kline,
-    Liquidation,
-    Market,
-    MarketEvent,
-    Request,
-    delisting,
-    row_bar,
-    rows,
-)
+from ports.exchange.wire import Answer, Json, Kline, Liquidation, Market, MarketEvent, Request, delisting, row_bar, rows
 from ports.market import Bar
 from ports.rules import MarketRules
 

@@ -8,25 +8,14 @@ from typing import TYPE_CHECKING
 import orjson
 from msgspec.structs import replace
 
+from ports.durations import DAY_MS
 from ports.exchange.bybit import parse, rest
 from ports.exchange.cached import Cached
 from ports.exchange.link import send_json
 from ports.exchange.records import Bracket, SymbolSettings
 from ports.exchange.transport import Socket
 from ports.exchange.venue import AccountApi
-from ports.exchange.wire import (
-    DAY_MS,
-    AccountEvent,
-    Action,
-    Failure,
-    Json,
-    Missed,
-    Request,
-    Trade,
-    Wallet,
-    plain,
-    time_windows,
-)
+from ports.exchange.wire import AccountEvent, Action, Failure, Json, Missed, Request, Trade, Wallet, plain, time_windows
 from ports.execution import (
     Cause,
     FundingPayment,
