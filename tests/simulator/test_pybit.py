@@ -41,7 +41,8 @@ class Pybit:
             queue, known = asyncio.Queue(), len(self.sim.hub.subscribers)
             queues.append(queue)
             receive = partial(loop.call_soon_threadsafe, queue.put_nowait)
-            await asyncio.to_thread(getattr(socket, name), *arguments, receive)
+            # pybit notes a request only after sending it, so the simulator's loop is held until it has.
+            getattr(socket, name)(*arguments, receive)
             while len(self.sim.hub.subscribers) == known:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
         return queues
