@@ -252,7 +252,7 @@ class ExitPlanner:
             self.plan.hit += [(lot, role) for lot in group.lots if not lot.ending]
 
     def _count_surplus(self, needy: list[str]) -> None:
-        sure = (o for o in self.orders if o.role == "stop" and o.state is State.OPEN and not o.withdrawn)
+        sure = (order for order in self.orders if order.role == "stop" and _surely_rests(order))
         needed = (self.lots[i].quantity if i in self.held else self.guarded.get(i, ZERO) for i in needy)
         self.surplus = sum((order.outstanding for order in sure), ZERO) - sum(needed, ZERO)
 
@@ -260,6 +260,7 @@ class ExitPlanner:
         """Whichever lots a stop is thought to serve, it shrinks or goes only if the total still covers them all."""
         if quantity <= 0 or stop.withdrawn or stop.state is not State.OPEN:
             return True
+        quantity = quantity if _surely_rests(stop) else ZERO  # it was not counted
         if quantity > self.surplus and not self.no_overlap:
             return False
         self.surplus -= quantity
@@ -283,6 +284,10 @@ class ExitPlanner:
         self.outdated += spare
         if any(self.lots.keys().isdisjoint(order.serves) and not (order.adopted and self.lots) for order in spare):
             self.plan.wait("an exit of an earlier position is still on the exchange")
+
+
+def _surely_rests(order: Order) -> bool:
+    return order.state is State.OPEN and not order.withdrawn and not order.suspect
 
 
 def _about_to_fill(order: Order) -> bool:
