@@ -63,6 +63,8 @@ class Core:
         self.strangers: dict[str, Stranger] = {}  # by trade id
         self.key_is_refused = False  # for reads too, which is an outage rather than a refusal
         self.entries_wait: str | None = None  # as of the last plan
+        # An exit that the last process sent as it died may be in neither the snapshot nor, so far, the venue's list.
+        self.strays_until: float | None = None
         self.fills_booked = 0
         # Two things that venues leave undocumented, learnt from their refusals.
         self.exits_need_minimum = False  # an exit must be worth as much as an entry

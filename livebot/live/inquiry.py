@@ -39,19 +39,24 @@ class Inquiry:
         self._wait = _FIRST_WAIT
         self._timer: asyncio.TimerHandle | None = None
         self._asking = False
+        self._compared = False
 
-    def follow(self, *, at_once: bool = False) -> None:
+    def follow(self, *, after_round: bool = False) -> None:
+        """Nothing is asked before the first round, or its answer would pass for having read the exchange."""
         core = self._core
+        self._compared |= after_round and core.ledger.fills_from is not None
+        if not self._compared:
+            return
         questions = {client_id for client_id, order in core.ledger.orders.items() if order.in_question}
         questions.update(core.strangers)
         if self._runner.reading.wants_fills:
             questions.add("fills")
-        if questions - self._questions or not questions or at_once:
+        if questions - self._questions or not questions or after_round:
             self.stop()
             self._wait, self._began = _FIRST_WAIT, self._account.loop.time()
         self._questions = questions
         if questions and not self._timer and not self._asking:
-            self._timer = self._account.loop.call_later(0 if at_once else self._wait, self._start)
+            self._timer = self._account.loop.call_later(0 if after_round else self._wait, self._start)
 
     @property
     def is_open(self) -> bool:

@@ -72,9 +72,12 @@ class Membership:
             if account.state.timeframe != settings.timeframe:
                 ledger.bar = None
             runner = self._add(ledger)
+            if ledger.busy and not account.state.stopped_cleanly and account.port.traits.receive_window:
+                runner.core.strays_until = account.loop.time() + runner.core.patience
+                account.loop.call_later(runner.core.patience + 0.01, self._reconciler.hurry)
             if not wanted:
                 self._set_retired(runner, True)
-        account.state.timeframe = settings.timeframe
+        account.state.timeframe, account.state.stopped_cleanly = settings.timeframe, False
         if saved.damage:
             message = f"{saved.damage}. The bot goes on from the backup, and checks it against the exchange."
             account.alarms.once(account.alert("snapshot_damaged", message))

@@ -34,6 +34,8 @@ def _unsettled(core: Core) -> str | None:
             return "an order's outcome is unknown"
         if order.unbooked or order.state is State.FIRING:
             return "an order's fills are not all known"
+    if core.strays_until is not None and core.fills_booked and not any(lot.quantity for lot in ledger.lots.values()):
+        return "an exit from before the restart may yet come to light"
     if core.strangers:
         return "a fill is being traced"
     for lot in ledger.lots.values():

@@ -51,7 +51,7 @@ class Reconciler:
         self.inquiries.pop(runner).stop()
 
     def ask(self, runner: LiveStrategyRunner, wants_reading: bool) -> None:
-        if runner.ledger.fills_from is not None and (inquiry := self.inquiries.get(runner)):
+        if inquiry := self.inquiries.get(runner):
             inquiry.follow()
         if wants_reading:
             self.hurry()
@@ -198,10 +198,13 @@ class Reconciler:
     ) -> None:
         core, ledger, reading = runner.core, runner.ledger, runner.reading
         anything = positions or reports or rival or runner.rival or ledger.lots or ledger.orders or ledger.wishes
+        anything = anything or core.strays_until is not None
         if core.reconciled and not anything and reading.agrees and not reading.cursor_is_old(market_time):
             return
         with runner.turn:
             runner.rival = rival
+            if core.strays_until is not None and asked_at > core.strays_until:
+                core.strays_until = None
             for report in reports:
                 runner.on_order(report)
             listed = {report.request.client_id for report in reports}
@@ -213,7 +216,7 @@ class Reconciler:
             if positions is not None:
                 reading.take(positions, market_time)
             inquiry = self.inquiries[runner]
-            inquiry.follow(at_once=True)
+            inquiry.follow(after_round=True)
             core.reconciled |= positions is not None and not inquiry.is_open
 
     def _on_failure(self, failure: Exception) -> None:

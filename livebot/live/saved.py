@@ -19,6 +19,7 @@ class AccountState(Struct, omit_defaults=True):
     key_id: str = ""
     halt: str | None = None  # which runners that join later start with
     tearing_down: bool = False
+    stopped_cleanly: bool = False
     day: TradingDay = field(default_factory=TradingDay)
     funding_from: int | None = None
     funding_seen: dict[str, int] = field(default_factory=dict)  # times, by id

@@ -118,6 +118,7 @@ class Trader:
                     await self._reconciler.next_round()  # a stop may have gone without a word
                 await self._until(_may_stop)
                 await self.settled()
+                account.state.stopped_cleanly = True
         for runner in self.runners:
             if not _may_stop(runner):
                 message = "The bot stopped before the exchange confirmed that its entries are gone and its stops rest."

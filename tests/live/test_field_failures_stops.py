@@ -128,6 +128,21 @@ async def test_an_entry_that_waited_for_the_disk_also_waits_for_a_leftover_stop(
 
 
 @staged
+async def test_a_stop_that_was_sent_as_the_bot_died_does_not_close_the_next_position(stage):
+    sim, bot = await stage.start()
+    await stage.bar(limit(99, 1, stop_loss=95, take_profit=101))
+    stage.faults.lag(8, "open_orders", lasting=8)
+    stage.faults.after("place_stop", bot.kill)
+    await stage.trade_at(99)
+    await bot.restart()
+    await stage.trade_at(101)
+    await stage.bar(limit(96, 1, stop_loss=90))
+    assert not (stage.resting("stop") and stage.resting("entry"))
+    await stage.wait(50)
+    assert (sim.stops(), stage.resting("entry")) == ([], [(96, 1)])
+
+
+@staged
 async def test_trailing_stops_do_not_pile_up_while_new_ones_cannot_be_found(stage):
     sim, _ = await stage.start()
     await stage.go_long(1, stop_loss=90)

@@ -20,6 +20,27 @@ async def test_a_known_position_is_covered_after_a_restart_although_fills_cannot
 
 
 @staged
+async def test_nothing_is_planned_after_a_restart_until_the_open_orders_have_been_read(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(5, stop_loss=90)
+    stage.faults.lose_request("place_entry")
+    stage.faults.reject("place_stop", "unavailable", times=None)
+    stage.faults.reject("amend", "unavailable", times=None)
+    await stage.bar(limit(98, 1))
+    await stage.bar(stop_at(92))
+    bot.kill()
+    stage.faults.lift()
+    stage.faults.reject("read_open_orders", "unavailable", times=None)
+    before = [(order.trigger, order.status) for order in sim.orders()]
+    bot.launch()
+    await stage.wait(40)
+    assert [(order.trigger, order.status) for order in sim.orders()] == before
+    stage.faults.lift()
+    await stage.wait(5)
+    assert stage.resting("stop") == [(92, 5)]
+
+
+@staged
 async def test_an_entry_that_is_reported_filled_is_covered_although_its_fills_never_show(stage):
     sim, bot = await stage.start()
     await stage.bar(limit(99, 5, stop_loss=90))
