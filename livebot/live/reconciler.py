@@ -198,8 +198,8 @@ class Reconciler:
     ) -> None:
         core, ledger, reading = runner.core, runner.ledger, runner.reading
         anything = positions or reports or rival or runner.rival or ledger.lots or ledger.orders or ledger.wishes
-        anything = anything or core.strays_until is not None
-        if core.reconciled and not anything and reading.agrees and not reading.cursor_is_old(market_time):
+        settled = core.reconciled and core.strays_until is None
+        if settled and not anything and reading.agrees and not reading.cursor_is_old(market_time):
             return
         with runner.turn:
             runner.rival = rival
