@@ -269,7 +269,9 @@ class ExitPlanner:
 
     def _may_drop_stop(self, order: Order, covered: set[str]) -> bool:
         if order.adopted and not order.serves:
-            if not self.lots and self.core.ledger.last_fill_time >= order.reported_at:
+            ledger = self.core.ledger
+            # A fill that left a foreign lot behind has not ended a position: its entry's fills are still to be found.
+            if not any(lot.quantity for lot in ledger.lots.values()) and ledger.last_fill_time >= order.reported_at:
                 return not self.conditions.keep_leftovers
             if self.now < order.since + ADOPTED_STOP_GRACE:
                 self.plan.wake(order.since + ADOPTED_STOP_GRACE)

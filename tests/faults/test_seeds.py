@@ -23,6 +23,10 @@ def test_no_seed_breaks_a_rule(venue, first):
         assert failure is None, f"{failure}\nReplay it with: {replay_command(seed, venue)}"
 
 
+def test_a_seed_that_once_cancelled_adopted_stops_before_the_entries_were_found():
+    assert play(42_282, "bybit") is None
+
+
 def test_a_seed_replays_exactly():
     def orders_of(seed):
         seen = []
