@@ -15,7 +15,7 @@ def runner_status(runner: LiveStrategyRunner, now: int) -> RunnerStatus:
         symbol=ledger.symbol,
         direction=ledger.direction,
         price=runner.price,
-        last_bar_time=bar.time if bar else None,
+        last_bar_time=ledger.bar.time if ledger.bar else None,
         feed_age=max(now - bar.time - runner.core.bar_ms, 0) / 1000 if bar else None,
         feed_fault=runner.feed_fault,
         quantity=float(sum(ledger.legs().values())),

@@ -36,7 +36,7 @@ class RunnerStatus(Struct):
     symbol: str
     direction: str
     price: float | None
-    last_bar_time: int | None
+    last_bar_time: int | None  # the open of the last bar that the strategy has dealt with
     feed_age: float | None  # seconds since the last bar closed
     feed_fault: str | None
     quantity: float  # negative for a short

@@ -29,10 +29,8 @@ async def test_it_opens_a_covered_position_and_winds_down(name, mode, tmp_path):
     async with bot_on(sim, tmp_path, mode=mode, timeframe="1h", directions=["net"], strategy=strategy) as bot:
         await bot.start()
         for index in range(200):
-            opened = sim.market().tape.start
             sim.play_bar(sample.bar(index))
-            runner = await bot.runner(lambda runner, opened=opened: runner["last_bar_time"] == opened)
-            if runner["positions"]:
+            if (await bot.caught_up())["positions"]:
                 break
         await bot.runner(lambda runner: runner["quantity"] and not runner["uncovered"], seconds=10)
         assert sim.covered() and bool(sim.position()) == (mode == "live")

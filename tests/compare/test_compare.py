@@ -136,7 +136,7 @@ async def test_the_command_finds_the_slippage_and_fees_of_a_real_run(tmp_path):
         sim.trade_at(2400)
         await bot.runner(lambda runner: not runner["positions"])
         sim.close_bar()
-        await bot.runner(lambda runner: runner["last_bar_time"] == sim.market().tape.start - STEP)
+        await bot.caught_up()
         await bot.stop()
         online, printed = await asyncio.gather(bot.cli("compare", "--json"), bot.cli("compare"))
     offline = await bot.cli("compare")

@@ -105,6 +105,14 @@ class Bot:
             await asyncio.sleep(0.02)
         return runner
 
+    async def caught_up(self):
+        """The first runner's status, once the last bar's orders have been answered. The next bar would make an
+        unsent entry stale."""
+        opened = self.sim.market().tape.start - self.sim.period
+        return await self.runner(
+            lambda runner: runner["last_bar_time"] == opened and all(o["state"] == "open" for o in runner["orders"])
+        )
+
     async def do(self, method, *arguments, symbol=None, direction=None, **keywords):
         """Have the obedient strategy call a method of its env."""
         await self.ask("send", payload=[[method, arguments, keywords]], symbol=symbol, direction=direction)
