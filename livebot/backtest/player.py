@@ -23,7 +23,7 @@ class Player(Runner):
         env, book = self.env, self.book
         self.market.index, env.price = index, bar.close
         self._summary.take_bests(book, bar)
-        if not self._summary.reaches_a_level(bar):
+        if not self._summary.levels.reached_by(bar):
             return
         positions, orders = list(book.positions.values()), list(book.orders.values())
         for held in positions:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from livebot.backtest.account import DAILY_LOSS, Account
-from livebot.backtest.fills import closing_side, limit_reached, price_path, stop_fill_price, stop_reached, straight
+from livebot.backtest.fills import limit_reached, price_path, stop_fill_price, stop_reached, straight
 from livebot.backtest.rounding import fitted, too_small
 from livebot.backtest.runner import Role, Runner
 from livebot.book.book import Book, Entry, Holding, side_opened_by
@@ -192,7 +192,7 @@ class Predictor(Runner):
 
     def _fill(self, bar: Bar, index: int) -> None:
         """Walk the bar's likely path, and fill what rested at its open in the order that the price meets it."""
-        if self._summary.reaches_a_level(bar):
+        if self._summary.levels.reached_by(bar):
             orders = {order.id: order.price for order in self.book.orders.values()}
             opening = _Opening(orders, self._current_targets(), bar.close)
             for start, end in pairwise((bar.open, *self._path(bar))):
@@ -201,8 +201,8 @@ class Predictor(Runner):
         self._summary.take_bests(self.book, bar)
 
     def _walk(self, price: float, end: float, opening: _Opening, time: int) -> None:
-        while self._summary.reaches_a_level(move := straight(price, end)) and (hits := list(self._hits(move, opening))):
-            self.env.price = price = (min if end > price else max)(at for at, _ in hits)
+        while self._summary.levels.reached_by(move := straight(price, end)) and (hits := [*self._hits(move, opening)]):
+            self.env.price = price = (min if end > price else max)([at for at, _ in hits])
             self._targets = self._current_targets()
             met = [order for at, order in hits if order and at == price]
             for order in sorted(met, key=lambda order: -abs(order.price - price)):  # as a gap passed them
@@ -210,31 +210,32 @@ class Predictor(Runner):
             self.settle()
 
     def _current_targets(self) -> dict[str, Level | None]:
-        return {held.id: held.take_profit for held in self.book.positions.values()}
+        return {key: held.take_profit for key, held in self.book.positions.items()}
 
     def _path(self, bar: Bar) -> tuple[float, ...]:
         """Where either could be first, a stop beats a take-profit."""
-        side = self._side
-        stopped = taken = False
-        for held in self.book.positions.values():
-            stop, target, closing = self._stop_of(held), held.take_profit, closing_side(held.side)
-            stopped |= bool(stop and stop_reached(closing, stop.price, bar))
-            taken |= bool(target and limit_reached(closing, target.price, bar))
-        return price_path(bar, low_first=stopped == (side == "long") if stopped or taken else bar.close >= bar.open)
+        stopped, taken = self._summary.stops.reached_by(bar), self._summary.targets.reached_by(bar)
+        low_first = stopped == (self._side == "long") if stopped or taken else bar.close >= bar.open
+        return price_path(bar, low_first=low_first)
 
     def _hits(self, move: Bar, opening: _Opening) -> Iterator[tuple[float, Entry | None]]:
         """The market price at which a move first meets each entry that it reaches, and each exit."""
-        for order in self.book.orders.values():
-            limit = order.type == "limit"
-            reached = (limit_reached if limit else stop_reached)(order.side, order.price, move)
-            if reached and opening.orders.get(order.id) == order.price:
-                yield (_limit_met_at if limit else stop_fill_price)(order.side, order.price, move.open), order
-        for held in self.book.positions.values():
-            stop, target, closing = self._stop_of(held), held.take_profit, closing_side(held.side)
-            if stop and stop_reached(closing, stop.price, move):
-                yield stop_fill_price(closing, stop.price, move.open), None
-            if target and limit_reached(closing, target.price, move) and opening.counts(held, target):
-                yield _limit_met_at(closing, target.price, move.open), None
+        summary, book = self._summary, self.book
+        if summary.entries.reached_by(move):
+            for order in book.orders.values():
+                limit = order.type == "limit"
+                reached = (limit_reached if limit else stop_reached)(order.side, order.price, move)
+                if reached and opening.orders.get(order.id) == order.price:
+                    yield (_limit_met_at if limit else stop_fill_price)(order.side, order.price, move.open), order
+        closing: OrderSide = "sell" if self._side == "long" else "buy"
+        if summary.stops.reached_by(move):
+            nearest = summary.stops.below if closing == "sell" else summary.stops.above
+            yield stop_fill_price(closing, nearest, move.open), None
+        if summary.targets.reached_by(move):
+            for held in book.positions.values():
+                target = held.take_profit
+                if target and limit_reached(closing, target.price, move) and opening.counts(held, target):
+                    yield _limit_met_at(closing, target.price, move.open), None
 
 
 def _limit_met_at(side: OrderSide, price: float, first_price: float) -> float:

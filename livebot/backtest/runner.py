@@ -14,7 +14,16 @@ from livebot.backtest.state_watch import StateWatch
 from livebot.backtest.summary import Summary
 from livebot.book.averages import MaValues
 from livebot.book.book import Direction, Entry, Holding, entry_of, stop_is_crossed
-from livebot.book.commands import ClosePosition, Command, EmitEvent, Level, OpenPosition, PlaceOrder, RepriceOrder
+from livebot.book.commands import (
+    CancelOrder,
+    ClosePosition,
+    Command,
+    EmitEvent,
+    Level,
+    OpenPosition,
+    PlaceOrder,
+    RepriceOrder,
+)
 from livebot.book.limits import RiskLimits
 from livebot.book.market import MarketView, OiProvider
 from livebot.errors import UserError
@@ -105,8 +114,8 @@ class Runner(ABC):
             self._watch.check_now()
         self.settle()
 
-    def play(self, rows: Iterable[Row]) -> Iterator[float]:
-        """Take two steps a bar, so that runners can keep in step: fills, which yield the open profit, then `on_bar`."""
+    def play(self, rows: Iterable[Row], *, in_step: bool = True) -> Iterator[float]:
+        """Yield the open profit between each bar's fills and its `on_bar`. To keep `in_step`, yield after that too."""
         env, market, ledger, summary = self.env, self.market, self.ledger, self._summary
         on_bar, hook_env = self.strategy.on_bar, self._hook_env
         watch = self._watch if self._watch and self._watch.can_change else None
@@ -115,7 +124,8 @@ class Runner(ABC):
             for index, bar, averages in rows:
                 if bar is None:
                     yield self._marked_pnl
-                    yield 0.0
+                    if in_step:
+                        yield 0.0
                     continue
                 if bar.low <= summary.floor or bar.high >= summary.ceiling or bar.time >= ledger.next_funding:
                     self._trade_through(bar, index)
@@ -129,7 +139,8 @@ class Runner(ABC):
                     watch.after_call()
                 if self._asked:
                     self.settle()
-                yield 0.0
+                if in_step:
+                    yield 0.0
         except Exception as error:
             self.crashed = True
             where = f"on the {self.symbol} bar of {show_time(bar.time if bar else 0)}"
@@ -201,8 +212,10 @@ class Runner(ABC):
 
     def _execute(self, command: Command) -> None:
         match command:
-            case OpenPosition() | PlaceOrder():
+            case PlaceOrder() | OpenPosition():
                 self._enter(entry_of(command, self.price, self.env.bar_index))
+            case CancelOrder():
+                self.book.orders.pop(command.order_id, None)
             case RepriceOrder():
                 if order := self.book.orders.get(command.order_id):
                     self._reprice(order, command.price)

@@ -3,17 +3,28 @@
 from collections.abc import Callable
 from math import inf
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from livebot.book.book import Book, Holding
 from livebot.book.commands import Level
 from ports.market import Bar
 
 
-class Summary(Struct, gc=False):
-    # The nearest entry, stop or take-profit on each side of the market.
-    level_below: float = -inf
-    level_above: float = inf
+class Levels(Struct, gc=False):
+    """The nearest on each side of the market."""
+
+    below: float = -inf
+    above: float = inf
+
+    def reached_by(self, bar: Bar) -> bool:
+        return bar.low <= self.below or bar.high >= self.above
+
+
+class Summary(Struct):
+    entries: Levels = field(default_factory=Levels)
+    stops: Levels = field(default_factory=Levels)
+    targets: Levels = field(default_factory=Levels)
+    levels: Levels = field(default_factory=Levels)  # of all three kinds
     # The same, or a running best if that is nearer.
     floor: float = -inf
     ceiling: float = inf
@@ -21,30 +32,41 @@ class Summary(Struct, gc=False):
     quantity: float = 0.0
     cost: float = 0.0
 
-    def reaches_a_level(self, bar: Bar) -> bool:
-        return bar.low <= self.level_below or bar.high >= self.level_above
-
     def take_levels(self, book: Book, stop_of: Callable[[Holding], Level | None]) -> None:
-        below, above, quantity, cost = [-inf], [inf], 0.0, 0.0
+        """Compares by hand, as `min` and `max` would make a ladder's backtest much slower."""
+        self.entries, self.stops, self.targets = entries, stops, targets = Levels(), Levels(), Levels()
         for order in book.orders.values():
-            (below if (order.side == "buy") == (order.type == "limit") else above).append(order.price)
+            if (order.side == "buy") == (order.type == "limit"):
+                if order.price > entries.below:
+                    entries.below = order.price
+            elif order.price < entries.above:
+                entries.above = order.price
+        quantity = cost = 0.0
         for held in book.positions.values():
+            stop, target = stop_of(held), held.take_profit
             if held.side == "long":
-                worse, better, size = below, above, held.size_usd
+                size = held.size_usd
+                if stop and stop.price > stops.below:
+                    stops.below = stop.price
+                if target and target.price < targets.above:
+                    targets.above = target.price
             else:
-                worse, better, size = above, below, -held.size_usd
-            if held.take_profit:
-                better.append(held.take_profit.price)
-            if stop := stop_of(held):
-                worse.append(stop.price)
+                size = -held.size_usd
+                if stop and stop.price < stops.above:
+                    stops.above = stop.price
+                if target and target.price > targets.below:
+                    targets.below = target.price
             quantity += size / held.entry_price
             cost += size
-        self.level_below, self.level_above, self.quantity, self.cost = max(below), min(above), quantity, cost
+        self.levels = Levels(
+            max(entries.below, stops.below, targets.below), min(entries.above, stops.above, targets.above)
+        )
+        self.quantity, self.cost = quantity, cost
         self.take_bests(book)
 
     def take_bests(self, book: Book, bar: Bar | None = None) -> None:
         """A bar first improves the running best of each position that is older than it."""
-        floor, ceiling = self.level_below, self.level_above
+        floor, ceiling = self.levels.below, self.levels.above
         for held in book.positions.values():
             if held.side == "long":
                 if bar and bar.high > held.running_best and held.entry_time < bar.time:

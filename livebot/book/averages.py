@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from operator import add
+from operator import iadd
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -13,7 +13,7 @@ def mean(terms: Any) -> Any:
 
     The terms are floats, or numpy rows for many windows at once.
     """
-    return reduce(add, terms) / len(terms)
+    return reduce(iadd, terms, 0.0) / len(terms)
 
 
 class MeanAt(Protocol):

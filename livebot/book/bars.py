@@ -37,14 +37,6 @@ class Bars(Sequence[Bar]):
         rows = bars if isinstance(bars, Sequence) else list(bars)
         return cls(*(list(map(attrgetter(name), rows)) for name in Bar.__struct_fields__))
 
-    @classmethod
-    def over(cls, columns: Iterable[Any]) -> Self:
-        """Read int64 and float64 buffers, such as numpy's, in place. Such bars cannot be appended to."""
-        bars = cls()
-        views: list[Any] = [memoryview(column) for column in columns]
-        bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume = views
-        return bars
-
     @property
     def columns(self) -> "tuple[array[Any], ...]":
         return self.time, self.open, self.high, self.low, self.close, self.volume
@@ -59,6 +51,9 @@ class Bars(Sequence[Bar]):
 
     def rows(self, start: int, stop: int) -> Iterator[Bar]:
         return map(Bar, *[column[start:stop] for column in self.columns])
+
+    def window(self, start: int, stop: int) -> list[Bar]:
+        return list(self.rows(start, stop))
 
     def __len__(self) -> int:
         return len(self.time)

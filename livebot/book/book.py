@@ -1,6 +1,7 @@
 """The book: the orders and positions that a strategy believes it has, and how each command changes them."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -25,6 +26,8 @@ from ports.execution import OrderSide, Side
 from ports.records import Trade
 
 Direction = Literal["long", "short", "net"]
+
+_stop_rank = attrgetter("stop_rank")
 
 
 def side_opened_by(side: OrderSide) -> Side:
@@ -99,12 +102,12 @@ class Holding(Struct, omit_defaults=True):
 
     def set_stop(self, level: Level | None, others: Iterable["Holding"]) -> None:
         self.stop = level
-        self.stop_rank = 1 + max((other.stop_rank for other in others), default=0)
+        self.stop_rank = 1 + max(map(_stop_rank, others), default=0)
 
     def join_latest_stop(self, others: Iterable["Holding"], price: float) -> None:
         """Take the stop that was set last on this side, unless the price has crossed it."""
         guarded = [other for other in others if other.stop and other.side == self.side]
-        latest = max(guarded, key=lambda other: other.stop_rank, default=None)
+        latest = max(guarded, key=_stop_rank, default=None)
         if latest and latest.stop and not stop_is_crossed(self.side, latest.stop.price, price):
             self.stop, self.stop_rank = latest.stop, latest.stop_rank
 
@@ -153,13 +156,16 @@ class Book(Struct, omit_defaults=True):
     def apply(self, command: Command, price: float, time: int, bar_index: int) -> None:
         """Show a command's effect at once, as if market orders traded at `price`. A vanished id does nothing."""
         match command:
-            case OpenPosition():
-                holding = Holding(command.position_id, command.side, price, command.size_usd, time, price)
-                self.add_position(holding, command)
             case PlaceOrder():
                 self.orders[command.order_id] = entry_for(command, bar_index)
             case CancelOrder():
                 self.orders.pop(command.order_id, None)
+            case SetStopLoss() | SetTakeProfit() | SetTag() | SetDisplay():
+                if position := self.positions.get(command.position_id):
+                    position.amend(command, self.positions.values())
+            case OpenPosition():
+                holding = Holding(command.position_id, command.side, price, command.size_usd, time, price)
+                self.add_position(holding, command)
             case RepriceOrder():
                 if order := self.orders.get(command.order_id):
                     order.price = command.price
@@ -170,9 +176,6 @@ class Book(Struct, omit_defaults=True):
                     position.size_usd *= 1 - command.fraction
             case EmitEvent():
                 pass
-            case _:
-                if position := self.positions.get(command.position_id):
-                    position.amend(command, self.positions.values())
 
     def add_position(self, holding: Holding, terms: OpenPosition | Entry) -> None:
         holding.take_terms(terms, self.positions.values())

@@ -84,7 +84,7 @@ class EntryGate(Struct, frozen=True):
         side, declared = side_opened_by(entry.side), self.capabilities
         if self.direction not in (side, "net"):
             return f"this runner trades {self.direction} only"
-        if any(held != side for held in held_sides):
+        if ("short" if side == "long" else "long") in held_sides:
             return "a net runner holds one side at a time: close or cancel the other side first"
         if side not in declared.sides:
             return f"the strategy's capabilities do not include the {side} side"

@@ -108,11 +108,11 @@ class MarketView:
         context = MarketContext(funding=self._funding.since(self._funding_horizon()))
         for name, frame in self._frames.items():
             if frame is not self._main and frame.bars:
-                context.timeframes[name] = list(frame.bars.rows(self._first(frame), len(frame.bars)))
+                context.timeframes[name] = frame.bars.window(self._first(frame), len(frame.bars))
             if frame.aux:
                 context.aux[name] = {kind: points.since(self._horizon(frame)) for kind, points in frame.aux.items()}
         context.volume_24h = self._volume_24h.since(self._horizon(self._main))
-        return History(list(self._main.bars.rows(self._first(self._main), self.index + 1)), context)
+        return History(self._main.bars.window(self._first(self._main), self.index + 1), context)
 
     def _trim(self) -> None:
         self._funding.drop_before(self._funding_horizon())
@@ -155,7 +155,7 @@ class MarketView:
 
     def history(self, count: int, resolution: str | None = None) -> list[Bar]:
         frame = self._frame(resolution)
-        return list(frame.bars.rows(*self._span(frame, count)))
+        return frame.bars.window(*self._span(frame, count))
 
     def aux(self, kind: AuxKind, resolution: str | None = None) -> float | None:
         frame = self._frame(resolution)

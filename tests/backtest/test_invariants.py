@@ -51,7 +51,7 @@ def test_skipping_quiet_bars_changes_nothing(case, monkeypatch):
 
     def never_quiet(summary, *arguments):
         take_bests(summary, *arguments)
-        summary.floor = summary.level_below = inf
+        summary.floor = summary.levels.below = summary.entries.below = inf
 
     monkeypatch.setattr(Summary, "take_bests", never_quiet)
     assert outcome(run_backtest(Erratic(seed), bars, funding=funding, **options)) == outcome(result)
