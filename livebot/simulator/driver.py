@@ -153,12 +153,6 @@ class Simulator:
             for interval in self.dialect.kline_periods:
                 self.hub.subscribers.pop(self.dialect.kline_topic(market.symbol, interval), None)
 
-    def set_mark(self, price: Number, symbol: str | None = None) -> None:
-        """The mark price keeps this distance from the last price from now on."""
-        market = self.market(symbol)
-        market.mark_offset = decimal(price) - market.price
-        self.trade_at(market.price, symbol, liquidity=0)
-
     def set_depth(self, quantity: Number | None, symbol: str | None = None) -> None:
         """Let each taker order fill at most this much."""
         self.market(symbol).depth = None if quantity is None else decimal(quantity)

@@ -79,8 +79,8 @@ class Checks:
             raise Refused("min_notional")
 
     def _conditional(self, market: Market, order: Order) -> None:
-        level = market.trigger_level(order)
-        if market.price >= level if order.rising else market.price <= level:
+        assert order.trigger is not None
+        if market.price >= order.trigger if order.rising else market.price <= order.trigger:
             raise Refused("crossed_rising" if order.rising else "crossed")
         if not order.reducing:
             return

@@ -15,7 +15,6 @@ class Market:
         self.symbol = instrument.symbol
         self.tape = tape
         self.price = instrument.price
-        self.mark_offset = ZERO
         self.depth: Decimal | None = None  # the most that one taker order can fill
         self.hedge = hedge
         self.leverage = leverage
@@ -38,7 +37,8 @@ class Market:
 
     @property
     def mark(self) -> Decimal:
-        return self.price + self.mark_offset
+        """With no order book and no index, the mark price is the last one."""
+        return self.price
 
     @property
     def legs(self) -> tuple[Leg, ...]:
@@ -63,11 +63,6 @@ class Market:
         if order.price is None:
             return True
         return order.price > self.price if order.side == "buy" else order.price < self.price
-
-    def trigger_level(self, order: Order) -> Decimal:
-        """The last price at which a waiting order fires."""
-        assert order.trigger is not None
-        return order.trigger - self.mark_offset if order.by_mark else order.trigger
 
     def resting_exits(self, leg: Leg) -> list[Order]:
         """Reduce-only limit orders, nearest to the market first."""

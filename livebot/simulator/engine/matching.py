@@ -171,12 +171,12 @@ class Engine:
     def _next_reached(self, market: Market, target: Decimal, *, limits: bool) -> tuple[Order, Decimal] | None:
         """The first order that the price meets on its way, and where. At one price, limits go before triggers."""
         price = market.price
-        protected = abs(market.mark_offset) > price * market.instrument.band
         reached: list[tuple[Decimal, bool, Decimal, int, Order, Decimal]] = []
         for order in market.orders.values():
-            if order.waiting and not (protected and order.price_protect):
-                level, rising = market.trigger_level(order), order.rising
-            elif limits and order.price is not None and not order.waiting:
+            if order.waiting:
+                assert order.trigger is not None
+                level, rising = order.trigger, order.rising
+            elif limits and order.price is not None:
                 level, rising = order.price, order.side == "sell"
             else:
                 continue
