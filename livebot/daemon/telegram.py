@@ -3,12 +3,11 @@
 import asyncio
 import secrets
 import time
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import aiohttp
-import msgspec
 import structlog
-from msgspec import Struct, field
+from msgspec import Struct
 
 from livebot.config import Config
 from livebot.config.symbols import canonical_symbol
@@ -21,47 +20,15 @@ from livebot.live.trader import Trader
 from livebot.redaction import redact
 from ports.alerts.http import DeliveryFailed, new_session
 from ports.alerts.message import clip
+from ports.alerts.telegram_inbox import ChatMessage, Press, TelegramInbox
 from ports.journal import Journal, JournalError
 from ports.records import Alert, AlertSink
 
 log = structlog.get_logger()
 
-T = TypeVar("T")
-
-_POLL_SECONDS = 25
-_STALE_SECONDS = 90.0  # commands that waited through a longer break are not obeyed
 _CONFIRM_SECONDS = 60.0
 _FIRST_RETRY_SECONDS = 1.0
 _REPLY_TRIES = 4
-
-
-class _Party(Struct):
-    id: int
-    username: str = ""
-
-
-class _Message(Struct):
-    chat: _Party
-    sender: _Party | None = field(default=None, name="from")
-    text: str = ""
-    forward_origin: Any = None
-
-
-class _Press(Struct):
-    id: str
-    sender: _Party = field(name="from")
-    message: _Message | None = None
-    data: str = ""
-
-
-class _Update(Struct):
-    update_id: int
-    message: _Message | None = None
-    callback_query: _Press | None = None
-
-
-class _Answer(Struct, Generic[T]):
-    result: T
 
 
 class _Question(Struct):
@@ -81,6 +48,7 @@ class TelegramCommands:
         assert config.alerts.telegram
         self.listening = asyncio.Event()
         self._api = telegram_api(config.alerts.telegram)
+        self._inbox = TelegramInbox(self._api)
         self._chats = frozenset(config.alerts.telegram.chat_ids)
         self._title = f"{config.name} ({config.mode})"
         self._trader = trader
@@ -91,8 +59,6 @@ class TelegramCommands:
         self._questions: dict[int, _Question] = {}  # by chat
         self._speaking = asyncio.Lock()
         self._username = ""
-        self._offset: int | None = None
-        self._heard_at: float | None = None
 
     async def run(self) -> None:
         """Serve until cancelled, outliving any fault of Telegram's."""
@@ -111,45 +77,22 @@ class TelegramCommands:
                     retry = min(retry * 2, 30.0)
 
     async def _poll(self) -> None:
-        if not self._username:
-            self._username = (await self._ask("getMe", _Party)).username.lower()
-        if self._heard_at is None or time.monotonic() - self._heard_at > _STALE_SECONDS:
-            await self._skip_waiting()
-        updates = await self._updates(_POLL_SECONDS)
-        self._heard_at = time.monotonic()
-        for update in updates:
+        self._username = self._username or (await self._inbox.username(self._session)).lower()
+        await self._skip_missed()
+        self.listening.set()
+        for update in await self._inbox.fresh(self._session):
             if update.message and (words := self._command_in(update.message)):
                 await self._obey(update.message, *words)
             elif update.callback_query:
                 self._on_press(update.callback_query)
 
-    async def _skip_waiting(self) -> None:
+    async def _skip_missed(self) -> None:
         """A /resume from hours ago, or one obeyed just before a crash, must not be obeyed now."""
-        senders: set[int] = set()
-        while updates := await self._updates(0):
-            senders |= {u.message.chat.id for u in updates if u.message and self._command_in(u.message)}
-        for chat in senders:
+        missed = self._inbox.missed(self._session)
+        for chat in {each.message.chat.id async for each in missed if each.message and self._command_in(each.message)}:
             self._reply(chat, "Commands sent while I was away were not carried out. Send them again if they apply.")
-        self._heard_at = time.monotonic()
-        self.listening.set()
 
-    async def _updates(self, seconds: int) -> list[_Update]:
-        # The offset is only sent to confirm a batch: after a quiet week, Telegram may begin again at a lower id.
-        confirm = {} if self._offset is None else {"offset": self._offset}
-        kinds = ["message", "callback_query"]
-        updates = await self._ask("getUpdates", list[_Update], timeout=seconds, allowed_updates=kinds, **confirm)
-        self._offset = updates[-1].update_id + 1 if updates else None
-        return updates
-
-    async def _ask(self, method: str, result: type[T], **fields: Any) -> T:
-        body = await self._api.call(self._session, method, wait=_POLL_SECONDS + 10, **fields)
-        try:
-            answer: _Answer[T] = msgspec.json.decode(body, type=_Answer[result])  # type: ignore[valid-type]
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise DeliveryFailed(f"the answer to {method} is not the Bot API's") from None
-        return answer.result
-
-    def _command_in(self, message: _Message) -> list[str] | None:
+    def _command_in(self, message: ChatMessage) -> list[str] | None:
         """The words of a command that an allowed chat has typed for this bot."""
         if not message.text.startswith("/") or message.forward_origin:
             return None
@@ -160,7 +103,7 @@ class TelegramCommands:
         command, _, addressee = first[1:].lower().partition("@")
         return [command, *arguments] if addressee in ("", self._username) else None
 
-    async def _obey(self, message: _Message, command: str, *arguments: str) -> None:
+    async def _obey(self, message: ChatMessage, command: str, *arguments: str) -> None:
         chat = message.chat.id
         log.info("telegram_command", command=command, chat_id=chat)
         try:
@@ -189,7 +132,7 @@ class TelegramCommands:
         _, outcome = await self._oversight.act(action, symbol)
         self._reply(chat, outcome)
 
-    async def _ask_to_flatten(self, message: _Message, symbol: str | None) -> None:
+    async def _ask_to_flatten(self, message: ChatMessage, symbol: str | None) -> None:
         status = await self._status(symbol)
         code, asker = secrets.token_hex(8), message.sender.id if message.sender else None
         self._questions[message.chat.id] = _Question(code, asker, symbol, time.monotonic() + _CONFIRM_SECONDS)
@@ -198,7 +141,7 @@ class TelegramCommands:
         text = f"Cancel every entry and close every position {scope} at the market?\n\n{status}"
         self._reply(message.chat.id, text, reply_markup={"inline_keyboard": [buttons]})
 
-    def _on_press(self, press: _Press) -> None:
+    def _on_press(self, press: Press) -> None:
         if press.message is None or (chat := press.message.chat.id) not in self._chats:
             return
         choice, _, code = press.data.partition(" ")
@@ -215,7 +158,7 @@ class TelegramCommands:
                 self._tasks.create_task(self._act(chat, "flatten", question.symbol))
         self._tasks.create_task(self._acknowledge(press, verdict))
 
-    async def _acknowledge(self, press: _Press, verdict: str) -> None:
+    async def _acknowledge(self, press: Press, verdict: str) -> None:
         try:
             await self._api.call(self._session, "answerCallbackQuery", callback_query_id=press.id, text=verdict)
         except DeliveryFailed as failure:
