@@ -2,8 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 
@@ -127,28 +127,3 @@ class Parts:
                 raise UserError(f"{self.config.file}: symbols: {reason}")
             notify(self.alerts, "symbol_unlisted", f"{reason} The bot goes on without it.")
         return [symbol for symbol in self.config.symbols if symbol not in missing]
-
-
-@asynccontextmanager
-async def trading(trader: Trader) -> AsyncIterator[asyncio.Task[None]]:
-    """Run the trader during the block, and stop it cleanly however that ends. Its task ends only if it fails."""
-    running = asyncio.create_task(trader.run(), name="trader")
-    try:
-        yield running
-    finally:
-        try:
-            if not running.done():
-                await trader.stop()
-        finally:
-            running.cancel()
-            await asyncio.wait([running])
-
-
-async def unless_failed(running: asyncio.Task[None], work: Awaitable[object]) -> None:
-    """Wait for something that only a running trader can finish, or raise the trader's failure."""
-    waiting = asyncio.ensure_future(work)
-    try:
-        await asyncio.wait([running, waiting], return_when=asyncio.FIRST_COMPLETED)
-        (running if running.done() else waiting).result()
-    finally:
-        waiting.cancel()

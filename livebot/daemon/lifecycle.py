@@ -13,15 +13,7 @@ import structlog
 from livebot.config import Config
 from livebot.config.needs import needs_of
 from livebot.daemon.alerting import build_alerts
-from livebot.daemon.assembly import (
-    Parts,
-    connect,
-    load_saved,
-    open_journal,
-    read_credentials,
-    trading,
-    unless_failed,
-)
+from livebot.daemon.assembly import Parts, connect, load_saved, open_journal, read_credentials
 from livebot.daemon.claims import Claims, hold_state
 from livebot.daemon.control.requests import CheckHealth, Reload, Request, Send, Status
 from livebot.daemon.control.server import serve_control
@@ -31,6 +23,7 @@ from livebot.daemon.hosting import Hosting
 from livebot.daemon.notify import notify
 from livebot.daemon.operator import carry_out, chosen_symbol
 from livebot.daemon.reload import Reloader
+from livebot.daemon.running import trading, unless_failed
 from livebot.daemon.services import Services
 from livebot.errors import OperationFailed, UserError
 from livebot.live.saved import SavedBot

@@ -6,11 +6,12 @@ from contextlib import AsyncExitStack
 from livebot.config import Config
 from livebot.config.alerts import AlertsConfig
 from livebot.daemon.alerting import build_alerts
-from livebot.daemon.assembly import Parts, connect, load_saved, open_journal, read_credentials, trading, unless_failed
+from livebot.daemon.assembly import Parts, connect, load_saved, open_journal, read_credentials
 from livebot.daemon.captured import read_captured
 from livebot.daemon.claims import hold_state
 from livebot.daemon.control.requests import Flatten
 from livebot.daemon.operator import carry_out, chosen_symbol
+from livebot.daemon.running import trading, unless_failed
 from livebot.daemon.stand_ins import AbsentHost, SilentFeed
 from livebot.errors import OperationFailed, UserError
 from livebot.live.saved import SavedBot
