@@ -1,11 +1,56 @@
-"""Turns the bars in a journal back into a backtest's data."""
+"""Reads a bot's journal, and turns the bars in it back into a backtest's data."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
 
 from livebot.backtest.data.dataset import Candles, Series, SymbolData
-from ports.journal import RecordedBar
-from ports.market import AuxKind, Bar, MarketContext
+from livebot.backtest.data.timerange import TimeRange, show_time
+from livebot.errors import UserError
+from livebot.strategy.calls import StrategyInfo
+from ports.journal import EventEntry, FillEntry, JournalError, JournalReader, RecordedBar
+from ports.market import TIMEFRAME_MS, AuxKind, Bar, MarketContext
+from ports.records import Trade
+
+
+class Record(Struct, frozen=True):
+    data: dict[str, SymbolData]
+    trades: list[Trade]
+    fills: list[FillEntry]
+    events: list[EventEntry]
+    cut_at: int | None = None  # where the replay has to start, if the bars before were pruned
+
+
+def history_span(info: StrategyInfo, timeframe: str) -> int:
+    """How far back the strategy can see, on any of its timeframes, in milliseconds."""
+    seen = [(timeframe, info.history_limit), *info.required_timeframes.items()]
+    return max(TIMEFRAME_MS[each] * (bars + 1) for each, bars in seen)
+
+
+def read_record(path: Path, symbols: Sequence[str], timeframe: str, span: TimeRange, history_ms: int) -> Record:
+    """Once bars have been pruned, the oldest `history_ms` of the rest only warm the strategy up."""
+    cut_at = None
+    try:
+        with JournalReader(path) as journal:
+            if (kept_from := journal.kept_from()) is not None and span.start < kept_from + history_ms:
+                cut_at = kept_from + history_ms
+                span = TimeRange(cut_at, span.end)
+            found = {symbol: data_of(journal.bars(symbol, timeframe, None, span.end), span.start) for symbol in symbols}
+            data = {symbol: each for symbol, each in found.items() if each}
+            trades = [entry.trade for entry in journal.trades(span.start)]
+            record = Record(data, trades, list(journal.fills(span.start)), list(journal.events(span.start)), cut_at)
+    except JournalError as error:
+        raise UserError(str(error)) from None
+    if not data and cut_at:
+        raise UserError(
+            f"{path} no longer has the bars that a replay before {show_time(cut_at)} UTC needs, and none after it "
+            "in this range. Choose a later --timerange, or raise journal.keep_bars for the future."
+        )
+    if not data:
+        raise UserError(f"{path} has no {timeframe} bars that the bot traded on, in this range. Let it run for longer.")
+    return record
 
 
 def data_of(recorded: Iterable[RecordedBar], start: int) -> SymbolData | None:

@@ -6,8 +6,8 @@ import pytest
 
 from livebot.backtest.data.dataset import Candles, SymbolData
 from livebot.cli.main import main
-from livebot.compare.comparison import Record, compare
-from livebot.compare.recording import data_of
+from livebot.compare.comparison import compare
+from livebot.compare.recording import Record, data_of
 from livebot.compare.text import lines_of
 from livebot.simulator import Simulator
 from ports.execution import Fill

@@ -1,7 +1,7 @@
 import pytest
 
 from livebot.backtest.data.timerange import ALL_TIME, TimeRange
-from livebot.compare.comparison import history_span, read_record
+from livebot.compare.recording import history_span, read_record
 from livebot.daemon.assembly import open_journal
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
