@@ -186,8 +186,11 @@ class PaperAccount:
         return self._bar_open(time) if self.is_pinned(order.request.symbol) else time
 
     def _time(self, symbol: str) -> int:
-        pin = self._pins.get(symbol)
-        return min(max(self._now(), pin.earliest), pin.latest) if pin else self._now()
+        if pin := self._pins.get(symbol):
+            return min(max(self._now(), pin.earliest), pin.latest)
+        # A new process may know an earlier time than the last one did, and a fill dated back would be taken for old.
+        desk = self.desk(symbol)
+        return max(self._now(), desk.walked_until, desk.fills[-1].time if desk.fills else 0)
 
     def _bar_open(self, time: int) -> int:
         return time - time % self.bar_ms

@@ -104,6 +104,18 @@ async def test_flatten_works_while_the_bot_is_down_and_its_strategy_is_broken(bo
     assert (await bot.runner())["halt"] == "flattened by the operator"
 
 
+async def test_a_paper_bot_is_flattened_while_down_though_its_market_ran_ahead_of_the_clock(tmp_path):
+    sim = Simulator(symbols={"SOLUSDT": 100}, history=20, head_start=86_400)
+    async with bot_on(sim, tmp_path, mode="paper") as bot:
+        await bot.start()
+        await bot.next_bar()
+        await bot.do("open_long", 200, stop_loss=90)
+        await bot.runner(lambda runner: runner["quantity"] == 2 and not runner["uncovered"])
+        await bot.stop()
+        result = await bot.cli("flatten", "--yes", "--timeout", "30")
+        assert (result.status, "is flat" in result.stdout) == (0, True), result.stderr
+
+
 @pytest.mark.slow
 async def test_flatten_reports_no_success_while_the_exchange_refuses(bot, sim):
     await bot.start()
@@ -111,6 +123,7 @@ async def test_flatten_reports_no_success_while_the_exchange_refuses(bot, sim):
     await bot.until(sim.stops)
     refusals = sim.faults.reject("place_close", "unavailable", times=None)
     assert (await bot.cli("flatten", "--yes", "--timeout", "1")).status == 1
+    await bot.until(lambda: refusals.hits)
     bot.kill()
     result = await bot.cli("flatten", "--yes", "--timeout", "3")
     assert (result.status, "NOT flat" in result.stderr) == (1, True)
@@ -145,6 +158,7 @@ async def test_a_teardown_outlasts_a_crash(bot, sim):
     await bot.until(sim.stops)
     refusals = sim.faults.reject("place_close", "unavailable", times=None)
     assert (await bot.cli("teardown", "--timeout", "1")).status == 1
+    await bot.until(lambda: refusals.hits)
     bot.kill()
     refusals.lift()
 
