@@ -66,6 +66,7 @@ async def test_an_unreachable_exchange_is_retried_and_a_pause_meanwhile_holds(bo
     assert "cannot be reached" in status["faults"][0]
     with pytest.raises(OperationFailed, match="keeps trying"):
         await bot.ask("pause", timeout=0.05)
+    await bot.until(lambda: bot.child.logged("command"))
 
     sim.faults.lift()
     await bot.child.ready()
@@ -161,7 +162,7 @@ async def test_systemd_hears_of_it_and_a_dashboard_that_cannot_listen_does_not_e
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager, socket.create_server(("127.0.0.1", 0)) as taken:
         manager.bind(address)
         manager.setblocking(False)
-        bot.secrets |= {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "60000000", "LIVEBOT_DASHBOARD_TOKEN": "t" * 20}
+        bot.secrets |= {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "3600000000", "LIVEBOT_DASHBOARD_TOKEN": "t" * 20}
         bot.configure(dashboard={"port": taken.getsockname()[1]})
         await bot.start()
         await bot.do("open_long", 200, stop_loss=90)

@@ -22,7 +22,7 @@ async def test_a_position_is_seen_alerted_flattened_from_the_phone_and_exported(
         environment = {
             "LIVEBOT_DASHBOARD_TOKEN": TOKEN,
             "NOTIFY_SOCKET": f"{folder}/notify",
-            "WATCHDOG_USEC": "60000000",
+            "WATCHDOG_USEC": "3600000000",  # so that a slow start is fed only once
         }
         alerts = receivers.config | {"heartbeat_seconds": 0.5}
         settings = {"secrets": receivers.environment | environment, "alerts": alerts, "dashboard": {"port": 0}}
@@ -33,6 +33,7 @@ async def test_a_position_is_seen_alerted_flattened_from_the_phone_and_exported(
             await bot.runner(lambda runner: not runner["uncovered"])
             assert [systemd.recv(100).split()[0] for _ in range(2)] == [b"WATCHDOG=1", b"READY=1"]
 
+            await bot.until(lambda: bot.child.logged("dashboard_listening"))
             (listening,) = bot.child.logged("dashboard_listening")
             async with aiohttp.ClientSession(listening["url"], headers={"Authorization": f"Bearer {TOKEN}"}) as http:
                 assert (await http.get("/healthz")).status == 200
