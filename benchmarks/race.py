@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import median
 
 import uvloop
-from harness import machine, venue, viewer
+from harness import machine, slow_race, venue, viewer
 from harness.contender import JOBS, Contender, job, livebot_command, write_config
 from harness.figures import counted, number, p99, print_table, spread
 from harness.peers import install
@@ -74,8 +74,7 @@ async def play_cycle(sim: Simulator, bot: Contender, round_trip: float, quiet: i
         figures[role] = await venue.time_answers(sim, bot, event, f"place_{role}", count)
         await venue.settle(bot, round_trip)
         figures[f"{role}_cpu"] = (bot.cpu_seconds() - cpu) * 1000
-        if (resting := len(sim.open_orders(role=role))) != count:
-            sys.exit(f"The job was not done: {resting} {role} orders rest, for {count} symbols.")
+        venue.check_resting(sim, role)
 
     await keep_quiet(sim, quiet)
     venue.trade_all_at(sim, venue.STOP_FIRES_AT)
@@ -125,6 +124,16 @@ def report(symbols: int, runs: dict[str, list[Samples]]) -> None:
     print_table(header + ["NautilusTrader", "Times better (range)", "Target"] * ("nautilus" in runs), rows)
 
 
+def report_freqtrade(symbols: int, runs: dict[str, list[Samples]], theirs: Samples) -> None:
+    rows = []
+    for title, measure, ours, _ in ROWS:
+        if measure in theirs:
+            mine = median(sample for samples in runs[ours] for sample in samples[measure])
+            ratios = [sample / mine for sample in theirs[measure]]
+            rows.append([title, number(mine), spread(theirs[measure]), spread(ratios)])
+    print_table([f"{counted(symbols, 'symbol')}: median (range)", "livebot", "Freqtrade", "Times better"], rows)
+
+
 def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
@@ -134,8 +143,9 @@ def read_options() -> argparse.Namespace:
     add("--round-trip", type=float, default=0, metavar="MS", help="added network latency")
     add("--quiet", type=int, default=0, metavar="SECONDS", help="without an order, before each timed step")
     add("--dashboard", action="store_true", help="with livebot's dashboard open")
-    add("--alone", action="store_true", help="without the peer")
-    add("--python", default="python3.12", help="the Python, 3.12 or later, that installs the peer")
+    add("--alone", action="store_true", help="without NautilusTrader")
+    add("--freqtrade", action="store_true", help="add one run of Freqtrade: 3 cycles, or --cycles, of a minute each")
+    add("--python", default="python3.12", help="the Python, 3.12 or later, that installs the peers")
     add("--folder", type=os.path.abspath, help="where livebot keeps its state (default: the temporary folder)")
     return parser.parse_args()
 
@@ -143,6 +153,7 @@ def read_options() -> argparse.Namespace:
 def main() -> None:
     options = read_options()
     options.peer = None if options.alone else install(PEER, options.python)
+    freqtrade = options.freqtrade and install(slow_race.FREQTRADE, options.python)
     machine.leave_the_network()
     print(machine.describe())
     gc.disable()  # the simulator must not pause within a measurement
@@ -154,6 +165,9 @@ def main() -> None:
                 runs[name].append(uvloop.run(run(name, symbols, options)))
                 gc.collect()
         report(symbols, runs)
+        if freqtrade:
+            race = slow_race.run(freqtrade, symbols, options.cycles or 3, options.round_trip / 1000, options.folder)
+            report_freqtrade(symbols, runs, uvloop.run(race))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Makes things happen on the simulator, and times the requests that answer them."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable
 
@@ -38,6 +39,11 @@ async def time_answers(sim: Simulator, bot: Contender, event: Callable[[], None]
     await asyncio.sleep(_SETTLE_SECONDS)
     await bot.until(lambda: len(arrivals(sim, operation)) >= count, f"{count} requests to {operation}", poll=0.05)
     return (sorted(arrivals(sim, operation))[count - 1] - left) * 1000
+
+
+def check_resting(sim: Simulator, role: str) -> None:
+    if (resting := len(sim.open_orders(role=role))) != len(sim.symbols):
+        sys.exit(f"The job was not done: {resting} {role} orders rest, for {len(sim.symbols)} symbols.")
 
 
 async def settle(bot: Contender, round_trip: float = 0) -> None:
