@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 # In order of preference: a Unix time leaves no doubt about its zone.
@@ -26,6 +27,7 @@ class Layout(NamedTuple):
     names: list[str]
 
 
+@lru_cache
 def plain_name(heading: str) -> str:
     """`Open Time (UTC)`, `open_time` and `<OPENTIME>` are one name."""
     return re.sub(r"[\W_]", "", _REMARK.sub("", heading.lower()))

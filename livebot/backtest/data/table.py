@@ -86,41 +86,47 @@ class Table:
         names = pl.col(heading).cast(pl.String).str.strip_chars().str.to_uppercase().drop_nulls().unique()
         return self._select(names).to_series().unique().sort().to_list()
 
-    def _pieces(self, *columns: pl.Expr) -> Iterator[pl.DataFrame]:
-        """These columns of every row that is not empty."""
-        empty = pl.all_horizontal(
+    def _pieces(self) -> Iterator[pl.DataFrame]:
+        """Every row that is not empty."""
+        blank = [
             pl.col(name).str.strip_chars().fill_null("") == "" if kind == pl.String else pl.col(name).is_null()
             for name, kind in self._types.items()
             if name != PLACE
-        )
-        with self._reading():
-            for piece in self._format.pieces():
-                yield piece.filter(~empty).select(columns).collect(engine="in-memory")
+        ]
+        for lazy in self._format.pieces():
+            piece = lazy.collect(engine="in-memory")
+            # One column rules out empty rows for much less than a look at all of them costs.
+            yield piece.filter(~pl.all_horizontal(blank)) if piece.select(blank[0].any()).item() else piece
 
     def _select(self, columns: pl.Expr) -> pl.DataFrame:
-        return pl.concat(self._pieces(columns))
+        with self._reading():
+            return pl.concat(piece.select(columns) for piece in self._pieces())
 
     def _read_plain(self, heading: str, columns: Mapping[str, str]) -> pl.DataFrame:
         """What needs no look at the whole column to be read. The rest comes as `_NO_TIME` and NaN."""
-        time = self._plain_time(heading).fill_null(_NO_TIME).alias("time")
-        numbers = (pl.col(source).cast(pl.Float64, strict=False).alias(name) for name, source in columns.items())
+        numbers = [pl.col(source).cast(pl.Float64, strict=False).alias(name) for name, source in columns.items()]
         held = {PLACE: array("I"), "time": array("q")} | {name: array("d") for name in columns}
-        for piece in self._pieces(pl.col(PLACE), time, *numbers):
-            for name, column in held.items():
-                column.frombytes(piece[name].to_numpy().tobytes())
+        steps = None
+        with self._reading():
+            for piece in self._pieces():
+                parsed, in_ms = steps = steps or self._plain_time(piece[heading])
+                rows = piece.select(PLACE, *numbers, time=parsed).with_columns(time=in_ms.fill_null(_NO_TIME))
+                for name, column in held.items():
+                    column.frombytes(rows[name].to_numpy().view(np.uint8).data)
         return pl.DataFrame({name: np.asarray(column) for name, column in held.items()})
 
-    def _plain_time(self, heading: str) -> pl.Expr:
-        kind, cell = self._types[heading], pl.col(heading)
-        offset = zone_in_heading(heading)
+    def _plain_time(self, first_cells: pl.Series) -> tuple[pl.Expr, pl.Expr]:
+        """From the cell to a `time`, and from that to milliseconds. In one step, it would be parsed many times."""
+        kind, cell, time = first_cells.dtype, pl.col(first_cells.name), pl.col("time")
+        offset = zone_in_heading(first_cells.name)
         if kind.is_temporal():
-            time, stated = cell, getattr(kind, "time_zone", None) is not None
-        elif kind == pl.String and (layout := usual_layout(next(self._pieces(cell.head(1))).to_series())):
-            time, stated = cell.str.to_datetime(layout, time_unit="ms", strict=False, cache=False), False
+            parsed, stated = cell, getattr(kind, "time_zone", None) is not None
+        elif kind == pl.String and (layout := usual_layout(first_cells)):
+            parsed, stated = cell.str.to_datetime(layout, time_unit="ms", strict=False, cache=False), False
         else:
-            return from_epoch(cell.cast(pl.Float64, strict=False))
+            return cell.cast(pl.Float64, strict=False), from_epoch(time)
         self.zoned = stated or offset is not None
-        return time.dt.epoch("ms") - (0 if stated else offset or 0)
+        return parsed, time.dt.epoch("ms") - (0 if stated else offset or 0)
 
     def _spelled_times(self, heading: str) -> pl.Series:
         text = pl.col(heading).cast(pl.String)
