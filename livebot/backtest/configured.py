@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from livebot.backtest.account import Terms
-from livebot.backtest.data.dataset import SymbolData, Times
+from livebot.backtest.data.dataset import Candles, SymbolData, Times
 from livebot.backtest.job import Plan, Played
 from livebot.backtest.replay import Progress, clock_of
 from livebot.backtest.result import BacktestResult
@@ -42,19 +42,25 @@ def plan_of(config: Config, params: Mapping[str, Any], rules: Mapping[str, Marke
     return Plan(config.timeframe, tuple(config.directions), terms, dict(params), rules or {})
 
 
+def worker_for(config: Config, source: Source) -> JobWorker:
+    """One worker tells what data the strategy needs, and then plays it."""
+    # Empty candles make it import numpy now, before a file beside the strategy can take the name of a module.
+    return JobWorker(source, Sandbox.of(config), Candles.of(()), data_follows=True)
+
+
 def backtest_config(
     config: Config,
+    worker: JobWorker,
     data: Mapping[str, SymbolData],
     *,
-    source: Source | None = None,
     rules: Mapping[str, MarketRules] | None = None,
     on_progress: Progress | None = None,
 ) -> BacktestResult:
     """Run every direction of the config on every symbol of `data`. With `rules`, orders are rounded as live."""
-    source = source or source_of(config)
+    source = worker.source
     plan = plan_of(config, source.params, rules)
-    with JobWorker(source, Sandbox.of(config), data) as worker:
-        played = worker.run("livebot.backtest.job:play", plan, returns=Played, on_progress=on_progress)
+    worker.keep(data)
+    played = worker.run("livebot.backtest.job:play", plan, returns=Played, on_progress=on_progress)
     clock = clock_of(data)
     if not _fits(played, clock, data):
         raise UserError(f"{source.main}: the backtest's result does not fit its data, so the strategy has altered it.")

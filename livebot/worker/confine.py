@@ -41,7 +41,8 @@ def hide_memory() -> None:
     _prctl(_PR_SET_DUMPABLE, 0)
 
 
-def limit_resources(memory_bytes: int) -> None:
+def limit_resources(memory_bytes: int, *, may_grow: bool) -> None:
+    """With `may_grow`, the command can call `raise_memory_limit`. The worker cannot, once seccomp applies."""
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_NOFILE: _MAX_DESCRIPTORS}
     if sys.platform == "linux":  # macOS does not enforce it
@@ -49,7 +50,13 @@ def limit_resources(memory_bytes: int) -> None:
     for kind, wanted in limits.items():
         _, ceiling = resource.getrlimit(kind)
         limit = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
-        resource.setrlimit(kind, (limit, limit))
+        resource.setrlimit(kind, (limit, ceiling if may_grow and kind == resource.RLIMIT_AS else limit))
+
+
+def raise_memory_limit(pid: int, memory_bytes: int) -> None:
+    """For the last time. It raises `OSError` if the system's own limit is lower."""
+    if sys.platform == "linux":
+        resource.prlimit(pid, resource.RLIMIT_AS, (memory_bytes, memory_bytes))
 
 
 def confine(readable: list[str]) -> None:

@@ -4,6 +4,7 @@ import pickle
 import selectors
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -33,16 +34,23 @@ class JobWorker:
     """
 
     def __init__(
-        self, source: Source, sandbox: Sandbox, data: Any = None, stall_seconds: float = STALL_SECONDS
+        self,
+        source: Source,
+        sandbox: Sandbox,
+        data: Any = None,
+        stall_seconds: float = STALL_SECONDS,
+        *,
+        data_follows: bool = False,
     ) -> None:
-        self._source, self._sandbox, self._stall_seconds = source, sandbox, stall_seconds
-        buffers: list[pickle.PickleBuffer] = []
-        pickled = pickle.dumps(data, protocol=5, buffer_callback=buffers.append)
-        self._data = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
+        self.source, self._sandbox, self._stall_seconds = source, sandbox, stall_seconds
+        self._data, self._data_follows = _pickled(data), data_follows
         self._output = Output()
         self._worker: WorkerProcess | None = None
+        self._confined: WorkerProcess | None = None  # the last that has answered, and so has set its own bounds
 
     def __enter__(self) -> Self:
+        """It starts at once, so that it can get ready while the caller does."""
+        self._worker = self._spawn()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -52,6 +60,16 @@ class JobWorker:
         if self._worker:
             self._worker.close()
             self._worker = None
+
+    def keep(self, data: Any) -> None:
+        """Replace the data. With `data_follows`, a worker that has run a job takes it without a restart, once."""
+        self._data, may_grow, self._data_follows = _pickled(data), self._data_follows, False
+        if may_grow and self._worker and self._worker is self._confined:
+            with suppress(OSError):
+                self._worker.grow(**self._bounds())
+                self._send_data(self._worker)
+                return
+        self.close()
 
     def describe(self, timeframe: str) -> StrategyInfo:
         return self.run("livebot.worker.job:describe", timeframe, returns=StrategyInfo)
@@ -69,30 +87,35 @@ class JobWorker:
         worker.queue(RunJob(function, pickle.dumps(arguments)))
         try:
             ending = self._wait(worker, on_progress)
+            self._confined = worker
             if isinstance(ending, Done):
                 return msgspec.msgpack.decode(ending.result, type=returns)
         except (WorkerGone, msgspec.MsgspecError, UnicodeError, RecursionError) as error:
             self.close()
-            raise UserError(f"{self._source.main}: {error}") from None
+            raise UserError(f"{self.source.main}: {error}") from None
         except BaseException:
             self.close()
             raise
         raise self._sandbox.refusal(ending.message)
 
     def _spawn(self) -> WorkerProcess:
+        worker = WorkerProcess(self.source, self._sandbox, self._output, may_grow=self._data_follows, **self._bounds())
+        self._send_data(worker)
+        return worker
+
+    def _bounds(self) -> dict[str, int]:
         size = sum(map(len, self._data))
-        worker = WorkerProcess(
-            self._source,
-            self._sandbox,
-            self._output,
-            memory_bytes=_BASE_MEMORY + _MEMORY_PER_BYTE * size,
-            max_reply=_BASE_RESULT + _RESULT_PER_BYTE * size,
-        )
+        return {
+            "memory_bytes": _BASE_MEMORY + _MEMORY_PER_BYTE * size,
+            "max_reply": _BASE_RESULT + _RESULT_PER_BYTE * size,
+        }
+
+    def _send_data(self, worker: WorkerProcess) -> None:
         worker.queue(Keep(len(self._data) - 1))
         for part in self._data:
             worker.queue_bytes(header(len(part)))
             worker.queue_bytes(part)
-        return worker
+        worker.send()
 
     def _wait(self, worker: WorkerProcess, on_progress: Callable[[int, int], None] | None) -> Done | Refused:
         with selectors.DefaultSelector() as selector:
@@ -114,6 +137,13 @@ class JobWorker:
                 if not worker.relay_output() and worker.printed in selector.get_map():
                     selector.unregister(worker.printed)
         raise WorkerGone(f"the strategy made no progress for {self._stall_seconds:g} s, and was stopped")
+
+
+def _pickled(data: Any) -> list[memoryview]:
+    """The pickle, and then its arrays, which are not copied."""
+    buffers: list[pickle.PickleBuffer] = []
+    pickled = pickle.dumps(data, protocol=5, buffer_callback=buffers.append)
+    return [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
 
 
 def describe(source: Source, timeframe: str, sandbox: Sandbox) -> StrategyInfo:

@@ -116,7 +116,7 @@ class _Worker:
 
 def _confine(setup: wire.Setup) -> str | None:
     """Why no strategy may run here, if none may."""
-    confine.limit_resources(setup.memory_bytes)
+    confine.limit_resources(setup.memory_bytes, may_grow=setup.may_grow)
     try:
         if sys.platform == "linux":  # elsewhere the command has seen to it
             confine.confine(setup.readable)

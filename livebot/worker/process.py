@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from livebot.worker.confine import raise_memory_limit
 from livebot.worker.output import Output
 from livebot.worker.sandbox import Sandbox, import_path
 from livebot.worker.source import Source
@@ -31,6 +32,7 @@ main(int(channel))
 """
 # The worker can start no thread. Unless they are told, numpy exits over that and pyarrow complains.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
+_ENVIRONMENT["PYDANTIC_DISABLE_PLUGINS"] = "1"  # or it reads every installed package's metadata
 _CHUNK = 1 << 16
 
 
@@ -41,7 +43,16 @@ class WorkerGone(Exception):
 class WorkerProcess:
     """It is killed when the thread that made it ends, however that ends."""
 
-    def __init__(self, source: Source, sandbox: Sandbox, output: Output, *, memory_bytes: int, max_reply: int) -> None:
+    def __init__(
+        self,
+        source: Source,
+        sandbox: Sandbox,
+        output: Output,
+        *,
+        memory_bytes: int,
+        max_reply: int,
+        may_grow: bool = False,
+    ) -> None:
         readable = sandbox.readable()
         python = [*sandbox.launcher(readable), sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT]
         self.channel, theirs = socket.socketpair()
@@ -62,11 +73,16 @@ class WorkerProcess:
         self._output = output
         self._frames = Frames(max_reply)
         self._unsent: deque[memoryview] = deque()
-        self.queue(Setup(source, readable, memory_bytes, sandbox.trusted))
+        self.queue(Setup(source, readable, memory_bytes, sandbox.trusted, may_grow))
 
     @property
     def pid(self) -> int:
         return self._process.pid
+
+    def grow(self, *, memory_bytes: int, max_reply: int) -> None:
+        """Raise the bounds of a worker that `may_grow` and has answered. It can be done once."""
+        raise_memory_limit(self.pid, memory_bytes)
+        self._frames.limit = max_reply
 
     def queue(self, message: Setup | Request) -> None:
         self.queue_bytes(framed(msgspec.msgpack.encode(message)))

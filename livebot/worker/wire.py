@@ -29,6 +29,7 @@ class Setup(_Message):
     readable: list[str]
     memory_bytes: int
     trusted: bool
+    may_grow: bool  # the command may raise `memory_bytes` later
 
 
 class Host(_Message):
@@ -108,7 +109,7 @@ class Frames:
     """Cuts untrusted bytes into frames of at most `limit` bytes."""
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
+        self.limit = limit
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> Iterator[bytearray]:
@@ -116,8 +117,8 @@ class Frames:
         buffer += data
         while len(buffer) >= _LENGTH.size:
             (size,) = _LENGTH.unpack_from(buffer)
-            if size > self._limit:
-                raise ValueError(f"a reply may have {self._limit:,} bytes, and this one has {size:,}")
+            if size > self.limit:
+                raise ValueError(f"a reply may have {self.limit:,} bytes, and this one has {size:,}")
             end = _LENGTH.size + size
             if len(buffer) < end:
                 return

@@ -1,3 +1,5 @@
+import sys
+
 import msgspec
 import numpy as np
 import pytest
@@ -79,6 +81,13 @@ def hang(job, _):
 
 def crash(job, _):
     return {}["missing"]
+
+def bounds(job, _):
+    import os, resource
+    try:
+        resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+    except (OSError, ValueError):
+        return os.getpid(), resource.getrlimit(resource.RLIMIT_AS)[0] >> 20, len(job.data)
 """
 
 
@@ -99,6 +108,19 @@ def test_jobs_share_large_data_but_no_globals_and_their_results_are_validated():
         with pytest.raises(UserError, match="Expected `int`"):
             worker.run("work:doubled", 1, returns=int)
     assert reports == [(1, 2), (1, 2)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux bounds memory")
+@pytest.mark.parametrize("data_follows", [True, False])
+def test_the_memory_bound_follows_the_data_and_the_strategy_cannot_lift_it(data_follows):
+    with worker_for([], data_follows=data_follows) as worker:
+        first, *before = worker.run("work:bounds", returns=tuple[int, int, int])
+        worker.keep(np.zeros(1 << 20))
+        second, *after = worker.run("work:bounds", returns=tuple[int, int, int])
+        worker.keep(np.zeros(2 << 20))
+        _, *at_last = worker.run("work:bounds", returns=tuple[int, int, int])
+    assert (first == second) == data_follows
+    assert [before, after, at_last] == [[1024, 0], [1024 + 30 * 8, 1 << 20], [1024 + 30 * 16, 2 << 20]]
 
 
 def test_a_job_may_run_long_but_not_stall_and_the_next_gets_a_new_worker():

@@ -39,14 +39,11 @@ def backtest(
     """Run a config over recorded candles: all its symbols and directions, on one balance."""
     import msgspec
 
-    from livebot.backtest.configured import backtest_config, source_of
-    from livebot.backtest.data.load import load_data
+    from livebot.backtest.configured import backtest_config, source_of, worker_for
     from livebot.backtest.data.timerange import TimeRange
     from livebot.config import load_config
     from livebot.config.overrides import parse_params
     from livebot.errors import UserError
-    from livebot.worker.jobs import describe
-    from livebot.worker.sandbox import Sandbox
 
     bot, span = load_config(config), TimeRange.parse(timerange)
     for option, file in (("--report", report), ("--events", events)):
@@ -54,11 +51,14 @@ def backtest(
             raise UserError(f"{option}: {file} cannot be written. Name a file in a folder that exists.")
     source = source_of(bot)
     source = msgspec.structs.replace(source, params=source.params | parse_params(param))
-    info = describe(source, bot.timeframe, Sandbox.of(bot))
-    markets = load_data(data, bot.symbols, bot.timeframe, funding=funding, timerange=span, info=info)
-    tell("Note", (note for market in markets.values() for note in market.notes))
-    with progress_bar("Backtest") as show:
-        result = backtest_config(bot, markets, source=source, on_progress=show)
+    with worker_for(bot, source) as worker:
+        from livebot.backtest.data.load import load_data  # slow to import, so the worker starts meanwhile
+
+        info = worker.describe(bot.timeframe)
+        markets = load_data(data, bot.symbols, bot.timeframe, funding=funding, timerange=span, info=info)
+        tell("Note", (note for market in markets.values() for note in market.notes))
+        with progress_bar("Backtest") as show:
+            result = backtest_config(bot, worker, markets, on_progress=show)
 
     if as_json:
         typer.echo(msgspec.json.encode({"metrics": result.metrics, "trades": result.trades}))

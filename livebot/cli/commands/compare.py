@@ -29,12 +29,13 @@ def compare(
 ) -> None:
     """Replay the bars that a bot recorded through the backtest, and explain each trade that differs."""
     import asyncio
+    from contextlib import closing
 
     import msgspec
 
-    from livebot.backtest.configured import backtest_config
+    from livebot.backtest.configured import backtest_config, worker_for
     from livebot.backtest.data.timerange import TimeRange, show_time
-    from livebot.compare import comparison, text
+    from livebot.compare import comparison, recording, text
     from livebot.config import load_config
     from livebot.daemon.captured import read_captured
     from livebot.strategy.calls import StrategyInfo
@@ -44,14 +45,14 @@ def compare(
     bot, span = load_config(config), TimeRange.parse(timerange)
     captured = read_captured(bot.state_dir)
     source = _source_that_ran(bot, captured)
-    history_ms = comparison.history_span(captured.info if captured else StrategyInfo("unknown", "0"), bot.timeframe)
-    record = comparison.read_record(bot.state_dir / JOURNAL_FILE, bot.symbols, bot.timeframe, span, history_ms)
+    history_ms = recording.history_span(captured.info if captured else StrategyInfo("unknown", "0"), bot.timeframe)
+    record = recording.read_record(bot.state_dir / JOURNAL_FILE, bot.symbols, bot.timeframe, span, history_ms)
     if record.cut_at:
         note = f"Older bars are gone (journal.keep_bars), so the replay starts at {show_time(record.cut_at)} UTC"
         tell("Note", [f"{note}, flat and with a fresh state. The first positions may differ for that reason alone."])
     data, rules = asyncio.run(_ask_exchange(bot, record.data))
-    with progress_bar("Backtest") as show:
-        result = backtest_config(bot, data, source=source, rules=rules, on_progress=show)
+    with closing(worker_for(bot, source)) as worker, progress_bar("Backtest") as show:
+        result = backtest_config(bot, worker, data, rules=rules, on_progress=show)
     found = comparison.compare(record, result.trades, TIMEFRAME_MS[bot.timeframe])
     if as_json:
         typer.echo(msgspec.json.encode(found))
