@@ -45,5 +45,5 @@ def _import_dask() -> Any:
     try:
         import distributed
     except ImportError:
-        raise UserError("--scheduler needs Dask. Install it with: pip install 'livebot[dask]'") from None
+        raise UserError("--scheduler needs Dask. In livebot's checkout, run: pip install '.[dask]'") from None
     return distributed

@@ -3,10 +3,13 @@
 import json
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from livebot.cli.terminal import tell
 
 
 def register(app: typer.Typer) -> None:
@@ -49,3 +52,5 @@ def new(
     typer.echo(f"Wrote {' and '.join(map(str, files))}. Next:\n")
     typer.echo(f"  livebot check {path}    # try the strategy on sample bars")
     typer.echo(f"  livebot run {path}      # trade on paper, with real prices and no keys")
+    if "import talib" in files[folder / "strategy.py"] and not find_spec("talib"):
+        tell("Note", ["This strategy needs TA-Lib. In livebot's checkout, run: pip install '.[ta]'"])
