@@ -7,13 +7,15 @@ environment of its own under .tools/.
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from harness.machine import compile_bytecode
+import psutil
+from harness.machine import compile_bytecode, describe
 from harness.peers import install
 from harness.prices import write_candles
 
@@ -31,10 +33,25 @@ JOBS = {
 
 def measure(python: Path | str, script: str, job: str, bars: int, folder: str) -> dict[str, float]:
     command = [python, HERE / "backtest_jobs" / script, job, str(bars), folder]
-    run = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(HERE)}, capture_output=True, text=True)
-    if run.returncode:
-        sys.exit(f"{script} failed on {job}:\n{run.stderr}")
-    return json.loads(run.stdout)
+    with tempfile.TemporaryFile("w+") as printed, tempfile.TemporaryFile("w+") as errors:
+        run = psutil.Popen(command, env=os.environ | {"PYTHONPATH": str(HERE)}, stdout=printed, stderr=errors)
+        together_mb = peak_of_all_processes_mb(run)
+        printed.seek(0)
+        errors.seek(0)
+        if run.returncode:
+            sys.exit(f"{script} failed on {job}:\n{errors.read()}")
+        result = json.load(printed)
+    return result | {"peak_mb": max(result["peak_mb"], together_mb)}
+
+
+def peak_of_all_processes_mb(run: psutil.Popen) -> float:
+    """Wait for its end. Resident sizes are added up, so pages that its processes share count once for each."""
+    peak = 0
+    while run.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(process.memory_info().rss for process in (run, *run.children())))
+        time.sleep(0.01)
+    return peak / 2**20
 
 
 def race(job: str, bars: int, rounds: int, peer: Path) -> None:
@@ -65,6 +82,7 @@ def main() -> None:
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     peer = install(PEER)
     compile_bytecode()
+    print(describe())
     for job in options.jobs or JOBS:
         race(job, int(options.bars * JOBS[job][1]), options.rounds, peer)
 

@@ -51,27 +51,31 @@ def worker_for(config: Config, source: Source) -> JobWorker:
 def backtest_config(
     config: Config,
     worker: JobWorker,
-    data: Mapping[str, SymbolData],
+    data: dict[str, SymbolData],
     *,
     rules: Mapping[str, MarketRules] | None = None,
     on_progress: Progress | None = None,
 ) -> BacktestResult:
-    """Run every direction of the config on every symbol of `data`. With `rules`, orders are rounded as live."""
+    """Run every direction of the config on every symbol of `data`. With `rules`, orders are rounded as live.
+
+    It empties `data`, so that the bars are not held in two processes.
+    """
     source = worker.source
     plan = plan_of(config, source.params, rules)
-    worker.keep(data)
+    clock, symbols = clock_of(data), set(data)
+    worker.hand_over(data)
+    data.clear()
     played = worker.run("livebot.backtest.job:play", plan, returns=Played, on_progress=on_progress)
-    clock = clock_of(data)
-    if not _fits(played, clock, data):
+    if not _fits(played, clock, symbols):
         raise UserError(f"{source.main}: the backtest's result does not fit its data, so the strategy has altered it.")
-    equity = np.frombuffer(played.equity).data
+    equity = np.frombuffer(played.equity).copy().data  # in the reply it is not aligned
     balances = plan.terms.initial_balance, played.final_balance
     return BacktestResult(played.trades, played.events, clock.data, equity, *balances, played.warnings)
 
 
-def _fits(played: Played, clock: Times, data: Mapping[str, SymbolData]) -> bool:
+def _fits(played: Played, clock: Times, symbols: set[str]) -> bool:
     """Whether tables and charts can be drawn from a reply, which the strategy's code could have written."""
     last = int(clock.max(initial=0))
     return len(played.equity) == clock.nbytes and all(
-        trade.symbol in data and 0 <= trade.entry_time <= trade.exit_time <= last for trade in played.trades
+        trade.symbol in symbols and 0 <= trade.entry_time <= trade.exit_time <= last for trade in played.trades
     )

@@ -13,7 +13,7 @@ from livebot.backtest.result import BacktestResult
 from ports.records import Trade
 
 MAINTENANCE_MARGIN = 0.005  # of a position's value; a venue asks more of large positions and thin symbols
-_BARS_AT_ONCE = 65_536
+_BARS_AT_ONCE = 16_384  # stays in the processor's cache
 
 
 def hazards(result: BacktestResult, data: Mapping[str, SymbolData], terms: Terms) -> Iterator[str]:
@@ -42,10 +42,10 @@ def _account_liquidations(result: BacktestResult, held: list[tuple[Candles, list
     clock, cushion = np.asarray(result.times), np.array(result.equity)
     for candles, trades in held:
         for bars, (long, _, short, _) in _open_through(candles, trades):
-            net, holding = long - short, long + short > 0
+            net = long - short
             worst = np.where(net > 0, bars.low, bars.high)
             at_risk = net * (bars.close - worst) + (long + short) * worst * MAINTENANCE_MARGIN
-            cushion[np.searchsorted(clock, bars.time[holding])] -= at_risk[holding]
+            cushion[_ticks_of(bars.time, clock)] -= at_risk
     return _first(clock, cushion <= 0)
 
 
@@ -77,9 +77,17 @@ def _open_through(bars: Candles, trades: list[Trade]) -> Iterator[tuple[Candles,
     order = np.argsort(places, kind="stable")
     totals = np.vstack((np.zeros(4), np.vstack((sizes, -sizes))[order].cumsum(axis=0)))
     totals[totals < sizes.max(axis=0) * 1e-9] = 0  # the dust that sums of floats leave where nothing is open
+    places = places[order]
     for start in range(int(opens.min()), int(closes.max()), _BARS_AT_ONCE):
         piece = bars[start : start + _BARS_AT_ONCE]
-        yield piece, totals[np.searchsorted(places[order], np.arange(start, start + len(piece)), side="right")].T
+        first, last = np.searchsorted(places, (start, start + len(piece)), side="right")
+        lengths = np.diff(places[first:last], prepend=start, append=start + len(piece))
+        yield piece, np.repeat(totals[first : last + 1].T, lengths, axis=1)
+
+
+def _ticks_of(times: Times, clock: Times) -> slice | Times:
+    first, last = np.searchsorted(clock, times[[0, -1]])
+    return slice(first, last + 1) if last + 1 - first == len(times) else np.searchsorted(clock, times)
 
 
 def _first(times: Times, where: NDArray[np.bool_]) -> list[int]:

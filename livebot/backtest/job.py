@@ -39,7 +39,7 @@ class Plan(Struct, frozen=True):
 class Played(Struct):
     trades: list[Trade]
     events: list[Event]  # the first `MOST_EVENTS`
-    equity: bytes  # native float64
+    equity: memoryview  # of native float64s, as bytes
     final_balance: float
     warnings: list[str]
 
@@ -64,7 +64,7 @@ def describe(job: Job, plan: Plan) -> Verdict:
 
 def play(job: Job, plan: Plan) -> Played:
     result = _run(job, plan)
-    equity = np.asarray(result.equity).tobytes()
+    equity = np.asarray(result.equity).data.cast("B")
     if len(result.events) > MOST_EVENTS:
         kept = f"Only the first {MOST_EVENTS:,} of {len(result.events):,} events were kept"
         result.warnings.append(f"{kept}. The trades, metrics and warnings are of the whole run.")

@@ -12,6 +12,7 @@ from livebot.book.book import Book, Entry, Holding, position_id_of, side_opened_
 from livebot.book.notices import FilledOrder, RejectedOrder
 from livebot.strategy.calls import OrderFilled, OrderRejected, PositionClosed
 from livebot.strategy.notify import Notice
+from ports.durations import END_OF_TIME
 from ports.records import Event
 from ports.rules import MarketRules
 
@@ -20,7 +21,7 @@ class Ledger:
     def __init__(self, account: Account, symbol: str, rules: MarketRules | None) -> None:
         self.book = Book()
         self.notices: deque[Notice] = deque()
-        self.next_funding: float = inf  # the time of the first rate that is not yet settled
+        self.next_funding = END_OF_TIME  # the time of the first rate that is not yet settled
         self._account = account
         self._terms = account.terms
         self._symbol = symbol
@@ -81,7 +82,7 @@ class Ledger:
     def settle_funding(self, until: int) -> None:
         while self.next_funding <= until:
             time, rate = self._rates.popleft()
-            self.next_funding = self._rates[0][0] if self._rates else inf
+            self.next_funding = self._rates[0][0] if self._rates else END_OF_TIME
             for held in self.book.positions.values():
                 if self._entered_at[held.id] <= time:
                     payment = held.size_usd * (-rate if held.side == "long" else rate)

@@ -2,7 +2,8 @@
 
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, count, islice, repeat
+from itertools import chain, count, repeat
+from typing import Any
 
 import numpy as np
 
@@ -71,11 +72,12 @@ def _equity_curve(
     account: Account, open_pnls: Iterator[float], ticks: int, progress: Progress | None, runners: int
 ) -> Sequence[float]:
     equity = array("d", [0.0]) * ticks
+    slots: Any = memoryview(equity)  # quicker to write to
     stride = max(_BARS_BETWEEN_REPORTS // runners, 1)
     due = 0 if progress else ticks
-    for tick, open_pnl in enumerate(islice(open_pnls, ticks)):
+    for tick, open_pnl in zip(range(ticks), open_pnls, strict=False):
         account.open_pnl = open_pnl
-        equity[tick] = account.balance + open_pnl
+        slots[tick] = account.balance + open_pnl
         if tick == due and progress:
             progress(tick + 1, ticks)
             due += stride

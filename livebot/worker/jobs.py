@@ -4,7 +4,6 @@ import pickle
 import selectors
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -31,6 +30,7 @@ class JobWorker:
     """One worker for any number of jobs on the same `data`. Use it from one thread.
 
     What goes in is pickled. What comes out is untrusted, and is only ever decoded as a given type.
+    With `data_follows`, it can run jobs first and take the data that they call for, through `hand_over`.
     """
 
     def __init__(
@@ -61,15 +61,13 @@ class JobWorker:
             self._worker.close()
             self._worker = None
 
-    def keep(self, data: Any) -> None:
-        """Replace the data. With `data_follows`, a worker that has run a job takes it without a restart, once."""
+    def hand_over(self, data: Any) -> None:
+        """Give the worker new data and keep none, so a worker that replaces it after a failure has no data."""
         self._data, may_grow, self._data_follows = _pickled(data), self._data_follows, False
-        if may_grow and self._worker and self._worker is self._confined:
-            with suppress(OSError):
-                self._worker.grow(**self._bounds())
-                self._send_data(self._worker)
-                return
-        self.close()
+        if not (may_grow and self._grow()):
+            self.close()
+            self._worker = self._spawn()
+        self._data = _pickled(None)
 
     def describe(self, timeframe: str) -> StrategyInfo:
         return self.run("livebot.worker.job:describe", timeframe, returns=StrategyInfo)
@@ -103,6 +101,17 @@ class JobWorker:
         self._send_data(worker)
         return worker
 
+    def _grow(self) -> bool:
+        """Give the data to the worker that runs, if it can take it. That saves starting another."""
+        if not self._worker or self._worker is not self._confined:
+            return False
+        try:
+            self._worker.grow(**self._bounds())
+        except OSError:
+            return False
+        self._send_data(self._worker)
+        return True
+
     def _bounds(self) -> dict[str, int]:
         size = sum(map(len, self._data))
         return {
@@ -119,13 +128,14 @@ class JobWorker:
 
     def _wait(self, worker: WorkerProcess, on_progress: Callable[[int, int], None] | None) -> Done | Refused:
         with selectors.DefaultSelector() as selector:
-            selector.register(worker.channel, selectors.EVENT_READ | selectors.EVENT_WRITE)
+            selector.register(worker.requests, selectors.EVENT_WRITE)
+            selector.register(worker.replies, selectors.EVENT_READ)
             selector.register(worker.printed, selectors.EVENT_READ)
             deadline = time.monotonic() + LOAD_SECONDS
             while time.monotonic() < deadline:
                 selector.select(deadline - time.monotonic())
-                if worker.send():
-                    selector.modify(worker.channel, selectors.EVENT_READ)
+                if worker.requests in selector.get_map() and worker.send():
+                    selector.unregister(worker.requests)
                 for frame in worker.receive():
                     message: Progress | Done | Refused = _decode(frame)
                     if not isinstance(message, Progress):

@@ -115,9 +115,9 @@ def test_jobs_share_large_data_but_no_globals_and_their_results_are_validated():
 def test_the_memory_bound_follows_the_data_and_the_strategy_cannot_lift_it(data_follows):
     with worker_for([], data_follows=data_follows) as worker:
         first, *before = worker.run("work:bounds", returns=tuple[int, int, int])
-        worker.keep(np.zeros(1 << 20))
+        worker.hand_over(np.zeros(1 << 20))
         second, *after = worker.run("work:bounds", returns=tuple[int, int, int])
-        worker.keep(np.zeros(2 << 20))
+        worker.hand_over(np.zeros(2 << 20))
         _, *at_last = worker.run("work:bounds", returns=tuple[int, int, int])
     assert (first == second) == data_follows
     assert [before, after, at_last] == [[1024, 0], [1024 + 30 * 8, 1 << 20], [1024 + 30 * 16, 2 << 20]]

@@ -51,7 +51,7 @@ def zone_in_heading(heading: str) -> int | None:
 
 def usual_layout(first: pl.Series) -> str | None:
     """The format of a time written as dataframes write it, which is many times quicker to read than the rest."""
-    written = re.fullmatch(r"2\d{3}-\d\d-\d\d([ T])\d\d:\d\d:[\d.]+", next(iter(first.head(1)), None) or "")
+    written = re.fullmatch(r"2\d{3}-\d\d-\d\d([ T])\d\d:\d\d:[\d.]+", next(iter(first), None) or "")
     return f"%Y-%m-%d{written[1]}%H:%M:%S%.f" if written else None
 
 

@@ -20,7 +20,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".parquet", ".feather", ".arrow", "
 
 _LINES_SEARCHED = 100
 # Reading a large file in one piece takes several times the memory of its numbers.
-_PIECE_BYTES = 1 << 20
+_READS_A_PIECE, _READ_SIZE = 32, 1 << 16  # small reads reuse their memory, where large ones take new pages
 _PIECE_ROWS = 1 << 15
 
 
@@ -84,15 +84,20 @@ class Format:
             if layout is None:
                 raise UserError(f"{self._path} has no rows of data. Expected UTF-8 text: a time and numbers on a line.")
             line = layout.first_line
-            piece = "".join(head[line:]) + text.read(_PIECE_BYTES) + text.readline()
+            piece = "".join(head[line:]).encode() + _next_lines(text)
             while piece:
                 frame = pl.scan_csv(
-                    piece.encode(),
+                    piece,
                     has_header=False,
                     separator=layout.separator,
                     schema=dict.fromkeys(layout.names, pl.String),
                     missing_columns="insert",
                 )
                 yield frame.with_row_index(PLACE, line + 1)
-                line += piece.count("\n")
-                piece = text.read(_PIECE_BYTES) + text.readline()
+                line += piece.count(b"\n")
+                piece = _next_lines(text)
+
+
+def _next_lines(text: IO[str]) -> bytes:
+    reads = [text.read(_READ_SIZE).encode() for _ in range(_READS_A_PIECE)]
+    return b"".join([*reads, text.readline().encode()])

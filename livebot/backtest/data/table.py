@@ -33,7 +33,8 @@ class Table:
         self.zoned = True  # False once `read` has met times that state no zone
         with self._reading():
             self._format = Format(path)
-            self._types = next(self._format.pieces()).collect_schema()
+            self._top = _collect(next(self._format.pieces()).head(1))
+        self._types = self._top.schema
         self.headings = [heading for heading in self._types if heading != PLACE]
 
     def find(self, *names: str) -> str | None:
@@ -86,42 +87,43 @@ class Table:
         names = pl.col(heading).cast(pl.String).str.strip_chars().str.to_uppercase().drop_nulls().unique()
         return self._select(names).to_series().unique().sort().to_list()
 
-    def _pieces(self) -> Iterator[pl.DataFrame]:
-        """Every row that is not empty."""
-        blank = [
+    def _without_empty_rows(self, piece: pl.LazyFrame) -> pl.LazyFrame:
+        empty = pl.all_horizontal(
             pl.col(name).str.strip_chars().fill_null("") == "" if kind == pl.String else pl.col(name).is_null()
             for name, kind in self._types.items()
             if name != PLACE
-        ]
-        for lazy in self._format.pieces():
-            piece = lazy.collect(engine="in-memory")
-            # One column rules out empty rows for much less than a look at all of them costs.
-            yield piece.filter(~pl.all_horizontal(blank)) if piece.select(blank[0].any()).item() else piece
+        )
+        return piece.filter(~empty)
 
     def _select(self, columns: pl.Expr) -> pl.DataFrame:
         with self._reading():
-            return pl.concat(piece.select(columns) for piece in self._pieces())
+            return pl.concat(_collect(self._without_empty_rows(each).select(columns)) for each in self._format.pieces())
 
     def _read_plain(self, heading: str, columns: Mapping[str, str]) -> pl.DataFrame:
         """What needs no look at the whole column to be read. The rest comes as `_NO_TIME` and NaN."""
         numbers = [pl.col(source).cast(pl.Float64, strict=False).alias(name) for name, source in columns.items()]
+        parsed, in_ms = self._plain_time(heading)
+
+        def plain(piece: pl.LazyFrame) -> pl.DataFrame:
+            return _collect(piece.select(PLACE, *numbers, time=parsed).with_columns(time=in_ms.fill_null(_NO_TIME)))
+
         held = {PLACE: array("I"), "time": array("q")} | {name: array("d") for name in columns}
-        steps = None
         with self._reading():
-            for piece in self._pieces():
-                parsed, in_ms = steps = steps or self._plain_time(piece[heading])
-                rows = piece.select(PLACE, *numbers, time=parsed).with_columns(time=in_ms.fill_null(_NO_TIME))
+            for piece in self._format.pieces():
+                rows = plain(piece)
+                if all(rows[name].has_nulls() for name in columns):  # only then can a row be empty, and looking is slow
+                    rows = plain(self._without_empty_rows(piece))
                 for name, column in held.items():
                     column.frombytes(rows[name].to_numpy().view(np.uint8).data)
         return pl.DataFrame({name: np.asarray(column) for name, column in held.items()})
 
-    def _plain_time(self, first_cells: pl.Series) -> tuple[pl.Expr, pl.Expr]:
+    def _plain_time(self, heading: str) -> tuple[pl.Expr, pl.Expr]:
         """From the cell to a `time`, and from that to milliseconds. In one step, it would be parsed many times."""
-        kind, cell, time = first_cells.dtype, pl.col(first_cells.name), pl.col("time")
-        offset = zone_in_heading(first_cells.name)
+        kind, cell, time = self._types[heading], pl.col(heading), pl.col("time")
+        offset = zone_in_heading(heading)
         if kind.is_temporal():
             parsed, stated = cell, getattr(kind, "time_zone", None) is not None
-        elif kind == pl.String and (layout := usual_layout(first_cells)):
+        elif kind == pl.String and (layout := usual_layout(self._top[heading])):
             parsed, stated = cell.str.to_datetime(layout, time_unit="ms", strict=False, cache=False), False
         else:
             return cell.cast(pl.Float64, strict=False), from_epoch(time)
@@ -150,6 +152,10 @@ class Table:
             if "more fields" in reason or "n_extra" in reason:
                 reason = "a row has more cells than the header. Quote numbers that hold a comma, or remove it"
             raise UserError(f"Cannot read {self.path}: {reason}.") from None
+
+
+def _collect(frame: pl.LazyFrame) -> pl.DataFrame:
+    return frame.collect(engine="in-memory")
 
 
 def _is_stated(cell: pl.Expr) -> pl.Expr:

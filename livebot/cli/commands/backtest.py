@@ -58,7 +58,7 @@ def backtest(
         markets = load_data(data, bot.symbols, bot.timeframe, funding=funding, timerange=span, info=info)
         tell("Note", (note for market in markets.values() for note in market.notes))
         with progress_bar("Backtest") as show:
-            result = backtest_config(bot, worker, markets, on_progress=show)
+            result = backtest_config(bot, worker, dict(markets) if report else markets, on_progress=show)
 
     if as_json:
         typer.echo(msgspec.json.encode({"metrics": result.metrics, "trades": result.trades}))
