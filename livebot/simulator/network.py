@@ -1,7 +1,8 @@
 """The venue without sockets, for tests in virtual time. It uses nothing but the running loop."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import NoReturn
 
 from livebot.simulator.gateway import Gateway
 from livebot.simulator.wire import Reply, Request
@@ -19,7 +20,7 @@ class Socket:
         self._frames: asyncio.Queue[str | None] = asyncio.Queue()
         self._connection = gateway.connect(*_path_and_query(url), self._frames.put_nowait)
 
-    async def send(self, text: str) -> None:
+    async def send(self, text: str, *, gather: bool = False) -> None:
         if self._connection.closed:
             raise ConnectionResetError("The socket is closed.")
         self._gateway.frame(self._connection, text)
@@ -30,6 +31,10 @@ class Socket:
             self._frames.put_nowait(None)
             raise ConnectionResetError("The socket is closed.")
         return text
+
+    async def listen(self, receive: Callable[[str], None]) -> NoReturn:
+        while True:
+            receive(await self.recv())
 
     async def close(self) -> None:
         self._gateway.hang_up(self._connection)

@@ -76,21 +76,19 @@ class Link(ABC):
             async with asyncio.timeout(None) as self._lease, asyncio.TaskGroup() as tasks:
                 self.socket = socket
                 tasks.create_task(self.tend(socket))
-                await self._read(socket)
+                await socket.listen(self._read)
         finally:
             self.socket = self._lease = None
             self.lost()
             with suppress(OSError):
                 await socket.close()
 
-    async def _read(self, socket: Socket) -> None:
-        while True:
-            text = await socket.recv()
-            try:
-                self.receive(self.client.venue.read_frame(text))
-            except MALFORMED as error:
-                log.warning("frame_unreadable", link=self._name, error=self.client.redact(repr(error)))
-                self.garbled()
+    def _read(self, text: str | bytes) -> None:
+        try:
+            self.receive(self.client.venue.read_frame(text))
+        except MALFORMED as error:
+            log.warning("frame_unreadable", link=self._name, error=self.client.redact(repr(error)))
+            self.garbled()
 
 
 async def send_json(socket: Socket, frame: Json) -> None:

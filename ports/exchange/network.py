@@ -1,25 +1,18 @@
 """The transport over real sockets. It follows no redirect and uses no proxy, so only the named hosts are contacted."""
 
-import asyncio
-import logging
 import ssl
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 from typing import Self
 
 import aiohttp
 import certifi
-from websockets import ConnectionClosed, State, WebSocketException
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.asyncio.connection import broadcast
 from yarl import URL
+
+from ports.exchange.websocket import WebSocket
 
 CONNECT_TIMEOUT = 3.0
 IDLE_CONNECTION_LIFE = 55.0  # longer than the pause between clock readings, which so keep a connection warm
-
-# At debug level websockets logs addresses and frames, which hold listen keys and signatures.
-_SILENT = logging.Logger("websockets", logging.CRITICAL + 1)
 
 
 class Network:
@@ -58,22 +51,8 @@ class Network:
         except aiohttp.ClientError as error:
             raise ConnectionResetError(type(error).__name__) from None  # its text may quote the signed address
 
-    async def connect(self, url: str) -> "_WebSocket":
-        try:
-            return _WebSocket(
-                await _Connect(
-                    url,
-                    ssl=_tls() if url.startswith("wss:") else None,
-                    proxy=None,
-                    compression=None,
-                    ping_interval=15,
-                    ping_timeout=10,
-                    max_queue=1024,
-                    logger=_SILENT,
-                )
-            )
-        except WebSocketException as error:
-            raise ConnectionRefusedError(type(error).__name__) from None
+    async def connect(self, url: str) -> WebSocket:
+        return await WebSocket.open(url, _tls() if url.startswith("wss:") else None)
 
 
 @cache
@@ -92,36 +71,3 @@ async def _write_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandle
         if request.method == "GET" or isinstance(error, aiohttp.ClientConnectorError):
             raise
         raise aiohttp.ClientConnectionError from None
-
-
-class _Connect(connect):
-    def process_redirect(self, exc: Exception) -> Exception:
-        return exc
-
-
-class _WebSocket:
-    def __init__(self, connection: ClientConnection) -> None:
-        self._connection = connection
-
-    async def send(self, text: str) -> None:
-        """Nothing waits for the socket to drain: the rate budget bounds what is sent, and pings end a stalled link."""
-        if self._connection.state is not State.OPEN:
-            raise ConnectionRefusedError("the socket is closed")
-        try:
-            broadcast([self._connection], text, raise_exceptions=True)  # the library's one plain write
-        except ExceptionGroup:
-            raise ConnectionResetError("the socket closed") from None
-
-    async def recv(self) -> bytes:
-        try:
-            return await self._connection.recv(decode=False)
-        except ConnectionClosed:
-            raise ConnectionResetError("the socket closed") from None
-
-    async def close(self) -> None:
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(0.25):
-                    await self._connection.close()
-        finally:
-            self._connection.transport.abort()

@@ -30,7 +30,7 @@ class OrderSocket(Link):
             return False
         return not self._waiting or self._loop.time() - next(iter(self._waiting.values()))[0] < SUSPECT_AFTER
 
-    async def call(self, request: Request) -> Json | Failure:
+    async def call(self, request: Request, priority: Priority) -> Json | Failure:
         """One attempt, whose cost has been taken. Raises `ConnectionRefusedError` if nothing was sent."""
         assert self.socket
         number = next(self._numbers)
@@ -42,7 +42,7 @@ class OrderSocket(Link):
         self._waiting[number] = self._loop.time(), reply
         self._timer = self._timer or self._loop.call_later(ORDER_TIMEOUT, self._expire)
         try:
-            await self.socket.send(frame)
+            await self.socket.send(frame, gather=priority is not Priority.URGENT)
         except ConnectionRefusedError:
             self._waiting.pop(number, None)
             self.drop()

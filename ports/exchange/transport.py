@@ -3,14 +3,19 @@
 `ConnectionRefusedError` proves that nothing was delivered. Any other `OSError` leaves that open.
 """
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from typing import NoReturn, Protocol
 
 
 class Socket(Protocol):
-    async def send(self, text: str, /) -> None: ...
+    async def send(self, text: str, /, *, gather: bool = False) -> None:
+        """With `gather`, it may share a packet with those that follow it in this turn of the loop."""
 
-    async def recv(self) -> str | bytes: ...
+    async def recv(self) -> str | bytes:
+        """The next message. For a greeting, before `listen`."""
+
+    async def listen(self, receive: Callable[[str | bytes], None], /) -> NoReturn:
+        """Pass on each message until the socket closes, which raises `OSError`, or until `receive` raises."""
 
     async def close(self) -> None: ...
 

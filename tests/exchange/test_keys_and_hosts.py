@@ -47,7 +47,7 @@ class Tap:
             raise ConnectionRefusedError(url)
         socket = await self._network.connect(url)
         send = socket.send
-        socket.send = lambda text: self.frames.append(orjson.loads(text)) or send(text)
+        socket.send = lambda text, **_: self.frames.append(orjson.loads(text)) or send(text)
         return socket
 
 
@@ -155,7 +155,7 @@ import sys
 from ports.exchange import SUPPORTED, Needs, unavailable_series
 for venue in SUPPORTED:
     unavailable_series(venue, Needs(), "1m")
-assert not {"ccxt", "aiohttp", "websockets"} & set(sys.modules)
+assert not {"ccxt", "aiohttp", "picows"} & set(sys.modules)
 
 loaded = set()
 sys.addaudithook(lambda event, args: event == "import" and loaded.add(args[0]))

@@ -134,9 +134,9 @@ class Process:
 class _Socket:
     def __init__(self, socket, act):
         self._socket, self._act = socket, act
-        self.recv, self.close = socket.recv, socket.close
+        self.recv, self.listen, self.close = socket.recv, socket.listen, socket.close
 
-    async def send(self, text):
+    async def send(self, text, *, gather=False):
         await self._act("send")
         await self._socket.send(text)
 
