@@ -48,10 +48,5 @@ class Bracket(Struct, frozen=True):
 
 
 class Ticker(Struct, frozen=True, gc=False):
-    """The last 24 hours."""
-
     last: float
-    change_pct: float
-    quote_volume: float
-    high: float
-    low: float
+    quote_volume: float  # of the last 24 hours

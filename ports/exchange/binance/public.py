@@ -65,8 +65,8 @@ class BinancePublic(PublicApi):
 
     async def tickers(self, symbol: str | None) -> dict[str, Ticker]:
         reply = await self._read(rest.public("ticker/24hr", 1 if symbol else 40, symbol=symbol))
-        fields = ("lastPrice", "priceChangePercent", "quoteVolume", "highPrice", "lowPrice")
-        return {row["symbol"]: Ticker(*(float(row[f]) for f in fields)) for row in ([reply] if symbol else rows(reply))}
+        listed = [reply] if symbol else rows(reply)
+        return {row["symbol"]: Ticker(float(row["lastPrice"]), float(row["quoteVolume"])) for row in listed}
 
     def kline_topic(self, symbol: str, timeframe: str) -> str:
         return f"{symbol.lower()}@kline_{timeframe}"

@@ -124,9 +124,7 @@ def _bar(k: Json) -> Bar:
 
 
 def _ticker(row: Json) -> Ticker:
-    fields = ("lastPrice", "price24hPcnt", "turnover24h", "highPrice24h", "lowPrice24h")
-    last, change, volume, high, low = (float(row[field] or 0) for field in fields)
-    return Ticker(last, change * 100, volume, high, low)
+    return Ticker(float(row["lastPrice"] or 0), float(row["turnover24h"] or 0))
 
 
 def _one_side(row: Json) -> float:
