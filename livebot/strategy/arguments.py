@@ -12,11 +12,12 @@ from ports.execution import OrderSide
 # The bounds of `commands.Positive` and `commands.Label`.
 _LARGEST = 1e15
 LONGEST_LABEL = 500
+_NUMBERS = (int, Real, Decimal)  # `int` is a `Real` too, but much quicker to ask about
 
 
 def positive(name: str, value: object) -> float:
     if type(value) is not float:
-        if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+        if isinstance(value, bool) or not isinstance(value, _NUMBERS):
             raise TypeError(f"{name} must be a number, not {value!r}.")
         value = float(value)
     if not 0 < value <= _LARGEST:

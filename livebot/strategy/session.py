@@ -204,8 +204,8 @@ class Session:
     def _submit(self, command: Command) -> None:
         if len(self._commands) >= MAX_COMMANDS:
             raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
-        env, bar = self._env, self.market.bar
-        env.book.apply(command, env.price or (bar.close if bar else 0.0), bar.time if bar else 0, env.bar_index)
+        env, market = self._env, self.market
+        env.book.apply(command, env.price or market.close or 0.0, market.time, env.bar_index)
         self._commands.append(command)
 
     def _roll_back(self, attributes: dict[str, Any], *, state: bool = True) -> None:

@@ -121,9 +121,12 @@ class WorkerHost:
     # Sending
 
     def _enqueue(self, message: bytes) -> None:
-        if not self._batch and self._loop:
-            self._loop.call_soon(self._flush)
+        """An idle worker gets the message at once. Those that follow in this turn of the loop cross together."""
         self._batch.append(framed(message))
+        if len(self._waiting) <= 1:
+            self._flush()
+        elif len(self._batch) == 1 and self._loop:
+            self._loop.call_soon(self._flush)
 
     def _flush(self) -> None:
         if self._worker and self._batch:
@@ -135,11 +138,11 @@ class WorkerHost:
 
     def _send(self) -> None:
         if self._worker and self._loop and not self._worker.send():
-            self._loop.add_writer(self._worker.channel.fileno(), self._send_more)
+            self._loop.add_writer(self._worker.requests, self._send_more)
 
     def _send_more(self) -> None:
         if self._worker and self._loop and self._worker.send():
-            self._loop.remove_writer(self._worker.channel.fileno())
+            self._loop.remove_writer(self._worker.requests)
 
     # Receiving
 
@@ -237,8 +240,8 @@ class WorkerHost:
         self._stop_watching()
         if worker:
             if self._loop and not self._loop.is_closed():
-                self._loop.remove_reader(worker.channel.fileno())
-                self._loop.remove_writer(worker.channel.fileno())
+                self._loop.remove_reader(worker.replies)
+                self._loop.remove_writer(worker.requests)
                 self._loop.remove_reader(worker.printed)
             worker.close()
         self._seated.clear()
@@ -267,7 +270,7 @@ class WorkerHost:
 
     def _attach(self) -> None:
         if self._worker and self._loop:
-            self._loop.add_reader(self._worker.channel.fileno(), self._receive)
+            self._loop.add_reader(self._worker.replies, self._receive)
             self._loop.add_reader(self._worker.printed, self._relay_output)
             self._send()
             self._watch()

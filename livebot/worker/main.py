@@ -30,22 +30,21 @@ _to_json = msgspec.json.Encoder().encode
 _to_msgpack = msgspec.msgpack.Encoder().encode
 
 
-def main(channel: int) -> NoReturn:
+def main(requests: int, replies: int) -> NoReturn:
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
-    signal.signal(
-        signal.SIGTERM, signal.SIG_IGN
-    )  # a service manager sends it to all, and a clean stop needs the worker
+    # A service manager sends SIGTERM to all, and a clean stop needs the worker.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, _interrupt_dashboard)
     sys.stdout = sys.stderr  # which is line-buffered, and writes any text
     # TA-Lib imports Polars if it is there, and Polars panics when it cannot start a thread.
     sys.modules["polars"] = None  # type: ignore[assignment]
-    _Worker(channel).serve()
+    _Worker(requests, replies).serve()
 
 
 class _Worker:
-    def __init__(self, channel: int) -> None:
-        self._incoming = open(channel, "rb", buffering=1 << 16)  # noqa: SIM115
-        self._outgoing = open(channel, "wb", closefd=False)  # noqa: SIM115
+    def __init__(self, requests: int, replies: int) -> None:
+        self._incoming = open(requests, "rb", buffering=1 << 16)  # noqa: SIM115
+        self._outgoing = open(replies, "wb")  # noqa: SIM115
         setup = msgspec.msgpack.decode(self._read(), type=wire.Setup)
         self._refusal = _confine(setup)
         self._source = setup.source

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 from collections import deque
@@ -23,12 +22,12 @@ LOAD_SECONDS = 30.0  # importing pandas on a small, busy server takes a third of
 # The folder that holds livebot is on the path only until its two packages are found, as it may be a checkout.
 _BOOT = """
 import sys
-root, channel, *sys.path = sys.argv[1:]
+root, replies, requests, *sys.path = sys.argv[1:]
 sys.path.insert(0, root)
 import livebot, ports
 del sys.path[0]
 from livebot.worker.main import main
-main(int(channel))
+main(int(requests), int(replies))
 """
 # The worker can start no thread. Unless they are told, numpy exits over that and pyarrow complains.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
@@ -55,21 +54,28 @@ class WorkerProcess:
     ) -> None:
         readable = sandbox.readable()
         python = [*sandbox.launcher(readable), sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT]
-        self.channel, theirs = socket.socketpair()
+        their_requests, self.requests = os.pipe()
+        self.replies, their_replies = os.pipe()
         self.printed, their_output = os.pipe()
-        with theirs, os.fdopen(their_output, "wb") as printing:
+        try:
             self._process = subprocess.Popen(
-                [*python, str(Path(__file__).parents[2]), str(theirs.fileno()), *import_path()],
+                [*python, str(Path(__file__).parents[2]), str(their_replies), str(their_requests), *import_path()],
                 stdin=subprocess.DEVNULL,
-                stdout=printing,
-                stderr=printing,
-                pass_fds=[theirs.fileno()],
+                stdout=their_output,
+                stderr=their_output,
+                pass_fds=[their_requests, their_replies],
                 env=_ENVIRONMENT,
                 cwd="/",
                 start_new_session=True,  # Ctrl-C is for the command, which needs its worker to stop cleanly
             )
-        self.channel.setblocking(False)
-        os.set_blocking(self.printed, False)
+        except OSError:
+            self._close_pipes()
+            raise
+        finally:
+            for end in (their_requests, their_replies, their_output):
+                os.close(end)
+        for end in (self.requests, self.replies, self.printed):
+            os.set_blocking(end, False)
         self._output = output
         self._frames = Frames(max_reply)
         self._unsent: deque[memoryview] = deque()
@@ -91,11 +97,11 @@ class WorkerProcess:
         self._unsent.append(memoryview(data))
 
     def send(self) -> bool:
-        """Write what the socket will take. True once nothing is left."""
+        """Write what the pipe will take. True once nothing is left."""
         unsent = self._unsent
         try:
             while unsent:
-                sent = self.channel.send(unsent[0])
+                sent = os.write(self.requests, unsent[0])
                 if sent == len(unsent[0]):
                     unsent.popleft()
                 else:
@@ -109,11 +115,9 @@ class WorkerProcess:
     def receive(self) -> Iterator[bytearray]:
         """The frames that one read completes."""
         try:
-            data = self.channel.recv(_CHUNK)
+            data = os.read(self.replies, _CHUNK)
         except BlockingIOError:
             return
-        except OSError:
-            data = b""
         if not data:
             raise WorkerGone(self._epitaph())
         try:
@@ -135,8 +139,11 @@ class WorkerProcess:
         self._process.wait()
         if self.relay_output():
             self._output.feed(b"")
-        self.channel.close()
-        os.close(self.printed)
+        self._close_pipes()
+
+    def _close_pipes(self) -> None:
+        for end in (self.requests, self.replies, self.printed):
+            os.close(end)
 
     def _epitaph(self) -> str:
         with suppress(subprocess.TimeoutExpired):
