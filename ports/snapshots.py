@@ -9,7 +9,7 @@ import os
 import time
 import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from io import FileIO
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
@@ -17,6 +17,8 @@ from urllib.parse import quote
 
 import msgspec
 from msgspec import Raw, Struct
+
+from ports.writer_thread import WriterThread
 
 FORMAT = 1
 
@@ -103,7 +105,7 @@ class SnapshotStore:
         self._bars = folder / "bars"
         self._sequence = 0
         self._opened: dict[Path, FileIO] = {}
-        self._writer = ThreadPoolExecutor(1, "changes")  # of its own, so that an order queues behind nothing
+        self._writer = WriterThread()  # of its own, so that an order queues behind nothing
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def read(self, decode: Callable[[Raw], State]) -> Recovered[State]:
@@ -138,7 +140,7 @@ class SnapshotStore:
     async def write_changes(self, changes: bytes) -> None:
         self._sequence += 1
         line = msgspec.json.encode(_Changes(FORMAT, self._sequence, zlib.crc32(changes), Raw(changes))) + b"\n"
-        await asyncio.get_running_loop().run_in_executor(self._writer, self._overwrite, self._changes[0], line)
+        await self._writer.run(partial(self._overwrite, self._changes[0], line))
         self._changes.reverse()  # not after a failure, which may have spoilt that file
 
     def read_bars(self, runner: str) -> bytes | None:

@@ -35,7 +35,7 @@ def order_behind(ledger: Ledger, fill: Fill) -> Order | None:
 def book_fill(core: Core, fill: Fill, order: Order | None, origin: Origin | None, *, found_late: bool) -> None:
     """`origin` marks a fill of the bot's own whose order the ledger lacks. With neither, it is external."""
     ledger = core.ledger
-    ledger.seen[fill.trade_id] = SeenFill(fill.time, fill.order_id, fill.quantity)
+    ledger.seen[fill.trade_id] = SeenFill(fill.time, fill.order_id, str(fill.quantity))
     ledger.last_fill_time = max(ledger.last_fill_time, fill.time)
     core.fills_booked += 1
     role: Role | None = order.role if order else origin.role if origin else None

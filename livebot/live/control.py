@@ -149,6 +149,6 @@ def _flatten(runner: LiveStrategyRunner) -> None:
 
 def is_clear(runner: LiveStrategyRunner, *, own_only: bool = True) -> bool:
     ledger = runner.ledger
-    lots = any(ledger.own_lots()) if own_only else bool(ledger.lots)
+    lots = bool(ledger.own_lots() if own_only else ledger.lots)
     orders = any(order.state is not State.ABSENT for order in ledger.orders.values())
     return runner.core.reconciled and not lots and not orders and not runner.core.strangers

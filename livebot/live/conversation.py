@@ -113,7 +113,6 @@ class Conversation:
                 elif notices and not (self.bars and self._goes_first(self.bars[0].bar.time + bar_ms, notices[0])):
                     await self._tell(notices[0])
                 elif self.bars:
-                    self.market.append(self.bars[0])
                     await self._call(BarClosed(), closed=self.bars[0])
                 else:
                     await self._call(Started())
@@ -150,7 +149,10 @@ class Conversation:
             book.others_pnl = account.totals.unrealised - self._share.unrealised
             bars = [closed] if closed else []
             call = Call(ledger.name, happening, book, bar_index, bars, price, ledger.tearing_down)
-            answer = await host.call(call, self.seat)
+            answering = host.call(call, self.seat)
+            if closed:
+                self.market.append(closed)  # while the strategy thinks
+            answer = await answering
             if host is account.host:  # or else the strategy was reloaded meanwhile, and is asked again
                 lost = isinstance(answer, Failure) and answer.kind == "host"
                 if not lost or self.fault or account.stopping or account.loop.time() > began + _HOST_PATIENCE:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from time import perf_counter
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from livebot.live.account import Account
 from livebot.live.core import Core
 from livebot.live.orders import Order, Step
 from livebot.live.plan import Amend, Cancel, Place
+from livebot.live.tasks import Work
 from livebot.live.turn import Turn
 from ports.execution import Accepted, OrderRequest, Outcome, Unknown
 
@@ -20,6 +22,7 @@ _DISPATCH_ORDER = {"stop": 0, "entry": 1, "close": 2, "take_profit": 3}
 class Dispatcher:
     def __init__(self, core: Core, account: Account, turn: Turn) -> None:
         self._core, self._account, self._turn = core, account, turn
+        # By `perf_counter`, since uvloop's clock moves in whole milliseconds.
         self.bar_arrived: float | None = None
         self.fill_arrived: float | None = None
 
@@ -27,7 +30,7 @@ class Dispatcher:
         core, start = self._core, self._turn.start
         for request in sorted(requests, key=_rank):
             if isinstance(request, Place):
-                start(self._place(self._new_order(request)))
+                start(self._placing(self._new_order(request)))
                 continue
             order = request.order
             order.step(Step.CHANGE_SENT)
@@ -50,24 +53,36 @@ class Dispatcher:
         order = ledger.orders[client_id] = Order(request, place.role, place.serves, since=self._core.now)
         return order
 
+    def _placing(self, order: Order) -> Work:
+        """A crash could repeat an unsaved entry. A close cannot wait long for the disk, and a stop not at all."""
+        if order.role == "entry":
+            return self._place_entry(order, self._account.saver.flush(self._core.ledger))
+        if order.role == "close":
+            return self._place_close(order, self._account.saver.flush(self._core.ledger))
+        return self._place(order)
+
+    async def _place_entry(self, order: Order, saving: Awaitable[bool]) -> None:
+        core = self._core
+        wish = core.ledger.wishes[order.serves[0]]
+        send_by = wish.fresh_until if wish.at_market else core.market_time + core.freshness_ms
+        saved = await saving
+        # Much can happen while the disk is busy, such as a fill that needs its stop first.
+        still_due = wish.is_served_by(order.request) and not core.entries_wait and self._account.port.now() <= send_by
+        if saved and still_due:
+            await self._place(order)
+        else:
+            with self._turn:
+                order.step(Step.REFUSED)
+
+    async def _place_close(self, order: Order, saving: asyncio.Future[bool]) -> None:
+        await asyncio.wait([saving], timeout=_LONGEST_DISK_WAIT)
+        await self._place(order)
+
     async def _place(self, order: Order) -> None:
         account, core = self._account, self._core
-        # An unsaved entry could be repeated after a crash. A close cannot wait long for that, and a stop not at all.
-        if order.role == "entry":
-            wish = core.ledger.wishes[order.serves[0]]
-            send_by = wish.fresh_until if wish.at_market else core.market_time + core.freshness_ms
-            saved = await account.saver.flush()
-            # Much can happen while the disk is busy, such as a fill that needs its stop first.
-            still_due = wish.is_served_by(order.request) and not core.entries_wait and account.port.now() <= send_by
-            if not saved or not still_due:
-                with self._turn:
-                    order.step(Step.REFUSED)
-                return
-        elif order.role == "close":
-            await asyncio.wait([account.saver.flush()], timeout=_LONGEST_DISK_WAIT)
         sent_at = self._note_sending(order)
         outcome = await self._answer(account.port.place(order.request))
-        account.latencies.observe("order_round_trip", account.loop.time() - sent_at)
+        account.latencies.observe("order_round_trip", perf_counter() - sent_at)
         if isinstance(outcome, Accepted) and order.role == "entry" and order.is_told_by(outcome.report):
             return
         with self._turn:
@@ -91,7 +106,7 @@ class Dispatcher:
         return outcome
 
     def _note_sending(self, order: Order) -> float:
-        now, latencies = self._account.loop.time(), self._account.latencies
+        now, latencies = perf_counter(), self._account.latencies
         if order.role == "entry" and self.bar_arrived is not None:
             latencies.observe("bar_to_order", now - self.bar_arrived)
             self.bar_arrived = None

@@ -4,8 +4,8 @@ The ledger is the runner's part of the snapshot, so a change to its fields is a 
 """
 
 from bisect import insort
-from collections.abc import Iterator
 from decimal import Decimal
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct, field
@@ -99,7 +99,7 @@ class Notice(Struct, omit_defaults=True, eq=False):
 class SeenFill(Struct, frozen=True, array_like=True, gc=False):
     time: int
     order_id: str
-    quantity: Decimal
+    quantity: str  # each flush encodes all of these, and a Decimal would be slow
 
 
 class Booking(Struct, frozen=True):
@@ -110,7 +110,7 @@ class Booking(Struct, frozen=True):
     trades: tuple[Trade, ...]
 
 
-class Ledger(Struct, omit_defaults=True):
+class Ledger(Struct, omit_defaults=True, dict=True):
     symbol: str
     direction: Direction
     wishes: dict[str, Wish] = field(default_factory=dict)  # by position id
@@ -133,21 +133,21 @@ class Ledger(Struct, omit_defaults=True):
     flattening: Literal["own", "all"] | None = None
     tearing_down: bool = False
 
-    @property
+    @cached_property
     def name(self) -> str:
         return f"{self.symbol}/{self.direction}"
 
     @property
     def busy(self) -> bool:
         """Whether anything of the bot's own is, or may be, on the exchange."""
-        return any(self.own_lots()) or any(order.state is not State.ABSENT for order in self.orders.values())
+        return bool(self.own_lots()) or any(order.state is not State.ABSENT for order in self.orders.values())
 
-    def own_lots(self) -> Iterator[Lot]:
-        return (lot for lot in self.lots.values() if not lot.foreign)
+    def own_lots(self) -> list[Lot]:
+        return [lot for lot in self.lots.values() if not lot.foreign] if self.lots else []
 
     def open_lots(self) -> list[Lot]:
         """The positions that the strategy has not given up."""
-        return [lot for lot in self.lots.values() if not lot.foreign and not lot.ending]
+        return [lot for lot in self.lots.values() if not lot.foreign and not lot.ending] if self.lots else []
 
     def legs(self) -> dict[Side | None, Decimal]:
         """What the exchange should report."""
@@ -163,16 +163,26 @@ class Ledger(Struct, omit_defaults=True):
 
     def wanted_usd(self) -> float:
         """The exposure that the strategy has asked for and not given up."""
-        held = sum(lot.size_usd - float(lot.closing) * lot.entry_price for lot in self.open_lots())
-        return held + sum(wish.unspent_usd for wish in self.wishes.values() if wish.wanted)
+        total = self._unspent_usd()
+        for lot in self.open_lots():
+            total += lot.size_usd - float(lot.closing) * lot.entry_price
+        return total
 
     def exposure_usd(self) -> float:
         """The same, and what has been given up but is still on the exchange."""
-        total = sum(lot.size_usd for lot in self.own_lots())
-        total += sum(wish.unspent_usd for wish in self.wishes.values() if wish.wanted)
+        total = self._unspent_usd()
+        for lot in self.own_lots():
+            total += lot.size_usd
         for order in self.orders.values():
             if order.role == "entry" and not (wish := self.wishes[order.serves[0]]).wanted:
                 total += float(order.outstanding * wish.price)
+        return total
+
+    def _unspent_usd(self) -> float:
+        total = 0.0
+        for wish in self.wishes.values():
+            if wish.wanted:
+                total += wish.unspent_usd
         return total
 
     def add_lot(self, lot: Lot, terms: Entry) -> None:

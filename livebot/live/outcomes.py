@@ -1,5 +1,6 @@
 """What the venue's answers and reports mean for an order, and for the wish behind it."""
 
+from decimal import Decimal
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -28,7 +29,7 @@ def on_report(core: Core, order: Order, report: OrderReport, *, amended: bool = 
     if report.order_id and not order.order_id:
         order.order_id = report.order_id
         # Its fills may have been booked before they could be told to be its own.
-        fills = (fill.quantity for fill in core.ledger.seen.values() if fill.order_id == report.order_id)
+        fills = (Decimal(fill.quantity) for fill in core.ledger.seen.values() if fill.order_id == report.order_id)
         if (booked := sum(fills, ZERO)) > order.booked:
             order.booked = booked
             if order.role == "entry":  # they were taken for external, and must not be bought again

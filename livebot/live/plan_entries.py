@@ -104,9 +104,10 @@ class EntryPlanner:
 
     def _reserve(self, wish: Wish) -> int:
         """The further slots that its stop may need. Without a level attached, it may get one of its own."""
-        lot = self.core.ledger.lots.get(wish.position_id)
+        position_id = wish.position_id
+        lot = self.core.ledger.lots.get(position_id)
         shares = self.core.gate.limits.emergency_stop_pct is None
-        key = ((lot.stop if lot else wish.entry.stop) if shares else None) or wish.position_id
+        key = ((lot.stop if lot else wish.entry.stop) if shares else None) or position_id
         beyond_cap = len(self.core.rules.split(wish.left + (lot.quantity if lot else ZERO), limit=False)) - 1
         has_slot = key in self.reserved or bool(lot and lot.quantity and lot.stop)
         self.reserved.add(key)

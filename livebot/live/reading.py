@@ -114,7 +114,7 @@ class Reading:
             return None
         if core.nothing_to_reduce:
             return "the venue has nothing to close, and shows no fill"
-        if not any(ledger.own_lots()) and not any(order.role == "entry" and order.in_question for order in orders):
+        if not ledger.own_lots() and not any(order.role == "entry" and order.in_question for order in orders):
             return "it is not the bot's, and the venue shows no fill"
         return None
 

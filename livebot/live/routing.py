@@ -59,6 +59,9 @@ class Router:
         for runner in self._roster.of(symbol):
             runner.on_bars(bars)
         self.watch_daily_loss()
+        self._account.loop.call_soon(self._after_bars, symbol, bars)  # while the strategy thinks
+
+    def _after_bars(self, symbol: str, bars: Sequence[ClosedBar]) -> None:
         for closed in bars:
             if closed.bar.time > self._newest_bar:
                 self._newest_bar = closed.bar.time

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from time import perf_counter
 
 import structlog
 from msgspec.structs import replace
@@ -75,7 +76,7 @@ class LiveStrategyRunner:
 
     def on_bars(self, bars: Sequence[ClosedBar]) -> None:
         """Closed bars, oldest first. One that is not newer than the last is skipped."""
-        self.dispatcher.bar_arrived = self._account.loop.time()
+        self.dispatcher.bar_arrived = perf_counter()
         self._price_from(bars)
         self.conversation.on_bars(bars)
         self.conversation.proceed()  # the strategy's answer brings the sync
@@ -94,7 +95,7 @@ class LiveStrategyRunner:
     def on_fill(self, fill: Fill) -> None:
         with self.turn:
             if tracing.take_fill(self.core, fill, found_late=False):
-                self.dispatcher.fill_arrived = self.core.now
+                self.dispatcher.fill_arrived = perf_counter()
                 self.on_price(float(fill.price), fill.time)
                 self.core.price = self._fresh_price()
 

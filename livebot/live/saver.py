@@ -23,6 +23,7 @@ class Saver:
     def __init__(self, saved: SavedBot, journal: Recorder, on_fault: Callable[[str | None], None]) -> None:
         self._store, self._account = saved.store, saved.state.account
         self._journal = journal
+        self._loop = asyncio.get_running_loop()
         self._on_fault = on_fault
         self.fault: str | None = None
         self._encoded: dict[str, bytes] = {}
@@ -40,8 +41,8 @@ class Saver:
         """Have a ledger, or the account's own state, written soon."""
         if ledger:
             self._changed[ledger.name] = ledger
-        if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(delay, self._due.set)
+        if self._timer is None and not self._waiters:
+            self._timer = self._loop.call_later(delay, self._due.set)
 
     def remove(self, ledger: Ledger) -> None:
         self._changed.pop(ledger.name, None)
@@ -49,9 +50,11 @@ class Saver:
         self._recent.pop(ledger.name, None)
         self.touch()
 
-    def flush(self) -> asyncio.Future[bool]:
-        """Resolves once every change so far is on disk, or to False if the disk refused."""
-        waiter: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+    def flush(self, ledger: Ledger | None = None) -> asyncio.Future[bool]:
+        """Resolves once every change so far, and this ledger, is on disk, or to False if the disk refused."""
+        if ledger:
+            self._changed[ledger.name] = ledger
+        waiter: asyncio.Future[bool] = self._loop.create_future()
         self._waiters.append(waiter)
         self._due.set()
         return waiter
@@ -111,7 +114,7 @@ class Saver:
         return b'{"account":%b,"runners":[%b]}' % (_encode(self._account), b",".join(ledgers.values()))
 
     async def _attempt(self, write: Awaitable[None], bookings: _Bookings) -> bool:
-        overdue = asyncio.get_running_loop().call_later(_OVERDUE_SECONDS, self._set_fault, "the disk does not answer")
+        overdue = self._loop.call_later(_OVERDUE_SECONDS, self._set_fault, "the disk does not answer")
         try:
             await write
         except OSError as error:

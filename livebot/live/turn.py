@@ -1,10 +1,9 @@
 """The serialised sync lock."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from types import TracebackType
-from typing import Any
 
-from livebot.live.tasks import Tasks
+from livebot.live.tasks import Tasks, Work
 
 
 class Turn:
@@ -22,7 +21,7 @@ class Turn:
         self._depth = 0
         self._changed = False
 
-    def start(self, work: Coroutine[Any, Any, None]) -> None:
+    def start(self, work: Work) -> None:
         self.work.start(work, self.on_error)
 
     def __enter__(self) -> None:

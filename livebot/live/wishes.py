@@ -1,7 +1,8 @@
 """A strategy's commands become wishes in the ledger. Entries are judged one by one; the rest always apply."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from livebot.book.book import entry_of, position_id_of
 from livebot.book.commands import (
@@ -23,7 +24,7 @@ from ports.rules import ZERO, exact
 MAX_ENTRIES = 1_000
 
 
-class Moment(NamedTuple):
+class Moment(Struct, frozen=True, gc=False):
     """The circumstances of a strategy call."""
 
     time: int

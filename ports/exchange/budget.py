@@ -49,6 +49,8 @@ class _Window:
 
     def free_at(self, amount: int, priority: Priority, now: float) -> float:
         excess = self.count(now) + amount - self.capacity * self.limit.shares[priority]
+        if excess <= 0:
+            return now
         when = now
         for expiry, freed in self.spent:
             if excess <= 0:

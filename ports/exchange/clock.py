@@ -17,7 +17,8 @@ class VenueClock:
 
     def now(self) -> int:
         """Market time, which on a fast simulator runs ahead of the endpoint."""
-        return max(self.endpoint(), self._newest_message)
+        endpoint = self.endpoint()
+        return endpoint if endpoint > self._newest_message else self._newest_message
 
     def observe(self, time: int) -> None:
         if time > self._newest_message:

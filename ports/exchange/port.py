@@ -49,6 +49,7 @@ class ExchangePort:
         self._api = api
         self._client = api.client
         self._clock = api.client.clock
+        self.now = self._clock.now
         self._markets = markets
         self._data = data
         self._keep_fresh = keep_fresh
@@ -62,9 +63,6 @@ class ExchangePort:
     @property
     def traits(self) -> VenueTraits:
         return self._api.traits
-
-    def now(self) -> int:
-        return self._clock.now()
 
     def rules(self, symbol: str) -> MarketRules:
         return self._markets[symbol].rules

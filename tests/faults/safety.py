@@ -91,7 +91,7 @@ class Safety:
             sent.decision, sent.price = (ledger.name, wish.entry.tag), request.price or wish.price
         elif order.role == "stop":
             sent.guards = sum(lot.quantity for lot in lots if lot.id in order.serves)
-            sent.known_fills = Counter((fill.time, fill.quantity) for fill in ledger.seen.values())
+            sent.known_fills = Counter((fill.time, Decimal(fill.quantity)) for fill in ledger.seen.values())
             sent.leaving, sent.trusted = self._planned.get(request.client_id, (ZERO, frozenset()))
         {"place": self._sent, "amend": self._amended, "cancel": self._withdrawn}[action][request.client_id] = sent
 

@@ -41,8 +41,8 @@ def test_a_seed_replays_exactly():
 def send_before_saving(patch):
     flush = Saver.flush
 
-    def at_once(self):
-        waiter = flush(self)
+    def at_once(self, *ledger):
+        waiter = flush(self, *ledger)
         waiter.set_result(True)
         return waiter
 

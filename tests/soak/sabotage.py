@@ -18,7 +18,7 @@ class Rule(NamedTuple):
 
 
 def _never_wait_for_the_disk():
-    Saver.flush = lambda saver: asyncio.ensure_future(asyncio.sleep(0, True))
+    Saver.flush = lambda *_: asyncio.ensure_future(asyncio.sleep(0, True))
 
 
 def _on_restart(spoil):

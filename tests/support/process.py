@@ -118,10 +118,10 @@ class Bot:
         await self.ask("send", payload=[[method, arguments, keywords]], symbol=symbol, direction=direction)
 
     async def next_bar(self, price=None, symbol=None):
-        """Close a bar, and wait until the obedient strategy has had it."""
-        seen = (await self.runner(symbol=symbol))["figures"].get("bars", 0)
+        """Close a bar, and wait until the strategy has had it."""
+        opened = self.sim.market().tape.start
         self.sim.close_bar(price)
-        await self.runner(lambda runner: runner["figures"].get("bars", 0) > seen, symbol)
+        await self.runner(lambda runner: (runner["last_bar_time"] or 0) >= opened, symbol)
 
     async def cli(self, command, *arguments):
         """`livebot COMMAND CONFIG ARGUMENTS`, as a process."""
