@@ -9,13 +9,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TextIO
 
-from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
+from ports.durations import DAY_MS, MINUTE_MS
 from ports.journal.reader import JournalReader
 
 Rows = Iterator[tuple[object, ...]]
 
 # Where the list separator is a semicolon, a spreadsheet starts a new cell in the middle of ours.
 _FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
+# Formatting the parts of each time anew would take a fifth of an export.
+_MINUTES = [f"{hour:02}:{minute:02}" for hour in range(24) for minute in range(60)]
+_SECONDS = [f"{second:02}" for second in range(60)]
+_MILLISECONDS = [f"{ms:03}" for ms in range(1000)]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -32,9 +36,10 @@ def _date(day: int) -> str:
 
 def _utc(moment: int) -> str:
     day, ms = divmod(moment, DAY_MS)
-    return f"{_date(day)} {ms // HOUR_MS:02}:{ms // MINUTE_MS % 60:02}:{ms // 1000 % 60:02}.{ms % 1000:03}"
+    return f"{_date(day)} {_MINUTES[ms // MINUTE_MS]}:{_SECONDS[ms // 1000 % 60]}.{_MILLISECONDS[ms % 1000]}"
 
 
+@functools.cache
 def _currency(symbol: str) -> str:
     return _text(symbol.partition(":")[2])
 
@@ -105,7 +110,8 @@ def write_folder(journal: JournalReader, since: int, until: int, folder: Path) -
         counts = {}
         for table, draft in drafts.items():
             draft.touch(0o600)
-            with draft.open("w", encoding="utf-8-sig", newline="") as file:  # without the mark, Excel guesses wrong
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                file.write("\ufeff")  # without the mark, Excel guesses wrong
                 counts[table] = write_table(journal, table, since, until, file)
         return {draft.replace(folder / f"{table}.csv"): counts[table] for table, draft in drafts.items()}
     finally:
