@@ -76,7 +76,7 @@ class Account:
     def record(self, runner: str, events: Sequence[Event]) -> None:
         """The log comes a moment later, behind the requests that these events have caused."""
         if not self._unlogged:
-            self.loop.call_later(_LOG_DELAY, self.write_log)
+            self.loop.call_soon(self.loop.call_later, _LOG_DELAY, self.write_log)  # setting a timer takes time too
         for event in events:
             self._unlogged.append((runner, event))
             self.journal.event(runner, event)

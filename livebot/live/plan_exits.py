@@ -26,12 +26,9 @@ class _Group(Struct):
     price: Decimal
     quantity: Decimal = ZERO
     lots: list[Lot] = field(default_factory=list)
+    serves: tuple[str, ...] = ()  # their ids
     orders: list[Order] = field(default_factory=list)
     missing: list[Decimal] = field(default_factory=list)
-
-    @property
-    def serves(self) -> tuple[str, ...]:
-        return tuple(lot.id for lot in self.lots)
 
     @property
     def confirmed(self) -> bool:
@@ -78,7 +75,8 @@ class ExitPlanner:
         plan = self.plan
         levels = {i: self.core.stop_of(lot) for i, lot in self.lots.items()}
         unset = [i for i in self.guarded if levels[i] is None and self.core.ledger.notices]  # their callbacks are due
-        self._count_surplus([*unset, *(i for i, level in levels.items() if level)])
+        if self.orders:
+            self._count_surplus([*unset, *(i for i, level in levels.items() if level)])
         groups, spare = self._match("stop", {i: level.price for i, level in levels.items() if level})
         covered = {lot.id for group in groups if group.confirmed for lot in group.lots}
         for group in groups:
@@ -170,6 +168,7 @@ class ExitPlanner:
                 group.lots.append(lot)
         spare = [order for order in self.orders if order.role == role and order.working and not order.trading]
         for group in groups.values():
+            group.serves = tuple([lot.id for lot in group.lots])
             self._fill_from(group, spare)
         return list(groups.values()), spare
 
@@ -194,11 +193,10 @@ class ExitPlanner:
                 group.orders.append(found)
             else:
                 group.missing.append(piece)
-        serves = group.serves
         for order in group.orders:
             spare.remove(order)
-            if order.serves != serves and order.state is not State.CHANGING:
-                self.plan.reassigned.append((order, serves))
+            if order.serves != group.serves and order.state is not State.CHANGING:
+                self.plan.reassigned.append((order, group.serves))
 
     def _cover(self, group: _Group, spare: list[Order], covered: set[str]) -> None:
         plan, retry = self.plan, self.core.backoff["stop"]
@@ -284,7 +282,9 @@ class ExitPlanner:
 
     def _note_outdated(self, spare: list[Order]) -> None:
         self.outdated += spare
-        if any(self.lots.keys().isdisjoint(order.serves) and not (order.adopted and self.lots) for order in spare):
+        if spare and any(
+            self.lots.keys().isdisjoint(order.serves) and not (order.adopted and self.lots) for order in spare
+        ):
             self.plan.wait("an exit of an earlier position is still on the exchange")
 
 

@@ -38,7 +38,7 @@ class Roster:
         """The runner that made an order, or has taken it over."""
         runners = self.of(symbol)
         for runner in runners:
-            if client_id in runner.ledger.orders:
+            if client_id in runner.ledger.orders or client_id in runner.core.finished:
                 return runner
         if origin := self._ids.own(client_id):
             return next((runner for runner in runners if runner.ledger.direction == origin.direction), None)

@@ -193,7 +193,7 @@ class LiveStrategyRunner:
             self._mark()
             if booked == 1 and self._awaits_stop_level():  # the callback goes first, and its answer brings a pass
                 self.conversation.proceed()
-                self._set_timer(core.now)
+                account.loop.call_soon(self._set_timer, core.now)  # in case it is slow
                 return
         if core.reconciled:
             self._carry_out(self._settled_plan())

@@ -34,6 +34,7 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode_greeting = msgspec.json.Decoder(Hosting | Refused).decode
 _decode_answer = msgspec.json.Decoder(Answer).decode
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
+_FREE_FORM = (EmitEvent, SetDisplay)
 _MALFORMED = (ValueError, TypeError, RecursionError, msgspec.MsgspecError)
 
 
@@ -282,7 +283,7 @@ def _validated(raw: msgspec.Raw) -> Outcome:
         # Only this side knows of timeouts and of its own faults.
         return Failure("state" if outcome.kind == "state" else "raised", outcome.message[:_LONGEST_FAILURE])
     for command in outcome.commands:
-        if isinstance(command, EmitEvent | SetDisplay):
+        if isinstance(command, _FREE_FORM):
             orjson.dumps(msgspec.structs.astuple(command))  # raises for what is too deep or large to be saved
     return outcome
 

@@ -109,7 +109,10 @@ def trade_event(o: Json, client_id: str | None) -> Trade:
 
 
 def forced(client_id: str) -> Forced | None:
-    return next((kind for prefix, kind in _FORCED.items() if client_id.startswith(prefix)), None)
+    for prefix, kind in _FORCED.items():
+        if client_id.startswith(prefix):
+            return kind
+    return None
 
 
 def position(row: Json) -> PositionReport:
