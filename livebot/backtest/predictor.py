@@ -10,7 +10,7 @@ from livebot.backtest.account import DAILY_LOSS, Account
 from livebot.backtest.fills import limit_reached, price_path, stop_fill_price, stop_reached, straight
 from livebot.backtest.rounding import fitted, too_small
 from livebot.backtest.runner import Role, Runner
-from livebot.book.book import Book, Entry, Holding, side_opened_by
+from livebot.book.book import Entry, Holding, side_opened_by
 from livebot.book.commands import Command, Level, NewEntry, PlaceOrder, RepriceOrder
 from livebot.book.limits import EntryGate
 from livebot.strategy.base import Strategy
@@ -101,9 +101,7 @@ class Predictor(Runner):
         if len(self._commands) >= MAX_COMMANDS:
             raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
         if not self._commands:
-            orders = {key: replace(order) for key, order in self.env.book.orders.items()}
-            positions = {key: replace(held) for key, held in self.book.positions.items()}
-            self.env.book = Book(orders, positions, self.env.book.last_id)
+            self.env.book = self.env.book.draft()
         self.env.book.apply(command, self.price, self.time, self.env.bar_index)
         self._commands.append(command)
         self._asked = True

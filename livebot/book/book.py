@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from livebot.book.commands import (
     Amendment,
@@ -152,6 +153,11 @@ class Book(Struct, omit_defaults=True):
     def new_id(self, prefix: Literal["o", "p"]) -> str:
         self.last_id += 1
         return f"{prefix}{self.last_id}"
+
+    def draft(self) -> "Book":
+        """A copy for a strategy's call to change."""
+        orders = {key: replace(order) for key, order in self.orders.items()}
+        return replace(self, orders=orders, positions={key: replace(held) for key, held in self.positions.items()})
 
     def apply(self, command: Command, price: float, time: int, bar_index: int) -> None:
         """Show a command's effect at once, as if market orders traded at `price`. A vanished id does nothing."""

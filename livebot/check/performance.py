@@ -1,11 +1,10 @@
 """One run over the sample market: the strategy is called as a live runner calls it, and filled as a backtest is."""
 
 from collections.abc import Iterator
-from copy import copy
 
 from livebot.backtest.paper import PaperStrategyRunner
 from livebot.book.averages import MaValues
-from livebot.book.book import Book, Entry, entry_of, side_opened_by
+from livebot.book.book import Entry, entry_of, side_opened_by
 from livebot.book.commands import Command, NewEntry
 from livebot.book.history import History
 from livebot.book.market import MarketView
@@ -108,8 +107,8 @@ class Performance(Strategy):
 
     def _call(self, happening: calls.Happening, env: TradingEnv) -> None:
         stage, real = self._stage, env.book
-        orders = {key: copy(order) for key, order in real.orders.items()}
-        book = Book(orders, {key: copy(held) for key, held in real.positions.items()}, real.last_id, env.get_balance())
+        book = real.draft()
+        book.balance = env.get_balance()
         call = calls.Call(_RUNNER, happening, book, self.index, self._new_bars, env.price, self._tearing_down)
         self._new_bars = []
         seat = None

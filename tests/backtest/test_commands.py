@@ -206,3 +206,11 @@ def test_ctrl_c_ends_a_long_sweep(livebot, tmp_path):
         finally:
             sweep.kill()
     assert sweep.returncode == 130
+
+
+def test_a_file_beside_the_strategy_cannot_take_the_name_of_a_module_that_the_run_needs(livebot, tmp_path):
+    (tmp_path / "numpy.py").write_text("")
+    (tmp_path / "hold.py").write_text("import numpy\n" + STRATEGY)
+    status, _, err = livebot("backtest")
+    assert status == 2
+    assert "numpy, beside the strategy, has the name of a library module" in err
