@@ -9,8 +9,6 @@ from msgspec import Struct
 from livebot.compare.differences import Cause, Difference, Explainer
 from livebot.compare.positions import held_by_bot, on_same_bar, pair_up, positions_of
 from livebot.compare.recording import Record
-from livebot.compare.recording import history_span as history_span
-from livebot.compare.recording import read_record as read_record
 from ports.records import Trade
 
 
