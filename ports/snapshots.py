@@ -24,6 +24,8 @@ FORMAT = 1
 
 State = TypeVar("State")
 
+_encode_lines = msgspec.json.Encoder().encode_lines
+
 
 class Binding(Struct, frozen=True):
     """Whose state it is. It names no host or path, so a state folder can move between servers."""
@@ -139,7 +141,7 @@ class SnapshotStore:
 
     async def write_changes(self, changes: bytes) -> None:
         self._sequence += 1
-        line = msgspec.json.encode(_Changes(FORMAT, self._sequence, zlib.crc32(changes), Raw(changes))) + b"\n"
+        line = _encode_lines([_Changes(FORMAT, self._sequence, zlib.crc32(changes), Raw(changes))])
         await self._writer.run(partial(self._overwrite, self._changes[0], line))
         self._changes.reverse()  # not after a failure, which may have spoilt that file
 

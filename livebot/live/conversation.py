@@ -105,6 +105,7 @@ class Conversation:
         return bool(self._ledger.notices) or (awake and (bool(self.bars) or not self.started))
 
     async def _talk(self) -> None:
+        self._account.saver.answers_due += 1
         try:
             while self._has_news():
                 notices, bar_ms = self._ledger.notices, self._core.bar_ms
@@ -118,6 +119,7 @@ class Conversation:
                     await self._call(Started())
         finally:
             self._talking = False
+            self._account.saver.answers_due -= 1
 
     def _goes_first(self, close_time: int, notice: Notice) -> bool:
         return close_time <= notice.time and not self._account.stopping

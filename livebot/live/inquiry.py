@@ -51,6 +51,8 @@ class Inquiry:
         questions.update(core.strangers)
         if self._runner.reading.wants_fills:
             questions.add("fills")
+        if not questions and not self._questions:
+            return
         if questions - self._questions or not questions or after_round:
             self.stop()
             self._wait, self._began = _FIRST_WAIT, self._account.loop.time()

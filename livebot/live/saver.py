@@ -26,6 +26,7 @@ class Saver:
         self._loop = asyncio.get_running_loop()
         self._on_fault = on_fault
         self.fault: str | None = None
+        self.answers_due = 0  # strategy calls in flight, any of which may bring an order
         self._encoded: dict[str, bytes] = {}
         self._recent: dict[str, bytes] = {}  # those that the whole snapshot on disk lacks
         self._has_base = False
@@ -76,6 +77,8 @@ class Saver:
     async def _keep_writing(self) -> None:
         while True:
             await self._due.wait()
+            if self.answers_due:
+                await self._gather()
             self._due.clear()
             if self._timer:
                 self._timer.cancel()
@@ -87,6 +90,14 @@ class Saver:
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_result(written)
+
+    async def _gather(self) -> None:
+        """While answers keep coming, let their orders share this write. A slow one is not waited for."""
+        asked = 0
+        while self.answers_due and len(self._waiters) > asked:
+            asked = len(self._waiters)
+            for _ in range(2):  # one turn of the loop reads answers, and the next takes them
+                await asyncio.sleep(0)
 
     async def _write(self) -> bool:
         if not self._has_base:
