@@ -33,6 +33,7 @@ class WriterThread:
 
 
 def _serve(jobs: SimpleQueue[_Job | None]) -> None:
+    """It keeps no job while it waits, since that would keep the job's owner, and so the thread, alive."""
     while _serve_one(jobs.get()):
         pass
 
