@@ -135,6 +135,7 @@ async def test_an_order_placed_within_a_bar_is_not_filled_by_that_bars_earlier_p
         sim.trade_at(2510)
         await asyncio.sleep(1)
         await trader.send(2480)
+        await until(lambda: [(o.role, o.state) for o in trader.status().runners[0].orders] == [("stop", "open")])
         await setup.close_bar()
         assert [(held.entry_price, held.stop_loss) for held in trader.status().runners[0].positions] == [(2510, 2480)]
         await setup.play(Bar(0, 2510, 2510, 2479, 2500, 1))
