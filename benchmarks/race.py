@@ -108,7 +108,7 @@ async def run(name: str, symbols: int, options: argparse.Namespace) -> Samples:
     return samples
 
 
-def report(symbols: int, runs: dict[str, list[Samples]]) -> None:
+def report(symbols: int, runs: dict[str, list[Samples]], round_trip: float) -> None:
     def summary(name: str, measure: str) -> str:
         pooled = [sample for samples in runs[name] for sample in samples[measure]]
         return f"{number(median(pooled))} / {number(p99(pooled))}"
@@ -120,7 +120,7 @@ def report(symbols: int, runs: dict[str, list[Samples]]) -> None:
         if "nautilus" in runs:
             rounds = zip(runs["nautilus"], runs[ours], strict=True)
             ratios = [median(theirs[measure]) / median(mine[measure]) for theirs, mine in rounds]
-            rows[-1] += [summary("nautilus", measure), spread(ratios), targets.get(symbols, "")]
+            rows[-1] += [summary("nautilus", measure), spread(ratios), "" if round_trip else targets.get(symbols, "")]
     print_table(header + ["NautilusTrader", "Times better (range)", "Target"] * ("nautilus" in runs), rows)
 
 
@@ -164,7 +164,7 @@ def main() -> None:
             for name in names:
                 runs[name].append(uvloop.run(run(name, symbols, options)))
                 gc.collect()
-        report(symbols, runs)
+        report(symbols, runs, options.round_trip)
         if freqtrade:
             race = slow_race.run(freqtrade, symbols, options.cycles or 3, options.round_trip / 1000, options.folder)
             report_freqtrade(symbols, runs, uvloop.run(race))
