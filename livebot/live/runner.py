@@ -191,9 +191,9 @@ class LiveStrategyRunner:
         if core.strangers and (booked := tracing.book_traced(core, account.ids)):
             self.reading.after_fill()
             self._mark()
-            if booked == 1 and self._awaits_stop_level():  # the callback goes first, and its answer brings a pass
+            if booked == 1 and self._awaits_stop_level():  # the callback goes first, and this pass runs meanwhile
                 self.conversation.proceed()
-                account.loop.call_soon(self._set_timer, core.now)  # in case it is slow
+                self.sync_soon()
                 return
         if core.reconciled:
             self._carry_out(self._settled_plan())
