@@ -12,7 +12,9 @@ import pytest
 
 from livebot.errors import UserError
 from livebot.live.saved import load
+from livebot.live.saver import Saver
 from ports.snapshots import Binding, SnapshotStore
+from tests.support.parity import Notebook
 
 BINDING = Binding("sample", "live", "binanceusdm")
 SAMPLE = Path(__file__).with_name("samples") / "snapshot-1.json"
@@ -133,3 +135,28 @@ def test_changes_in_format_1_open(folder):
 def test_only_its_owner_can_read_a_snapshot(tmp_path):
     asyncio.run(SnapshotStore(tmp_path / "state", BINDING).write(b"{}"))
     assert [path.stat().st_mode & 0o077 for path in (tmp_path / "state", tmp_path / "state/snapshot.json")] == [0, 0]
+
+
+def test_changes_that_the_disk_refuses_raise_in_the_caller_and_later_ones_are_saved(folder, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    store, state = paused(folder, "first")
+    state.runners[0].halt = "second"
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "pwrite", full)
+        asyncio.run(store.write_changes(msgspec.json.encode(state)))
+    assert halt_in(folder) == "first"
+    asyncio.run(store.write_changes(msgspec.json.encode(state)))
+    assert halt_in(folder) == "second"
+
+
+async def test_an_entry_is_saved_while_another_runners_strategy_never_answers(folder):
+    saved = load(SnapshotStore(folder, BINDING))
+    saver, ledger = Saver(saved, Notebook(), lambda fault: None), saved.state.runners[0]
+    saver.answers_due, ledger.halt = 1, "saved"
+    saving = asyncio.create_task(saver.run())
+    assert await saver.flush(ledger)
+    assert halt_in(folder) == "saved"
+    saving.cancel()
+    await asyncio.wait([saving])
