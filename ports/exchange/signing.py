@@ -1,5 +1,6 @@
 """ccxt, which builds and signs every REST request, and the signature of an order frame."""
 
+import base64
 import copy
 import hmac
 import importlib
@@ -8,6 +9,9 @@ import sys
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
+
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import padding
 
 from ports.exchange.records import Credentials
 
@@ -22,6 +26,7 @@ def signer(ccxt_id: str, credentials: Credentials | None, now: Callable[[], int]
         exchange.apiKey = credentials.key
         exchange.secret = credentials.secret
         exchange.password = credentials.passphrase
+        exchange.rsa = _rsa_with_key_kept(credentials.secret)
     return exchange
 
 
@@ -40,6 +45,17 @@ def frame_signer(exchange: Any) -> Callable[[bytes], str]:
     if len(secret) > 120:  # how ccxt tells RSA from Ed25519
         return lambda payload: exchange.rsa(payload.decode(), secret, "sha256")
     return lambda payload: exchange.eddsa(payload, secret, "ed25519")
+
+
+def _rsa_with_key_kept(pem: str) -> Callable[..., str]:
+    """ccxt's own `rsa` reads and checks the key anew for each signature, which stalls the event loop for 25 ms."""
+    key: Callable[[], Any] = cache(lambda: serialization.load_pem_private_key(pem.encode(), None))
+
+    def rsa(text: str, _secret: str, algorithm: str) -> str:
+        signature = key().sign(text.encode(), padding.PKCS1v15(), getattr(hashes, algorithm.upper())())
+        return base64.b64encode(signature).decode()
+
+    return rsa
 
 
 @cache

@@ -2,12 +2,12 @@
 
 import asyncio
 import base64
+import copy
 import logging
 import subprocess
 import sys
 import traceback
 
-import orjson
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -18,37 +18,10 @@ from structlog.testing import capture_logs
 from livebot.simulator import Simulator
 from ports.exchange import SUPPORTED, Credentials, UnsupportedVenue, open_exchange
 from ports.exchange.network import Network
+from ports.exchange.signing import signer
 from ports.execution import Cause, ReadFailed
-from tests.support.exchange import ETH, Heard, open_on, opened, order, running, trading, until
+from tests.support.exchange import ETH, Heard, Tap, open_on, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time
-
-
-class Tap:
-    """The simulator's network. It notes what passes and, once `quoting`, fails with all of that in its errors."""
-
-    def __init__(self, network):
-        self.urls, self.frames, self.signatures = [], [], set()
-        self.quoting = None
-        self._network = network
-
-    async def request(self, method, url, headers, body):
-        self.urls.append(url)
-        self.signatures |= {headers.get("X-BAPI-SIGN"), f"{url}{body or ''}".partition("signature=")[2]} - {None, ""}
-        said = f"{url} {body} {list(headers.values())}"
-        if self.quoting == "error":
-            raise ConnectionResetError(said)
-        if self.quoting == "reply":
-            return 200, {}, orjson.dumps({"code": -1022, "msg": said, "retCode": 10004, "retMsg": said})
-        return await self._network.request(method, url, headers, body)
-
-    async def connect(self, url):
-        self.urls.append(url)
-        if self.quoting:
-            raise ConnectionRefusedError(url)
-        socket = await self._network.connect(url)
-        send = socket.send
-        socket.send = lambda text, **_: self.frames.append(orjson.loads(text)) or send(text)
-        return socket
 
 
 @pytest.mark.parametrize("quoting", ["error", "reply"])
@@ -99,6 +72,22 @@ async def test_binances_order_socket_signs_with_a_private_key(kind):
     signature = base64.b64decode(params.pop("signature"))
     text = "&".join(f"{name}={value}" for name, value in sorted(params.items())).encode()
     key.public_key().verify(signature, text, *(() if kind == "ed25519" else (padding.PKCS1v15(), hashes.SHA256())))
+
+
+@in_virtual_time
+async def test_an_rsa_key_is_read_once_and_signs_as_ccxt_does(venue, monkeypatch):
+    key = rsa.generate_private_key(65537, 2048)
+    pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    readings, load = [], serialization.load_pem_private_key
+    monkeypatch.setattr(serialization, "load_pem_private_key", lambda *given: readings.append(given) or load(*given))
+    ours = signer(venue, Credentials("some-api-key", pem.decode()), lambda: 1_798_848_020_000, {})
+    plain = copy.copy(ours)
+    del plain.rsa
+    path, api = ("v5/order/create", "private") if venue == "bybit" else ("order", "fapiPrivate")
+    for quantity in "123":
+        request = (path, [api], "POST", {"qty": quantity, "newClientOrderId": "t1"})
+        assert ours.sign(*request) == plain.sign(*request)
+    assert len(readings) == 1
 
 
 @in_virtual_time

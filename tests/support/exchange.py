@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from decimal import Decimal
 from itertools import count
 
+import orjson
+
 from livebot.simulator import Simulator, loop_clock
 from ports.exchange import Credentials, open_exchange
 from ports.execution import OrderRequest
@@ -76,6 +78,34 @@ class Rewritten:
         for old, new in self._replacements.items():
             text = text.replace(old, new)
         return text
+
+
+class Tap:
+    """The simulator's network. It notes what passes and, once `quoting`, fails with all of that in its errors."""
+
+    def __init__(self, network):
+        self.urls, self.frames, self.signatures = [], [], set()
+        self.quoting = None
+        self._network = network
+
+    async def request(self, method, url, headers, body):
+        self.urls.append(url)
+        self.signatures |= {headers.get("X-BAPI-SIGN"), f"{url}{body or ''}".partition("signature=")[2]} - {None, ""}
+        said = f"{url} {body} {list(headers.values())}"
+        if self.quoting == "error":
+            raise ConnectionResetError(said)
+        if self.quoting == "reply":
+            return 200, {}, orjson.dumps({"code": -1022, "msg": said, "retCode": 10004, "retMsg": said})
+        return await self._network.request(method, url, headers, body)
+
+    async def connect(self, url):
+        self.urls.append(url)
+        if self.quoting:
+            raise ConnectionRefusedError(url)
+        socket = await self._network.connect(url)
+        send = socket.send
+        socket.send = lambda text, **_: self.frames.append(orjson.loads(text)) or send(text)
+        return socket
 
 
 class Heard:
