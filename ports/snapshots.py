@@ -8,7 +8,7 @@ import asyncio
 import os
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from io import FileIO
 from pathlib import Path
@@ -53,7 +53,7 @@ class Snapshots(Protocol):
     async def write(self, state: bytes) -> None:
         """Replace the snapshot and its backup. Returns once they would survive a power cut."""
 
-    async def write_changes(self, changes: bytes) -> None:
+    def write_changes(self, changes: bytes) -> Awaitable[None]:
         """The same for all that has changed since the last `write` that returned. One at a time."""
 
     def read_bars(self, runner: str) -> bytes | None: ...
@@ -98,20 +98,39 @@ def _sync_folder(path: Path) -> None:
         os.close(folder)
 
 
+class _InPlaceFile:
+    """In place, so that the file system has nothing of its own to save. What follows the first line is stale."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._opened: FileIO | None = None
+
+    def read(self) -> bytes:
+        return self.path.read_bytes().partition(b"\n")[0]
+
+    def overwrite(self, line: bytes) -> None:
+        if self._opened is None:
+            file = FileIO(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_DSYNC, 0o600), "w")
+            _sync_folder(self.path.parent)
+            self._opened = file
+        written = 0
+        while written < len(line):
+            written += os.pwrite(self._opened.fileno(), line[written:], written)
+
+
 class SnapshotStore:
     def __init__(self, folder: Path, binding: Binding) -> None:
         self._binding = binding
         self._snapshot = folder / "snapshot.json"
         self._backup = folder / "snapshot.backup.json"
-        self._changes = [folder / f"changes-{name}.json" for name in "ab"]  # the older first
+        self._changes = [_InPlaceFile(folder / f"changes-{name}.json") for name in "ab"]  # the older first
         self._bars = folder / "bars"
         self._sequence = 0
-        self._opened: dict[Path, FileIO] = {}
         self._writer = WriterThread()  # of its own, so that an order queues behind nothing
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def read(self, decode: Callable[[Raw], State]) -> Recovered[State]:
-        if not any(path.exists() for path in (self._snapshot, self._backup, *self._changes)):
+        if not any(path.exists() for path in (self._snapshot, self._backup, *(file.path for file in self._changes))):
             return Recovered(None)
         faults: list[str] = []
         for path in (self._snapshot, self._backup):
@@ -139,11 +158,11 @@ class SnapshotStore:
         for path in (self._snapshot, self._backup):
             await asyncio.to_thread(write_atomically, path, data)
 
-    async def write_changes(self, changes: bytes) -> None:
+    def write_changes(self, changes: bytes) -> asyncio.Future[None]:
+        """The write begins at once, so that whatever the caller does next is done while the disk works."""
         self._sequence += 1
         line = _encode_lines([_Changes(FORMAT, self._sequence, zlib.crc32(changes), Raw(changes))])
-        await self._writer.run(partial(self._overwrite, self._changes[0], line))
-        self._changes.reverse()  # not after a failure, which may have spoilt that file
+        return self._writer.run(partial(self._overwrite_older, line))
 
     def read_bars(self, runner: str) -> bytes | None:
         try:
@@ -158,27 +177,21 @@ class SnapshotStore:
     def _bars_file(self, runner: str) -> Path:
         return self._bars / f"{quote(runner, safe='')}.json"
 
-    def _overwrite(self, path: Path, line: bytes) -> None:
-        """In place, so that the file system has nothing of its own to save. What follows the first line is stale."""
-        if path not in self._opened:
-            file = FileIO(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_DSYNC, 0o600), "w")
-            _sync_folder(path.parent)
-            self._opened[path] = file
-        written = 0
-        while written < len(line):
-            written += os.pwrite(self._opened[path].fileno(), line[written:], written)
+    def _overwrite_older(self, line: bytes) -> None:
+        self._changes[0].overwrite(line)
+        self._changes.reverse()  # not after a failure, which may have spoilt that file
 
     def _read_changes(self) -> Raw | None:
         """The newest that are whole and newer than the snapshot. Nothing was sent on the strength of torn ones."""
         newest = None
-        for path in list(self._changes):
+        for file in list(self._changes):
             try:
-                changes = msgspec.json.decode(path.read_bytes().partition(b"\n")[0], type=_Changes)
+                changes = msgspec.json.decode(file.read(), type=_Changes)
             except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
                 continue
             if changes.sequence > self._sequence and changes.checksum == zlib.crc32(changes.state):
                 self._sequence, newest = changes.sequence, changes.state
-                self._changes.sort(key=path.__eq__)
+                self._changes = [other for other in self._changes if other is not file] + [file]
         return newest
 
     def _open(self, path: Path) -> _File:

@@ -65,6 +65,7 @@ class Dispatcher:
         core = self._core
         wish = core.ledger.wishes[order.serves[0]]
         send_by = wish.fresh_until if wish.at_market else core.market_time + core.freshness_ms
+        self._account.port.sign_ahead(order.request)  # while the disk is busy
         saved = await saving
         # Much can happen while the disk is busy, such as a fill that needs its stop first.
         still_due = wish.is_served_by(order.request) and not core.entries_wait and self._account.port.now() <= send_by

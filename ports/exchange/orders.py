@@ -40,6 +40,11 @@ class Orders:
         self._streaming = streaming
         self._watching: dict[str, list[asyncio.Queue[OrderReport]]] = {}  # by client id
 
+    def sign_ahead(self, order: OrderRequest) -> None:
+        with suppress(Exception):  # `submit` will meet the same fault, and report it
+            order = self._markets.to_venue(order)
+            self.dispatcher.socket.sign_ahead(self._api.request("place", order, hedge=self._hedges("place", order)))
+
     async def submit(self, action: Action, order: OrderRequest) -> Outcome:
         try:
             order = self._markets.to_venue(order)
@@ -67,25 +72,29 @@ class Orders:
         return Unknown("The exchange's reply does not say what became of the order")
 
     async def _send(self, action: Action, order: OrderRequest) -> Json | Failure:
-        entry = action == "place" and not order.reduces
-        # Worded for one-way mode, this entry would net out against the other side's position.
-        hedge_only = entry and order.symbol in self.must_hedge
+        priority = Priority.NORMAL if _is_entry(action, order) else Priority.URGENT
         mended: tuple[Trouble, ...] = ()
         while True:
-            # A mode not yet seen is taken as one-way, whose exits cannot open a position on any account.
-            hedge = hedge_only or self._api.hedged.get(order.symbol, False)
+            hedge = self._hedges(action, order)
             readings = self._client.clock_readings
-            request = self._api.request(action, order, hedge=hedge)
-            reply = await self.dispatcher.send(request, Priority.NORMAL if entry else Priority.URGENT)
+            reply = await self.dispatcher.send(self._api.request(action, order, hedge=hedge), priority)
             if not isinstance(reply, Failure) or reply.kind in mended:
                 return reply
             if reply.kind is Trouble.CLOCK:
                 await self._client.mend_clock(readings)
-            elif reply.kind is Trouble.POSITION_MODE and not hedge_only:
+            elif reply.kind is Trouble.POSITION_MODE and not self._hedges_only(action, order):
                 self._api.hedged[order.symbol] = not hedge
             else:
                 return reply
             mended += (reply.kind,)
+
+    def _hedges(self, action: Action, order: OrderRequest) -> bool:
+        """A mode not yet seen is taken as one-way, whose exits cannot open a position on any account."""
+        return self._api.hedged.get(order.symbol, False) or self._hedges_only(action, order)
+
+    def _hedges_only(self, action: Action, order: OrderRequest) -> bool:
+        """Worded for one-way mode, such an entry would net out against the other side's position."""
+        return order.symbol in self.must_hedge and _is_entry(action, order)
 
     async def _submit_and_confirm(self, action: Action, order: OrderRequest) -> Outcome:
         heard: asyncio.Queue[OrderReport] = asyncio.Queue()
@@ -158,3 +167,7 @@ class Orders:
                 return Rejected(Cause.INVALID, failure.reason)
             case _:
                 return Unknown(failure.reason)
+
+
+def _is_entry(action: Action, order: OrderRequest) -> bool:
+    return action == "place" and not order.reduces

@@ -103,6 +103,9 @@ class ExchangePort:
         ]
         return f"On {symbol}, {'; '.join(differences)}." if differences else None
 
+    def sign_ahead(self, order: OrderRequest) -> None:
+        self._orders.sign_ahead(order)
+
     async def place(self, order: OrderRequest) -> Outcome:
         return await self._orders.submit("place", order)
 

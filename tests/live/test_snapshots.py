@@ -85,13 +85,20 @@ def test_a_write_that_fails_leaves_the_last_good_state(folder, monkeypatch):
     assert (folder / "snapshot.json").read_bytes() == SAMPLE.read_bytes()
 
 
+def write_changes(store, state):
+    async def write():
+        await store.write_changes(msgspec.json.encode(state))
+
+    asyncio.run(write())
+
+
 def paused(folder, *reasons):
     """Writes one set of changes for each reason, as a running bot does."""
     store = SnapshotStore(folder, BINDING)
     state = load(store).state
     for reason in reasons:
         state.runners[0].halt = reason
-        asyncio.run(store.write_changes(msgspec.json.encode(state)))
+        write_changes(store, state)
     return store, state
 
 
@@ -145,9 +152,9 @@ def test_changes_that_the_disk_refuses_raise_in_the_caller_and_later_ones_are_sa
     state.runners[0].halt = "second"
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(os, "pwrite", full)
-        asyncio.run(store.write_changes(msgspec.json.encode(state)))
+        write_changes(store, state)
     assert halt_in(folder) == "first"
-    asyncio.run(store.write_changes(msgspec.json.encode(state)))
+    write_changes(store, state)
     assert halt_in(folder) == "second"
 
 
