@@ -143,11 +143,11 @@ class Ledger(Struct, omit_defaults=True, dict=True):
         return bool(self.own_lots()) or any(order.state is not State.ABSENT for order in self.orders.values())
 
     def own_lots(self) -> list[Lot]:
-        return [lot for lot in self.lots.values() if not lot.foreign] if self.lots else []
+        return [lot for lot in self.lots.values() if not lot.foreign]
 
     def open_lots(self) -> list[Lot]:
         """The positions that the strategy has not given up."""
-        return [lot for lot in self.lots.values() if not lot.foreign and not lot.ending] if self.lots else []
+        return [lot for lot in self.lots.values() if not lot.foreign and not lot.ending]
 
     def legs(self) -> dict[Side | None, Decimal]:
         """What the exchange should report."""

@@ -29,9 +29,12 @@ del sys.path[0]
 from livebot.worker.main import main
 main(int(requests), int(replies))
 """
-# The worker can start no thread. Unless they are told, numpy exits over that and pyarrow complains.
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
-_ENVIRONMENT["PYDANTIC_DISABLE_PLUGINS"] = "1"  # or it reads every installed package's metadata
+_ENVIRONMENT = {
+    # The worker can start no thread. Unless they are told, numpy exits over that and pyarrow complains.
+    "OPENBLAS_NUM_THREADS": "1",
+    "JE_ARROW_MALLOC_CONF": "background_thread:false",
+    "PYDANTIC_DISABLE_PLUGINS": "1",  # or it reads every installed package's metadata
+}
 _CHUNK = 1 << 16
 
 
