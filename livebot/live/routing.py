@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from livebot.live.account import Account
 from livebot.live.reconciler import Reconciler
+from livebot.live.rehearsal import rehearse
 from livebot.live.roster import Roster
 from livebot.live.upkeep import Upkeep
 from ports.durations import HOUR_MS
@@ -62,10 +63,11 @@ class Router:
         self._account.loop.call_soon(self._after_bars, symbol, bars)  # while the strategy thinks
 
     def _after_bars(self, symbol: str, bars: Sequence[ClosedBar]) -> None:
+        if bars and bars[-1].bar.time > self._newest_bar:  # once for all symbols
+            self._newest_bar = bars[-1].bar.time
+            self._account.record_equity()
+            rehearse()
         for closed in bars:
-            if closed.bar.time > self._newest_bar:
-                self._newest_bar = closed.bar.time
-                self._account.record_equity()
             self._account.journal.bar(symbol, closed, warmup=False)
             for observer in self.bar_observers:
                 observer(symbol, closed.bar)

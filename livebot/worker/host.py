@@ -1,6 +1,7 @@
 """The daemon's `StrategyHost`: one worker process for all runners, replaced whenever it hangs or dies."""
 
 import asyncio
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -27,6 +28,7 @@ MEMORY_BYTES = 1 << 30
 MAX_REPLY_BYTES = 4 << 20
 RESPAWN_PAUSE = 1.0  # after a worker that failed to load
 _LONGEST_FAILURE = 500
+_POLL_SECONDS = 0.0005 if os.cpu_count() != 1 else 0.0  # a single core is better left to the worker
 
 Outcome = Reply | Failure
 
@@ -98,6 +100,8 @@ class WorkerHost:
         self._seated[call.runner] = answer
         self._waiting.append((call.runner, answer))
         self._enqueue(message)
+        if len(self._waiting) == 1:
+            self._loop.call_soon(_keep_polling, answer, time.perf_counter() + _POLL_SECONDS)
         return answer
 
     def forget(self, runner: str) -> None:
@@ -275,6 +279,12 @@ class WorkerHost:
             self._loop.add_reader(self._worker.printed, self._relay_output)
             self._send()
             self._watch()
+
+
+def _keep_polling(answer: asyncio.Future[Outcome], until: float) -> None:
+    """Keep the loop from sleeping, since waking a core is slow. No `sched_yield`: on a busy host that costs 2 ms."""
+    if not answer.done() and time.perf_counter() < until:
+        answer.get_loop().call_soon(_keep_polling, answer, until)
 
 
 def _validated(raw: msgspec.Raw) -> Outcome:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from livebot.live.client_ids import ClientIds, origin_of
 from livebot.live.orders import NEXT, Backoff, State, Step
+from livebot.live.rehearsal import rehearse
 from livebot.live.turn import Turn
 from ports.rules import MarketRules
 
@@ -87,3 +88,8 @@ def test_a_change_during_a_pass_reruns_the_pass_and_a_fault_is_contained():
         raise KeyError("a fault")
     assert passes == ["began", "changed", "ended", "began", "ended"]
     assert [type(fault) for fault in faults] == [KeyError]
+
+
+def test_every_rehearsal_goes_the_whole_way_to_an_entry():
+    for _ in range(2):
+        assert [(request.role, request.kind) for request in rehearse().requests] == [("entry", "limit")]

@@ -13,6 +13,7 @@ from livebot.worker.host import WorkerHost
 from livebot.worker.output import BURST_LINES, LONGEST_LINE
 from livebot.worker.sandbox import Sandbox
 from tests.support.calls import OBEDIENT, Caller, hosted, source_of
+from tests.support.exchange import until
 
 WRITE_TO_CHANNEL = "import os, sys, struct; data = {}; os.write(int(sys.argv[2]), struct.pack('<Q', {}) + data)"
 
@@ -43,6 +44,20 @@ async def test_the_deadline_is_for_each_call_and_a_stalled_daemon_blames_nobody(
         assert all(isinstance(outcome, Reply) for outcome in await asyncio.gather(*slow))
         asyncio.get_running_loop().call_later(0.01, time.sleep, 1.1)
         assert isinstance(await Caller(host).send("import time; time.sleep(0.1)"), Reply)
+
+
+async def test_the_loop_does_not_poll_for_the_whole_of_a_slow_call(monkeypatch):
+    polls, poll = [], host_module._keep_polling
+    monkeypatch.setattr(host_module, "_keep_polling", lambda *given: polls.append(given) or poll(*given))
+    async with hosted(call_timeout=60) as host:
+        call = asyncio.create_task(Caller(host).send("while 1: pass"))
+        await until(lambda: polls)
+        await asyncio.sleep(0.05)
+        polls.clear()
+        await asyncio.sleep(0.05)
+        assert not polls
+        assert not call.done()
+    await call
 
 
 async def test_a_worker_killed_from_outside_is_replaced_and_one_that_is_killed_by_a_call_blames_it():
