@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from functools import partial
 from time import perf_counter
 
 from msgspec.structs import replace
@@ -56,6 +57,7 @@ class Dispatcher:
     def _placing(self, order: Order) -> Work:
         """A crash could repeat an unsaved entry. A close cannot wait long for the disk, and a stop not at all."""
         if order.role == "entry":
+            self._account.saver.during_next_write(partial(self._account.port.sign_ahead, order.request))
             return self._place_entry(order, self._account.saver.flush(self._core.ledger))
         if order.role == "close":
             return self._place_close(order, self._account.saver.flush(self._core.ledger))
@@ -65,7 +67,6 @@ class Dispatcher:
         core = self._core
         wish = core.ledger.wishes[order.serves[0]]
         send_by = wish.fresh_until if wish.at_market else core.market_time + core.freshness_ms
-        self._account.port.sign_ahead(order.request)  # while the disk is busy
         saved = await saving
         # Much can happen while the disk is busy, such as a fill that needs its stop first.
         still_due = wish.is_served_by(order.request) and not core.entries_wait and self._account.port.now() <= send_by

@@ -32,6 +32,7 @@ class Saver:
         self._has_base = False
         self._changed: dict[str, Ledger] = {}
         self._waiters: list[asyncio.Future[bool]] = []
+        self._meanwhile: list[Callable[[], None]] = []
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._written = asyncio.Event()
@@ -60,6 +61,10 @@ class Saver:
         self._due.set()
         return waiter
 
+    def during_next_write(self, job: Callable[[], None]) -> None:
+        """For work that would otherwise delay the write, or follow it."""
+        self._meanwhile.append(job)
+
     async def finish(self) -> None:
         """Bring the snapshot, its backup and the journal level with each other."""
         for _ in range(2):  # the second pass saves that the journal has its records
@@ -84,6 +89,9 @@ class Saver:
                 self._timer.cancel()
                 self._timer = None
             waiters, self._waiters = self._waiters, []
+            if self._meanwhile:
+                self._loop.call_soon(_run_all, self._meanwhile)
+                self._meanwhile = []
             written = await self._write()
             if written:
                 self._written.set()
@@ -175,3 +183,8 @@ class Saver:
                 done = {booking.fill.trade_id for booking in bookings}
                 ledger.unjournaled = [left for left in ledger.unjournaled if left.fill.trade_id not in done]
             self.touch(ledger, _UNHURRIED_SECONDS if committed else _RETRY_SECONDS)
+
+
+def _run_all(jobs: list[Callable[[], None]]) -> None:
+    for job in jobs:
+        job()

@@ -12,7 +12,6 @@ from ports.exchange.venue import AccountApi
 from ports.exchange.wire import Failure, Json, Request, Trouble
 
 SUSPECT_AFTER = 1.0  # seconds without a reply, after which orders take REST, so that a dead socket swallows few
-SIGNATURE_KEPT = 0.1  # seconds; its age comes out of the time that the venue allows a request
 
 
 class OrderSocket(Link):
@@ -24,8 +23,6 @@ class OrderSocket(Link):
         self._waiting: dict[int, tuple[float, asyncio.Future[Json]]] = {}  # oldest first, with the time of sending
         self._timer: asyncio.TimerHandle | None = None  # one for all, since a timer for each order shows in a burst
         self._heard = 0.0
-        self._signed: dict[bytes, tuple[int, str]] = {}  # by wording, so that a changed request is signed anew
-        self._signed_until = 0.0
 
     @property
     def usable(self) -> bool:
@@ -33,19 +30,16 @@ class OrderSocket(Link):
             return False
         return not self._waiting or self._loop.time() - next(iter(self._waiting.values()))[0] < SUSPECT_AFTER
 
-    def sign_ahead(self, request: Request) -> None:
-        """Make the frame now, for one `call` with the very same request."""
-        if request.socket_method and self.socket:
-            if (now := self._loop.time()) >= self._signed_until:
-                self._signed, self._signed_until = {}, now + SIGNATURE_KEPT
-            self._signed[_wording(request)] = self._sign(request)
+    def sign(self, request: Request) -> tuple[int, str]:
+        """A frame, and the number that its reply will carry."""
+        number = next(self._numbers)
+        return number, orjson.dumps(self._api.socket_frame(request, number)).decode()
 
     async def call(self, request: Request, priority: Priority) -> Json | Failure:
         """One attempt, whose cost has been taken. Raises `ConnectionRefusedError` if nothing was sent."""
         assert self.socket
-        signed = self._signed.pop(_wording(request), None) if self._loop.time() < self._signed_until else None
         try:
-            number, frame = signed or self._sign(request)
+            number, frame = request.frame or self.sign(request)
         except Exception as error:  # as in `Client.send`
             return self.client.unusable_key(error)
         reply: asyncio.Future[Json] = self._loop.create_future()
@@ -78,10 +72,6 @@ class OrderSocket(Link):
             self._timer.cancel()
             self._timer = None
 
-    def _sign(self, request: Request) -> tuple[int, str]:
-        number = next(self._numbers)
-        return number, orjson.dumps(self._api.socket_frame(request, number)).decode()
-
     def _answer(self, number: int, reply: Json | Failure) -> None:
         if (waiting := self._waiting.pop(number, None)) and not waiting[1].done():
             waiting[1].set_result(reply)
@@ -95,7 +85,3 @@ class OrderSocket(Link):
             self._answer(number, Failure(Trouble.UNKNOWN, f"The order socket gave no reply in {ORDER_TIMEOUT:g} s"))
             if self._heard <= sent:
                 self.drop()
-
-
-def _wording(request: Request) -> bytes:
-    return orjson.dumps((request.socket_method, request.params))

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import structlog
+from msgspec.structs import replace
 
 from ports.exchange.budget import Priority
 from ports.exchange.dispatch import Dispatcher
 from ports.exchange.markets import Markets
 from ports.exchange.records import UnknownSymbol
 from ports.exchange.venue import AccountApi
-from ports.exchange.wire import MALFORMED, Action, Failure, Json, Trouble
+from ports.exchange.wire import MALFORMED, Action, Failure, Json, Request, Trouble
 from ports.execution import (
     Accepted,
     Cause,
@@ -26,6 +27,7 @@ from ports.execution import (
 
 CONFIRMATION_TIMEOUT = 4.0
 _STREAM_PATIENCE = 0.5  # seconds that the stream gets before each look-up
+_SIGNATURE_KEPT = 0.1  # seconds; its age comes out of the time that the venue allows a request
 
 log = structlog.get_logger()
 
@@ -39,11 +41,19 @@ class Orders:
         self._markets = markets
         self._streaming = streaming
         self._watching: dict[str, list[asyncio.Queue[OrderReport]]] = {}  # by client id
+        self._now = asyncio.get_running_loop().time
+        self._signed: dict[tuple[Action, OrderRequest, bool], Request] = {}  # by all that decides their wording
+        self._signed_until = 0.0
 
     def sign_ahead(self, order: OrderRequest) -> None:
+        if (now := self._now()) >= self._signed_until:
+            self._signed, self._signed_until = {}, now + _SIGNATURE_KEPT
         with suppress(Exception):  # `submit` will meet the same fault, and report it
             order = self._markets.to_venue(order)
-            self.dispatcher.socket.sign_ahead(self._api.request("place", order, hedge=self._hedges("place", order)))
+            hedge = self._hedges("place", order)
+            request = self._api.request("place", order, hedge=hedge)
+            if request.socket_method:
+                self._signed["place", order, hedge] = replace(request, frame=self.dispatcher.socket.sign(request))
 
     async def submit(self, action: Action, order: OrderRequest) -> Outcome:
         try:
@@ -77,7 +87,7 @@ class Orders:
         while True:
             hedge = self._hedges(action, order)
             readings = self._client.clock_readings
-            reply = await self.dispatcher.send(self._api.request(action, order, hedge=hedge), priority)
+            reply = await self.dispatcher.send(self._request(action, order, hedge), priority)
             if not isinstance(reply, Failure) or reply.kind in mended:
                 return reply
             if reply.kind is Trouble.CLOCK:
@@ -87,6 +97,11 @@ class Orders:
             else:
                 return reply
             mended += (reply.kind,)
+
+    def _request(self, action: Action, order: OrderRequest, hedge: bool) -> Request:
+        fresh = self._signed and self._now() < self._signed_until
+        signed = self._signed.pop((action, order, hedge), None) if fresh else None
+        return signed or self._api.request(action, order, hedge=hedge)
 
     def _hedges(self, action: Action, order: OrderRequest) -> bool:
         """A mode not yet seen is taken as one-way, whose exits cannot open a position on any account."""
