@@ -12,8 +12,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -44,12 +44,13 @@ ROWS = [
 ]
 
 
-def launch(name: str, sim: Simulator, url: str, folder: Path, options: argparse.Namespace) -> Contender:
+def launch(name: str, sim: Simulator, url: str, folder: Path, peer: Path | None, dashboard: bool = False) -> Contender:
     if name in ("nautilus", "floor"):
-        python = options.peer if name == "nautilus" else sys.executable
+        python = peer if name == "nautilus" else sys.executable
         return Contender([python, "-P", JOBS / f"{name}.py", url, *sim.symbols], folder)
-    dashboard = {"port": 0} if options.dashboard else None
-    config = write_config(folder, url, sim.symbols, strategy=job(f"{name}.py"), dashboard=dashboard)
+    config = write_config(
+        folder, url, sim.symbols, strategy=job(f"{name}.py"), dashboard={"port": 0} if dashboard else None
+    )
     return Contender(livebot_command("run", config), folder)
 
 
@@ -58,31 +59,24 @@ def subscribed(sim: Simulator) -> bool:
     return all(topic in sim.hub.subscribers for topic in topics)
 
 
-async def keep_quiet(sim: Simulator, seconds: int) -> None:
-    """Bars go on closing, but every symbol has an order or a position, so they bring no request."""
-    for passed in range(0, seconds, 60):
-        sim.close_bar(volume=1)
-        await asyncio.sleep(min(seconds - passed, 60))
-
-
-async def play_cycle(sim: Simulator, bot: Contender, round_trip: float, quiet: int = 0) -> dict[str, float]:
-    """The last cycle's stops fire, a bar closes, and the entries fill."""
-    count, figures = len(sim.symbols), {}
-
-    async def step(role: str, event: Callable[[], None]) -> None:
-        cpu = bot.cpu_seconds()
-        figures[role] = await venue.time_answers(sim, bot, event, f"place_{role}", count)
+async def play_step(sim: Simulator, bot: Contender, role: str, round_trip: float) -> dict[str, float]:
+    """For entries, the last cycle's stops fire and a bar closes. For stops, the entries fill."""
+    if role == "entry":
+        venue.trade_all_at(sim, venue.STOP_FIRES_AT)
         await venue.settle(bot, round_trip)
-        figures[f"{role}_cpu"] = (bot.cpu_seconds() - cpu) * 1000
-        venue.check_resting(sim, role)
-
-    await keep_quiet(sim, quiet)
-    venue.trade_all_at(sim, venue.STOP_FIRES_AT)
+        event = partial(sim.close_bar, venue.PRICE)
+    else:
+        event = partial(venue.trade_all_at, sim, venue.ENTRY_FILLS_AT)
+    cpu = bot.cpu_seconds()
+    took = await venue.time_answers(sim, bot, event, f"place_{role}", len(sim.symbols))
     await venue.settle(bot, round_trip)
-    await step("entry", lambda: sim.close_bar(venue.PRICE))
-    await keep_quiet(sim, quiet)
-    await step("stop", lambda: venue.trade_all_at(sim, venue.ENTRY_FILLS_AT))
+    figures = {role: took, f"{role}_cpu": (bot.cpu_seconds() - cpu) * 1000}
+    venue.check_resting(sim, role)
     return figures
+
+
+async def play_cycle(sim: Simulator, bot: Contender, round_trip: float) -> dict[str, float]:
+    return await play_step(sim, bot, "entry", round_trip) | await play_step(sim, bot, "stop", round_trip)
 
 
 async def run(name: str, symbols: int, options: argparse.Namespace) -> Samples:
@@ -92,15 +86,15 @@ async def run(name: str, symbols: int, options: argparse.Namespace) -> Samples:
     samples: Samples = defaultdict(list)
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         async with sim.serve() as url, asyncio.TaskGroup() as tasks:
-            with closing(launch(name, sim, url, Path(folder), options)) as bot:
+            with closing(launch(name, sim, url, Path(folder), options.peer, options.dashboard)) as bot:
                 await bot.until(lambda: bot.logged("ready") and subscribed(sim), f"{name} to get ready")
                 samples["ready"].append((time.perf_counter() - bot.started) * 1000)
                 watched = options.dashboard and name in ("attached", "callback")
                 watching = watched and tasks.create_task(viewer.watch(bot))
                 samples["first"].append((await play_cycle(sim, bot, round_trip))["entry"])
-                for _ in range(options.cycles or (1 if options.quiet else 40 if symbols < 10 else 4)):
+                for _ in range(options.cycles or (40 if symbols < 10 else 4)):
                     await asyncio.sleep(0 if options.alone else symbols / PEER_ORDERS_A_SECOND)
-                    for measure, figure in (await play_cycle(sim, bot, round_trip, options.quiet)).items():
+                    for measure, figure in (await play_cycle(sim, bot, round_trip)).items():
                         samples[measure].append(figure)
                 samples["memory"].append(bot.memory_mb())
                 if watching:
@@ -141,7 +135,6 @@ def read_options() -> argparse.Namespace:
     add("--rounds", type=int, default=3, help="runs of each contender (default: 3)")
     add("--cycles", type=int, help="timed bars in a run (default: 40, or 4 from 10 symbols up)")
     add("--round-trip", type=float, default=0, metavar="MS", help="added network latency")
-    add("--quiet", type=int, default=0, metavar="SECONDS", help="without an order, before each timed step")
     add("--dashboard", action="store_true", help="with livebot's dashboard open")
     add("--alone", action="store_true", help="without NautilusTrader")
     add("--freqtrade", action="store_true", help="add one run of Freqtrade: 3 cycles, or --cycles, of a minute each")
