@@ -10,9 +10,6 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import padding
-
 from ports.exchange.records import Credentials
 
 
@@ -49,6 +46,9 @@ def frame_signer(exchange: Any) -> Callable[[bytes], str]:
 
 def _rsa_with_key_kept(pem: str) -> Callable[..., str]:
     """ccxt's own `rsa` reads and checks the key anew for each signature, which stalls the event loop for 25 ms."""
+    from cryptography.hazmat.primitives import hashes, serialization  # slow, and of no use to a command without keys
+    from cryptography.hazmat.primitives.asymmetric import padding
+
     key: Callable[[], Any] = cache(lambda: serialization.load_pem_private_key(pem.encode(), None))
 
     def rsa(text: str, _secret: str, algorithm: str) -> str:
