@@ -9,6 +9,7 @@ import os
 import time
 import zlib
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from io import FileIO
 from pathlib import Path
@@ -21,6 +22,8 @@ from msgspec import Raw, Struct
 from ports.writer_thread import WriterThread
 
 FORMAT = 1
+
+_SPARE_BYTES = 16_384
 
 State = TypeVar("State")
 
@@ -109,13 +112,20 @@ class _InPlaceFile:
         return self.path.read_bytes().partition(b"\n")[0]
 
     def overwrite(self, line: bytes) -> None:
+        self._write_at(0, line)
+
+    def pad_to(self, size: int) -> None:
+        end = self.path.stat().st_size if self.path.exists() else 0
+        self._write_at(end, b"\n" * (size - end))
+
+    def _write_at(self, offset: int, data: bytes) -> None:
         if self._opened is None:
             file = FileIO(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_DSYNC, 0o600), "w")
             _sync_folder(self.path.parent)
             self._opened = file
         written = 0
-        while written < len(line):
-            written += os.pwrite(self._opened.fileno(), line[written:], written)
+        while written < len(data):
+            written += os.pwrite(self._opened.fileno(), data[written:], offset + written)
 
 
 class SnapshotStore:
@@ -126,6 +136,7 @@ class SnapshotStore:
         self._changes = [_InPlaceFile(folder / f"changes-{name}.json") for name in "ab"]  # the older first
         self._bars = folder / "bars"
         self._sequence = 0
+        self._room = 0  # in each file of changes
         self._writer = WriterThread()  # of its own, so that an order queues behind nothing
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
@@ -157,6 +168,9 @@ class SnapshotStore:
         data = msgspec.json.encode(_File(FORMAT, self._binding, self._sequence, Raw(state)))
         for path in (self._snapshot, self._backup):
             await asyncio.to_thread(write_atomically, path, data)
+        if (wanted := len(data) + _SPARE_BYTES) > self._room:
+            self._room = 2 * wanted
+            await self._writer.run(self._make_room)
 
     def write_changes(self, changes: bytes) -> asyncio.Future[None]:
         """The write begins at once, so that whatever the caller does next is done while the disk works."""
@@ -176,6 +190,12 @@ class SnapshotStore:
 
     def _bars_file(self, runner: str) -> Path:
         return self._bars / f"{quote(runner, safe='')}.json"
+
+    def _make_room(self) -> None:
+        """Ahead of need, since a write that creates or lengthens its file takes further trips to the disk."""
+        with suppress(OSError):  # changes can do without, and report their own faults
+            for file in self._changes:
+                file.pad_to(self._room)
 
     def _overwrite_older(self, line: bytes) -> None:
         self._changes[0].overwrite(line)

@@ -126,6 +126,23 @@ def test_torn_changes_give_way_to_the_ones_before_and_never_overwrite_them(folde
     assert b"third" in torn.read_bytes()
 
 
+def test_a_snapshot_makes_room_for_later_changes_and_spoils_none_that_are_there(folder):
+    store, state = paused(folder, "first", "second")
+    before = {path: path.read_bytes() for path in folder.glob("changes-*")}
+    asyncio.run(store.write(msgspec.json.encode(state)))
+    assert [path.read_bytes().startswith(data) for path, data in before.items()] == [True, True]
+    sizes = [path.stat().st_size for path in before]
+    paused(folder, "long" * 1_000, reason := "longer" * 1_000)
+    assert ([path.stat().st_size for path in before], halt_in(folder)) == (sizes, reason)
+
+
+def test_room_that_holds_no_changes_yet_is_not_read_as_any(folder):
+    store, state = paused(folder)
+    state.runners[0].halt = "whole"
+    asyncio.run(store.write(msgspec.json.encode(state)))
+    assert (len(list(folder.glob("changes-*"))), halt_in(folder)) == (2, "whole")
+
+
 def test_changes_without_a_snapshot_are_not_an_empty_folder(folder):
     paused(folder, "first")
     for path in folder.glob("snapshot*"):
