@@ -184,3 +184,18 @@ async def test_an_entry_is_saved_while_another_runners_strategy_never_answers(fo
     assert halt_in(folder) == "saved"
     saving.cancel()
     await asyncio.wait([saving])
+
+
+def test_padding_that_is_cut_short_leaves_the_snapshot_and_later_changes_whole(folder, monkeypatch):
+    def cut_short(file, data, offset, write=os.pwrite):
+        write(file, data[:100], offset)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    store, state = paused(folder, "first")
+    state.runners[0].halt = "whole"
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "pwrite", cut_short)
+        asyncio.run(store.write(msgspec.json.encode(state)))
+    assert halt_in(folder) == "whole"
+    paused(folder, "later")
+    assert halt_in(folder) == "later"
