@@ -19,6 +19,8 @@ OrderKind = Literal["limit", "market", "stop", "take_profit"]
 MarginMode = Literal["cross", "isolated"]
 Forced = Literal["liquidation", "adl", "settlement"]
 
+SHARED_POOL = "account"
+
 
 class OrderRequest(Struct, frozen=True, gc=False):
     """An order that already fits the symbol's rules."""
@@ -89,6 +91,14 @@ class FundingPayment(Struct, frozen=True, gc=False):
     leg: Side | None = None  # None where the source does not say
 
 
+class Margin(Struct, frozen=True, gc=False):
+    """The collateral behind a settlement currency's contracts, as the venue values it in that currency or in USD."""
+
+    pool: str  # the currency itself or, where all of the account's collateral is shared, SHARED_POOL
+    balance: Decimal  # without unrealised profit
+    available: Decimal  # free for new orders
+
+
 class Cause(StrEnum):
     """Why a request was certainly not carried out, by what the caller should do next."""
 
@@ -123,6 +133,7 @@ class Unknown(Struct, frozen=True):
     """It may or may not have been carried out. Only a look-up can tell."""
 
     reason: str
+    unlisted_code: bool = False  # the venue gave an error that livebot does not know: a refusal, if the order is absent
 
 
 Outcome = Accepted | Deferred | Rejected | Unknown
@@ -153,7 +164,8 @@ class AccountSink(Protocol):
 
     def on_order(self, report: OrderReport) -> None: ...
 
-    def on_balance(self, asset: str, wallet: Decimal) -> None: ...
+    def on_balance(self, pool: str, balance: Decimal) -> None:
+        """A `Margin.pool`'s new balance. Any other name is one asset of a shared pool, which has to be read again."""
 
     def on_stream_ready(self) -> None:
         """The stream has connected or reconnected, so events may have been missed."""
@@ -216,6 +228,11 @@ class LiveExecutionPort(Protocol):
 
     async def balance(self, asset: str) -> Decimal:
         """The wallet balance."""
+
+    async def margin(self, settle: str) -> Margin: ...
+
+    async def last_price(self, symbol: str) -> float:
+        """Read now, apart from the streams, to confirm what they said."""
 
     async def run(self, sink: AccountSink) -> None:
         """Keep the private stream, order connection, clock and rules alive until cancelled."""

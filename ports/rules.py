@@ -27,6 +27,27 @@ class MarketRules(Struct, frozen=True):
     max_market_quantity: Decimal  # also caps stops and take-profits, which fire as market orders
     settle: str = "USDT"
     closed_because: str | None = None  # why the symbol takes no new positions, such as a delisting
+    min_price: Decimal = ZERO
+    max_price: Decimal | None = None
+    highest_buy: float | None = None  # a limit price, as a multiple of the market's
+    lowest_sell: float | None = None
+    max_open_orders: int | None = None  # plain ones, on this symbol
+
+    def price_refusal(self, price: Decimal) -> str | None:
+        """Why the venue takes no order or trigger at this price, wherever the market stands."""
+        if price < self.min_price:
+            return f"{price} is under the venue's lowest price of {self.min_price}"
+        if self.max_price is not None and price > self.max_price:
+            return f"{price} is over the venue's highest price of {self.max_price}"
+        return None
+
+    def band_refusal(self, price: Decimal, market: float, *, buy: bool) -> str | None:
+        """Why the venue takes no limit order at this price now."""
+        if buy and self.highest_buy is not None and price > (bound := market * self.highest_buy):
+            return f"{price} is over the venue's price band, which ends near {bound:g}"
+        if not buy and self.lowest_sell is not None and price < (bound := market * self.lowest_sell):
+            return f"{price} is under the venue's price band, which ends near {bound:g}"
+        return None
 
     def round_price(self, price: float) -> Decimal:
         """The nearest tick, and never zero."""

@@ -13,11 +13,13 @@ import structlog
 from livebot.paper.account import PaperAccount, Rates
 from ports.durations import DAY_MS, HOUR_MS
 from ports.execution import (
+    SHARED_POOL,
     AccountSink,
     Cause,
     Deferred,
     Fill,
     FundingPayment,
+    Margin,
     MarginMode,
     OrderOrigin,
     OrderReport,
@@ -145,6 +147,13 @@ class PaperPort:
 
     async def balance(self, asset: str) -> Decimal:
         return await self._read(self._account.state.desks, lambda: self._account.state.wallet)
+
+    async def margin(self, settle: str) -> Margin:
+        wallet = await self.balance(settle)
+        return Margin(SHARED_POOL, wallet, wallet)
+
+    async def last_price(self, symbol: str) -> float:
+        return await self._exchange.data.last_price(symbol)
 
     async def _read(self, symbols: Collection[str], answer: Callable[[], Answer]) -> Answer:
         for symbol in list(symbols):

@@ -23,6 +23,7 @@ from ports.execution import (
     Cause,
     Fill,
     FundingPayment,
+    Margin,
     MarginMode,
     OrderOrigin,
     OrderReport,
@@ -166,6 +167,13 @@ class ExchangePort:
     async def balance(self, asset: str) -> Decimal:
         with parsing():
             return (await self._api.balances(asset))[0]
+
+    async def margin(self, settle: str) -> Margin:
+        with parsing():
+            return Margin(settle, *await self._api.balances(settle))
+
+    async def last_price(self, symbol: str) -> float:
+        return await self._data.last_price(symbol)
 
     async def available_balance(self, asset: str) -> Decimal:
         """What is free to be used as margin."""
