@@ -12,6 +12,8 @@ Cost = Mapping[str, int]  # by the name of the limit
 
 # A request is counted here when it leaves, and at the venue when it arrives.
 _TRAVEL = 0.1
+# The sizes that a venue may report for a limit, as multiples of the documented one.
+_LEAST_CAPACITY, _MOST_CAPACITY = 0.1, 100
 
 
 class Priority(IntEnum):
@@ -92,10 +94,13 @@ class RateBudget:
                     break
 
     def report(self, name: str, used: int | None, capacity: int | None = None) -> None:
-        """Take the venue's word on a limit's use or size."""
+        """Take the venue's word on a limit's use or size, unless it makes no sense. Binance has sent -1 for both."""
         window, now = self._windows[name], self._now()
-        window.capacity = capacity or window.capacity
-        if used is not None and used > window.count(now):
+        if capacity is not None:
+            if not _LEAST_CAPACITY <= capacity / window.limit.capacity <= _MOST_CAPACITY:
+                return
+            window.capacity = capacity
+        if used is not None and window.count(now) < used <= window.capacity:
             window.spend(used - window.used, now)
 
     def hold(self, seconds: float, names: Iterable[str] = ()) -> None:

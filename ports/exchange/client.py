@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import orjson
@@ -110,8 +111,9 @@ class Client:
         except orjson.JSONDecodeError:
             reply = None
         headers = {name.lower(): value for name, value in headers.items()}
-        try:
+        with suppress(*MALFORMED):  # a garbled count takes nothing from the reply
             self.count(self.venue.usage(request, headers))
+        try:
             failure = self.venue.failure(request, status, headers, reply, self.clock.endpoint())
         except MALFORMED:
             failure = Failure(Trouble.UNKNOWN, f"HTTP {status} with a reply that cannot be read")

@@ -47,7 +47,8 @@ class Markets:
 
     async def refresh(self) -> None:
         with parsing():
-            listed = {market.id: _in_base_coin(market) for market in await self._api.markets()}
+            rows = await self._api.client.venue.read_markets(self._api.client)
+        listed = {row.id: _in_base_coin(row) for row in rows if isinstance(row, Market)}
         if not listed:
             raise ReadFailed("The exchange's market list is empty")
         for market in self._by_id.values():

@@ -5,7 +5,7 @@ or coins. Methods may raise whatever a reply of the wrong shape makes them raise
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, ClassVar
 
@@ -21,7 +21,7 @@ from ports.exchange.wire import (
     Failure,
     Hosts,
     Json,
-    Market,
+    Listing,
     MarketEvent,
     Request,
     Trade,
@@ -59,9 +59,6 @@ class PublicApi(ABC):
 
     def __init__(self, client: "Client") -> None:
         self.client = client
-
-    @abstractmethod
-    async def markets(self) -> list[Market]: ...
 
     @abstractmethod
     def former_id(self, base: str, quote: str) -> str:
@@ -217,6 +214,7 @@ class Venue(Struct, frozen=True, kw_only=True):
     failure: Callable[[Request, int, Mapping[str, str], Json, int], Failure | None]
     usage: Callable[[Request, Mapping[str, str]], Sequence[Usage]]
     read_frame: Callable[[str | bytes], Json] = orjson.loads
+    read_markets: Callable[["Client"], Awaitable[Listing]]
     public: Callable[["Client"], PublicApi]
     account: Callable[["Client"], AccountApi]
 

@@ -1,7 +1,7 @@
 """The words in which a venue package and the general port talk to each other."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import Enum, auto
@@ -92,6 +92,17 @@ class Market(Struct, frozen=True, gc=False):
     departed: bool = False  # delisted, whether or not the venue's list still shows it
 
 
+class Unusable(Struct, frozen=True, gc=False):
+    """A contract that is listed, but that livebot cannot trade."""
+
+    id: str
+    reason: str
+    symbol: str = ""  # ccxt's, where a config might name it so
+
+
+Listing = list[Market | Unusable]
+
+
 class Trade(Struct, frozen=True, gc=False):
     """A fill whose fee is still in the asset that paid it."""
 
@@ -156,6 +167,18 @@ def rows(payload: Json) -> list[Json]:
     if not isinstance(payload, list):
         raise TypeError("not a list")
     return payload
+
+
+def listing(listed: Iterable[Json], parse: Callable[[Json], Market | Unusable]) -> Listing:
+    """Each row of a market list by itself, so that a bad one does not spoil the rest."""
+    found: Listing = []
+    for row in listed:
+        try:
+            found.append(parse(row))
+        except MALFORMED as error:
+            with suppress(*MALFORMED):
+                found.append(Unusable(str(row["symbol"]), f"its rules cannot be read ({error!r})"))
+    return found
 
 
 def plain(number: Decimal) -> str:

@@ -7,6 +7,7 @@ import logging
 import subprocess
 import sys
 import traceback
+from importlib import import_module
 
 import pytest
 from aiohttp import web
@@ -155,3 +156,19 @@ assert "ccxt.base.exchange" in loaded and "ccxt.kraken" not in loaded
 assert not [name for name in sys.modules if name.startswith("ccxt")], "a later `import ccxt` must get the real one"
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@in_virtual_time
+async def test_binances_user_stream_has_the_address_that_ccxt_gives_it():
+    heard = Heard()
+    async with opened("binanceusdm") as (sim, _):
+        keys, tap = Credentials(sim.api_key, sim.api_secret), Tap(sim.network)
+        async with (
+            open_exchange("binanceusdm", keys, transport=tap, wall_clock=sim.clock.seconds) as exchange,
+            running(exchange.port.run(heard)),
+        ):
+            await until(lambda: heard.connects)
+            sim.manual_order("buy", 1, ETH)
+            await until(lambda: heard.fills)
+    [ours] = [url for url in tap.urls if "/private/" in url]
+    assert ours == import_module("ccxt.pro").binanceusdm().get_private_ws_url("linear", ours.rpartition("=")[2])

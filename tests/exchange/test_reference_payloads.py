@@ -13,7 +13,7 @@ from ports.exchange.binance import parse
 from ports.exchange.client import Client
 from ports.exchange.records import Bracket, SymbolSettings
 from ports.exchange.signing import signer
-from ports.exchange.wire import Answer, Failure, Kline, StreamExpired, Trouble, Wallet
+from ports.exchange.wire import Answer, Failure, Kline, Market, StreamExpired, Trouble, Wallet
 from ports.execution import Cause, OrderRequest
 from ports.market import Bar
 
@@ -82,7 +82,7 @@ STOP = OrderRequest("lb-a1-stop-1", ID, "stop", "long", True, Decimal("0.5"), De
 
 async def binance_market_data(examples):
     public, answer = examples.public, examples.answer
-    markets = await answer(public.markets(), "rest-exchange-info")
+    markets = await answer(usable_markets(public), "rest-exchange-info")
     rows = examples["rest-exchange-info"]["symbols"]
     assert [market.rules.symbol for market in markets] == [ccxt_symbol("binanceusdm", row) for row in rows]
     assert [market.rules.closed_because for market in markets] == [None, None, None, "its status is SETTLING"]
@@ -215,7 +215,7 @@ async def test_bybit():
 
 async def bybit_market_data(examples):
     public, answer = examples.public, examples.answer
-    [market] = await answer(public.markets(), "rest-instruments")
+    [market] = await answer(usable_markets(public), "rest-instruments")
     assert market.rules.symbol == "ETH/USDT:USDT"
     assert (market.rules.step, market.rules.max_limit_quantity, market.rules.max_market_quantity) == (
         Decimal("0.01"),
@@ -259,3 +259,7 @@ async def bybit_account(examples):
     assert state(*events("ws-order-stop-filled")) == (stop, "done", 2)
     assert events("ws-position") == []
     assert not [event for frame in examples["ws-control"].values() for event in account.events(frame)]
+
+
+async def usable_markets(public):
+    return [row for row in await public.client.venue.read_markets(public.client) if isinstance(row, Market)]

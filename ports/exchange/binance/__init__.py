@@ -2,6 +2,7 @@
 
 from ports.exchange.binance import rest
 from ports.exchange.binance.account import BinanceAccount
+from ports.exchange.binance.market_list import read_markets
 from ports.exchange.binance.public import SERIES, BinancePublic
 from ports.exchange.venue import Venue
 from ports.exchange.wire import Hosts
@@ -28,6 +29,7 @@ VENUE = Venue(
     read_time=lambda reply: int(reply["serverTime"]),
     failure=rest.failure,
     usage=rest.usage,
+    read_markets=read_markets,
     public=BinancePublic,
     account=BinanceAccount,
 )

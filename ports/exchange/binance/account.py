@@ -130,7 +130,7 @@ class BinanceAccount(AccountApi):
         return {"id": str(number), "method": request.socket_method, "params": params}
 
     def socket_reply(self, frame: Json) -> tuple[int, Json | Failure, Sequence[Usage]]:
-        usage = rest.listed_usage(frame.get("rateLimits", ()))
+        usage = rest.listed_usage(frame.get("rateLimits"))
         if frame["status"] == 200:
             return int(frame["id"]), frame["result"], usage
         error, now = frame["error"], self.client.clock.endpoint()
@@ -235,7 +235,7 @@ class BinanceAccount(AccountApi):
         # Every process on the account shares this key, so it is never deleted.
         key = (await self.client.read(rest.private("POST", "listenKey"), Priority.URGENT))["listenKey"]
         self.client.stream_keys.append(key)
-        return f"{url}/{key}"
+        return f"{url}?listenKey={key}"  # `{url}/{key}` opens too, but stays silent
 
     async def keep_alive(self, socket: Socket) -> None:
         await self.client.read(rest.private("PUT", "listenKey"), Priority.URGENT)

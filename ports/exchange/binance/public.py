@@ -1,22 +1,18 @@
-"""Binance's markets, candles, statistics and market streams."""
+"""Binance's candles, statistics and market streams."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 
 from ports.durations import DAY_MS, HOUR_MS
 from ports.exchange.binance import rest
 from ports.exchange.budget import Priority
 from ports.exchange.records import Point, Ticker
 from ports.exchange.venue import PublicApi, Series
-from ports.exchange.wire import Answer, Json, Kline, Liquidation, Market, MarketEvent, Request, delisting, row_bar, rows
+from ports.exchange.wire import Answer, Json, Kline, Liquidation, MarketEvent, Request, row_bar, rows
 from ports.market import Bar
-from ports.rules import MarketRules
 
 _STATISTICS = Series(("5m", "15m", "30m", "1h", "2h", "4h", "6h", "12h", "1d"), 500, 30 * DAY_MS - HOUR_MS)
 SERIES = {"oi": _STATISTICS, "lsr": _STATISTICS}
 _SOURCES = {"oi": ("openInterestHist", "sumOpenInterest"), "lsr": ("globalLongShortAccountRatio", "longShortRatio")}
-_NEVER_DELIVERED = 4_133_404_800_000
-_DELISTED = ("SETTLING", "DELIVERED", "CLOSE")
 _FUNDING_PAGE = 1_000
 
 
@@ -24,11 +20,6 @@ class BinancePublic(PublicApi):
     candle_page = 1_000  # 1,500 are allowed, at twice the weight
     topics_per_connection = 200
     pause_between_messages = 0.2  # more than ten in a second end the connection
-
-    async def markets(self) -> list[Market]:
-        reply = await self.client.read(rest.public("exchangeInfo"), Priority.URGENT)
-        self.client.count(rest.listed_usage(reply["rateLimits"]))
-        return [_market(row) for row in reply["symbols"] if row["contractType"] == "PERPETUAL"]
 
     def former_id(self, base: str, quote: str) -> str:
         return base + quote
@@ -94,25 +85,3 @@ class BinancePublic(PublicApi):
 
     async def _read(self, request: Request) -> Json:
         return await self.client.read(request, Priority.BULK)
-
-
-def _market(row: Json) -> Market:
-    filters = {each["filterType"]: each for each in row["filters"]}
-    lot, market_lot = filters["LOT_SIZE"], filters["MARKET_LOT_SIZE"]
-    closed_because = None
-    if row["status"] != "TRADING":
-        closed_because = f"its status is {row['status']}"
-    elif 0 < row["deliveryDate"] < _NEVER_DELIVERED:
-        closed_because = delisting(row["deliveryDate"])
-    rules = MarketRules(
-        symbol=f"{row['baseAsset']}/{row['quoteAsset']}:{row['marginAsset']}",
-        tick=Decimal(filters["PRICE_FILTER"]["tickSize"]),
-        step=max(Decimal(lot["stepSize"]), Decimal(market_lot["stepSize"])),
-        min_quantity=max(Decimal(lot["minQty"]), Decimal(market_lot["minQty"])),
-        min_notional=Decimal(filters["MIN_NOTIONAL"]["notional"]),
-        max_limit_quantity=Decimal(lot["maxQty"]),
-        max_market_quantity=Decimal(market_lot["maxQty"]),
-        settle=row["marginAsset"],
-        closed_because=closed_because,
-    )
-    return Market(row["symbol"], rules, row["onboardDate"], departed=row["status"] in _DELISTED)

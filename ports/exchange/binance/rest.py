@@ -1,10 +1,10 @@
 """Binance's endpoints, rate limits and error codes."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from ports.exchange.budget import Limit
-from ports.exchange.wire import Failure, Json, Request, Trouble, Usage, given
+from ports.exchange.wire import MALFORMED, Failure, Json, Request, Trouble, Usage, given
 from ports.execution import Cause
 
 RECEIVE_WINDOW_MS = 5_000
@@ -72,13 +72,16 @@ def usage(request: Request, headers: Mapping[str, str]) -> list[Usage]:
     return [Usage(name, int(headers[header])) for header, name in _HEADERS.items() if header in headers]
 
 
-def listed_usage(limits: Iterable[Json]) -> list[Usage]:
-    """From the `rateLimits` of the market list or of a WebSocket reply."""
-    return [
-        Usage(name, limit.get("count"), limit["limit"])
-        for limit in limits
-        if (name := _LISTED_LIMITS.get((limit["rateLimitType"], limit["interval"], limit["intervalNum"])))
-    ]
+def listed_usage(limits: Json) -> list[Usage]:
+    """From the `rateLimits` of the market list or of a WebSocket reply, which is good without them."""
+    try:
+        return [
+            Usage(name, int(limit.get("count", 0)), int(limit["limit"]))
+            for limit in limits or ()
+            if (name := _LISTED_LIMITS.get((limit["rateLimitType"], limit["interval"], limit["intervalNum"])))
+        ]
+    except MALFORMED:
+        return []
 
 
 def failure(request: Request, status: int, headers: Mapping[str, str], reply: Json, now: int) -> Failure | None:

@@ -2,6 +2,7 @@
 
 from ports.exchange.bybit import rest
 from ports.exchange.bybit.account import BybitAccount
+from ports.exchange.bybit.market_list import read_markets
 from ports.exchange.bybit.public import SERIES, TIMEFRAMES, BybitPublic
 from ports.exchange.venue import Venue
 from ports.exchange.wire import Hosts
@@ -27,6 +28,7 @@ VENUE = Venue(
     read_time=lambda reply: int(reply["time"]),
     failure=rest.failure,
     usage=rest.usage,
+    read_markets=read_markets,
     public=BybitPublic,
     account=BybitAccount,
 )

@@ -1,21 +1,18 @@
-"""Bybit's markets, candles, statistics and market streams."""
+"""Bybit's candles, statistics and market streams."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 
 from ports.exchange.budget import Priority
 from ports.exchange.bybit import rest
 from ports.exchange.records import Point, Ticker
 from ports.exchange.venue import PublicApi, Series
-from ports.exchange.wire import Answer, Json, Kline, Liquidation, Market, MarketEvent, delisting, row_bar
+from ports.exchange.wire import Answer, Json, Kline, Liquidation, MarketEvent, row_bar
 from ports.market import TIMEFRAME_MS, Bar
-from ports.rules import MarketRules
 
 _PERIODS = {"5m": "5min", "15m": "15min", "30m": "30min", "1h": "1h", "4h": "4h", "1d": "1d"}
 SERIES = {"oi": Series(_PERIODS, 200), "lsr": Series(_PERIODS, 500)}
 _INTERVALS = {name: str(ms // 60_000) for name, ms in TIMEFRAME_MS.items() if name != "8h"} | {"1d": "D"}
 TIMEFRAMES = tuple(_INTERVALS)
-_NOT_CRYPTO = ("stock", "commodity", "forex")
 _FUNDING_PAGE = 200
 
 
@@ -23,15 +20,6 @@ class BybitPublic(PublicApi):
     candle_page = 1_000
     topics_per_connection = 200
     heartbeat = rest.HEARTBEAT
-
-    async def markets(self) -> list[Market]:
-        listed = await rest.read_pages(self.client, rest.public("instruments-info", limit=1_000), Priority.URGENT)
-        return [
-            _market(row)
-            for row in listed
-            if (row["contractType"], row["settleCoin"]) == ("LinearPerpetual", "USDT")
-            and row.get("symbolType") not in _NOT_CRYPTO
-        ]
 
     def former_id(self, base: str, quote: str) -> str:
         return base + quote
@@ -96,27 +84,6 @@ class BybitPublic(PublicApi):
 
     async def _list(self, path: str, **params: Json) -> list[Json]:
         return await rest.read_list(self.client, rest.public(path, **params), Priority.BULK)
-
-
-def _market(row: Json) -> Market:
-    lot = row["lotSizeFilter"]
-    closed_because = None
-    if row["status"] != "Trading":
-        closed_because = f"its status is {row['status']}"
-    elif delivery := int(row["deliveryTime"] or 0):
-        closed_because = delisting(delivery)
-    rules = MarketRules(
-        symbol=f"{row['baseCoin']}/{row['quoteCoin']}:{row['settleCoin']}",
-        tick=Decimal(row["priceFilter"]["tickSize"]),
-        step=Decimal(lot["qtyStep"]),
-        min_quantity=Decimal(lot["minOrderQty"]),
-        min_notional=Decimal(lot["minNotionalValue"] or 0),
-        max_limit_quantity=Decimal(lot["maxOrderQty"]),
-        max_market_quantity=Decimal(lot["maxMktOrderQty"]),
-        settle=row["settleCoin"],
-        closed_because=closed_because,
-    )
-    return Market(row["symbol"], rules, int(row["launchTime"]))
 
 
 def _bar(k: Json) -> Bar:
