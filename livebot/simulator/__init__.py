@@ -4,16 +4,19 @@ from livebot.simulator.bars import bar_path
 from livebot.simulator.chaos import Chaos
 from livebot.simulator.clock import loop_clock
 from livebot.simulator.driver import VENUES, Simulator
+from livebot.simulator.engine.collateral import Collateral
 from livebot.simulator.engine.instrument import Bracket, Instrument
 from livebot.simulator.engine.records import Fill, Order, OrderEvent, Position
 from livebot.simulator.engine.refusals import Refused
-from livebot.simulator.faults import Mishap
+from livebot.simulator.messages import Reply
 from livebot.simulator.quirks import Quirks
+from livebot.simulator.scripts import Mishap
 
 __all__ = [
     "VENUES",
     "Bracket",
     "Chaos",
+    "Collateral",
     "Fill",
     "Instrument",
     "Mishap",
@@ -22,6 +25,7 @@ __all__ = [
     "Position",
     "Quirks",
     "Refused",
+    "Reply",
     "Simulator",
     "bar_path",
     "loop_clock",

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from copy import copy
 from decimal import Decimal
 from typing import Any, Literal
 from zlib import crc32
@@ -13,6 +14,7 @@ from livebot.simulator.bybit.dialect import Bybit
 from livebot.simulator.clock import Clock
 from livebot.simulator.connections import Hub
 from livebot.simulator.engine.account import Account, money
+from livebot.simulator.engine.collateral import Collateral
 from livebot.simulator.engine.instrument import Instrument, Number, decimal, venue_symbol
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.matching import Engine
@@ -50,6 +52,9 @@ class Simulator:
         hedge: bool = False,
         leverage: int = 20,
         balance: Number = 10_000,
+        collateral: Mapping[str, Number | Collateral] | None = None,
+        multi_assets: bool | None = None,
+        isolated: bool = False,
         maker_rate: Number = "0.0002",
         taker_rate: Number = "0.0004",
         slippage: Number = 0,
@@ -73,6 +78,11 @@ class Simulator:
         self.throttle = Throttle(quirks.requests_before_ban, scale=1 if rate_limits else 1_000)
         self.faults = Faults(self.clock, self.hub, self.throttle, seed, quirks.provisional_seconds)
         account = Account(decimal(balance), decimal(maker_rate), decimal(taker_rate))
+        for coin, held in (collateral or {}).items():
+            account.coins[coin] = copy(held) if isinstance(held, Collateral) else Collateral.of(held)
+        if multi_assets is None:
+            multi_assets = bool(collateral)
+        account.pooled = not isolated and (multi_assets or VENUES[venue].always_pools)
         self.engine = Engine(self.clock, VENUES[venue].rules(quirks), quirks, account, decimal(slippage))
         self.dialect = VENUES[venue](self.engine, self.faults, self.hub, self.throttle, quirks)
         self.engine.observers.append(self.dialect.on_order)
@@ -80,7 +90,12 @@ class Simulator:
         self.network = Network(self._gateway)
         self.requests = self._gateway.log
         self._seed, self._history = seed, history
-        self._settings: dict[str, Any] = {"hedge": hedge, "leverage": leverage, "funding_rate": decimal(funding_rate)}
+        self._settings: dict[str, Any] = {
+            "hedge": hedge,
+            "isolated": isolated,
+            "leverage": leverage,
+            "funding_rate": decimal(funding_rate),
+        }
         start = self.clock.now()
         prices = symbols if isinstance(symbols, Mapping) else {}
         for item in symbols:
@@ -210,6 +225,22 @@ class Simulator:
         for market in self._markets(symbol):
             self._fund(market, decimal(rate), self.clock.now())
 
+    def transfer(self, amount: Number, coin: str = "USDT") -> None:
+        """Move money into the account or, if negative, out of it."""
+        self.dialect.on_transfer(self.engine.account.transfer(coin, decimal(amount), self.clock.tick()))
+
+    def revalue(self, coin: str, price: Number) -> None:
+        """Change what a coin of collateral is worth. No event tells of it."""
+        self.engine.account.coins[coin].price = decimal(price)
+
+    def cap_leverage(self, most: int | None) -> None:
+        """Refuse to set a higher leverage, although the brackets allow it."""
+        self.engine.account.leverage_cap = most
+
+    def restrict_to_exits(self, restricted: bool = True) -> None:
+        """Make the whole account reduce-only, which the market list does not show."""
+        self.engine.account.exits_only = restricted
+
     def list_symbol(self, instrument: Instrument) -> None:
         self.dialect.on_listing(self._add(instrument, self.market().tape.start))
 
@@ -294,6 +325,11 @@ class Simulator:
     @property
     def wallet(self) -> Decimal:
         return self.engine.account.wallet
+
+    @property
+    def equity(self) -> Decimal:
+        """The account's margin as the venue values it: USDT, the coins that count, and open profit."""
+        return self.engine.account.equity
 
     @property
     def realised_profit(self) -> Decimal:

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from random import Random
-from typing import Generic, Literal, TypedDict, TypeVar, Unpack, get_args
+from typing import Literal, Unpack, get_args
 
-from msgspec import Struct
-
+from livebot.simulator import falsehoods
 from livebot.simulator.chaos import Chaos
 from livebot.simulator.clock import Clock
 from livebot.simulator.connections import Hub, Kind
-from livebot.simulator.engine.instrument import venue_symbol
 from livebot.simulator.engine.ledger import MAX_LAG
 from livebot.simulator.engine.refusals import Cause, Refused
+from livebot.simulator.engine.rules import DAY
+from livebot.simulator.engine.tape import Candle
+from livebot.simulator.falsehoods import Alteration, Edit, Flaw
 from livebot.simulator.limits import Throttle
+from livebot.simulator.scripts import Fault, Mishap, Scope, Script
 
 _PLACE = ("place_entry", "place_stop", "place_take_profit", "place_close")
 _READ = ("read_order", "read_open_orders", "read_fills", "read_positions", "read_account", "read_bars", "read_market")
@@ -22,75 +24,10 @@ _PRIVATE = ("fill", "fill_copy", "order", "position", "account")
 _OPERATIONS = {name: (name,) for name in _REQUESTS} | {"place": _PLACE, "read": _READ, "any": _REQUESTS}
 _KLINE = ("bar", "price")
 _EVENTS = {name: (name,) for name in (*_PRIVATE, *_KLINE, "market")} | {"private": _PRIVATE, "kline": _KLINE}
+_BARS = {name: (name,) for name in (*_KLINE, "read_bar", "read_price")}
+_SECONDS_BETWEEN_WRONG_PRICES = 60  # two wrong readings in a row could not be told from a crash
 
 Read = Literal["orders", "open_orders", "fills", "positions", "cancels"]
-Effect = TypeVar("Effect")
-
-
-class Scope(TypedDict, total=False):
-    """Which matches a scripted fault strikes. By default: the next one, on any symbol."""
-
-    symbol: str | None
-    times: int | None  # None is until lifted
-    skip: int  # let this many pass first
-
-
-class Mishap(Struct, frozen=True, kw_only=True):
-    """What befalls one request."""
-
-    delay: float = 0  # before it is executed
-    executed: bool = True
-    reply: Literal["sent", "lost", "reset", "truncated", "empty", "unknown", "timeout"] = "sent"
-    late: float = 0  # after it is executed
-    before: Callable[[], object] | None = None
-    after: Callable[[], object] | None = None
-
-
-class Fault(Generic[Effect]):
-    """A scripted fault. `hits` counts how often it has struck."""
-
-    def __init__(self, effect: Effect, names: Sequence[str], scope: Scope) -> None:
-        if unknown := scope.keys() - Scope.__annotations__.keys():
-            raise TypeError(f"A fault takes symbol, times and skip, not {', '.join(sorted(unknown))}.")
-        self.effect = effect
-        self.hits = 0
-        self._names = names
-        self._symbol = venue_symbol(scope.get("symbol") or "")
-        self._times = scope.get("times", 1)
-        self._skip = scope.get("skip", 0)
-
-    @property
-    def active(self) -> bool:
-        return self._times is None or self.hits < self._times
-
-    def lift(self) -> None:
-        self._times = 0
-
-    def strikes(self, name: str, symbol: str | None) -> bool:
-        if not self.active or name not in self._names or (self._symbol and symbol != self._symbol):
-            return False
-        self._skip -= 1
-        self.hits += self._skip < 0
-        return self._skip < 0
-
-
-class _Script(Generic[Effect]):
-    def __init__(self, groups: Mapping[str, Sequence[str]]) -> None:
-        self.faults: list[Fault[Effect]] = []
-        self._groups = groups
-
-    def add(self, effect: Effect, name: str, scope: Scope) -> Fault[Effect]:
-        if name not in self._groups:
-            raise ValueError(f"A fault cannot strike {name!r}. Use one of {', '.join(self._groups)}.")
-        self.faults = [*(fault for fault in self.faults if fault.active), Fault(effect, self._groups[name], scope)]
-        return self.faults[-1]
-
-    def effect(self, name: str, symbol: str | None) -> Effect | None:
-        """That of the first fault to strike. Two faults on one operation so strike in turn."""
-        for fault in self.faults:
-            if fault.strikes(name, symbol):
-                return fault.effect
-        return None
 
 
 class Faults:
@@ -101,10 +38,13 @@ class Faults:
         self._hub = hub
         self._throttle = throttle
         self._seed = seed
-        self._mishaps: _Script[Mishap] = _Script(_OPERATIONS)
-        self._rejections: _Script[Cause] = _Script(_OPERATIONS)
-        self._late_rejections: _Script[Cause] = _Script(_OPERATIONS)
-        self._events: _Script[tuple[float, ...]] = _Script(_EVENTS)
+        self._mishaps: Script[Mishap] = Script(_OPERATIONS)
+        self._rejections: Script[Refused] = Script(_OPERATIONS)
+        self._late_rejections: Script[Refused] = Script(_OPERATIONS)
+        self._events: Script[tuple[float, ...]] = Script(_EVENTS)
+        self._edits: Script[Edit] = Script(_EVENTS)
+        self._flaws: Script[Flaw] = Script(_BARS)
+        self._mispriced: dict[str, float] = {}  # when each symbol last had a random wrong price
         self._lags: dict[Read, tuple[float, float]] = {}  # how far behind, and until when
         self._outage_until = -inf
         self._outage_hangs = False
@@ -145,14 +85,49 @@ class Faults:
         """Let something happen, such as a kill, once the request is executed. Its reply is lost."""
         return self.script(operation, Mishap(after=action, reply="lost"), **scope)
 
-    def reject(self, operation: str, cause: Cause, *, late: bool = False, **scope: Unpack[Scope]) -> Fault[Cause]:
+    def reject(self, operation: str, cause: Cause, *, late: bool = False, **scope: Unpack[Scope]) -> Fault[Refused]:
         """Refuse it. Each item of a batch counts by itself.
 
         With `late`, a venue that acknowledges before it judges fails the order after the acknowledgement.
         """
         if cause not in get_args(Cause):
             raise ValueError(f"{cause!r} is not a cause. Use one of {', '.join(get_args(Cause))}.")
-        return (self._late_rejections if late else self._rejections).add(cause, operation, scope)
+        return (self._late_rejections if late else self._rejections).add(Refused(cause), operation, scope)
+
+    def refuse(
+        self, operation: str, code: int, words: str, *, status: int = 0, executed: bool = False, **scope: Unpack[Scope]
+    ) -> Fault[Refused] | Fault[Mishap]:
+        """Refuse it with any code. With `executed`, the whole request is carried out in spite of the answer."""
+        refusal = Refused("unlisted", code=code, words=words, status=status)
+        if executed or "endpoint" in scope:
+            return self.script(operation, Mishap(refusal=refusal, executed=executed), **scope)
+        return self._rejections.add(refusal, operation, scope)
+
+    def alter_reply(self, operation: str, alter: Alteration, **scope: Unpack[Scope]) -> Fault[Mishap]:
+        """It is executed, and `alter` makes another status, headers or text of its `Reply`."""
+        return self.script(operation, Mishap(alter=alter), **scope)
+
+    def edit_reply(self, operation: str, edit: Edit, **scope: Unpack[Scope]) -> Fault[Mishap]:
+        """It is executed, and `edit` changes the JSON of its reply."""
+        return self.alter_reply(operation, lambda r: r._replace(text=falsehoods.edited(r.text, edit)), **scope)
+
+    def answer(
+        self,
+        operation: str,
+        status: int,
+        body: object,
+        headers: Mapping[str, str] | None = None,
+        *,
+        executed: bool = False,
+        **scope: Unpack[Scope],
+    ) -> Fault[Mishap]:
+        """Answer with this text or JSON instead."""
+        mishap = Mishap(alter=falsehoods.replaced_by(status, body, headers), executed=executed)
+        return self.script(operation, mishap, **scope)
+
+    def block_at_proxy(self, operation: str, retry_after: int = 86_400, **scope: Unpack[Scope]) -> Fault[Mishap]:
+        """It never reaches the venue. The answer is an HTML 403."""
+        return self.script(operation, Mishap(alter=falsehoods.proxy_page(retry_after), executed=False), **scope)
 
     def lag(self, seconds: float, *reads: Read, lasting: float = inf) -> None:
         """Make some reads, or all, show the account as it was `seconds` ago. "cancels" miss orders that new."""
@@ -175,6 +150,18 @@ class Faults:
     def delay_events(self, kind: str, seconds: float, **scope: Unpack[Scope]) -> Fault[tuple[float, ...]]:
         """Later events overtake it."""
         return self._events.add((seconds,), kind, scope)
+
+    def edit_events(self, kind: str, edit: Edit, **scope: Unpack[Scope]) -> Fault[Edit]:
+        return self._edits.add(edit, kind, scope)
+
+    def misdate_events(self, kind: str, seconds: float = 86_400, **scope: Unpack[Scope]) -> Fault[Edit]:
+        """Every time in it is this much later."""
+        shift = int(seconds * 1000)
+        return self.edit_events(kind, lambda event: falsehoods.misdated(event, self._clock.now(), shift), **scope)
+
+    def wrong_bar(self, where: str, flaw: Flaw, **scope: Unpack[Scope]) -> Fault[Flaw]:
+        """Misreport a closed or a forming bar: "bar" or "price" on the stream, "read_bar" or "read_price" over REST."""
+        return self._flaws.add(flaw, where, scope)
 
     def kill_streams(self, kind: Kind = "private") -> None:
         """The sockets that are open now stay open and answer pings, but carry no more events."""
@@ -213,7 +200,7 @@ class Faults:
 
     def lift(self) -> None:
         """End every fault. Dead sockets stay dead, and the clock keeps its skew: those are the client's to mend."""
-        for script in (self._mishaps, self._rejections, self._late_rejections, self._events):
+        for script in (self._mishaps, self._rejections, self._late_rejections, self._events, self._edits, self._flaws):
             script.faults.clear()
         self._lags.clear()
         self._throttle.lift()
@@ -232,9 +219,9 @@ class Faults:
         seconds, until = self._lags.get(read, (0, 0))
         return seconds if seconds and self._clock.seconds() < until else 0
 
-    def mishap_for(self, operations: Sequence[tuple[str, str | None]]) -> Mishap | None:
+    def mishap_for(self, endpoint: str, operations: Sequence[tuple[str, str | None]]) -> Mishap | None:
         for operation, symbol in operations:
-            if mishap := self._mishaps.effect(operation, symbol):
+            if mishap := self._mishaps.effect(operation, symbol, endpoint):
                 return mishap
         if self._chaos is None:
             return None
@@ -242,14 +229,29 @@ class Faults:
         return _random_mishap(*self._chaos)
 
     def raise_rejection(self, operation: str, symbol: str | None) -> None:
-        if cause := self._rejections.effect(operation, symbol):
-            raise Refused(cause)
+        if refusal := self._rejections.effect(operation, symbol):
+            raise refusal.with_traceback(None)
+        if self._chaos and _chance(self._chaos[1], self._chaos[0].unlisted_code):
+            raise falsehoods.unheard_of(self._chaos[1])
         if self._chaos and self._chaos[1].random() < self._chaos[0].rejection:
             raise Refused(self._chaos[1].choice(_ENTRY_REFUSALS) if operation == "place_entry" else "unavailable")
 
     def raise_late_rejection(self, operation: str, symbol: str | None) -> None:
-        if cause := self._late_rejections.effect(operation, symbol):
-            raise Refused(cause)
+        if refusal := self._late_rejections.effect(operation, symbol):
+            raise refusal.with_traceback(None)
+
+    def bar_as_told(self, where: str, symbol: str, candle: Candle) -> Candle:
+        flaw = self._flaws.effect(where, symbol)
+        if flaw is None and self._chaos:
+            flaw = self._random_flaw(symbol, candle[4], *self._chaos)
+        return candle if flaw is None else falsehoods.flawed(candle, flaw)
+
+    def event_as_told(self, kind: str, symbol: str | None, text: str) -> str:
+        if edit := self._edits.effect(kind, symbol):
+            return falsehoods.edited(text, edit)
+        if self._chaos and _chance(self._chaos[1], self._chaos[0].misdated_event):
+            return falsehoods.edited(text, lambda event: falsehoods.misdated(event, self._clock.now(), DAY))
+        return text
 
     def delays_for(self, kind: str, symbol: str | None) -> tuple[float, ...]:
         """When to send each copy of an event."""
@@ -264,6 +266,16 @@ class Faults:
             if random.random() < chaos.late_event:
                 return (random.uniform(0, chaos.max_seconds),)
         return (0,)
+
+    def _random_flaw(self, symbol: str, price: float, chaos: Chaos, random: Random) -> Flaw | None:
+        if _chance(random, chaos.impossible_bar):
+            return falsehoods.impossible_flaw(random, price)
+        now = self._clock.seconds()
+        rested = now - self._mispriced.get(symbol, -inf) > _SECONDS_BETWEEN_WRONG_PRICES
+        if rested and _chance(random, chaos.wrong_price):
+            self._mispriced[symbol] = now
+            return price * random.choice((0.01, 0.4, 3, 100))
+        return None
 
     def _start_spell(self, chaos: Chaos, random: Random) -> None:
         """Perhaps begin one of the faults that outlast a request."""
@@ -288,6 +300,11 @@ _OPEN_OUTCOMES = (
 )
 
 
+def _chance(random: Random, rate: float) -> bool:
+    """A fault that is off draws nothing, so that a seed plays the same without it."""
+    return bool(rate) and random.random() < rate
+
+
 def _random_mishap(chaos: Chaos, random: Random) -> Mishap | None:
     if random.random() < chaos.lost_reply:
         return Mishap(reply="lost", executed=random.random() < 0.7)
@@ -297,4 +314,10 @@ def _random_mishap(chaos: Chaos, random: Random) -> Mishap | None:
         return Mishap(late=random.uniform(0, chaos.max_seconds))
     if random.random() < chaos.late_request:
         return Mishap(delay=random.uniform(0, chaos.max_seconds))
+    if _chance(random, chaos.proxy_page):
+        return Mishap(alter=falsehoods.proxy_page(), executed=False)
+    if _chance(random, chaos.misshapen_reply):
+        return Mishap(alter=falsehoods.misshapen(random.choice((None, "ok", [None], {"rows": 0}))))
+    if _chance(random, chaos.false_refusal):
+        return Mishap(refusal=falsehoods.unheard_of(random))
     return None

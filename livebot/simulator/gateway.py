@@ -9,8 +9,10 @@ from msgspec import Struct
 
 from livebot.simulator.clock import DelayLine
 from livebot.simulator.connections import Connection
-from livebot.simulator.faults import Mishap
-from livebot.simulator.wire import Call, Dialect, Json, Reply, Request
+from livebot.simulator.engine.refusals import Refused
+from livebot.simulator.messages import Reply, Request
+from livebot.simulator.scripts import Mishap
+from livebot.simulator.wire import Call, Dialect, Json
 
 Respond = Callable[[Reply | None], None]  # None drops the link
 
@@ -83,7 +85,7 @@ class Gateway:
         time = self._clock.wall()
         for operation, symbol in call.operations:
             self.log.append(Logged(operation, symbol, call.name, call.params, time, arrived + self._one_way))
-        mishap = self._faults.mishap_for(call.operations) or _NO_MISHAP
+        mishap = self._faults.mishap_for(call.name, call.operations) or _NO_MISHAP
         if mishap.delay:
             self._clock.later(mishap.delay, partial(self._execute, call, mishap, respond))
         else:
@@ -95,7 +97,7 @@ class Gateway:
         if not self._dialect.quirks.events_beat_replies:
             self._hub.hold()
         try:
-            reply = _spoil(call, mishap, call.run() if mishap.executed else call.fail("unknown"))
+            reply = _spoil(call, mishap, call.run() if mishap.executed else call.fail(Refused("unknown")))
             if mishap.after:
                 mishap.after()
             if mishap.reply == "lost":
@@ -109,11 +111,15 @@ class Gateway:
 
 
 def _spoil(call: Call, mishap: Mishap, reply: Reply) -> Reply | None:
+    if mishap.refusal:
+        return call.fail(mishap.refusal)
+    if mishap.alter:
+        return mishap.alter(reply)
     match mishap.reply:
         case "reset":
             return None
         case "unknown" | "timeout":
-            return call.fail(mishap.reply)
+            return call.fail(Refused(mishap.reply))
         case "truncated":
             return reply._replace(text=reply.text[: len(reply.text) // 2])
         case "empty":

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 from livebot.simulator.gateway import Gateway
-from livebot.simulator.wire import Reply, Request
+from livebot.simulator.messages import Reply, Request
 
 
 def _path_and_query(url: str) -> tuple[str, str]:

@@ -53,6 +53,13 @@ class Quirks(Struct, frozen=True, kw_only=True):
     long_kline_range_keeps: Literal["newest", "oldest"] = "newest"
     bad_topic_fails_frame: bool = True
     batch_size: int = 20
+    isolated_totals_blank: Literal["margin", "all"] = "margin"  # the account-wide figures, in isolated mode
+
+    # Recorded on the real venues, so never drawn
+    order_replies_lack_weight: bool = False  # Binance: order.place gives the weight's limit and count as -1
+    long_frames_ignored: bool = False  # Binance: a stream frame over 4,088 bytes gets no answer
+    key_in_path_is_silent: bool = False  # Binance: only /private/ws?listenKey=<key> delivers
+    reported_wording: bool = False  # Bybit: the long forms of two 10001 messages
 
     @classmethod
     def draw(cls, random: Random, **fixed: Any) -> Self:
@@ -70,7 +77,15 @@ _NUMBERS: dict[str, tuple[float, ...]] = {
     "finished_id_blocked_seconds": (0, 60, 86_400),
     "batch_size": (10, 20),
 }
+_NOT_DRAWN = (
+    "isolated_totals_blank",
+    "order_replies_lack_weight",
+    "long_frames_ignored",
+    "key_in_path_is_silent",
+    "reported_wording",
+)
 _ANSWERS: dict[str, tuple[Any, ...]] = {
     name: (True, False) if kind is bool else get_args(kind) or _NUMBERS[name]
     for name, kind in Quirks.__annotations__.items()
+    if name not in _NOT_DRAWN
 }

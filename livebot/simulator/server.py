@@ -14,7 +14,7 @@ from aiohttp import WSMsgType, web
 
 from livebot.simulator.connections import Connection
 from livebot.simulator.gateway import Gateway
-from livebot.simulator.wire import Reply, Request
+from livebot.simulator.messages import Reply, Request
 
 _PING_SECONDS = 180
 _HANG_SECONDS = 120  # how long a request whose reply is lost keeps its connection
@@ -71,7 +71,8 @@ async def _rest(gateway: Gateway, turn: asyncio.Lock, request: web.BaseRequest, 
     reply = await asyncio.wait_for(replies.get(), _HANG_SECONDS) if replies.empty() else replies.get_nowait()
     if reply is None:
         raise ConnectionResetError
-    return web.Response(status=reply.status, headers=reply.headers, text=reply.text, content_type="application/json")
+    headers = {"Content-Type": "application/json"} | reply.headers
+    return web.Response(status=reply.status, headers=headers, text=reply.text)
 
 
 async def _socket(gateway: Gateway, request: web.BaseRequest, path: str, query: str) -> web.WebSocketResponse:

@@ -4,10 +4,10 @@ import hmac
 import re
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 from msgspec import Struct, structs
@@ -16,11 +16,12 @@ from livebot.simulator.connections import Connection, Hub
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.matching import Engine
 from livebot.simulator.engine.records import Order, OrderEvent, Payment, Side
-from livebot.simulator.engine.refusals import Cause, Refused
+from livebot.simulator.engine.refusals import Refused
 from livebot.simulator.engine.rules import Rules
 from livebot.simulator.engine.tape import PERIODS, Candle, bar_start
 from livebot.simulator.faults import Faults
 from livebot.simulator.limits import Throttle
+from livebot.simulator.messages import Reply, Request, dumps
 from livebot.simulator.quirks import Quirks
 
 Json = dict[str, Any]
@@ -31,10 +32,6 @@ API_SECRET = "simulator-secret"
 _SECRET_BYTES = API_SECRET.encode()
 DECIMAL = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
 INTEGER = re.compile(r"[0-9]{1,19}")
-
-
-def dumps(value: object) -> str:
-    return orjson.dumps(value).decode()
 
 
 def loads_object(text: str) -> Json | None:
@@ -54,20 +51,6 @@ def sign(payload: str) -> str:
     return hmac.digest(_SECRET_BYTES, payload.encode(), "sha256").hex()
 
 
-class Request(NamedTuple):
-    method: str
-    path: str
-    query: str  # as sent, since signatures cover it
-    headers: Mapping[str, str]  # answers to lower-case names
-    body: str
-
-
-class Reply(NamedTuple):
-    status: int
-    headers: dict[str, str]
-    text: str
-
-
 class Call(Struct):
     """A request that has been read but not yet executed."""
 
@@ -75,11 +58,13 @@ class Call(Struct):
     params: Json
     operations: Operations
     run: Callable[[], Reply]
-    fail: Callable[[Cause], Reply]
+    fail: Callable[[Refused], Reply]
 
 
 class Dialect(ABC):
     """One venue's wire format over the engine."""
+
+    always_pools = False  # in cross mode every coin is margin, with no setting for it
 
     def __init__(self, engine: Engine, faults: Faults, hub: Hub, throttle: Throttle, quirks: Quirks) -> None:
         self.engine = engine
@@ -117,6 +102,9 @@ class Dialect(ABC):
     def on_funding(self, market: Market, payment: Payment) -> None: ...
 
     @abstractmethod
+    def on_transfer(self, payment: Payment) -> None: ...
+
+    @abstractmethod
     def on_ticker(self, market: Market) -> None: ...
 
     @abstractmethod
@@ -135,6 +123,7 @@ class Dialect(ABC):
             topic = self.kline_topic(market.symbol, interval)
             if topic in self.hub.subscribers and market.tape.serves(period):
                 candle = market.tape.candle(bar_start(market.tape.start, period), period)
+                candle = self.faults.bar_as_told("price", market.symbol, candle)
                 self.publish(topic, "price", market.symbol, self.kline_event(market, interval, candle, closed=False))
 
     def on_bar(self, market: Market) -> None:
@@ -145,6 +134,7 @@ class Dialect(ABC):
             if topic in self.hub.subscribers and market.tape.serves(period) and bar_start(end, period) == end:
                 candle = market.tape.candle(end - period, period)
                 if candle[5] or self.quirks.empty_bars_pushed:
+                    candle = self.faults.bar_as_told("bar", market.symbol, candle)
                     self.publish(topic, "bar", market.symbol, self.kline_event(market, interval, candle, closed=True))
 
     def announce_cancel(self, order: Order) -> None:
@@ -153,7 +143,7 @@ class Dialect(ABC):
     def publish(self, topic: str, kind: str, symbol: str | None, event: Json) -> None:
         if topic not in self.hub.subscribers or self.muted:
             return
-        text = dumps(event)
+        text = self.faults.event_as_told(kind, symbol, dumps(event))
         if kind in ("fill", "order", "position"):
             self.recent.append((topic, text))
         for delay in self.faults.delays_for(kind, symbol):
@@ -173,7 +163,20 @@ class Dialect(ABC):
     def read_candles(
         self, market: Market, period: int, start: int | None, end: int | None, limit: int, *, newest: bool
     ) -> list[Candle]:
-        """Bars as REST shows them, where the one that has just closed may not be final yet."""
+        """Bars as REST shows them. A fault may spoil the forming one, or the last closed one in the reply."""
+        candles = self._settling_candles(market, period, start, end, limit, newest=newest)
+        closed = len(candles)
+        if candles and candles[-1][0] == bar_start(market.tape.start, period):
+            closed -= 1
+            candles[closed] = self.faults.bar_as_told("read_price", market.symbol, candles[closed])
+        if closed:
+            candles[closed - 1] = self.faults.bar_as_told("read_bar", market.symbol, candles[closed - 1])
+        return candles
+
+    def _settling_candles(
+        self, market: Market, period: int, start: int | None, end: int | None, limit: int, *, newest: bool
+    ) -> list[Candle]:
+        """The bar that has just closed may not be final yet."""
         tape = market.tape
         unsettled = self.clock.seconds() - tape.closed_at < self.faults.provisional_seconds
         if not unsettled or bar_start(tape.start, period) != tape.start:

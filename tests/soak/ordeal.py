@@ -7,8 +7,7 @@ import signal
 from collections import Counter
 from random import Random
 
-from livebot.simulator import Quirks, Simulator
-from livebot.simulator.faults import Mishap
+from livebot.simulator import Mishap, Quirks, Simulator
 from tests.faults.safety import Safety, Violation
 from tests.faults.strategy import draw_habits
 from tests.soak.audit import calm_down, saved_ledgers

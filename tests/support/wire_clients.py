@@ -99,7 +99,7 @@ class BinanceClient(_Client):
 
     async def private_stream(self):
         key = (await self.call("POST", "listenKey"))["listenKey"]
-        return await self.network.connect(f"ws://venue/private/ws/{key}")
+        return await self.network.connect(f"ws://venue/private/ws?listenKey={key}")
 
     async def bar_stream(self, *symbols, minutes=1):
         names = "/".join(f"{symbol.lower()}@kline_{minutes}m" for symbol in symbols)

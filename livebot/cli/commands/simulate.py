@@ -30,6 +30,9 @@ def register(app: typer.Typer) -> None:
         faults: Annotated[
             float, typer.Option(min=0, max=1, help="The chance of each fault per request or event, such as 0.02.")
         ] = 0,
+        wrong_data: Annotated[
+            bool, typer.Option("--wrong-data", help="Let --faults also send wrong prices, times, replies and codes.")
+        ] = False,
         quirks: Annotated[
             bool, typer.Option("--random-quirks", help="Answer what the venue leaves undocumented at random.")
         ] = False,
@@ -49,6 +52,8 @@ def register(app: typer.Typer) -> None:
 
         if math.isnan(speed + faults):
             raise UserError("--speed and --faults take numbers.")
+        if wrong_data and not faults:
+            raise UserError("--wrong-data needs a rate. Add one, as in --faults 0.02.")
         options: dict[str, Any] = {
             "venue": venue,
             "hedge": hedge,
@@ -64,5 +69,5 @@ def register(app: typer.Typer) -> None:
         else:
             sim, bars = simulating.generated(symbol or [], timeframe, history, **options)
         if faults:
-            sim.faults.randomise(Chaos.uniform(faults))
+            sim.faults.randomise(Chaos.uniform(faults, wrong=wrong_data))
         uvloop.run(simulating.serve(sim, bars, port, speed, wait=candles is not None))

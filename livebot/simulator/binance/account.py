@@ -22,6 +22,7 @@ _INCOME_TYPES = {
     "fee": "COMMISSION",
     "funding": "FUNDING_FEE",
     "insurance": "INSURANCE_CLEAR",
+    "transfer": "TRANSFER",
 }
 _DONE = {"code": 200, "msg": "success"}
 
@@ -96,14 +97,17 @@ def positions_with_settings(venue: "Binance", params: Params) -> list[Json]:
     ]
 
 
-def _balance(account: Account) -> Json:
-    available = _fixed(max(ZERO, account.available))
+def _balance(account: Account, coin: str) -> Json:
+    """In Multi-Assets Mode, each row shows all that the account has free, in its own coin."""
+    held, free = account.balance(coin), max(ZERO, account.available)
+    if coin != "USDT":
+        free = free / account.coins[coin].price if account.pooled else held
     return {
-        "asset": "USDT",
-        "crossWalletBalance": _fixed(account.cross_wallet),
-        "crossUnPnl": _fixed(account.cross_profit),
-        "availableBalance": available,
-        "maxWithdrawAmount": available,
+        "asset": coin,
+        "crossWalletBalance": _fixed(account.cross_wallet if coin == "USDT" else held),
+        "crossUnPnl": _fixed(account.cross_profit if coin == "USDT" else ZERO),
+        "availableBalance": _fixed(free),
+        "maxWithdrawAmount": _fixed(max(ZERO, min(free, held))),
         "marginAvailable": True,
         "updateTime": account.payments[-1].time if account.payments else 0,
     }
@@ -112,20 +116,34 @@ def _balance(account: Account) -> Json:
 @route("GET /fapi/v3/balance", "GET /fapi/v2/balance", "v2/account.balance", operation="read_account", weight=5)
 def balance(venue: "Binance", params: Params) -> list[Json]:
     account = venue.engine.account
-    return [{"accountAlias": "simulator", "balance": _fixed(account.wallet)} | _balance(account)]
+    return [
+        {"accountAlias": "simulator", "balance": _fixed(account.balance(coin))} | _balance(account, coin)
+        for coin in ("USDT", *account.coins)
+    ]
 
 
 def _account(venue: "Binance", rows: list[Json]) -> Json:
+    """The totals are of USDT alone or, in Multi-Assets Mode, of every coin in USD."""
     account = venue.engine.account
     summed = ("initialMargin", "maintMargin", "positionInitialMargin", "openOrderInitialMargin", "unrealizedProfit")
     for row in rows:
         row["unrealizedProfit"] = row.pop("unRealizedProfit")
     sums = {name: sum((Decimal(row[name]) for row in rows), ZERO) for name in summed}
-    sums |= {"walletBalance": account.wallet, "marginBalance": account.wallet + sums["unrealizedProfit"]}
-    asset = _balance(account) | {name: _fixed(amount) for name, amount in sums.items()}
-    totals = {f"total{name[0].upper()}{name[1:]}": asset[name] for name in (*sums, "crossWalletBalance", "crossUnPnl")}
-    free = {name: asset[name] for name in ("availableBalance", "maxWithdrawAmount")}
-    return totals | free | {"assets": [asset], "positions": rows}
+
+    def figures(wallet: Decimal, sums: dict[str, Decimal]) -> Json:
+        amounts = sums | {"walletBalance": wallet, "marginBalance": wallet + sums["unrealizedProfit"]}
+        return {name: _fixed(amount) for name, amount in amounts.items()}
+
+    assets = [
+        _balance(account, coin) | figures(account.balance(coin), sums if coin == "USDT" else dict.fromkeys(sums, ZERO))
+        for coin in ("USDT", *account.coins)
+    ]
+    whole = figures(account.wallet + account.collateral, sums)
+    whole["crossWalletBalance"] = _fixed(account.cross_wallet + account.collateral)
+    whole["crossUnPnl"] = _fixed(account.cross_profit)
+    totals = {f"total{name[0].upper()}{name[1:]}": amount for name, amount in whole.items()}
+    free = dict.fromkeys(("availableBalance", "maxWithdrawAmount"), _fixed(max(ZERO, account.available)))
+    return totals | free | {"assets": assets, "positions": rows}
 
 
 @route("GET /fapi/v3/account", "v2/account.status", operation="read_account", weight=5)
@@ -139,17 +157,23 @@ def account_with_settings(venue: "Binance", params: Params) -> Json:
         row | {"leverage": str(market.leverage), "isolated": market.isolated, "maxNotional": _cap(market)}
         for market, row in _positions(venue, params, flat_too=True)
     ]
-    return _permissions() | _account(venue, rows)
+    return _permissions(venue) | _account(venue, rows)
 
 
-def _permissions() -> Json:
+def _permissions(venue: "Binance") -> Json:
     allowed = dict.fromkeys(("canTrade", "canDeposit", "canWithdraw"), True)
-    return {"feeTier": 0, **allowed, "updateTime": 0, "multiAssetsMargin": False, "tradeGroupId": -1}
+    return {
+        "feeTier": 0,
+        **allowed,
+        "updateTime": 0,
+        "multiAssetsMargin": venue.engine.account.pooled,
+        "tradeGroupId": -1,
+    }
 
 
 @route("GET /fapi/v1/accountConfig", operation="read_account", weight=5)
 def account_config(venue: "Binance", params: Params) -> Json:
-    return _permissions() | {"dualSidePosition": _hedged(venue)}
+    return _permissions(venue) | {"dualSidePosition": _hedged(venue)}
 
 
 @route("GET /fapi/v1/positionSide/dual", operation="read_account", weight=30)
@@ -159,7 +183,7 @@ def position_mode(venue: "Binance", params: Params) -> Json:
 
 @route("GET /fapi/v1/multiAssetsMargin", operation="read_account", weight=30)
 def asset_mode(venue: "Binance", params: Params) -> Json:
-    return {"multiAssetsMargin": False}
+    return {"multiAssetsMargin": venue.engine.account.pooled}
 
 
 @route("GET /fapi/v1/symbolConfig", operation="read_account", weight=5)
@@ -237,7 +261,7 @@ def income(venue: "Binance", params: Params) -> list[Json]:
             "symbol": payment.symbol,
             "incomeType": _INCOME_TYPES[payment.kind],
             "income": _fixed(payment.amount),
-            "asset": "USDT",
+            "asset": payment.coin,
             "info": _INCOME_TYPES[payment.kind],
             "time": payment.time,
             "tranId": 5_500_000_000 + payment.id,
@@ -260,6 +284,8 @@ def set_margin_type(venue: "Binance", params: Params) -> Json:
     market, isolated = market_of(venue, params), params.choice("marginType", {"ISOLATED": True, "CROSSED": False})
     if isolated == market.isolated:
         raise ApiError(-4046, "No need to change margin type.")
+    if isolated and venue.engine.account.pooled:
+        raise ApiError(-4168, "Unable to adjust to isolated-margin mode under the Multi-Assets mode.")
     try:
         settings.set_isolated([market], isolated)
     except Refused as refusal:

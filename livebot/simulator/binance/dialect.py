@@ -18,9 +18,10 @@ from livebot.simulator.engine.rules import DAY, Rules
 from livebot.simulator.engine.tape import Candle
 from livebot.simulator.faults import Faults
 from livebot.simulator.limits import Throttle, Window
+from livebot.simulator.messages import Reply, Request, dumps
 from livebot.simulator.params import ApiError, Params
 from livebot.simulator.quirks import Quirks
-from livebot.simulator.wire import Call, Dialect, Json, Reply, Request, dumps, loads_object, sign
+from livebot.simulator.wire import Call, Dialect, Json, loads_object, sign
 
 Outcome = object  # a result, or the Refused or ApiError that took its place
 
@@ -108,7 +109,7 @@ class Binance(Dialect):
         route = SOCKET.get(name, _NO_ROUTE)
         if float in map(type, values.values()):
             route = route._replace(handler=_decimals_are_strings)
-        write = partial(self._frame_reply, route, frame.get("id"))
+        write = partial(self._frame_reply, name, route, frame.get("id"))
         return self._call(name, route, values, values.get("apiKey"), valid, write)
 
     def _call(
@@ -133,7 +134,7 @@ class Binance(Dialect):
             except (Refused, ApiError) as error:
                 return write(error)
 
-        return Call(name, values, operations, run, lambda cause: write(Refused(cause)))
+        return Call(name, values, operations, run, write)
 
     def _charge(self, route: Route, params: Params) -> None:
         now = self.clock.wall()
@@ -175,7 +176,7 @@ class Binance(Dialect):
             return Reply(error.status, headers, dumps({"timestamp": now, "path": path, "msg": error.message}))
         return Reply(error.status, headers, dumps(errors.body(error)))
 
-    def _frame_reply(self, route: Route, request_id: object, outcome: Outcome) -> Reply:
+    def _frame_reply(self, name: str, route: Route, request_id: object, outcome: Outcome) -> Reply:
         now = self.clock.wall()
         counted = self.limits if route.orders else self.limits[:1]
         frame: Json = {"id": request_id, "status": 200}
@@ -186,6 +187,8 @@ class Binance(Dialect):
         else:
             frame["result"] = outcome
         frame["rateLimits"] = [{**limit, "count": window.used(now)} for limit, window in counted]
+        if name == "order.place" and self.quirks.order_replies_lack_weight:
+            frame["rateLimits"][0] |= {"limit": -1, "count": -1}
         return Reply(frame["status"], {}, dumps(frame))
 
     def kline_topic(self, symbol: str, interval: str) -> str:
@@ -199,6 +202,9 @@ class Binance(Dialect):
 
     def on_funding(self, market: Market, payment: Payment) -> None:
         self.user.on_funding(market, payment)
+
+    def on_transfer(self, payment: Payment) -> None:
+        self.user.on_transfer(payment)
 
     def on_ticker(self, market: Market) -> None:
         stream = f"{market.symbol.lower()}@markPrice"

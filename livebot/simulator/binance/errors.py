@@ -47,6 +47,12 @@ _CODES: dict[Cause, tuple[int, str]] = {
     "has_orders": (-4067, "Position side cannot be changed if there exists open orders."),
     "has_position": (-4068, "Position side cannot be changed if there exists position."),
     "bad_leverage": (-4028, "Leverage is not valid"),
+    "leverage_cap": (-4421, "Subaccounts are restricted from using leverage this high."),
+    "account_exits_only": (-4408, "This account can only place reduce-only orders, due to regulation."),
+    "no_agreement": (-4411, "Please sign the TradFi-Perps agreement."),
+    "trigger_above_band": (-4210, "Stop price is higher than price multiplier cap."),
+    "trigger_below_band": (-4211, "Stop price is lower than price multiplier floor."),
+    "unlisted": (-7000, "The request is not allowed."),
     "bad_key": (-2015, "Invalid API-key, IP, or permissions for action."),
     "no_permission": (-2015, "Invalid API-key, IP, or permissions for action."),
     "signature": (-1022, "Signature for this request is not valid."),
@@ -83,7 +89,8 @@ def translate(error: Refused | ApiError) -> ApiError:
     if isinstance(error, ApiError):
         return error
     code, message = _CODES[error.cause]
-    return ApiError(code, message.format(until=error.until), _STATUSES.get(error.cause, 400))
+    status = error.status or _STATUSES.get(error.cause, 400)
+    return ApiError(-abs(error.code or code), error.words or message.format(until=error.until), status)
 
 
 def body(error: Refused | ApiError) -> dict[str, object]:

@@ -40,19 +40,25 @@ def exchange_info(venue: "Binance", params: Params) -> Json:
         "serverTime": now - now % DAY,  # Binance serves a cached value
         "rateLimits": [limit for limit, _ in venue.limits],
         "exchangeFilters": [],
-        "assets": [{"asset": "USDT", "marginAvailable": True, "autoAssetExchange": "0"}],
+        "assets": [
+            {"asset": coin, "marginAvailable": True, "autoAssetExchange": "0"}
+            for coin in ("USDT", *venue.engine.account.coins)
+        ],
         "symbols": [_symbol(venue, market) for market in venue.engine.markets.values()],
     }
 
 
 def _symbol(venue: "Binance", market: Market) -> Json:
     rules = market.instrument
-    lots = {"minQty": plain(rules.min_quantity), "stepSize": plain(rules.step)}
-    tick = f"{rules.tick:f}"
+    lots, market_lots = (
+        dict(zip(("minQty", "stepSize"), map(plain, rules.lot(at_market=at_market)), strict=True))
+        for at_market in (False, True)
+    )
+    prices = {"minPrice": f"{rules.lowest_price:f}", "maxPrice": plain(rules.max_price), "tickSize": f"{rules.tick:f}"}
     return {
         "symbol": rules.symbol,
         "pair": rules.symbol,
-        "contractType": "PERPETUAL",
+        "contractType": "TRADIFI_PERPETUAL" if rules.tradfi else "PERPETUAL",
         "deliveryDate": rules.delists_at or NEVER_DELIVERED,
         "onboardDate": ONBOARDED,
         "status": STATUSES[rules.status],
@@ -65,17 +71,17 @@ def _symbol(venue: "Binance", market: Market) -> Json:
         "quantityPrecision": market.quantity_places,
         "baseAssetPrecision": 8,
         "quotePrecision": 8,
-        "underlyingType": "COIN",
-        "underlyingSubType": ["Layer-1"],
+        "underlyingType": "EQUITY" if rules.tradfi else "COIN",
+        "underlyingSubType": ["TradFi" if rules.tradfi else "Layer-1"],
         "maxMoveOrderLimit": 10_000,
         "triggerProtect": f"{rules.band:.4f}",
         "liquidationFee": f"{venue.engine.rules.liquidation_fee:.6f}",
         "marketTakeBound": plain(rules.band),
         "filters": [
-            {"filterType": "PRICE_FILTER", "minPrice": tick, "maxPrice": plain(rules.max_price), "tickSize": tick},
+            {"filterType": "PRICE_FILTER", **prices},
             {"filterType": "LOT_SIZE", "maxQty": plain(rules.max_limit_quantity), **lots},
-            {"filterType": "MARKET_LOT_SIZE", "maxQty": plain(rules.max_market_quantity), **lots},
-            {"filterType": "MAX_NUM_ORDERS", "limit": venue.engine.rules.max_orders},
+            {"filterType": "MARKET_LOT_SIZE", "maxQty": plain(rules.max_market_quantity), **market_lots},
+            {"filterType": "MAX_NUM_ORDERS", "limit": rules.max_orders or venue.engine.rules.max_orders},
             {"filterType": "MIN_NOTIONAL", "notional": plain(rules.min_notional)},
             {
                 "filterType": "PERCENT_PRICE",

@@ -10,12 +10,14 @@ from livebot.simulator.connections import Connection
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.records import Side
 from livebot.simulator.engine.tape import PERIODS, Candle
-from livebot.simulator.wire import Json, dumps, loads_object
+from livebot.simulator.messages import dumps
+from livebot.simulator.wire import Json, loads_object
 
 if TYPE_CHECKING:
     from livebot.simulator.binance.dialect import Binance
 
 _MAX_STREAMS = 1024
+_MAX_FRAME_BYTES = 4_088
 _MAX_FRAMES_A_SECOND = 10
 
 
@@ -33,6 +35,8 @@ def accept_stream(venue: "Binance", connection: Connection, path: str, query: st
     connection.receive = partial(_receive, venue, connection, route)
     if route == "private" and "listenKey" in options:
         venue.user.listen(connection, options["listenKey"], [e for e in options.get("events", "").split("/") if e])
+    if route == "private" and venue.quirks.key_in_path_is_silent:
+        return True
     for name in names:
         if name.isascii() or venue.quirks.non_ascii_stream_urls:
             _subscribe(venue, connection, route, name)
@@ -57,6 +61,8 @@ def _receive(venue: "Binance", connection: Connection, route: str, text: str) ->
     heard.append(venue.clock.seconds())
     if len(heard) > _MAX_FRAMES_A_SECOND and heard[-1] - heard[0] < 1:
         return venue.hub.close(connection)
+    if venue.quirks.long_frames_ignored and len(text.encode()) > _MAX_FRAME_BYTES:
+        return None
     frame = loads_object(text) or {}
     method, names = frame.get("method"), frame.get("params", [])
     valid = isinstance(names, list) and all(isinstance(name, str) for name in names)

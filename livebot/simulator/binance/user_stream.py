@@ -75,6 +75,11 @@ class UserStream:
         update = self._balances(market, positions, plain(payment.amount)) | {"m": "FUNDING_FEE", "S": market.symbol}
         self._send("ACCOUNT_UPDATE", "account", market.symbol, payment.time, {"a": update})
 
+    def on_transfer(self, payment: Payment) -> None:
+        row = self._balance(payment.coin, plain(payment.amount))
+        update = {"B": [row], "P": [], "m": "DEPOSIT" if payment.amount > 0 else "WITHDRAW"}
+        self._send("ACCOUNT_UPDATE", "account", "", payment.time, {"a": update})
+
     def on_leverage(self, market: Market) -> None:
         body = {"ac": {"s": market.symbol, "l": market.leverage}}
         self._send("ACCOUNT_CONFIG_UPDATE", "account", market.symbol, self._now, body)
@@ -118,10 +123,15 @@ class UserStream:
         self._send("ACCOUNT_UPDATE", "position", order.symbol, fill.time, {"a": balances})
         self._send("ORDER_TRADE_UPDATE", "fill", order.symbol, fill.time, {"o": update})
 
+    def _balance(self, coin: str, change: str) -> Json:
+        account = self._venue.engine.account
+        cross = account.cross_wallet if coin == "USDT" else account.balance(coin)
+        return {"a": coin, "wb": f"{account.balance(coin):.8f}", "cw": f"{cross:.8f}", "bc": change}
+
     def _balances(self, market: Market, positions: list[Position], change: str) -> Json:
         account = self._venue.engine.account
         return {
-            "B": [{"a": "USDT", "wb": f"{account.wallet:.8f}", "cw": f"{account.cross_wallet:.8f}", "bc": change}],
+            "B": [self._balance("USDT", change)],
             "P": [
                 {
                     "s": market.symbol,

@@ -29,6 +29,10 @@ def positions(venue: "Bybit", params: Params) -> Json:
     )
 
 
+def _age(item: Fill | Payment) -> int:
+    return (item.time << 32) + 2 * item.id + isinstance(item, Fill)
+
+
 def _funding_payments(venue: "Bybit", params: Params) -> list[Payment]:
     start, end = week_of(venue, params)
     return [
@@ -56,42 +60,29 @@ def executions(venue: "Bybit", params: Params) -> Json:
             return shapes.funding_row(item)
         return shapes.execution_row(venue.engine.markets[item.order.symbol], item)
 
-    def age(item: Fill | Payment) -> int:
-        return (item.time << 32) + 2 * item.id + isinstance(item, Fill)
-
-    return page(params, items, age, write, limit_of(params, 50, 100))
+    return page(params, items, _age, write, limit_of(params, 50, 100))
 
 
 @route("GET /v5/account/transaction-log", operation="read_account", per_second=25, categorised=False)
 def transactions(venue: "Bybit", params: Params) -> Json:
-    """Only funding settlements are logged here."""
-
-    def write(payment: Payment) -> Json:
-        return {
-            **dict.fromkeys(("fee", "cashFlow"), "0"),
-            **dict.fromkeys(("tradeId", "orderId", "orderLinkId"), ""),
-            **dict.fromkeys(("funding", "change"), plain(payment.amount)),
-            "id": str(payment.id),
-            "symbol": payment.symbol,
-            "category": "linear",
-            "side": "Buy" if payment.size > 0 else "Sell",
-            "transactionTime": str(payment.time),
-            "type": "SETTLEMENT",
-            "qty": plain(abs(payment.size)),
-            "size": plain(payment.size),
-            "currency": "USDT",
-            "tradePrice": plain(payment.price),
-            "feeRate": plain(payment.rate),
-        }
-
-    payments = _funding_payments(venue, params) if params.text("type", "SETTLEMENT") == "SETTLEMENT" else []
-    return page(params, payments, lambda payment: payment.id, write, limit_of(params, 20, 50))
+    start, end = week_of(venue, params)
+    items: list[Fill | Payment] = [
+        *(fill for fill in venue.ledger.read_fills(None, 0, start) if fill.time <= end),
+        *(paid for paid in venue.engine.account.payments_between(start, end) if paid.kind in ("funding", "transfer")),
+    ]
+    wanted = {name: params.text(name) for name in ("type", "currency", "category", "symbol") if name in params}
+    items = [item for item in items if wanted.get("type") in (None, shapes.transaction_type(item))]
+    chosen = [item for item in items if wanted.items() <= shapes.transaction_row(item).items()]
+    return page(params, chosen, _age, shapes.transaction_row, limit_of(params, 20, 50))
 
 
 @route("GET /v5/account/wallet-balance", operation="read_account", categorised=False)
 def wallet(venue: "Bybit", params: Params) -> Json:
     params.choice("accountType", {"UNIFIED": None})
-    return {"list": [shapes.wallet_row(venue.engine.account)]}
+    row = shapes.wallet_row(venue.engine.account, venue.quirks)
+    if "coin" in params:
+        row["coin"] = [coin for coin in row["coin"] if coin["coin"] in params.text("coin").split(",")]
+    return {"list": [row]}
 
 
 @route("GET /v5/account/info", operation="read_account", categorised=False)
@@ -144,4 +135,5 @@ def set_position_mode(venue: "Bybit", params: Params) -> Json:
 def set_margin_mode(venue: "Bybit", params: Params) -> Json:
     isolated = params.choice("setMarginMode", {"ISOLATED_MARGIN": True, "REGULAR_MARGIN": False})
     settings.set_isolated([market for market in venue.engine.markets.values() if market.isolated != isolated], isolated)
+    venue.engine.account.pooled = not isolated
     return {"reasons": []}

@@ -19,9 +19,10 @@ from livebot.simulator.engine.rules import DAY, Rules
 from livebot.simulator.engine.tape import Candle
 from livebot.simulator.faults import Faults
 from livebot.simulator.limits import Throttle, Window
+from livebot.simulator.messages import Reply, Request, dumps
 from livebot.simulator.params import ApiError, Params
 from livebot.simulator.quirks import Quirks
-from livebot.simulator.wire import INTEGER, Call, Dialect, Json, Reply, Request, dumps, loads_object, plain, sign
+from livebot.simulator.wire import INTEGER, Call, Dialect, Json, loads_object, plain, sign
 
 _STREAMS: dict[str, Kind] = {"/v5/public/linear": "market", "/v5/private": "private"}
 _MAX_CONNECTIONS = 1_000
@@ -35,6 +36,8 @@ _NO_ROUTE = Route(_not_found, "unknown", None, False, False)
 
 
 class Bybit(Dialect):
+    always_pools = True
+
     def __init__(self, engine: Engine, faults: Faults, hub: Hub, throttle: Throttle, quirks: Quirks) -> None:
         super().__init__(engine, faults, hub, throttle, quirks)
         self.private = PrivateStream(self)
@@ -94,7 +97,7 @@ class Bybit(Dialect):
             except (Refused, ApiError) as error:
                 return write(error)
 
-        return Call(name, values, operations, run, lambda cause: write(Refused(cause)))
+        return Call(name, values, operations, run, write)
 
     def accept(self, connection: Connection, path: str, query: str) -> bool:
         now = self.clock.wall()
@@ -183,6 +186,9 @@ class Bybit(Dialect):
 
     def on_funding(self, market: Market, payment: Payment) -> None:
         self.private.on_funding(market, payment)
+
+    def on_transfer(self, payment: Payment) -> None:
+        self.private.push_wallet("")
 
     def on_ticker(self, market: Market) -> None:
         if (topic := f"tickers.{market.symbol}") in self.hub.subscribers:

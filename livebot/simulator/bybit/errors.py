@@ -38,6 +38,12 @@ _CODES: dict[Cause, tuple[int, str]] = {
     "has_orders": (110028, "You have existing open orders, so the mode cannot be switched"),
     "has_position": (110024, "You have an existing position, so the mode cannot be switched"),
     "bad_leverage": (10001, "leverage invalid"),
+    "leverage_cap": (110013, "Cannot set leverage due to risk limit level"),
+    "account_exits_only": (110023, "Currently you can only reduce your positions"),
+    "no_agreement": (110123, "You must agree to the Trading Terms before trading this contract"),
+    "trigger_above_band": (110003, "Trigger price exceeds the allowable range"),
+    "trigger_below_band": (110003, "Trigger price exceeds the allowable range"),
+    "unlisted": (7000, "The request is not allowed"),
     "bad_key": (10003, "API key is invalid."),
     "no_permission": (10005, "Permission denied, please check your API key permissions."),
     "signature": (10004, "error sign!"),
@@ -56,7 +62,9 @@ _CODES: dict[Cause, tuple[int, str]] = {
 def translate(error: Refused | ApiError) -> ApiError:
     if isinstance(error, ApiError):
         return error
-    return ApiError(*_CODES[error.cause], 403 if error.cause == "banned" else 200)
+    code, message = _CODES[error.cause]
+    status = error.status or (403 if error.cause == "banned" else 200)
+    return ApiError(error.code or code, error.words or message, status)
 
 
 def refusal(code: int, message: str) -> ApiError:

@@ -56,7 +56,7 @@ def _instrument(place: int, market: Market) -> Json:
         "priceScale": str(market.price_places),
         "leverageFilter": {"minLeverage": "1", "maxLeverage": f"{rules.brackets[0].leverage}.00", "leverageStep": "1"},
         "priceFilter": {
-            "minPrice": f"{rules.tick:f}",
+            "minPrice": f"{rules.lowest_price:f}",
             "maxPrice": plain(rules.max_price),
             "tickSize": f"{rules.tick:f}",
         },
@@ -77,7 +77,7 @@ def _instrument(place: int, market: Market) -> Json:
         "isPreListing": False,
         "preListingInfo": None,
         "riskParameters": {"priceLimitRatioX": plain(rules.band), "priceLimitRatioY": plain(2 * rules.band)},
-        "symbolType": "",
+        "symbolType": "stock" if rules.tradfi else "",
     }
 
 

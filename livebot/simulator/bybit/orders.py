@@ -23,6 +23,7 @@ _SIDES: dict[str, Side] = {"Buy": "buy", "Sell": "sell"}
 _LEGS: dict[str, Leg] = {"0": "net", "1": "long", "2": "short"}
 _TIME_IN_FORCE: dict[str, TimeInForce] = {"GTC": "gtc", "IOC": "ioc", "FOK": "fok", "PostOnly": "post_only"}
 _BY_MARK = {"LastPrice": False, "MarkPrice": True, "IndexPrice": True}
+_UNCHANGED = "The order remains unchanged as the parameters entered match the existing ones."
 _FILTERS = {"": None, "Order": False, "StopOrder": True}
 
 
@@ -90,7 +91,11 @@ def _open_order(venue: "Bybit", params: Params) -> Order:
 
 def _create(venue: "Bybit", params: Params) -> Json:
     engine, order = venue.engine, _read_order(venue, params)
-    engine.checks.new(engine.markets[order.symbol], copy(order), venue.clock.now())  # a check may trim it
+    market = engine.markets[order.symbol]
+    if order.leg not in market.legs and venue.quirks.reported_wording:
+        words = f"position idx({shapes.POSITION_INDEX[order.leg]}) not match position mode({3 if market.hedge else 0})"
+        raise Refused("position_mode", words=words)
+    engine.checks.new(market, copy(order), venue.clock.now())  # a check may trim it
     engine.identify(order)
 
     def act() -> None:
@@ -114,7 +119,7 @@ def _amend(venue: "Bybit", params: Params) -> Json:
     by_mark = params.choice("triggerBy", _BY_MARK, "MarkPrice" if order.by_mark else "LastPrice")
     asked = (quantity or order.quantity, price or order.price, trigger or order.trigger, by_mark)
     if asked == (order.quantity, order.price, order.trigger, order.by_mark):
-        raise Refused("unchanged")
+        raise Refused("unchanged", words=_UNCHANGED if venue.quirks.reported_wording else "")
     venue.engine.amended(order, quantity, price, trigger)
 
     def act() -> None:

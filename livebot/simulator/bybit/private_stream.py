@@ -54,7 +54,7 @@ class PrivateStream:
 
     def on_funding(self, market: Market, payment: Payment) -> None:
         self._push("execution", market.symbol, [_on_stream(shapes.funding_row(payment))])
-        self._push_wallet(market)
+        self.push_wallet(market.symbol)
 
     def push_order(self, order: Order, status: str | None = None) -> None:
         if order.origin != "delisting":
@@ -78,16 +78,16 @@ class PrivateStream:
             fast = [{"category": "linear"} | {name: row[name] for name in _FAST_FIELDS} for row in rows]
             self._push("execution.fast", market.symbol, fast)
         self._push("execution", market.symbol, rows)
-        self._push_wallet(market)
+        self.push_wallet(market.symbol)
 
     def _push_position(self, market: Market, order: Order) -> None:
         if self._listened_to("position"):
             row = shapes.position_row(self._venue.engine.account, market, market.position(order.leg), "entryPrice")
             self._push("position", market.symbol, [row | {"category": "linear"}])
 
-    def _push_wallet(self, market: Market) -> None:
+    def push_wallet(self, symbol: str) -> None:
         if self._listened_to("wallet"):
-            self._push("wallet", market.symbol, [shapes.wallet_row(self._venue.engine.account)])
+            self._push("wallet", symbol, [shapes.wallet_row(self._venue.engine.account, self._venue.quirks)])
 
     def _listened_to(self, name: str) -> list[str]:
         return [topic for topic in (name, f"{name}.linear") if topic in self._venue.hub.subscribers]

@@ -1,6 +1,7 @@
 """Orders, executions, positions and the wallet as Bybit writes them."""
 
 import re
+from decimal import Decimal
 
 from livebot.simulator.engine.account import Account
 from livebot.simulator.engine.market import Market
@@ -235,30 +236,83 @@ def position_row(account: Account, market: Market, position: Position, entry_pri
     }
 
 
-def wallet_row(account: Account) -> Json:
-    wallet, equity = plain(account.wallet), plain(account.wallet + account.cross_profit)
-    margin, maintenance = plain(account.margin), plain(account.cross_maintenance)
-    coin = {
-        **dict.fromkeys(("locked", "bonus", "borrowAmount", "accruedInterest", "spotBorrow", "totalOrderIM"), "0"),
-        "coin": "USDT",
-        "equity": equity,
-        "usdValue": equity,
-        "walletBalance": wallet,
+def _coin_row(coin: str, balance: Decimal, profit: Decimal, price: Decimal) -> Json:
+    return {
+        **dict.fromkeys(("locked", "bonus", "accruedInterest", "spotBorrow"), "0"),
+        **dict.fromkeys(("totalOrderIM", "totalPositionIM", "totalPositionMM"), "0"),
+        "coin": coin,
+        "equity": plain(balance + profit),
+        "usdValue": plain((balance + profit) * price),
+        "walletBalance": plain(balance),
+        "borrowAmount": plain(max(ZERO, -balance - profit)),
         "availableToWithdraw": "",
-        "totalPositionIM": margin,
-        "totalPositionMM": maintenance,
-        "unrealisedPnl": plain(account.cross_profit),
+        "unrealisedPnl": plain(profit),
         "marginCollateral": True,
         "collateralSwitch": True,
     }
-    return {
-        "accountType": "UNIFIED",
-        "totalEquity": equity,
-        "totalWalletBalance": wallet,
-        "totalMarginBalance": equity,
+
+
+def wallet_row(account: Account, quirks: Quirks) -> Json:
+    """Equity counts each coin in full, and the margin balance only by its collateral ratio."""
+    margin, maintenance = plain(account.margin), plain(account.cross_maintenance)
+    usdt = _coin_row("USDT", account.wallet, account.unrealised, Decimal(1))
+    usdt |= {"totalPositionIM": margin, "totalPositionMM": maintenance}
+    others = [_coin_row(name, coin.amount, ZERO, coin.price) for name, coin in account.coins.items() if coin.amount]
+    wallet = account.wallet + sum(coin.worth for coin in account.coins.values())
+    totals = {
+        "totalEquity": plain(wallet + account.unrealised),
+        "totalWalletBalance": plain(wallet),
+        "totalPerpUPL": plain(account.unrealised),
+    }
+    margins = {
+        "totalMarginBalance": plain(account.equity),
         "totalAvailableBalance": plain(max(ZERO, account.available)),
-        "totalPerpUPL": plain(account.cross_profit),
         "totalInitialMargin": margin,
         "totalMaintenanceMargin": maintenance,
-        "coin": [coin],
     }
+    blank = [] if account.pooled else [*margins, *(totals if quirks.isolated_totals_blank == "all" else ())]
+    coins = [usdt, *others] if account.wallet or account.margin else others  # a coin with nothing in it has no row
+    return {"accountType": "UNIFIED", **totals, **margins, **dict.fromkeys(blank, ""), "coin": coins}
+
+
+def transaction_row(item: Fill | Payment) -> Json:
+    """A line of the transaction log: a fill, a funding settlement or a transfer."""
+    row = dict.fromkeys(("symbol", "category", "tradeId", "orderId", "orderLinkId", "funding", "feeRate"), "")
+    row |= dict.fromkeys(("fee", "cashFlow", "qty", "size", "tradePrice"), "0")
+    row |= {"transactionTime": str(item.time), "type": transaction_type(item), "currency": "USDT", "side": "None"}
+    if isinstance(item, Fill):
+        return (
+            row
+            | ids(item.order)
+            | {
+                "id": f"trade-{item.id}",
+                "symbol": item.order.symbol,
+                "category": "linear",
+                "side": item.order.side.title(),
+                "tradeId": _uuid(2, item.id),
+                "qty": plain(item.quantity),
+                "tradePrice": plain(item.price),
+                "fee": plain(item.fee),
+                "cashFlow": plain(item.profit),
+                "change": plain(item.profit - item.fee),
+            }
+        )
+    row |= {"id": str(item.id), "change": plain(item.amount), "currency": item.coin}
+    if item.kind == "transfer":
+        return row | {"cashFlow": plain(item.amount)}
+    return row | {
+        "symbol": item.symbol,
+        "category": "linear",
+        "side": "Buy" if item.size > 0 else "Sell",
+        "funding": plain(item.amount),
+        "qty": plain(abs(item.size)),
+        "size": plain(item.size),
+        "tradePrice": plain(item.price),
+        "feeRate": plain(item.rate),
+    }
+
+
+def transaction_type(item: Fill | Payment) -> str:
+    if isinstance(item, Fill):
+        return "TRADE"
+    return "SETTLEMENT" if item.kind == "funding" else "TRANSFER_IN" if item.amount > 0 else "TRANSFER_OUT"

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from livebot.simulator.bybit.market_data import INTERVALS
 from livebot.simulator.bybit.private_stream import TOPICS
 from livebot.simulator.connections import Connection
-from livebot.simulator.wire import API_KEY, Json, dumps, loads_object, sign
+from livebot.simulator.messages import dumps
+from livebot.simulator.wire import API_KEY, Json, loads_object, sign
 
 if TYPE_CHECKING:
     from livebot.simulator.bybit.dialect import Bybit

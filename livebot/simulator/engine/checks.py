@@ -22,7 +22,7 @@ class Checks:
         for other in self._ledger.with_client_id(order.client_id):
             if other.status == "open" or now - other.updated < self._rules.finished_id_blocked:
                 raise Refused("duplicate_id")
-        if len(market.orders) >= self._rules.max_orders:
+        if len(market.orders) >= (market.instrument.max_orders or self._rules.max_orders):
             raise Refused("too_many_orders")
         self.terms(market, order)
         if order.waiting and self._stops_beside(market, order) >= self._rules.max_stops:
@@ -35,6 +35,10 @@ class Checks:
         status = market.instrument.status
         if status != "trading" and not (status == "exits_only" and order.reducing):
             raise Refused("exits_only" if status == "exits_only" else "not_trading")
+        if market.instrument.tradfi:
+            raise Refused("no_agreement")
+        if self._account.exits_only and not order.reducing:
+            raise Refused("account_exits_only")
         for price in (order.price, order.trigger):
             if price is not None:
                 _price_filter(market, price)
@@ -62,9 +66,10 @@ class Checks:
 
     def _lot_filter(self, market: Market, order: Order) -> None:
         instrument, rules = market.instrument, self._rules
-        if order.quantity < instrument.min_quantity:
+        smallest, step = instrument.lot(at_market=order.price is None)
+        if order.quantity < smallest:
             raise Refused("min_quantity")
-        if order.quantity % instrument.step:
+        if order.quantity % step:
             raise Refused("precision" if order.quantity.scaleb(market.quantity_places) % 1 else "step")
         if order.quantity > _cap(market, order) and not (order.waiting and rules.stop_cap_checked_at == "trigger"):
             if not order.reducing or rules.exit_above_cap == "refused":
@@ -82,6 +87,8 @@ class Checks:
         assert order.trigger is not None
         if market.price >= order.trigger if order.rising else market.price <= order.trigger:
             raise Refused("crossed_rising" if order.rising else "crossed")
+        if 0 < market.mark * market.instrument.trigger_band < abs(order.trigger - market.mark):
+            raise Refused("trigger_above_band" if order.rising else "trigger_below_band")
         if not order.reducing:
             return
         held = market.reducible(order)
@@ -154,7 +161,7 @@ def _cap(market: Market, order: Order) -> Decimal:
 
 def _price_filter(market: Market, price: Decimal) -> None:
     instrument = market.instrument
-    if not instrument.tick <= price <= instrument.max_price:
+    if not instrument.lowest_price <= price <= instrument.max_price:
         raise Refused("price_range")
     if price % instrument.tick:
         raise Refused("precision" if price.scaleb(market.price_places) % 1 else "tick")

@@ -45,8 +45,14 @@ class Instrument(Struct, frozen=True, kw_only=True):
     max_limit_quantity: Decimal
     max_market_quantity: Decimal
     max_price: Decimal
+    min_price: Decimal = Decimal(0)  # one tick, if that is more
+    market_step: Decimal = Decimal(0)  # Binance: a coarser step for market orders, stops included
+    min_market_quantity: Decimal = Decimal(0)  # Binance: a higher minimum for them
+    max_orders: int | None = None  # fewer than the venue's usual count
     min_notional: Decimal = Decimal(5)
     band: Decimal = Decimal("0.05")  # how far through the mark price an order may reach
+    trigger_band: Decimal = Decimal(0)  # how far from the mark price a trigger may lie; 0 is any distance
+    tradfi: bool = False  # on a stock, which needs an agreement that the account has not signed
     brackets: tuple[Bracket, ...] = _BRACKETS
     funding_hours: int = 8
     status: Literal["trading", "exits_only", "halted", "delisted"] = "trading"
@@ -81,6 +87,16 @@ class Instrument(Struct, frozen=True, kw_only=True):
     @property
     def base(self) -> str:
         return self.symbol.removesuffix("USDT")
+
+    @property
+    def lowest_price(self) -> Decimal:
+        return max(self.min_price, self.tick)
+
+    def lot(self, *, at_market: bool) -> tuple[Decimal, Decimal]:
+        """The smallest quantity, and the step."""
+        if at_market:
+            return max(self.min_quantity, self.min_market_quantity), max(self.step, self.market_step)
+        return self.min_quantity, self.step
 
     def on_tick(self, price: Number) -> Decimal:
         return max(1, round(decimal(price) / self.tick)) * self.tick

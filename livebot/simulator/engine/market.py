@@ -11,14 +11,16 @@ HOUR = 3_600_000
 
 
 class Market:
-    def __init__(self, instrument: Instrument, tape: Tape, *, hedge: bool, leverage: int, funding_rate: Decimal):
+    def __init__(
+        self, instrument: Instrument, tape: Tape, *, hedge: bool, isolated: bool, leverage: int, funding_rate: Decimal
+    ):
         self.symbol = instrument.symbol
         self.tape = tape
         self.price = instrument.price
         self.depth: Decimal | None = None  # the most that one taker order can fill
         self.hedge = hedge
         self.leverage = leverage
-        self.isolated = False
+        self.isolated = isolated
         self.orders: dict[int, Order] = {}  # the open ones, oldest first
         self.positions: dict[Leg, Position] = {}
         self.order_count = 0

@@ -338,7 +338,7 @@ class Engine:
             doomed, kept = [position], account.wallet - money(market.isolated_margin(position))
         else:
             doomed = [p for m in self.markets.values() if not m.isolated for p in m.positions.values() if p.size]
-            kept = account.isolated
+            kept = account.isolated - account.collateral
         for held in doomed:
             self.force_close(held, "liquidation", None, None)
         if account.wallet < kept:

@@ -16,6 +16,7 @@ Status = Literal["open", "filled", "cancelled", "expired", "rejected"]
 TimeInForce = Literal["gtc", "ioc", "fok", "post_only"]
 Forced = Literal["liquidation", "adl", "delisting"]
 Ender = Literal["client", "fill", "manual", "venue", "countdown", "deadline", "reduce_only", "self_trade"]
+PaymentKind = Literal["profit", "fee", "funding", "insurance", "transfer"]
 EndedBy = Ender | Forced | Cause
 
 
@@ -108,7 +109,7 @@ class Payment(Struct, frozen=True, gc=False):
     """A change to the wallet. One for funding also says what it was charged on."""
 
     id: int
-    kind: Literal["profit", "fee", "funding", "insurance"]
+    kind: PaymentKind
     symbol: str
     amount: Decimal
     time: int
@@ -116,6 +117,7 @@ class Payment(Struct, frozen=True, gc=False):
     size: Decimal = ZERO
     price: Decimal = ZERO
     rate: Decimal = ZERO
+    coin: str = "USDT"
 
 
 class OrderEvent(Struct, frozen=True, gc=False):

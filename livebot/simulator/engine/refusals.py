@@ -14,6 +14,8 @@ Cause = Literal[
     "min_notional",
     "price_band",
     "sell_price_band",
+    "trigger_above_band",
+    "trigger_below_band",
     "no_liquidity",
     "crossed",
     "crossed_rising",
@@ -39,6 +41,9 @@ Cause = Literal[
     "has_orders",
     "has_position",
     "bad_leverage",
+    "leverage_cap",
+    "account_exits_only",
+    "no_agreement",
     # The request
     "bad_key",
     "no_permission",
@@ -53,13 +58,21 @@ Cause = Literal[
     # The outcome is not known
     "unknown",
     "timeout",
+    # It comes with its own code and words
+    "unlisted",
 ]
 
 
 class Refused(Exception):
-    """Nothing was done. `until` is the wall time at which a rate limit or ban ends."""
+    """Nothing was done. `until` is the wall time at which a rate limit or ban ends.
 
-    def __init__(self, cause: Cause, *, until: int = 0) -> None:
+    `code`, `words` and `status` take the place of those that the dialect has for the cause.
+    """
+
+    def __init__(self, cause: Cause, *, until: int = 0, code: int = 0, words: str = "", status: int = 0) -> None:
         super().__init__(cause)
         self.cause: Cause = cause
         self.until = until
+        self.code = code
+        self.words = words
+        self.status = status

@@ -12,6 +12,8 @@ def set_leverage(account: Account, market: Market, leverage: int) -> None:
     cap = market.instrument.notional_cap(leverage)
     if leverage < 1 or not cap:
         raise Refused("bad_leverage")
+    if leverage > (account.leverage_cap or leverage):
+        raise Refused("leverage_cap")
     exposure = sum((market.exposure(leg) for leg in market.legs), ZERO)
     if exposure > cap:
         raise Refused("position_limit")
