@@ -106,8 +106,8 @@ class Trader:
             with contextlib.suppress(OperationFailed, UserError):  # a full disk has its own alert; or it was resumed
                 await self.teardown()
 
-    async def stop(self) -> None:
-        """Leave only exits on the exchange: an entry that filled from now on would get no stop."""
+    async def stop(self) -> bool:
+        """Leave only exits on the exchange, as nothing would protect a later fill. False if that is not confirmed."""
         account = self._account
         account.stopping = True
         for runner in self.runners:
@@ -119,14 +119,15 @@ class Trader:
                 await self._until(_may_stop)
                 await self.settled()
                 account.state.stopped_cleanly = True
-        for runner in self.runners:
-            if not _may_stop(runner):
-                message = "The bot stopped before the exchange confirmed that its entries are gone and its stops rest."
-                account.alarms.once(runner.alert("unclean_stop", message))
+        unclean = [runner for runner in self.runners if not _may_stop(runner)]
+        for runner in unclean:
+            message = "The bot stopped before the exchange confirmed that its entries are gone and its stops rest."
+            account.alarms.once(runner.alert("unclean_stop", message))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(5):
                 await account.saver.finish()
                 await self._upkeep.save_bars()
+        return not unclean
 
     def idle(self) -> bool:
         return not any(runner.turn.work for runner in self.runners)
