@@ -1,13 +1,12 @@
 """The account as the model is shown it and as its entries are judged against it."""
 
-import math
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from livebot.live.status import BotStatus
 from livebot.llm.orders import leverage_of
-from ports.execution import Side
+from ports.execution import Margin, Side
 from ports.records import Trade
 
 
@@ -90,10 +89,15 @@ def positions_of(status: BotStatus) -> list[Held]:
     ]
 
 
-def account_of(status: BotStatus, trades: Sequence[Trade], free_margin: float = math.inf) -> Account:
+def account_of(status: BotStatus, trades: Sequence[Trade], margin: Margin | None = None) -> Account:
+    """`margin`, just read from the venue, outranks the status: money may have been moved since."""
     positions = positions_of(status)
-    available = min(status.equity - sum(position.margin for position in positions), free_margin)
-    return Account(status.time, status.balance, status.equity, max(available, 0), status.day_result, positions, trades)
+    balance = float(margin.balance) if margin else status.balance
+    equity = balance + (status.equity - status.balance)
+    available = equity - sum(position.margin for position in positions)
+    if margin:
+        available = min(available, float(margin.available))
+    return Account(status.time, balance, equity, max(available, 0), status.day_result, positions, trades)
 
 
 def halts_of(status: BotStatus) -> dict[str, str]:

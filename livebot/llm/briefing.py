@@ -7,6 +7,7 @@ from msgspec import Struct
 from livebot.config.llm import LlmConfig
 from livebot.llm.coins import CoinPicker, Selection
 from livebot.llm.market import Coin, MarketReader
+from livebot.llm.names import short_name
 from livebot.llm.proposals import Rejection
 from ports.coin_feeds import CoinFeeds
 from ports.exchange import Exchange
@@ -26,6 +27,17 @@ class Briefing(Struct, frozen=True):
         if missing := self.coins[symbol].missing:
             return Rejection("missing_data", f"missing: {', '.join(missing)}")
         return None
+
+    def troubles(self) -> dict[str, str]:
+        """What the config asks for and this cycle lacks, by subject."""
+        troubles = {source: f"{note}." for source, note in self.selection.failures.items()}
+        lacking = {short_name(symbol): self.coins[symbol].missing for symbol in self.selection.sources}
+        for name in dict.fromkeys(name for missing in lacking.values() for name in missing):
+            coins = ", ".join(coin for coin, missing in lacking.items() if name in missing)
+            troubles[name] = f"Missing data bars entries on {coins}: {name}."
+        if not self.selection.sources and self.selection.notes and not troubles:
+            troubles["coins"] = f"No coin is offered: {'; '.join(self.selection.notes[:5])}."
+        return troubles
 
 
 class Scout:

@@ -24,6 +24,11 @@ class Selection(Struct):
     sources: dict[str, list[str]] = field(default_factory=dict)  # by symbol
     oi_ranking: list[OiRank] | None = None  # its symbols are the exchange's
     notes: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)  # those of the notes that are about a source, by its name
+
+    def failed(self, source: str, note: str) -> None:
+        self.failures[source] = note
+        self.notes.append(note)
 
 
 class CoinPicker:
@@ -51,7 +56,7 @@ class CoinPicker:
             try:
                 ranked = await self._ranked(source, time)
             except (FeedFailed, ReadFailed) as error:
-                selection.notes.append(f"The source {source} failed: {error}")
+                selection.failed(source, f"The source {source} failed: {error}")
                 continue
             allowed = [symbol for symbol in dict.fromkeys(ranked) if symbol in self._allowed]
             for symbol in allowed if source == "static" else allowed[: coins.per_source]:
@@ -67,7 +72,7 @@ class CoinPicker:
                 ranking = await self._oi_ranking("oi_top" if coins.oi_top_url else "oi_growth", time)
                 selection.oi_ranking = ranking[:_RANKING_ROWS]
             except (FeedFailed, ReadFailed) as error:
-                selection.notes.append(f"The open-interest ranking failed: {error}")
+                selection.failed("oi_ranking", f"The open-interest ranking failed: {error}")
         return selection
 
     async def _ranked(self, source: Source, time: int) -> Sequence[str]:

@@ -7,6 +7,7 @@ has an id that the runner takes once.
 import asyncio
 import time
 from contextlib import suppress
+from itertools import takewhile
 
 import aiohttp
 import structlog
@@ -15,28 +16,29 @@ from livebot.config import Config
 from livebot.live.trader import Trader
 from livebot.llm.account import Account, halts_of, positions_of, sides_of
 from livebot.llm.briefing import Briefing, Scout
-from livebot.llm.desk import Desk
+from livebot.llm.desk import Basis, Desk
+from livebot.llm.faults import CYCLES_BEFORE_FAULT, CycleFaults
 from livebot.llm.lineup import Claim, Lineup
 from livebot.llm.outcomes import confirm, decision_of
-from livebot.llm.proposals import screen
+from livebot.llm.proposals import UNREADABLE, screen
 from livebot.llm.reply import Refused, read_entries, read_reasoning
 from livebot.llm.settings import chat_key, chat_settings, feed_key, llm_config
 from livebot.llm.system_prompt import system_prompt
 from livebot.llm.user_prompt import Situation, user_prompt
 from livebot.redaction import redact
-from ports.chat.client import ChatClient, ChatFailed, ChatTimedOut
+from ports.chat.client import ChatClient, ChatFailed, ChatRefused, ChatTimedOut
 from ports.coin_feeds import CoinFeeds
 from ports.decisions import CycleRecord
 from ports.durations import DAY_MS
 from ports.exchange import Exchange
-from ports.journal import Journal
+from ports.journal import Journal, JournalError
 from ports.market import TIMEFRAME_MS, Bar
-from ports.records import Alert, AlertSink
+from ports.records import AlertSink
 
 log = structlog.get_logger()
 
 _BAR_GRACE_MS = 10_000  # after this the clock starts the cycle, as when no coin has a runner
-_FAILURES_BEFORE_ALERT = 3
+_CARRY_OUT_SECONDS = 300  # beyond the model's own deadline, after which no entry is sent
 _CHARS_PER_TOKEN = 2  # prompts are mostly digits
 
 
@@ -56,18 +58,27 @@ class Coordinator:
         self._trader = trader
         self._exchange = exchange
         self._journal = journal
-        self._alerts = alerts
-        self._desk = Desk(config, llm.limits, trader, exchange, journal)
+        self._faults = CycleFaults(alerts, exchange.now)
+        self._desk = Desk(config, llm.limits, trader, exchange, journal, self._faults)
         self._lineup = Lineup(trader, config.symbols, claim)
         self._bar_ms = TIMEFRAME_MS[config.timeframe]
         self._started = self._last_close = self._last_cycle = 0
         self._bar_closed = asyncio.Event()
-        self._failures = 0
-        self._capped_day: int | None = None
         trader.bar_observers.append(self._on_bar)
+
+    def faults(self) -> list[str]:
+        """What keeps the strategy from trading as configured."""
+        return self._faults.current()
 
     async def run(self) -> None:
         """Run one cycle at a time until cancelled. Of the bars that close during one, only the last starts another."""
+        try:
+            await self._run_cycles()
+        except Exception as error:
+            self._faults.report("llm_failing", f"Decision cycles are failing inside livebot: {error!r}.", at_once=True)
+            raise
+
+    async def _run_cycles(self) -> None:
         async with aiohttp.ClientSession() as session:
             chat = ChatClient(session, chat_settings(self._llm), self._chat_key)
             feeds = CoinFeeds(session, self._feed_key)
@@ -87,7 +98,9 @@ class Coordinator:
                 previous = cycle
 
     async def _resume(self) -> CycleRecord | None:
-        newest = await self._journal.last_cycles(1)
+        newest = await self._journal.last_cycles(CYCLES_BEFORE_FAULT)
+        for failed in reversed(list(takewhile(lambda each: each.state == "failed", newest))):
+            self._report_failure(failed)  # a restart is no proof that it is mended
         cycle = await self._journal.read(lambda reader: reader.cycle(newest[0].number)) if newest else None
         if cycle and cycle.state in ("asking", "executing"):
             self._end(cycle)
@@ -119,7 +132,7 @@ class Coordinator:
         self, cycle: CycleRecord, previous: CycleRecord | None, scout: Scout, chat: ChatClient
     ) -> None:
         try:
-            briefing = await self._prepare(cycle, previous, scout)
+            basis = await self._prepare(cycle, previous, scout)
             await self._ask(cycle, chat)
             # Off the event loop, where a very long reply would hold up fills and stops.
             cycle.reasoning = await asyncio.to_thread(read_reasoning, cycle.reply)
@@ -127,40 +140,51 @@ class Coordinator:
         except _Skipped as reason:
             cycle.state, cycle.error = "skipped", str(reason)
             return
-        except (ChatFailed, Refused) as error:
+        except (ChatFailed, Refused, JournalError) as error:
             cycle.state, cycle.error = "failed", redact(str(error))
-            self._failures += 1
-            if self._failures == _FAILURES_BEFORE_ALERT:
-                message = f"{self._failures} decision cycles in a row have failed. Stops stay in place. {cycle.error}"
-                self._alerts.send(Alert("llm_failing", message, cycle.time, command="decisions"))
+            self._report_failure(cycle, at_once=isinstance(error, ChatRefused))
             return
-        self._failures = 0
-        offered = [*briefing.selection.sources, *briefing.held]
+        self._faults.report("llm_failing", None)
+        offered = [*basis.briefing.selection.sources, *basis.briefing.held]
         proposals = screen(entries, offered, sides_of(positions_of(self._trader.status())))
         cycle.state, cycle.decisions = "executing", [decision_of(proposal) for proposal in proposals]
         self._journal.cycle(cycle)
         await self._journal.commit()
-        await self._desk.carry_out(proposals, cycle, briefing)
+        await self._desk.carry_out(proposals, cycle, basis)
         cycle.state = "done"
+        self._report_unusable(cycle)
 
-    async def _prepare(self, cycle: CycleRecord, previous: CycleRecord | None, scout: Scout) -> Briefing:
+    def _report_failure(self, cycle: CycleRecord, *, at_once: bool = False) -> None:
+        self._faults.report("llm_failing", f"Decision cycles are failing. {cycle.error}", at_once=at_once)
+
+    def _report_unusable(self, cycle: CycleRecord) -> None:
+        """A reply may be sound JSON and still hold nothing that could ever be carried out."""
+        unusable = cycle.decisions and all(each.why in UNREADABLE for each in cycle.decisions)
+        trouble = f"The model's decisions cannot be read: {cycle.decisions[0].detail}." if unusable else None
+        self._faults.report("llm_unreadable", trouble)
+
+    async def _prepare(self, cycle: CycleRecord, previous: CycleRecord | None, scout: Scout) -> Basis:
         """Write the prompts."""
         if previous:
             self._settle(previous, await self._desk.account())
         self._check_token_cap(cycle)
         briefing = await self._brief(scout, cycle.time)
+        expires = time.time() + self._llm.timeout_seconds + _CARRY_OUT_SECONDS
+        self._faults.report_each("llm_data", briefing.troubles())
         cycle.candidates, cycle.notes = briefing.selection.sources, list(map(redact, briefing.selection.notes))
         account, halts = await self._desk.shown_account(briefing), halts_of(self._trader.status())
         if not account.positions and not cycle.candidates.keys() - halts.keys():
             raise _Skipped(
                 f"Nothing is held, and {'entries are halted' if cycle.candidates else 'no coin is offered'}."
             )
+        if not account.positions and account.equity <= 0:
+            raise _Skipped("Nothing is held, and the account has no margin.")
         situation = Situation(cycle.number, cycle.time - self._started, account, briefing, previous, halts)
         cycle.system_prompt = system_prompt(
             self._llm, account.equity, self._config.directions, self._config.risk.limits
         )
         cycle.user_prompt = user_prompt(self._llm, situation)
-        return briefing
+        return Basis(briefing, {(each.symbol, each.id) for each in account.positions}, expires)
 
     async def _brief(self, scout: Scout, close: int) -> Briefing:
         briefing = await scout.brief(close, sides_of(positions_of(self._trader.status())))
@@ -168,13 +192,12 @@ class Coordinator:
         return briefing
 
     def _check_token_cap(self, cycle: CycleRecord) -> None:
-        cap, day = self._llm.daily_token_cap, cycle.time // DAY_MS
+        cap = self._llm.daily_token_cap
         if cap is None or cycle.day_tokens < cap:
+            self._faults.report("llm_token_cap", None)
             return
         message = f"The day's {cycle.day_tokens:,} tokens have reached daily_token_cap. Cycles resume at 00:00 UTC."
-        if self._capped_day != day:
-            self._capped_day = day
-            self._alerts.send(Alert("llm_token_cap", f"{message} Stops stay in place.", cycle.time))
+        self._faults.report("llm_token_cap", message, at_once=True)
         raise _Skipped(message)
 
     async def _ask(self, cycle: CycleRecord, chat: ChatClient) -> None:

@@ -1,12 +1,12 @@
 """Carries out one cycle's proposals by commanding the runners: all closes, then one entry at a time."""
 
 import asyncio
-import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from livebot.book.book import Direction
@@ -17,6 +17,7 @@ from livebot.live.status import RunnerStatus
 from livebot.live.trader import Trader
 from livebot.llm.account import Account, account_of, positions_of
 from livebot.llm.briefing import Briefing
+from livebot.llm.faults import CycleFaults
 from livebot.llm.limits import Approved, judge_close, judge_entry
 from livebot.llm.orders import DROPPED_EVENT, Enter, Exit, position_tag
 from livebot.llm.outcomes import confirm, reject
@@ -40,54 +41,78 @@ class _Declined(Exception):
         self.rejection = Rejection(why, detail)
 
 
+class Basis(Struct, frozen=True):
+    """What the model was shown, and so what its proposals can be about."""
+
+    briefing: Briefing
+    positions: Collection[tuple[str, str]]  # each as its symbol and id
+    expires: float  # by the host's wall clock, which runs on while the host sleeps
+
+
 class Desk:
     def __init__(
-        self, config: Config, limits: LimitsConfig, trader: Trader, exchange: Exchange, journal: Journal
+        self,
+        config: Config,
+        limits: LimitsConfig,
+        trader: Trader,
+        exchange: Exchange,
+        journal: Journal,
+        faults: CycleFaults,
     ) -> None:
         self._config = config
         self._limits = limits
         self._trader = trader
         self._exchange = exchange
         self._journal = journal
+        self._faults = faults
         self._refusals: dict[str, str] = {}  # the latest of each runner
         trader.event_observers.append(self._on_event)
 
-    async def account(self, asset: str | None = None) -> Account:
-        """With `asset`, a live account's free margin is read from the exchange."""
-        free = math.inf
-        if asset and self._config.mode == "live":
-            free = float(await self._exchange.port.available_balance(asset))
+    async def account(self, settle: str | None = None) -> Account:
+        """With `settle`, a live account's margin is read from the exchange."""
+        margin = await self._exchange.port.margin(settle) if settle and self._config.mode == "live" else None
         # A trade reaches the journal a moment after it ends, perhaps during this read.
         seen = [*self._newest_trades(), *await self._journal.last_trades(_TRADES_READ), *self._newest_trades()]
         trades = {(each.symbol, each.position_id, each.exit_time, each.size_usd): each for each in seen}
-        return account_of(self._trader.status(), sorted(trades.values(), key=lambda each: -each.exit_time), free)
+        return account_of(self._trader.status(), sorted(trades.values(), key=lambda each: -each.exit_time), margin)
 
     async def shown_account(self, briefing: Briefing) -> Account:
-        """For the prompt, where an estimate of the free margin will do if the exchange does not give it."""
+        """For the prompt, where the last known margin will do if the exchange does not give it."""
         try:
             async with asyncio.timeout(_READ_SECONDS):
                 account = await self.account(briefing.settle)
-        except (ReadFailed, TimeoutError):
+        except (ReadFailed, TimeoutError) as error:
+            self._cannot_judge(error)
             account = await self.account()
+        else:
+            empty = f"The account has no margin for {briefing.settle} contracts, so nothing can be entered."
+            self._faults.report("llm_limits", None if account.equity > 0 else empty, at_once=True)
         # A position that has appeared since the briefing has no market data yet.
         return replace(account, positions=[each for each in account.positions if each.symbol in briefing.coins])
 
-    async def carry_out(self, proposals: Sequence[Proposal], cycle: CycleRecord, briefing: Briefing) -> None:
+    async def carry_out(self, proposals: Sequence[Proposal], cycle: CycleRecord, basis: Basis) -> None:
         """Each proposal's fate is written into its decision in `cycle`."""
         pairs = list(zip(proposals, cycle.decisions, strict=True))
-        await asyncio.gather(*(self._close(each.closes, decision, cycle) for each, decision in pairs if each.closes))
+        closes = [self._close(each.closes, decision, cycle, basis) for each, decision in pairs if each.closes]
+        await asyncio.gather(*closes)
         for proposal, decision in pairs:
             if proposal.terms:
                 self._journal.cycle(cycle)
                 try:
-                    await self._enter(proposal.terms, decision, cycle, briefing)
+                    await self._enter(proposal.terms, decision, cycle, basis)
                 except _Declined as declined:
                     reject(decision, declined.rejection)
 
-    async def _close(self, side: Side, decision: DecisionRecord, cycle: CycleRecord) -> None:
+    async def _close(self, side: Side, decision: DecisionRecord, cycle: CycleRecord, basis: Basis) -> None:
         status = self._trader.status()
         held = [each for each in positions_of(status) if (each.symbol, each.side) == (decision.symbol, side)]
-        verdicts = {each.id: judge_close(each, status.time, self._limits) for each in held}
+        unseen = Rejection("stale", "the position appeared after the model was asked")
+        verdicts = {
+            each.id: judge_close(each, status.time, self._limits)
+            if (each.symbol, each.id) in basis.positions
+            else unseen
+            for each in held
+        }
         closing = [position_id for position_id, rejection in verdicts.items() if rejection is None]
         if not closing:
             reject(decision, next(filter(None, verdicts.values()), Rejection("no_position", "it has just ended")))
@@ -97,16 +122,16 @@ class Desk:
             if runner.symbol == decision.symbol and any(each.side == side for each in runner.positions):
                 await self._send(Exit(closing), runner, decision, cycle)
 
-    async def _enter(self, terms: Terms, decision: DecisionRecord, cycle: CycleRecord, briefing: Briefing) -> None:
+    async def _enter(self, terms: Terms, decision: DecisionRecord, cycle: CycleRecord, basis: Basis) -> None:
         symbol = decision.symbol
-        if barred := briefing.entry_barred(symbol):
+        if barred := basis.briefing.entry_barred(symbol):
             raise _Declined(barred.why, barred.detail)
         # Judged before the leverage is touched, and again afterwards, since that takes time.
-        approved = await self._judge(terms, decision, cycle)
+        approved = await self._judge(terms, decision, cycle, basis)
         runner = await self._ready_runner(symbol, terms.side)
         if problem := await self._trader.set_leverage(symbol, approved.terms.leverage):
             raise _Declined("leverage", problem)
-        approved = await self._judge(terms, decision, cycle)
+        approved = await self._judge(terms, decision, cycle, basis)
         terms = approved.terms
         decision.leverage, decision.size_usd = terms.leverage, float(terms.size_usd)
         decision.stop_loss, decision.take_profit = float(terms.stop_loss), float(terms.take_profit)
@@ -142,14 +167,17 @@ class Desk:
             raise _Declined("blocked", reason)
         return runner
 
-    async def _judge(self, terms: Terms, decision: DecisionRecord, cycle: CycleRecord) -> Approved:
+    async def _judge(self, terms: Terms, decision: DecisionRecord, cycle: CycleRecord, basis: Basis) -> Approved:
         rules = self._exchange.rules(decision.symbol)
         try:
             async with asyncio.timeout(_READ_SECONDS):
                 account = await self.account(rules.settle)
                 decision.price = price = await self._exchange.data.last_price(decision.symbol)
         except (ReadFailed, JournalError, TimeoutError) as error:
+            self._cannot_judge(error)
             raise _Declined("missing_data", f"the price or the account could not be read. {error}") from None
+        if time.time() > basis.expires:
+            raise _Declined("stale", "the market data that it rests on has grown too old")
         sent = [each for each in cycle.decisions if each.command_id and each.action.startswith("open")]
         if any(each.result == "unconfirmed" for each in sent):
             raise _Declined("blocked", "an earlier entry is unconfirmed, so the margin that is left is unknown")
@@ -158,6 +186,10 @@ class Desk:
         if isinstance(verdict, Rejection):
             raise _Declined(verdict.why, verdict.detail)
         return verdict
+
+    def _cannot_judge(self, error: Exception) -> None:
+        why = str(error) or f"no answer within {_READ_SECONDS:g} s"
+        self._faults.report("llm_limits", f"The limits cannot be judged, so entries are blocked: {why}.", at_once=True)
 
     async def _send(
         self, order: Enter | Exit, runner: RunnerStatus, decision: DecisionRecord, cycle: CycleRecord

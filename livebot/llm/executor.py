@@ -13,7 +13,6 @@ _SLACK = 1e-9  # floats must not drop an entry that lands exactly on its limit
 
 class Executor(Strategy):
     name = "LLM"
-    warmup_bars = 120  # for the dashboard's chart
 
     def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
         pass

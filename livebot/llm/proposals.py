@@ -18,6 +18,8 @@ _IDLE = ("hold", "wait")
 _ACTIONS = (*_CLOSES, *_OPENS, *_IDLE)
 _REVERSALS = ({"close_long", "open_short"}, {"close_short", "open_long"})
 
+UNREADABLE = ("unknown_action", "unknown_symbol", "bad_field")  # the rejections that are about form alone
+
 _TERMS = ("leverage", "position_size_usd", "stop_loss", "take_profit", "confidence")
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{1,30})?")
 _LEAST, _MOST = Decimal("1e-15"), Decimal("1e15")

@@ -26,6 +26,10 @@ class ChatFailed(Exception):
     """No answer came."""
 
 
+class ChatRefused(ChatFailed):
+    """The key, the credit or the model's name is wrong, which asking again will not mend."""
+
+
 class ChatTimedOut(ChatFailed):
     """The provider may have read the question, and may charge for it."""
 
@@ -95,7 +99,7 @@ class ChatClient:
         message = f"The provider answered HTTP {status}: {_excerpt(body)} {_HINTS.get(status, '')}".strip()
         if status == 408 or status >= 500 or (status == 429 and "insufficient_quota" not in body):
             return _WorthRetrying(message, _wait_asked(response.headers.get("Retry-After", ""), body))
-        return ChatFailed(message)
+        return ChatRefused(message) if status in _HINTS else ChatFailed(message)
 
 
 def _excerpt(body: str) -> str:

@@ -194,7 +194,7 @@ async def test_the_token_cap_outlasts_a_restart_and_ends_with_the_day(start, sim
         assert [(await bot.cycle(decide())).day_tokens for _ in range(2)] == [1000, 2000]
     async with start(daily_token_cap=1500) as bot:
         assert [(await bot.cycle()).state for _ in range(2)] == ["skipped", "skipped"]
-        assert ([alert.kind for alert in bot.alerts], len(server.requests)) == (["llm_token_cap"], 2)
+        assert ([alert.kind for alert in bot.alerts].count("llm_token_cap"), len(server.requests)) == (1, 2)
     for _ in range(20):
         sim.close_bar()
     async with start(daily_token_cap=1500) as bot:

@@ -55,7 +55,8 @@ class _WatchedJournal(Journal):
 
 
 class LlmBot:
-    def __init__(self, sim, server, trader, journal, alerts):
+    def __init__(self, sim, server, trader, journal, alerts, coordinator):
+        self.faults = coordinator.faults
         self.sim, self.server, self.trader, self.journal, self.alerts = sim, server, trader, journal, alerts
 
     async def cycle(self, *replies):
@@ -106,4 +107,4 @@ async def llm_bot(folder, sim, server, bot=None, claim=_claim_freely, **llm):
         await stack.enter_async_context(running(trader.run()))
         await stack.enter_async_context(running(coordinator.run()))
         await until(trader.ready.is_set)
-        yield LlmBot(sim, server, trader, journal, alerts)
+        yield LlmBot(sim, server, trader, journal, alerts, coordinator)
