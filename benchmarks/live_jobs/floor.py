@@ -39,7 +39,7 @@ async def answer(events, orders):
 async def main():
     async with aiohttp.ClientSession(URL) as session:
         reply = await session.post("/fapi/v1/listenKey", headers={"X-MBX-APIKEY": KEY})
-        paths = ["/ws-fapi/v1", f"/private/ws/{(await reply.json())['listenKey']}"]
+        paths = ["/ws-fapi/v1", f"/private/ws?listenKey={(await reply.json())['listenKey']}"]
         paths.append("/market/ws/" + "/".join(f"{symbol.lower()}@kline_1m" for symbol in SYMBOLS))
         sockets = [await session.ws_connect(path) for path in paths]
         print('{"event":"ready"}', flush=True)
