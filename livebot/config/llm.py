@@ -109,9 +109,11 @@ class LlmConfig(Section):
     model: str = Field(min_length=1, description="The provider's name for the model.")
     base_url: KeylessUrl | None = Field(None, description="Replaces the provider's address. `custom` needs it.")
     temperature: float | None = Field(None, ge=0, le=2, description="Not sent unless it is given.")
-    max_output_tokens: int = Field(8192, ge=1, description="The reply's limit. Thinking counts toward it.")
+    max_output_tokens: int | None = Field(
+        None, ge=1, description="The reply's limit, with its thinking. The default suits the provider."
+    )
     extra_body: dict[str, Any] = Field({}, description="Further fields of the request. null removes one.")
-    timeout_seconds: float = Field(120, gt=0, le=3600, description="The deadline of all attempts together.")
+    timeout_seconds: float = Field(300, gt=0, le=3600, description="The deadline of all attempts together.")
     attempts: int = Field(3, ge=1, le=10, description="The most requests for one answer.")
     daily_token_cap: int | None = Field(None, ge=1, description="Cycles pause once the UTC day has used this many.")
     every_bars: int = Field(1, ge=1, description="Closed bars from one cycle to the next.")

@@ -2,18 +2,18 @@
 
 import asyncio
 import re
-import time
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 
 import aiohttp
 import msgspec
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt, stop_before_delay
 
-from ports.chat.dialects import Answer, ChatSettings, Question, read_answer, write_question
+from ports.chat.dialects import Answer, ChatSettings, read_answer, write_question
+from ports.chat.providers import PROVIDERS
 from ports.http_body import BodyTooLarge, read_body
+from ports.retry_after import seconds_asked
 
 _RETRY_DELAY = re.compile(r'"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"')
+_NO_QUOTA = re.compile("insufficient_quota|exceeded_current_quota")
 _HINTS = {
     401: "Check LIVEBOT_LLM_KEY.",
     402: "The provider's account has no balance.",
@@ -48,6 +48,7 @@ class ChatClient:
         self._settings = settings
         self._key = key
         self._first_wait = first_wait
+        self._refused_fields: set[str] = set()
 
     async def ask(self, system: str, user: str) -> Answer:
         settings = self._settings
@@ -60,7 +61,7 @@ class ChatClient:
         try:
             # A read timeout would not do: a loaded provider keeps the connection alive with blank lines.
             async with asyncio.timeout(settings.timeout_seconds):
-                return await retrying(self._attempt, write_question(settings, self._key, system, user))
+                return await retrying(self._attempt, system, user)
         except TimeoutError:
             raise ChatTimedOut(f"No answer within {settings.timeout_seconds:g} s (timeout_seconds).") from None
 
@@ -70,7 +71,8 @@ class ChatClient:
             return error.wait
         return self._first_wait * 2.0 ** (state.attempt_number - 1)
 
-    async def _attempt(self, question: Question) -> Answer:
+    async def _attempt(self, system: str, user: str) -> Answer:
+        question = write_question(self._settings, self._key, system, user, self._refused_fields)
         try:
             async with self._session.post(
                 question.url,
@@ -86,18 +88,25 @@ class ChatClient:
             raise ChatFailed(f"The provider's answer is {error}.") from None
         if self._key and len(self._key) >= 8:  # a local server's key may be an ordinary word
             body = body.replace(self._key.encode(), b"[key]")  # providers quote it in their errors
+        if response.status == 400 and (refused := self._optional_fields_named(body)):
+            self._refused_fields |= refused
+            return await self._attempt(system, user)
         if response.status != 200:
             raise self._failure(response, body.decode(errors="replace"))
         try:
             return read_answer(self._settings, body)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             excerpt = _excerpt(body.decode(errors="replace"))
             raise _WorthRetrying(f"The provider's answer is not a chat reply: {excerpt or 'it is empty'}") from None
+
+    def _optional_fields_named(self, error: bytes) -> set[str]:
+        sent = PROVIDERS[self._settings.provider].optional_fields.keys() - self._refused_fields
+        return {name for name in sent - self._settings.extra_body.keys() if name.encode() in error}
 
     def _failure(self, response: aiohttp.ClientResponse, body: str) -> ChatFailed:
         status = response.status
         message = f"The provider answered HTTP {status}: {_excerpt(body)} {_HINTS.get(status, '')}".strip()
-        if status == 408 or status >= 500 or (status == 429 and "insufficient_quota" not in body):
+        if status == 408 or status >= 500 or (status == 429 and not _NO_QUOTA.search(body)):
             return _WorthRetrying(message, _wait_asked(response.headers.get("Retry-After", ""), body))
         return ChatRefused(message) if status in _HINTS else ChatFailed(message)
 
@@ -107,9 +116,8 @@ def _excerpt(body: str) -> str:
 
 
 def _wait_asked(retry_after: str, body: str) -> float | None:
-    if re.fullmatch(r"\d+(\.\d+)?", retry_after):
-        return float(retry_after)
-    with suppress(ValueError):
-        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+    """However long it is, it ends no more than this question: the next is asked as usual."""
+    if (seconds := seconds_asked(retry_after)) is not None:
+        return seconds
     delay = _RETRY_DELAY.search(body)
     return float(delay[1]) if delay else None

@@ -1,5 +1,6 @@
 """The two wire formats: what a question looks like, and how its answer is read."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -7,15 +8,18 @@ from msgspec import Struct, field
 
 from ports.chat.providers import PROVIDERS
 
+_FINISH_REASONS = {"end_turn": "stop", "eos": "stop", "max_tokens": "length"}
+_MOST_TOKENS = 2_000_000  # no model's context holds more
+
 
 class ChatSettings(Struct, frozen=True):
     provider: str
     model: str
     base_url: str | None = None
     temperature: float | None = None
-    max_output_tokens: int = 8192
+    max_output_tokens: int | None = None
     extra_body: dict[str, Any] = field(default_factory=dict)
-    timeout_seconds: float = 120
+    timeout_seconds: float = 300
     attempts: int = 3
 
 
@@ -33,14 +37,17 @@ class Question(Struct, frozen=True):
     body: dict[str, Any]
 
 
-def write_question(settings: ChatSettings, key: str | None, system: str, user: str) -> Question:
+def write_question(
+    settings: ChatSettings, key: str | None, system: str, user: str, refused: Collection[str] = ()
+) -> Question:
+    """`refused` names those of the provider's optional fields that this model does not take."""
     provider = PROVIDERS[settings.provider]
     base, mark, query = (settings.base_url or provider.base_url or "").partition("?")
-    body: dict[str, Any] = {"model": settings.model, provider.limit_field: settings.max_output_tokens}
+    limit = settings.max_output_tokens or provider.output_tokens
+    body: dict[str, Any] = {"model": settings.model, provider.limit_field: limit}
     if settings.temperature is not None:  # several models refuse any but their own
         body["temperature"] = settings.temperature
-    if settings.provider == "qwen":  # its thinking models answer 400 unless they may stream
-        body["enable_thinking"] = False
+    body |= {name: value for name, value in provider.optional_fields.items() if name not in refused}
     if provider.dialect == "messages":
         path, headers = "/messages", {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
         body |= {"system": system, "messages": [{"role": "user", "content": user}]}
@@ -58,68 +65,87 @@ def read_answer(settings: ChatSettings, body: bytes) -> Answer:
     return msgspec.json.decode(body, type=_Completion).answer()
 
 
+class _Part(Struct):
+    type: str = "text"
+    text: str | None = None
+    thinking: "str | list[_Part | str] | None" = None
+    refusal: str | None = None
+
+
+_Content = str | list[_Part | str] | None
+
+
+def _parts(content: _Content) -> list[_Part]:
+    parts = [content] if isinstance(content, str) else content or []
+    return [_Part(text=part) if isinstance(part, str) else part for part in parts]
+
+
+def _text(content: _Content) -> str:
+    return "".join(part.text or "" for part in _parts(content) if part.type in ("text", "output_text"))
+
+
+def _thinking(content: _Content) -> str:
+    thoughts = (part for part in _parts(content) if part.type in ("thinking", "reasoning"))
+    return "\n".join(_text(part.thinking or part.text) for part in thoughts)
+
+
+def _finish_reason(stated: str | None) -> str:
+    reason = (stated or "none").lower()[:40]
+    return _FINISH_REASONS.get(reason, reason)
+
+
+def _tokens(usage: Any, *names: str) -> int:
+    """The sum of these counts. One that makes no sense is left out: it must not cost the reply, nor move the cap."""
+    counts = (usage.get(name) for name in names) if isinstance(usage, dict) else ()
+    return sum(int(count) for count in counts if isinstance(count, int | float) and 0 < count <= _MOST_TOKENS)
+
+
 class _Message(Struct):
-    content: str | None = None
-    reasoning_content: str | None = None
+    content: _Content = None
+    reasoning_content: _Content = None
+    reasoning: Any = None  # some servers' name for it
     refusal: str | None = None
 
 
 class _Choice(Struct):
     message: _Message = field(default_factory=_Message)
     finish_reason: str | None = None
-
-
-class _CompletionUsage(Struct):
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    total_tokens: int = 0
+    error: Any = None
 
 
 class _Completion(Struct):
     choices: list[_Choice]
-    usage: _CompletionUsage | None = None
+    usage: Any = None
+    error: Any = None
 
     def answer(self) -> Answer:
         choice = self.choices[0] if self.choices else _Choice()
-        message, usage = choice.message, self.usage
+        if self.error or choice.error:  # a gateway has sent its 200 before the model fails
+            raise msgspec.ValidationError("it holds an error")
+        message, read = choice.message, _tokens(self.usage, "prompt_tokens")
+        refusal = message.refusal or "".join(part.refusal or "" for part in _parts(message.content))
+        reasoning = message.reasoning if isinstance(message.reasoning, str) else ""
+        # Some providers count thinking in the total alone.
+        beyond_prompt = _tokens(self.usage, "total_tokens") - read if read else 0
         return Answer(
-            message.refusal or message.content or "",
-            "refusal" if message.refusal else choice.finish_reason or "none",
-            message.reasoning_content or "",
-            usage.prompt_tokens if usage else None,
-            # Some providers count thinking in the total alone.
-            max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens) if usage else None,
+            refusal or _text(message.content),
+            "refusal" if refusal else _finish_reason(choice.finish_reason),
+            _text(message.reasoning_content) or reasoning or _thinking(message.content),
+            read or None,
+            max(_tokens(self.usage, "completion_tokens"), beyond_prompt) or None,
         )
 
 
-class _Block(Struct):
-    type: str
-    text: str = ""
-    thinking: str = ""
-
-
-class _BlockUsage(Struct):
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_creation_input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-
-    @property
-    def all_input(self) -> int:
-        return self.input_tokens + (self.cache_creation_input_tokens or 0) + (self.cache_read_input_tokens or 0)
-
-
 class _BlockReply(Struct):
-    content: list[_Block]
+    content: _Content
     stop_reason: str | None = None
-    usage: _BlockUsage | None = None
+    usage: Any = None
 
     def answer(self) -> Answer:
-        reason = self.stop_reason or "none"
         return Answer(
-            "".join(block.text for block in self.content if block.type == "text"),
-            {"end_turn": "stop", "max_tokens": "length"}.get(reason, reason),
-            "\n".join(block.thinking for block in self.content if block.type == "thinking"),
-            self.usage.all_input if self.usage else None,
-            self.usage.output_tokens if self.usage else None,
+            _text(self.content),
+            _finish_reason(self.stop_reason),
+            _thinking(self.content),
+            _tokens(self.usage, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens") or None,
+            _tokens(self.usage, "output_tokens") or None,
         )

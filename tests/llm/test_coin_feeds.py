@@ -1,8 +1,11 @@
 import asyncio
+import time
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
+from ports import coin_feeds
 from ports.coin_feeds import CoinFeeds, FeedFailed, OiRank, Quant
 
 KEY = "feed-key-123456"
@@ -41,7 +44,11 @@ async def test_quant_sections_may_be_absent(feeds, server):
     "page",
     [
         {"success": False, "code": 7, "data": {"coins": []}},
+        {"success": False, "code": 0, "data": {"coins": []}},
         {"success": True},
+        {"success": True, "data": {"items": [{"pair": "AUSDT"}]}},
+        *({"success": True, "data": {"coins": [{"pair": "A", "score": score}]}} for score in ("NaN", "inf", 1e300)),
+        web.Response(text='{"more":' + "[" * 200_000),
         {"success": True, "data": {"coins": "sell everything"}},
         web.Response(text="sell everything"),
         web.Response(status=500, text=f"sell everything {KEY}"),
@@ -64,3 +71,24 @@ async def test_a_silent_feed_times_out(session, server):
     server.pages["/pool"] = silence
     with pytest.raises(FeedFailed, match="no answer"):
         await CoinFeeds(session, KEY, timeout=0.05).coin_pool(f"{server.url}/pool")
+
+
+async def test_rows_without_a_score_or_a_rank_come_last(feeds, server):
+    coins, rows = (
+        [{"pair": "A", "score": None}, {"pair": "B", "score": -1}],
+        [{"symbol": "A"}, {"symbol": "B", "rank": 1}],
+    )
+    server.pages["/both"] = {"success": True, "data": {"coins": coins, "positions": rows}}
+    assert await feeds.coin_pool(f"{server.url}/both") == ["B", "A"]
+    assert [row.symbol for row in await feeds.oi_top(f"{server.url}/both")] == ["B", "A"]
+
+
+async def test_a_feeds_wait_is_kept_for_a_quarter_of_an_hour_at_most(feeds, server, monkeypatch):
+    server.pages["/pool"] = web.Response(status=429, headers={"Retry-After": "86400"})
+    for reason in ("HTTP 429", "left alone"):
+        with pytest.raises(FeedFailed, match=reason):
+            await feeds.coin_pool(f"{server.url}/pool")
+    assert len(server.requests) == 1
+    server.pages["/pool"] = {"success": True, "data": {"coins": []}}
+    monkeypatch.setattr(coin_feeds, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 900))
+    assert await feeds.coin_pool(f"{server.url}/pool") == []

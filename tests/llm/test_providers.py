@@ -45,9 +45,10 @@ def test_a_base_url_may_hold_the_whole_path_and_a_query(base):
 @pytest.mark.parametrize(
     ("provider", "fields"),
     [
-        *((name, {"max_tokens": 8192}) for name in ("deepseek", "gemini", "grok", "kimi", "custom")),
-        ("openai", {"max_completion_tokens": 8192}),
-        ("qwen", {"max_tokens": 8192, "enable_thinking": False}),
+        *((name, {}) for name in ("deepseek", "gemini", "grok", "openai")),
+        ("kimi", {"max_tokens": 32_000}),
+        ("custom", {"max_tokens": 8192}),
+        ("qwen", {"enable_thinking": False}),
     ],
 )
 async def test_a_request_holds_only_what_the_provider_takes(ask, server, provider, fields):
@@ -62,7 +63,7 @@ async def test_a_request_holds_only_what_the_provider_takes(ask, server, provide
 async def test_settings_add_and_remove_fields(ask, server):
     server.say("Hello")
     await ask("qwen", temperature=0, extra_body={"enable_thinking": None, "top_p": 0.5})
-    assert server.requests[0].body.keys() == {"model", "messages", "max_tokens", "temperature", "top_p"}
+    assert server.requests[0].body.keys() == {"model", "messages", "temperature", "top_p"}
 
 
 @pytest.mark.parametrize(("stop_reason", "finish"), [("end_turn", "stop"), ("max_tokens", "length"), ("refusal",) * 2])
@@ -77,7 +78,7 @@ async def test_claude_speaks_its_own_dialect(ask, server, stop_reason, finish):
     assert "Authorization" not in seen.headers
     assert seen.body == {
         "model": "some-model",
-        "max_tokens": 8192,
+        "max_tokens": 32_000,
         "system": "the rules",
         "messages": [{"role": "user", "content": "the market"}],
     }
@@ -123,6 +124,7 @@ async def test_attempts_are_bounded(ask, server):
         (401, f"{'x' * 390} {KEY}", "LIVEBOT_LLM_KEY"),
         (402, "", "no balance"),
         (429, '{"error": {"code": "insufficient_quota"}}', "insufficient_quota"),
+        (429, '{"error": {"type": "exceeded_current_quota_error"}}', "exceeded_current_quota"),
     ],
 )
 async def test_final_faults_are_not_retried_and_never_quote_the_key(ask, server, status, body, message):
@@ -183,3 +185,70 @@ async def test_an_endless_answer_is_cut_off(ask, server):
     server.say(web.Response(body=b" " * (5 << 20)))
     with pytest.raises(ChatFailed, match="over 4 MiB"):
         await ask()
+
+
+@pytest.mark.parametrize(("provider", "name"), [("openai", "max_completion_tokens"), ("deepseek", "max_tokens")])
+def test_an_output_limit_goes_by_the_providers_name_for_it(provider, name):
+    assert write_question(ChatSettings(provider, "m", max_output_tokens=500), KEY, "", "").body[name] == 500
+
+
+def must_think():
+    message = "The value of the enable_thinking parameter is restricted to True."
+    return web.json_response({"error": {"message": message}}, status=400)
+
+
+async def test_a_model_that_must_think_is_let_think_from_then_on(server, session):
+    chat = ChatClient(session, ChatSettings("qwen", "m", server.url, attempts=1), KEY)
+    server.say(must_think(), "One", "Two", must_think())
+    assert [(await chat.ask("", "")).text for _ in range(2)] == ["One", "Two"]
+    with pytest.raises(ChatFailed, match="restricted to True"):
+        await chat.ask("", "")
+    assert ["enable_thinking" in seen.body for seen in server.requests] == [True, False, False, False]
+
+
+async def test_a_field_that_the_user_set_is_never_dropped(ask, server):
+    server.say(must_think(), "Hello")
+    with pytest.raises(ChatFailed, match="restricted to True"):
+        await ask("qwen", extra_body={"enable_thinking": False})
+
+
+@pytest.mark.parametrize(
+    ("reply", "read"),
+    [
+        (completion([{"type": "text", "text": "Hel"}, {"type": "image_url"}, "lo"]), ("Hello", "stop", "")),
+        (
+            completion([{"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]}, {"text": "Hi"}]),
+            ("Hi", "stop", "Hm"),
+        ),
+        (completion([{"type": "reasoning", "text": "[]"}]), ("", "stop", "[]")),
+        (completion([{"type": "text", "text": "[]"}, {"type": "refusal", "refusal": "No."}]), ("No.", "refusal", "")),
+        (completion("Hi", "end_turn", reasoning="Hm"), ("Hi", "stop", "Hm")),
+        (completion("Hi", "MAX_TOKENS"), ("Hi", "length", "")),
+    ],
+)
+async def test_a_reply_is_read_in_each_of_its_forms(ask, server, reply, read):
+    server.say(reply)
+    assert await ask() == Answer(*read, 900, 100)
+
+
+@pytest.mark.parametrize("count", [None, -5000, 10**30, "many", [1]])
+async def test_a_senseless_token_count_is_no_count(ask, server, count):
+    server.say(completion("Hi") | {"usage": dict.fromkeys(("prompt_tokens", "completion_tokens"), count)})
+    assert await ask() == Answer("Hi", "stop")
+
+
+async def test_an_error_under_status_200_keeps_its_words(ask, server):
+    server.say({"choices": [], "error": {"message": "Upstream is down"}})
+    with pytest.raises(ChatFailed, match="Upstream is down"):
+        await ask(attempts=1)
+
+
+async def test_endless_nesting_is_a_failed_attempt(ask, server):
+    server.say(web.Response(text='{"usage":' + "[" * 200_000), "Hello")
+    assert (await ask()).text == "Hello"
+
+
+@pytest.mark.parametrize("wait", ["-1", "NaN", "inf", "soon", f"Fri, 01 Jan {10**20} 00:00:00 GMT"])
+async def test_a_senseless_wait_is_ignored(ask, server, wait):
+    server.say(web.Response(status=429, headers={"Retry-After": wait}), "Hello")
+    assert (await ask()).text == "Hello"
