@@ -55,6 +55,10 @@ class PaperStrategyRunner:
     def trades(self) -> list[Trade]:
         return list(self._account.trades)
 
+    @property
+    def _held_back(self) -> bool:
+        return bool(self._warmup_left and self.env.direction)
+
     def feed_closed_bar(
         self,
         bar: Bar,
@@ -96,6 +100,8 @@ class PaperStrategyRunner:
 
     def send(self, command: Any) -> None:
         """Call `on_external_command`, as `livebot send` does."""
+        if self._held_back:
+            raise RuntimeError(f"The strategy is not called before its warm-up ends, in {self._warmup_left} bars.")
         self._runner.run_hook(lambda env: self.strategy.on_external_command(command, env))
 
     def drain_new_event_list(self) -> list[Event]:
@@ -108,10 +114,15 @@ class PaperStrategyRunner:
         """The run so far. Open positions are in the equity, and not among the trades."""
         account = self._account
         balances = account.terms.initial_balance, account.balance
-        return BacktestResult(self.trades, list(account.events), list(self._times), list(self._equity), *balances)
+        result = BacktestResult(self.trades, list(account.events), list(self._times), list(self._equity), *balances)
+        if shortfall := self._runner.warmup_shortfall(len(self._times)):
+            result.warnings.append(shortfall)
+        return result
 
     def finish(self) -> BacktestResult:
         """Call `on_end` and close what is open, as at the end of a backtest."""
+        if self._held_back:
+            return self.result()
         if self._warmup_left:
             self._runner.start()
         self._runner.finish()

@@ -48,14 +48,17 @@ def replay(
     account, clock = Account(terms), clock_of(data)
     recorded = {symbol: RecordedBars(each.bars) for symbol, each in data.items()}
     in_step = len(cast) > 1 or terms.limits.max_daily_loss_pct is not None
-    lives, warnings, live_like = [], [], []
+    lives: list[Iterator[float]] = []
+    warnings, live_like = [], []
     for strategy, role in cast:
         runner = runner_for(strategy, role, account)
         live_like += [runner] if role.direction else []
         rows = _seat(runner, data[role.symbol], recorded[role.symbol], clock)
-        lives.append(chain(_step(runner.start), runner.play(rows, in_step=in_step), _step(runner.finish), repeat(0.0)))
-        if (warmup := runner.info.warmup_bars) and warmup >= len(data[role.symbol].bars):
-            warnings.append(f"The warm-up of {warmup:,} bars took all of {role.symbol or 'them'}, so none was traded.")
+        steps = chain(_step(runner.start), runner.play(rows, in_step=in_step), _step(runner.finish), repeat(0.0))
+        shortfall = runner.warmup_shortfall(len(data[role.symbol].bars))
+        warnings += [shortfall] if shortfall else []
+        # A bot does not even call `init`, whose orders would trade on too little history.
+        lives.append(repeat(0.0) if shortfall and role.direction else steps)
     for life in lives:
         next(life)
     open_pnls = _in_step(lives, account, clock) if in_step else lives[0]

@@ -104,6 +104,13 @@ class Runner(ABC):
     @abstractmethod
     def _exit_crossed_levels(self) -> None: ...
 
+    def warmup_shortfall(self, bars: int) -> str | None:
+        """The warning for data so short that the declared warm-up takes all of it."""
+        warmup = self.info.warmup_bars
+        if not warmup or bars > warmup:
+            return None
+        return f"{self.symbol or 'The data'} has {bars:,} bars and the warm-up takes {warmup:,}, so none was traded."
+
     def start(self) -> None:
         self.env.price = self.market.close
         self.run_hook(self.strategy.init)

@@ -83,12 +83,21 @@ def combinations(grid: Mapping[str, Sequence[Any]]) -> list[Params]:
     if not grid:
         raise UserError('Nothing to sweep. Give --param NAME=1,2,3, or "sweep": {"grid": {"NAME": [1, 2, 3]}}.')
     if (size := prod(map(len, grid.values()))) > MOST_COMBINATIONS:
-        raise UserError(f"The grid has {size:,} combinations, and may have {MOST_COMBINATIONS:,}. Try fewer values.")
+        raise UserError(
+            f"The grid has {_count(size)} combinations, and may have {MOST_COMBINATIONS:,}. Try fewer values."
+        )
     return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+
+def _count(size: int) -> str:
+    """Python refuses to write out a number of thousands of digits."""
+    return f"{size:,}" if size < 10**18 else "over a billion billion"
 
 
 def split_time(data: Data, out_of_sample_pct: float) -> int:
     """The open of the first bar that is out of sample."""
+    if not 0 < out_of_sample_pct < 100:
+        raise UserError(f"--out-of-sample: {out_of_sample_pct} is not a percentage from 1 to 99.")
     clock = clock_of(data)
     first = round(len(clock) * (1 - out_of_sample_pct / 100))
     if not 0 < first < len(clock):

@@ -3,13 +3,18 @@
 import json
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from livebot.errors import UserError
 
 MAX_CONFIG_BYTES = 1_000_000
+MAX_DEPTH = 32
+TOO_DEEP = f"nested over {MAX_DEPTH} levels deep, which is the limit."
 LOCK_FILE = "lock"  # every state folder has one
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -24,6 +29,7 @@ def read_document(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}: over {MAX_CONFIG_BYTES:,} bytes, which no config is. Name the bot's JSON config.")
     try:
         document = json.loads(data, object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite)
+        check_value(document)
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path}: line {error.lineno}, column {error.colno}: {error.msg}. "
@@ -31,11 +37,26 @@ def read_document(path: Path) -> dict[str, Any]:
         ) from None
     except UnicodeDecodeError:
         raise UserError(f"{path}: not Unicode text. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise UserError(f"{path}: {TOO_DEEP}") from None
+    except ValueError as error:
         raise UserError(f"{path}: {error}") from None
     if not isinstance(document, dict):
         raise UserError(f'{path}: a config is one JSON object, as in {{"name": "dip", ...}}.')
     return document
+
+
+def check_value(value: Any, depth: int = 0) -> None:
+    """Raises `ValueError` for JSON that could be neither saved nor handed to a strategy."""
+    if isinstance(value, dict | list):
+        if depth == MAX_DEPTH:
+            raise ValueError(TOO_DEEP)
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            check_value(item, depth + 1)
+    elif isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise ValueError("a whole number needs over 64 bits, which is the limit. Write it as 1e20, or in quotes.")
+    elif isinstance(value, str) and _SURROGATE.search(value):
+        raise ValueError("a text holds half of a character, such as \\ud83d. Write the whole character.")
 
 
 def beside(folder: Path, written: str | Path) -> Path:

@@ -11,7 +11,7 @@ from livebot.backtest.data.archive import Archive
 from livebot.backtest.data.folder import CANDLES, file_name
 from livebot.backtest.data.rows import describe_gaps
 from livebot.backtest.data.series import LONGEST_FUNDING_INTERVAL
-from livebot.backtest.data.timerange import TimeRange, show_time
+from livebot.backtest.data.timerange import EARLIEST, TimeRange, show_time
 from livebot.strategy.calls import StrategyInfo
 from ports.durations import DAY_MS
 from ports.exchange.data import PublicData
@@ -80,7 +80,7 @@ class Download:
             name = file_name(want.symbol, want.kind, want.timeframe)
             archive = Archive(self._folder / name, self._venue, _COLUMNS[want.kind])
             before = len(archive.times)
-            start = (self._start or self._end - DEFAULT_DAYS * DAY_MS) - want.lead
+            start = max((self._start or self._end - DEFAULT_DAYS * DAY_MS) - want.lead, EARLIEST)
             if before and not self._start:
                 start = min(start, int(archive.times[-1]))  # however long ago the last run was
             clock = asyncio.get_running_loop().time

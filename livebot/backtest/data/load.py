@@ -55,6 +55,8 @@ class _Loader:
         size = TIMEFRAME_MS[self._timeframe]
         traded = TimeRange(int(everything.time[first]), int(bars.time[-1]) + size)
         notes = source.notes(traded) + self._shortfalls(source.name, traded)
+        if self._asked.start and 0 < (taken := (self._info.warmup_bars or 0) - warmup) < end - first:
+            notes.append(f"too few bars precede the --timerange, so the warm-up takes its first {taken:,}")
         funding = self._read_funding(symbol, traded, notes)
         return SymbolData(
             bars,

@@ -1,6 +1,7 @@
 """A data file as a table: finds its columns by name, and reads them as times and numbers."""
 
 import csv
+import lzma
 import zipfile
 import zlib
 from array import array
@@ -24,7 +25,18 @@ from livebot.backtest.data.layout import TIME_NAMES, plain_name
 from livebot.errors import UserError
 
 _NO_TIME = -1
-_UNREADABLE = (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error, pl.exceptions.PolarsError)
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    ValueError,
+    csv.Error,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    NotImplementedError,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+)
 
 
 class Table:

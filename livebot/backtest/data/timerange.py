@@ -9,6 +9,8 @@ from msgspec import Struct
 from livebot.errors import UserError
 from ports.durations import END_OF_TIME
 
+EARLIEST, _LATEST = 946_684_800_000, 4_102_444_800_000  # the starts of 2000 and 2100
+
 _DAY = r"(\d{8}|\d{4}-\d\d-\d\d)?"
 
 
@@ -35,7 +37,9 @@ class TimeRange(Struct, frozen=True):
         span = cls(_midnight(days[1]) if days[1] else 0, _midnight(days[2]) if days[2] else END_OF_TIME)
         if span.start >= span.end:
             raise UserError(f"--timerange {text!r} is empty: the end must be a later day, and is not included.")
-        return span
+        if span.end <= EARLIEST or span.start >= _LATEST:
+            raise UserError(f"--timerange {text!r} lies outside the years 2000 to 2099, which hold all data.")
+        return cls(max(span.start, EARLIEST) if days[1] else 0, span.end)
 
 
 ALL_TIME = TimeRange()
