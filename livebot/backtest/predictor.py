@@ -16,6 +16,7 @@ from livebot.book.limits import EntryGate
 from livebot.strategy.base import Strategy
 from livebot.strategy.calls import MAX_COMMANDS, OrderFilled
 from livebot.strategy.notify import Notice
+from livebot.strategy.quota import Quota
 from ports.execution import OrderSide, Side
 from ports.market import Bar
 
@@ -42,6 +43,7 @@ class Predictor(Runner):
         self._gate = EntryGate(role.symbol, role.direction, self._limits, self.info.capabilities, account)
         self._rules = role.rules
         self._commands: list[Command] = []
+        self._quota = Quota()
         self._unsent: dict[str, Entry] = {}  # placed or repriced by the commands under way
         self._asked_prices: dict[tuple[str, float], float] = {}  # by order id and price on the tick
         self._held_usd: float | None = None  # kept from one rung of a ladder to the next
@@ -101,7 +103,8 @@ class Predictor(Runner):
         if len(self._commands) >= MAX_COMMANDS:
             raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
         if not self._commands:
-            self.env.book = self.env.book.draft()
+            self.env.book, self._quota = self.env.book.draft(), Quota()
+        self._quota.charge(command)
         self.env.book.apply(command, self.price, self.time, self.env.bar_index)
         self._commands.append(command)
         self._asked = True

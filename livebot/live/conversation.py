@@ -25,6 +25,7 @@ from livebot.strategy.calls import (
     OrderFilled,
     OrderRejected,
     PositionClosed,
+    QueueingHost,
     Reply,
     Seat,
     Started,
@@ -32,7 +33,6 @@ from livebot.strategy.calls import (
 from ports.market import Bar, ClosedBar
 
 _FAULTS_TO_PAUSE = 3
-_HOST_PATIENCE = 15.0
 _STALL_SECONDS = 2.0
 _MOST_WAITING_BARS = 1_000
 # A fill that was found late waits this long for the bars that closed before it.
@@ -97,6 +97,8 @@ class Conversation:
         if not self._talking and self._has_news():
             self._talking = True
             self._turn.start(self._talk())
+        elif self._talking and self._ledger.notices:
+            self._hurry_for_fills()
 
     def _has_news(self) -> bool:
         if self._stalled or not self._core.reconciled:
@@ -140,7 +142,6 @@ class Conversation:
         price = closed.bar.close if closed else _price_of(happening) or self._core.price
         is_later = closed or (ledger.bar and self._bar_time_of(happening, 0) > ledger.bar.time)
         bar_index = ledger.bar_index + bool(is_later)  # a fill belongs to the bar that is forming
-        began = account.loop.time()
         while True:
             host = account.host
             if self._reseat:
@@ -152,20 +153,27 @@ class Conversation:
             bars = [closed] if closed else []
             call = Call(ledger.name, happening, book, bar_index, bars, price, ledger.tearing_down)
             answering = host.call(call, self.seat)
+            if ledger.notices and not isinstance(happening, OrderFilled):
+                self._hurry_for_fills()
             if closed:
                 self.market.append(closed)  # while the strategy thinks
             answer = await answering
             if host is account.host:  # or else the strategy was reloaded meanwhile, and is asked again
-                lost = isinstance(answer, Failure) and answer.kind == "host"
-                if not lost or self.fault or account.stopping or account.loop.time() > began + _HOST_PATIENCE:
-                    break
-                await asyncio.sleep(0.05)
+                break
         with self._turn:
             self.started = True
             if isinstance(answer, Failure) and answer.kind in ("host", "state"):
                 self._stall(answer)
             else:
                 self._take(answer, call, notice)
+
+    def _hurry_for_fills(self) -> None:
+        """A fill callback follows this runner's earlier calls, so those must not wait for other runners' bars."""
+        host, ledger = self._account.host, self._ledger
+        if any(isinstance(notice.happening, OrderFilled) for notice in ledger.notices) and isinstance(
+            host, QueueingHost
+        ):
+            host.hurry(ledger.name)
 
     def _stall(self, failure: Failure) -> None:
         """The strategy cannot be run. Its bars and notices wait until it can, and its stops are kept up meanwhile."""

@@ -1,7 +1,7 @@
 """How a runner calls a strategy, wherever that is hosted: an event and the book go in, commands and state come out."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Meta, Struct, field
 
@@ -14,6 +14,7 @@ from ports.market import ClosedBar
 from ports.records import Trade
 
 MAX_COMMANDS = 2_000
+MAX_FIGURES = 32
 DEFAULT_WARMUP_BARS = 999  # with the first live bar, enough for `ma1000`
 
 SeriesName = Literal["oi", "liq_long", "liq_short", "lsr", "funding", "volume_24h"]
@@ -100,13 +101,13 @@ class Reply(Struct, tag=True, omit_defaults=True):
     state: str  # JSON that only the host reads
     commands: Annotated[list[Command], Meta(max_length=MAX_COMMANDS)] = field(default_factory=list)
     reason: Label | None = None  # why it acts or waits, in the strategy's words
-    figures: dict[Label, Label | float | None] | None = None  # its `dashboard`
+    figures: Annotated[dict[Label, Label | float | None], Meta(max_length=MAX_FIGURES)] | None = None  # `dashboard`
 
 
 class Failure(Struct, tag=True):
     """The call changed nothing: the instance is as the last `Reply` left it."""
 
-    # "host" is no fault of this runner's strategy, and the call is made again.
+    # "host" means that the strategy cannot be loaded, so the call was not made.
     # "state" means that the saved state does not fit the strategy.
     kind: Literal["raised", "timeout", "state", "host"]
     message: str
@@ -117,10 +118,18 @@ class StrategyHost(Protocol):
     def info(self) -> StrategyInfo: ...
 
     def call(self, call: Call, seat: Callable[[], Seat]) -> Awaitable[Reply | Failure]:
-        """Answer within a deadline, and never raise. Each runner has one call in flight at most.
+        """Each runner has one call in flight at most. One that is lost through no fault of its own is made again.
 
         `seat` is asked for whenever the host has no instance for the runner.
         """
 
     def forget(self, runner: str) -> None:
         """Drop the runner's instance, so that its next call takes a new seat."""
+
+
+@runtime_checkable
+class QueueingHost(StrategyHost, Protocol):
+    """A host in which calls wait for each other."""
+
+    def hurry(self, runner: str) -> None:
+        """A fill callback waits behind the runner's call in flight, which is therefore urgent too."""

@@ -14,6 +14,7 @@ from livebot.strategy.base import CreateTradingEnvOptions, Strategy, overrides
 from livebot.strategy.binding import admit, bind
 from livebot.strategy.calls import (
     MAX_COMMANDS,
+    MAX_FIGURES,
     BarClosed,
     Call,
     ExternalCommand,
@@ -31,9 +32,9 @@ from livebot.strategy.calls import (
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError, summary
 from livebot.strategy.notify import notify
+from livebot.strategy.quota import Quota
 from livebot.strategy.state import StateKeeper
 
-MAX_FIGURES = 32
 DASHBOARD_FAILED = "dashboard failed"
 
 Figures = dict[str, str | float | None]
@@ -77,7 +78,7 @@ class Sessions:
 
     def answer(self, call: Call, seat: Seat | None) -> Reply | Failure:
         """A seat gives the runner a new instance. One that cannot go back to its last saved state is dropped."""
-        if seat is not None and (failure := self._seat(call, seat)):
+        if seat is not None and (failure := self.seat(call, seat)):
             return failure
         session = self._sessions[call.runner]
         try:
@@ -91,7 +92,8 @@ class Sessions:
             if session.saved is None:
                 self.forget(call.runner)
 
-    def _seat(self, call: Call, seat: Seat) -> Failure | None:
+    def seat(self, call: Call, seat: Seat) -> Failure | None:
+        """Give the runner a new instance, for this call to be answered on."""
         self.forget(call.runner)
         try:
             session = Session(self._make_strategy(), self._params, self.info, seat)
@@ -128,6 +130,7 @@ class Session:
         self.strategy = strategy
         self.saved: str | None = None  # the state that a failed call goes back to; None if there is no way back
         self._commands: list[Command] = []
+        self._quota = Quota()
         self.market = MarketView(seat.timeframe, info.required_timeframes, info.history_limit)
         self.market.load(seat.history)
         self._env = TradingEnv(
@@ -149,7 +152,7 @@ class Session:
         self._env.price = call.price
         self.strategy.init(self._hooks_env)
         if not first:
-            self._commands = []
+            self._clear_commands()
 
     def restore(self, state: str) -> None:
         self._keeper.restore(state)
@@ -170,13 +173,14 @@ class Session:
             self._roll_back(attributes)
             raise
         finally:
-            self._commands = []
+            self._clear_commands()
 
     def figures(self, dashboard: Callable[[Strategy, TradingEnv], Figures]) -> Figures:
         """Call the dashboard, and undo whatever it changed."""
         attributes, reason = vars(self.strategy).copy(), self._env.reason
         figures = dashboard(self.strategy, self._hooks_env)
-        self._commands, self._env.reason = [], reason
+        self._clear_commands()
+        self._env.reason = reason
         untouched = False
         with suppress(Exception):
             untouched = self._keeper.save() == self.saved
@@ -204,9 +208,13 @@ class Session:
     def _submit(self, command: Command) -> None:
         if len(self._commands) >= MAX_COMMANDS:
             raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
+        self._quota.charge(command)
         env, market = self._env, self.market
         env.book.apply(command, env.price or market.close or 0.0, market.time, env.bar_index)
         self._commands.append(command)
+
+    def _clear_commands(self) -> None:
+        self._commands, self._quota = [], Quota()
 
     def _roll_back(self, attributes: dict[str, Any], *, state: bool = True) -> None:
         vars(self.strategy).clear()

@@ -6,6 +6,7 @@ import pickle
 import pkgutil
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -13,14 +14,15 @@ from typing import Any, NoReturn
 import msgspec
 
 from livebot.errors import UserError
-from livebot.strategy.calls import Failure, Reply
-from livebot.strategy.faults import running_strategy_code, strategy_traceback
-from livebot.strategy.session import DashboardTooSlow, Sessions
+from livebot.strategy.faults import running_strategy_code
+from livebot.strategy.session import DashboardTooSlow
 from livebot.worker import confine, wire
+from livebot.worker.answering import Answerer
 from livebot.worker.job import Job
 from livebot.worker.loader import load
 
 DASHBOARD_SECONDS = 0.5
+_DASHBOARD_TICKS = 5
 
 # So high that calls, whose garbage is freed by reference counts, hardly ever meet a collection.
 _COLLECT_AFTER_OBJECTS = 50_000
@@ -34,7 +36,6 @@ def main(requests: int, replies: int) -> NoReturn:
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     # A service manager sends SIGTERM to all, and a clean stop needs the worker.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    signal.signal(signal.SIGALRM, _interrupt_dashboard)
     sys.stdout = sys.stderr  # which is line-buffered, and writes any text
     # TA-Lib imports Polars if it is there, and Polars panics when it cannot start a thread.
     sys.modules["polars"] = None  # type: ignore[assignment]
@@ -49,15 +50,13 @@ class _Worker:
         self._refusal = _confine(setup)
         self._source = setup.source
         self._data: Any = None
-        self._traceback: str | None = None
 
     def serve(self) -> NoReturn:
         while True:
             match _decode_request(self._read()):
-                case wire.Ask(call, seat):
-                    self._answer(call.runner, self._sessions.answer(call, seat))
-                case wire.Forget(runner):
-                    self._sessions.forget(runner)
+                case wire.Batch() as batch:
+                    for message in self._answerer.answer(batch):
+                        self._write(message)
                 case wire.Host(timeframe):
                     self._attempt(_to_json, self._host, timeframe)
                 case wire.Keep(buffers):
@@ -73,27 +72,15 @@ class _Worker:
             with running_strategy_code():
                 message = encode(step(argument))
         except UserError as error:
-            message = encode(wire.Refused(_clipped(str(error))))
+            message = encode(wire.Refused(wire.clipped(str(error))))
         sys.stderr.flush()
         self._write(message)
 
     def _host(self, timeframe: str) -> wire.Hosting:
         source = self._source
-        self._sessions = Sessions(load(source), source.params, timeframe, self._note_crash, _dashboard_limit)
+        self._answerer = Answerer(load(source), source.params, timeframe, time.monotonic, _DashboardLimit().applied)
         gc.freeze()
-        return wire.Hosting(self._sessions.info)
-
-    def _answer(self, runner: str, outcome: Reply | Failure) -> None:
-        try:
-            encoded = _to_json(outcome)
-        except (TypeError, ValueError, RecursionError) as error:
-            self._sessions.forget(runner)
-            encoded = _to_json(Failure("raised", _clipped(f"its reply cannot be sent: {error}")))
-        self._write(_to_json(wire.Answer(runner, msgspec.Raw(encoded), runner in self._sessions, self._traceback)))
-        self._traceback = None
-
-    def _note_crash(self, runner: str, error: BaseException) -> None:
-        self._traceback = _clipped(strategy_traceback(error))
+        return wire.Hosting(self._answerer.info)
 
     def _run_job(self, request: wire.RunJob) -> wire.Done:
         job = Job(self._source, self._data, lambda done, total: self._write(_to_msgpack(wire.Progress(done, total))))
@@ -127,19 +114,23 @@ def _confine(setup: wire.Setup) -> str | None:
     return None
 
 
-def _clipped(text: str) -> str:
-    """The end of a traceback says the most."""
-    return text.encode(errors="backslashreplace").decode()[-wire.LONGEST_TEXT :]
+class _DashboardLimit:
+    """It counts ticks and not the clock, so that a frozen machine does not use up the dashboard's time."""
 
+    def __init__(self) -> None:
+        self._ticks_left = 0
+        signal.signal(signal.SIGALRM, self._tick)
 
-@contextmanager
-def _dashboard_limit() -> Iterator[None]:
-    signal.setitimer(signal.ITIMER_REAL, DASHBOARD_SECONDS)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        self._ticks_left, tick = _DASHBOARD_TICKS, DASHBOARD_SECONDS / _DASHBOARD_TICKS
+        signal.setitimer(signal.ITIMER_REAL, tick, tick)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
-
-def _interrupt_dashboard(*_: object) -> None:
-    raise DashboardTooSlow(f"it took over {DASHBOARD_SECONDS:g} s, and is off until the next reload")
+    def _tick(self, *_: object) -> None:
+        self._ticks_left -= 1
+        if self._ticks_left == 0:
+            raise DashboardTooSlow(f"it took over {DASHBOARD_SECONDS:g} s, and is off until the next reload")

@@ -39,12 +39,17 @@ class Host(_Message):
 
 
 class Ask(_Message):
+    """One call of a batch."""
+
     call: Call
     seat: Seat | None
 
 
-class Forget(_Message):
-    runner: str
+class Batch(_Message):
+    """Drop these runners' instances, then answer the calls in order, until one answer `ends_batch`."""
+
+    forget: set[str]
+    asks: list[Raw]  # each an `Ask`, which is not decoded unless its turn comes
 
 
 class Keep(_Message):
@@ -58,7 +63,7 @@ class RunJob(_Message):
     arguments: bytes  # pickled
 
 
-Request = Host | Ask | Forget | Keep | RunJob
+Request = Host | Batch | Keep | RunJob
 
 
 # From the worker, whose word counts for nothing until it is validated.
@@ -75,11 +80,16 @@ class Hosting(_Message):
     info: StrategyInfo
 
 
+class Seated(_Message):
+    """The instance for the next answer has been made, or has failed to be."""
+
+
 class Answer(_Message):
     runner: str
     outcome: Raw  # a Reply or Failure, read apart so that a bad one costs its own call alone
     seated: bool  # whether the runner still has an instance
     traceback: Text | None
+    ends_batch: bool  # the calls behind it are left unanswered
 
 
 class Progress(_Message):
@@ -89,6 +99,11 @@ class Progress(_Message):
 
 class Done(_Message):
     result: Raw
+
+
+def clipped(text: str) -> str:
+    """The end of a traceback says the most."""
+    return text.encode(errors="backslashreplace").decode()[-LONGEST_TEXT:]
 
 
 def header(size: int) -> bytes:

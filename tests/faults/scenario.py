@@ -49,13 +49,13 @@ class WatchedBot(VirtualBot):
         host = super().make_host()
         answer = host.call
 
-        def call(call, seat):
-            reply = answer(call, seat)
-            self.safety.note_reply(call, reply.result())
-            self.heard_all &= not (isinstance(reply.result(), Failure) and isinstance(call.happening, OrderFilled))
+        async def taken(call, answering):
+            reply = await answering
+            self.safety.note_reply(call, reply)
+            self.heard_all &= not (isinstance(reply, Failure) and isinstance(call.happening, OrderFilled))
             return reply
 
-        host.call = call
+        host.call = lambda call, seat: taken(call, answer(call, seat))
         return host
 
     def _ledger_of(self, request):

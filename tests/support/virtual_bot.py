@@ -1,4 +1,4 @@
-"""A whole bot on the simulator's in-memory network. Only its disk, journal and alert channel are stand-ins."""
+"""A whole bot on the simulator's in-memory network. Its disk, journal, alerts and worker process are stand-ins."""
 
 import asyncio
 import errno
@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 from livebot.book.limits import RiskLimits
 from livebot.live.saved import load
 from livebot.live.trader import Trader, TraderSettings
-from livebot.strategy.local import LocalHost
 from ports.execution import ReadFailed
 from ports.snapshots import Recovered
 from tests.support.exchange import ETH, open_on
+from tests.support.virtual_worker import VirtualHost
 
 _SCRATCH = TemporaryDirectory()
 _disks = count()
@@ -164,7 +164,7 @@ class VirtualBot:
         return port
 
     def make_host(self):
-        return LocalHost(self.strategy, timeframe=self.settings.timeframe)
+        return VirtualHost(self.strategy, self.settings.timeframe)
 
     @property
     def running(self):

@@ -8,12 +8,11 @@ from structlog.testing import capture_logs
 
 from livebot.errors import UserError
 from livebot.strategy.calls import Failure, Reply
-from livebot.worker import host as host_module
+from livebot.worker import scheduler
 from livebot.worker.host import WorkerHost
 from livebot.worker.output import BURST_LINES, LONGEST_LINE
 from livebot.worker.sandbox import Sandbox
 from tests.support.calls import OBEDIENT, Caller, hosted, source_of
-from tests.support.exchange import until
 
 WRITE_TO_CHANNEL = "import os, sys, struct; data = {}; os.write(int(sys.argv[2]), struct.pack('<Q', {}) + data)"
 
@@ -34,7 +33,8 @@ async def test_a_hung_call_costs_its_own_runner_alone_and_holds_up_no_earlier_re
         calls = [asyncio.create_task(call) for call in (before.bar(), culprit.send("while 1: pass"), after.bar())]
         assert isinstance(await calls[0], Reply)
         assert not calls[1].done()
-        assert [(await call).kind for call in calls[1:]] == ["timeout", "host"]
+        assert (await calls[1]).kind == "timeout"
+        assert isinstance(await calls[2], Reply)
         assert (await culprit.bar()).reason == "2 calls, 1 earlier bars"
 
 
@@ -46,18 +46,15 @@ async def test_the_deadline_is_for_each_call_and_a_stalled_daemon_blames_nobody(
         assert isinstance(await Caller(host).send("import time; time.sleep(0.1)"), Reply)
 
 
-async def test_the_loop_does_not_poll_for_the_whole_of_a_slow_call(monkeypatch):
-    polls, poll = [], host_module._keep_polling
-    monkeypatch.setattr(host_module, "_keep_polling", lambda *given: polls.append(given) or poll(*given))
-    async with hosted(call_timeout=60) as host:
-        call = asyncio.create_task(Caller(host).send("while 1: pass"))
-        await until(lambda: polls)
-        await asyncio.sleep(0.05)
-        polls.clear()
-        await asyncio.sleep(0.05)
-        assert not polls
-        assert not call.done()
-    await call
+async def test_time_in_which_the_whole_machine_was_frozen_counts_against_no_call():
+    def freeze(pid):
+        os.kill(pid, signal.SIGSTOP)
+        time.sleep(2.1)
+        asyncio.get_running_loop().call_later(0.05, os.kill, pid, signal.SIGCONT)  # the daemon thaws first
+
+    async with hosted(call_timeout=2) as host:
+        asyncio.get_running_loop().call_later(0.01, freeze, host.pid)
+        assert isinstance(await Caller(host).send("import time; time.sleep(0.1)"), Reply)
 
 
 async def test_a_worker_killed_from_outside_is_replaced_and_one_that_is_killed_by_a_call_blames_it():
@@ -67,9 +64,8 @@ async def test_a_worker_killed_from_outside_is_replaced_and_one_that_is_killed_b
         os.kill(host.pid, signal.SIGTERM)  # meant for the daemon, whose clean stop needs the worker
         assert isinstance(await caller.send(""), Reply)
         os.kill(host.pid, signal.SIGKILL)
-        assert (await caller.send("")).kind == "host"
         assert (await caller.bar()).reason == "3 calls, 1 earlier bars"
-        assert [(await caller.send("import os; os._exit(3)")).kind for _ in range(2)] == ["host", "raised"]
+        assert (await caller.send("import os; os._exit(3)")).kind == "raised"
 
 
 @pytest.mark.parametrize(
@@ -77,7 +73,7 @@ async def test_a_worker_killed_from_outside_is_replaced_and_one_that_is_killed_b
     [
         WRITE_TO_CHANNEL.format("b''", "1 << 40"),
         WRITE_TO_CHANNEL.format("b'not json'", "len(data)"),
-        WRITE_TO_CHANNEL.format("""b'["Answer","b",{"type":"Reply","state":""},true,null]'""", "len(data)"),
+        WRITE_TO_CHANNEL.format("""b'["Answer","b",{"type":"Reply","state":""},true,null,false]'""", "len(data)"),
     ],
     ids=["too large", "garbage", "for another runner"],
 )
@@ -85,7 +81,8 @@ async def test_a_malformed_reply_replaces_the_worker_and_reaches_no_runner(forge
     async with hosted() as host:
         first = host.pid
         outcomes = await asyncio.gather(Caller(host, "a").send(forgery), Caller(host, "b").bar())
-        assert all(isinstance(outcome, Failure) for outcome in outcomes)
+        assert [type(outcome) for outcome in outcomes] == [Failure, Reply]
+        assert outcomes[1].reason == "1 calls, 0 earlier bars"
         assert host.pid != first
 
 
@@ -182,6 +179,6 @@ async def test_a_strategy_that_does_not_load_says_why(text, message):
 
 
 async def test_an_import_that_hangs_is_cut_off(monkeypatch):
-    monkeypatch.setattr(host_module, "LOAD_SECONDS", 0.3)
+    monkeypatch.setattr(scheduler, "LOAD_SECONDS", 0.3)
     with pytest.raises(UserError, match=r"bot.py took over 0.3 s to load"):
         await WorkerHost(source_of("import time; time.sleep(60)"), "1m", Sandbox()).start()

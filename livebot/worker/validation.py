@@ -1,0 +1,57 @@
+"""Checks what a worker says. Strategy code can reach around the env's own checks, so each limit is applied again."""
+
+import msgspec
+
+from livebot.book.commands import OpenPosition, PlaceOrder
+from livebot.errors import UserError
+from livebot.strategy.calls import Call, Failure, Reply, StrategyInfo
+from livebot.strategy.quota import Quota
+from livebot.strategy.state import MAX_STATE_BYTES
+from ports.market import TIMEFRAME_MS
+
+MAX_HISTORY_BARS = 100_000  # the daemon holds them for each runner
+MAX_INFO_BYTES = 64 << 10
+LONGEST_FAILURE = 500
+MALFORMED = (ValueError, TypeError, RecursionError, msgspec.MsgspecError)
+
+_LONGEST_NAME = 500
+_STATE_WRAPPER_BYTES = 100
+_MOST_IDS = 1_000_000  # far more than a call's entries, since one that raised has used up its id
+
+_decode_outcome = msgspec.json.Decoder(Reply | Failure).decode
+
+
+def check_info(info: StrategyInfo) -> None:
+    """Raises `UserError` for declarations that a bot cannot serve."""
+    if max(len(info.name), len(info.version)) > _LONGEST_NAME:
+        raise UserError(f"A strategy's name and version may have {_LONGEST_NAME} characters each.")
+    if len(msgspec.json.encode(info)) > MAX_INFO_BYTES:
+        raise UserError(f"{info.name}: its declarations are over {MAX_INFO_BYTES:,} bytes.")
+    if unknown := {*info.required_timeframes, *info.required_series} - TIMEFRAME_MS.keys():
+        raise UserError(f"{info.name}: {min(unknown)!r} is not a timeframe.")
+    counts = [("required_timeframes", bars) for bars in info.required_timeframes.values()]
+    for member, bars in [("warmup_bars", info.warmup_bars or 0), *counts]:
+        if not 0 <= bars <= MAX_HISTORY_BARS:
+            raise UserError(f"{info.name}: {member} asks for {bars:,} bars, and a bot keeps 0 to {MAX_HISTORY_BARS:,}.")
+
+
+def outcome_of(call: Call, raw: msgspec.Raw) -> Reply | Failure:
+    """Raises one of `MALFORMED` for an outcome that is refused."""
+    outcome: Reply | Failure = _decode_outcome(raw)
+    if isinstance(outcome, Failure):
+        # Only this side knows of timeouts and of its own faults.
+        return Failure("state" if outcome.kind == "state" else "raised", outcome.message[:LONGEST_FAILURE])
+    if len(outcome.state.encode()) > MAX_STATE_BYTES + _STATE_WRAPPER_BYTES:
+        raise ValueError(f"the state is over {MAX_STATE_BYTES:,} bytes")
+    quota = Quota()
+    for command in outcome.commands:
+        quota.charge(command)
+        if isinstance(command, OpenPosition | PlaceOrder):
+            _check_id(command.order_id if isinstance(command, PlaceOrder) else command.position_id, call.book.last_id)
+    return outcome
+
+
+def _check_id(new_id: str, last_id: int) -> None:
+    """The runner counts on from each new id, so a huge one would be saved, and spoil every later call."""
+    if not (new_id[1:].isdigit() and int(new_id[1:]) <= last_id + _MOST_IDS):
+        raise ValueError(f"{new_id!r} is not an id that the env gave out")
