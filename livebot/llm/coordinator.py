@@ -94,6 +94,7 @@ class Coordinator:
                 try:
                     await self._run_cycle(cycle, previous, scout, chat)
                 finally:
+                    self._desk.end_cycle()
                     self._end(cycle)
                 previous = cycle
 

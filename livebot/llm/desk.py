@@ -19,7 +19,7 @@ from livebot.llm.account import Account, account_of, positions_of
 from livebot.llm.briefing import Briefing
 from livebot.llm.faults import CycleFaults
 from livebot.llm.limits import Approved, judge_close, judge_entry
-from livebot.llm.orders import DROPPED_EVENT, Enter, Exit, position_tag
+from livebot.llm.orders import DROPPED_EVENT, Enter, Exit, Order, Withdraw, position_tag
 from livebot.llm.outcomes import confirm, reject
 from livebot.llm.proposals import Proposal, Rejection, Terms
 from ports.decisions import CycleRecord, DecisionRecord
@@ -30,6 +30,7 @@ from ports.records import Event, Trade
 from ports.rules import exact
 
 _WAIT_SECONDS = 15.0  # for a runner to start, or an order to show its result
+_ANSWER_SECONDS = 2.0  # more, for an attempt that is under way as an entry expires
 _READ_SECONDS = 10.0
 _POLL_SECONDS = 0.02
 _TRADES_READ = 200  # enough for the limits on churn
@@ -65,6 +66,7 @@ class Desk:
         self._exchange = exchange
         self._journal = journal
         self._faults = faults
+        self._blocked = False  # at some point of this cycle
         self._refusals: dict[str, str] = {}  # the latest of each runner
         trader.event_observers.append(self._on_event)
 
@@ -85,8 +87,8 @@ class Desk:
             self._cannot_judge(error)
             account = await self.account()
         else:
-            empty = f"The account has no margin for {briefing.settle} contracts, so nothing can be entered."
-            self._faults.report("llm_limits", None if account.equity > 0 else empty, at_once=True)
+            if account.equity <= 0:
+                self._report_blocked(f"The account has no margin for {briefing.settle} contracts")
         # A position that has appeared since the briefing has no market data yet.
         return replace(account, positions=[each for each in account.positions if each.symbol in briefing.coins])
 
@@ -102,6 +104,12 @@ class Desk:
                     await self._enter(proposal.terms, decision, cycle, basis)
                 except _Declined as declined:
                     reject(decision, declined.rejection)
+
+    def end_cycle(self) -> None:
+        """Only a whole cycle without the fault ends it, or a read that fails in each would alert in each."""
+        if not self._blocked:
+            self._faults.report("llm_limits", None)
+        self._blocked = False
 
     async def _close(self, side: Side, decision: DecisionRecord, cycle: CycleRecord, basis: Basis) -> None:
         status = self._trader.status()
@@ -189,7 +197,11 @@ class Desk:
 
     def _cannot_judge(self, error: Exception) -> None:
         why = str(error) or f"no answer within {_READ_SECONDS:g} s"
-        self._faults.report("llm_limits", f"The limits cannot be judged, so entries are blocked: {why}.", at_once=True)
+        self._report_blocked(f"The limits cannot be judged ({why})")
+
+    def _report_blocked(self, cause: str) -> None:
+        self._blocked = True
+        self._faults.report("llm_limits", f"{cause}, so entries are blocked.", at_once=True)
 
     async def _send(
         self, order: Enter | Exit, runner: RunnerStatus, decision: DecisionRecord, cycle: CycleRecord
@@ -197,25 +209,53 @@ class Desk:
         """Command the runner, and wait a while for the result."""
         decision.command_id, decision.result = f"llm-{cycle.time}-{decision.action}-{runner.runner}", "sent"
         self._refusals.pop(runner.runner, None)
+        await self._command(order, runner, decision)
+
+        def ended() -> bool:
+            if decision.result != "sent":
+                return True
+            if isinstance(order, Enter) and (reason := self._refusals.get(runner.runner)):
+                decision.result, decision.detail = "failed", reason
+                return True
+            positions = positions_of(self._trader.status())
+            return not self._filling(runner) and confirm(decision, cycle, positions, self._newest_trades())
+
+        if isinstance(order, Enter):
+            await self._watch_entry(order, runner, decision, ended)
+        else:
+            await _until(ended)
+        if decision.result == "sent":
+            decision.result = "unconfirmed"
+
+    async def _watch_entry(
+        self, order: Enter, runner: RunnerStatus, decision: DecisionRecord, ended: Callable[[], bool]
+    ) -> None:
+        """A runner that has to wait would send it for minutes, at any price, so it is judged again meanwhile."""
+
+        def lapsed() -> str | None:
+            prices = (each.price for each in self._trader.status().runners if each.runner == runner.runner)
+            return None if self._filling(runner) else order.outdated(next(prices, None))
+
+        await _until(lambda: ended() or bool(lapsed()), spare=_ANSWER_SECONDS)
+        if not ended() and (reason := lapsed()):
+            await self._command(Withdraw(order.tag), runner, decision)
+            if not ended() and not self._filling(runner):
+                decision.result, decision.detail = "failed", reason
+
+    async def _command(self, order: Order, runner: RunnerStatus, decision: DecisionRecord) -> None:
+        command_id = decision.command_id + ("-withdraw" if isinstance(order, Withdraw) else "")
         try:
             await self._trader.send(
-                msgspec.to_builtins(order), runner.symbol, direction=runner.direction, command_id=decision.command_id
+                msgspec.to_builtins(order), runner.symbol, direction=runner.direction, command_id=command_id
             )
         except (UserError, OperationFailed) as error:
             decision.detail = str(error)  # as with a full disk, the command may have been taken all the same
 
-        def ended() -> bool:
-            if isinstance(order, Enter) and (reason := self._refusals.get(runner.runner)):
-                decision.result, decision.detail = "failed", reason
-                return True
-            status = self._trader.status()
-            orders = (order for each in status.runners if each.runner == runner.runner for order in each.orders)
-            filling = any(order.role == "entry" for order in orders)
-            return not filling and confirm(decision, cycle, positions_of(status), self._newest_trades())
-
-        await _until(ended)
-        if decision.result == "sent":
-            decision.result = "unconfirmed"
+    def _filling(self, runner: RunnerStatus) -> bool:
+        """Whether an entry is on its way to the venue, or has fills yet to be booked."""
+        ledgers = (each.ledger for each in self._trader.runners if each.name == runner.runner)
+        orders = (order for ledger in ledgers for order in ledger.orders.values())
+        return any(order.role == "entry" and (order.working or order.unbooked) for order in orders)
 
     def _newest_trades(self) -> list[Trade]:
         """Those that the journal may not have yet."""
@@ -231,8 +271,8 @@ def _waiting(runner: RunnerStatus) -> str | None:
     return runner.blocked or ("the runner has no bar yet" if runner.last_bar_time is None else None)
 
 
-async def _until(condition: Callable[[], bool]) -> None:
+async def _until(condition: Callable[[], bool], spare: float = 0) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(_WAIT_SECONDS):
+        async with asyncio.timeout(_WAIT_SECONDS + spare):
             while not condition():  # noqa: ASYNC110 (the trader's status can only be polled)
                 await asyncio.sleep(_POLL_SECONDS)

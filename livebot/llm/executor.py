@@ -1,14 +1,11 @@
 """The strategy on an LLM bot's runners. It has no opinions: it carries out orders that have passed the limits."""
 
-import time
 from typing import Any
 
 import msgspec
 
 from livebot import Bar, MaValues, Strategy, TradingEnv
-from livebot.llm.orders import DROPPED_EVENT, Enter, Exit
-
-_SLACK = 1e-9  # floats must not drop an entry that lands exactly on its limit
+from livebot.llm.orders import DROPPED_EVENT, Enter, Exit, Order, Withdraw
 
 
 class Executor(Strategy):
@@ -19,13 +16,17 @@ class Executor(Strategy):
 
     def on_external_command(self, command: Any, env: TradingEnv) -> None:
         try:
-            order: Enter | Exit = msgspec.convert(command, Enter | Exit)
+            order: Order = msgspec.convert(command, Order)
         except msgspec.ValidationError as error:
             env.emit_event("command_ignored", {"reason": f"An LLM bot takes its own orders only: {error}"})
             return
         if isinstance(order, Exit):
             for position_id in order.position_ids:
                 env.close_position(position_id, "model")
+        elif isinstance(order, Withdraw):
+            for position in env.get_position_list():
+                if position.tag == order.tag:
+                    env.close_position(position.id, "withdrawn")
         elif reason := _outdated(order, env):
             env.emit_event(DROPPED_EVENT, {"reason": reason, "tag": order.tag})
         else:
@@ -35,11 +36,8 @@ class Executor(Strategy):
 
 def _outdated(order: Enter, env: TradingEnv) -> str | None:
     bar = env.get_current_bar()
-    if time.time() > order.expires or bar.time > order.judged_at:
+    if bar.time > order.judged_at:
         return "the order grew stale before it reached the runner"
     if env.get_position():
         return "a position is open on this symbol"
-    price, sign = env.price or bar.close, 1 if order.side == "long" else -1
-    if sign * (price - order.stop_loss) <= 0 or sign * (price - order.worst_price) > price * _SLACK:
-        return f"the price has moved to {price:.10g}, where the entry no longer meets the limits"
-    return None
+    return order.outdated(env.price or bar.close)

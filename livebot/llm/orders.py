@@ -1,6 +1,7 @@
 """What the coordinator asks of a runner, and how the positions that result are marked."""
 
 import re
+import time
 
 from msgspec import Struct
 
@@ -8,6 +9,8 @@ from livebot.book.commands import Positive
 from ports.execution import Side
 
 DROPPED_EVENT = "llm_order_dropped"
+
+_SLACK = 1e-9  # floats must not drop an entry that lands exactly on its limit
 
 
 class Enter(Struct, frozen=True, tag="enter", tag_field="do"):
@@ -20,11 +23,29 @@ class Enter(Struct, frozen=True, tag="enter", tag_field="do"):
     judged_at: int  # by the venue's clock
     expires: float  # by the host's, in seconds, since a strategy can read no other between bars
 
+    def outdated(self, price: float | None) -> str | None:
+        """Why it may no longer be sent."""
+        if time.time() > self.expires:
+            return "the order grew stale before it could be sent"
+        sign = 1 if self.side == "long" else -1
+        if price and (sign * (price - self.stop_loss) <= 0 or sign * (price - self.worst_price) > price * _SLACK):
+            return f"the price has moved to {price:.10g}, where the entry no longer meets the limits"
+        return None
+
+
+class Withdraw(Struct, frozen=True, tag="withdraw", tag_field="do"):
+    """Takes back an entry that its runner has yet to send."""
+
+    tag: str
+
 
 class Exit(Struct, frozen=True, tag="exit", tag_field="do"):
     """It names its positions, so however late it comes it cannot close a later one."""
 
     position_ids: list[str]
+
+
+Order = Enter | Withdraw | Exit
 
 
 def position_tag(cycle_time: int, leverage: int) -> str:

@@ -2,14 +2,16 @@
 
 import asyncio
 import errno
+import time
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
-from livebot.llm import desk
+from livebot.llm import desk, orders
 from ports.snapshots import SnapshotStore
-from tests.support.chat import completion, decide
+from tests.support.chat import after, completion, decide
 from tests.support.exchange import until
 from tests.support.llm import SOL, opening
 from tests.support.llm_bot import llm_bot, market, results
@@ -19,17 +21,6 @@ CLOSE = {"symbol": "SOL", "action": "close_long"}
 
 def levels(sim, symbol):
     return {order.role: (order.trigger, order.quantity) for order in sim.open_orders(symbol)}
-
-
-def after(action, reply):
-    """A model during whose thinking something happens."""
-
-    async def think(request):
-        if asyncio.iscoroutine(done := action()):
-            await done
-        return reply
-
-    return think
 
 
 @pytest.mark.parametrize("venue", ["binanceusdm", "bybit"])
@@ -226,3 +217,34 @@ async def test_cycles_may_come_every_few_bars(start, sim, server):
             await until(lambda: bot.trader.bars(SOL)[-1].time == sim.market().tape.start - sim.period)
             assert (await bot.cycle(decide())).number == number
         assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("reason", ["has moved to 104", "grew stale"])
+async def test_an_entry_that_waits_in_its_runner_is_judged_again(start, sim, server, monkeypatch, reason):
+    async with start() as bot:
+        await bot.cycle(decide())
+        sim.faults.reject("place_entry", "busy", times=None)
+        cycle = asyncio.create_task(bot.cycle(decide(opening())))
+        await until(lambda: any(runner.blocked for runner in bot.trader.status().runners) and len(server.requests) == 2)
+        if reason == "grew stale":
+            monkeypatch.setattr(orders, "time", SimpleNamespace(time=lambda: time.time() + 16))
+        else:
+            sim.trade_at(104, SOL)
+        [decision] = (await cycle).decisions
+        assert (decision.result, reason in decision.detail) == ("failed", True)
+        monkeypatch.undo()
+        sim.faults.lift()
+        sim.trade_at(100, SOL)
+        assert results(await bot.cycle(decide(opening(position_size_usd=300)))) == [("SOL", "open_long", "filled")]
+        assert [fill.quantity for fill in sim.fills()] == [3]
+
+
+async def test_a_close_spares_a_position_that_the_model_was_not_shown(start, sim):
+    async with start() as bot:
+
+        async def appear():
+            sim.manual_order("buy", 1, SOL)
+            await until(lambda: any(runner.positions for runner in bot.trader.status().runners))
+
+        assert results(await bot.cycle(after(appear, decide(CLOSE)))) == [("SOL", "close_long", "stale")]
+        assert sim.position(SOL) == 1

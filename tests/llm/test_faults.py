@@ -5,7 +5,7 @@ import time
 from aiohttp import web
 
 from livebot.llm import coordinator
-from tests.support.chat import decide
+from tests.support.chat import after, decide
 from tests.support.llm import SOL, opening
 from tests.support.llm_bot import results
 
@@ -89,6 +89,17 @@ async def test_limits_that_cannot_be_judged_block_entries_and_alert(start, sim):
         sim.faults.lift()
         await bot.cycle(decide())
         assert (bot.faults(), kinds(bot)) == ([], ["llm_limits"])
+
+
+async def test_a_read_that_fails_only_after_each_reply_alerts_once(start, sim):
+    def fail():
+        sim.faults.answer_unknown("read_account", executed=False, times=None)
+
+    async with start() as bot:
+        for _ in range(2):
+            await bot.cycle(after(fail, decide(opening())))
+            sim.faults.lift()
+        assert (len(bot.faults()), kinds(bot), sim.fills()) == (1, ["llm_limits"], [])
 
 
 async def test_after_the_host_has_slept_closes_go_out_and_entries_do_not(start, sim, monkeypatch):

@@ -18,6 +18,17 @@ def completion(text, finish_reason="stop", **message):
     return {"choices": [choice], "usage": {"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000}}
 
 
+def after(action, reply):
+    """A model during whose thinking something happens."""
+
+    async def think(request):
+        if asyncio.iscoroutine(done := action()):
+            await done
+        return reply
+
+    return think
+
+
 class ScriptedServer:
     """Each POST takes the next step of `script`, waiting for one if need be. A GET answers with `pages[path]`.
 

@@ -19,10 +19,10 @@ PRICES = {"BTCUSDT": 60_000, "ETHUSDT": 100, "SOLUSDT": 100, "DOGEUSDT": 100}
 _DAY = 86_400
 
 
-def market(venue="binanceusdm", **settings):
+def market(venue="binanceusdm", balance=1000, **settings):
     """Market time stands still just after a UTC midnight to come, so only the test closes bars."""
     head_start = 2 * _DAY - time.time() % _DAY + 10
-    return Simulator(venue, PRICES, timeframe="1h", history=200, balance=1000, head_start=head_start, **settings)
+    return Simulator(venue, PRICES, timeframe="1h", history=200, balance=balance, head_start=head_start, **settings)
 
 
 def llm_document(server, bot=None, **llm):
