@@ -11,13 +11,17 @@ import os
 import socket
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Literal
 
 from ports.execution import Side
 
-_ANSWER_SECONDS = 5.0
+# On a one-way account both sides are one position, which is locked as well.
+Share = Side | Literal["position"]
+
+_ANSWER_SECONDS = 2.0
 _LONGEST_DESCRIPTION = 1024
 
 
@@ -27,20 +31,54 @@ class LockHeld(Exception):
         super().__init__(f"{what} is in use by {named or 'another livebot process'}")
 
 
-@contextmanager
-def lock_file(path: Path, what: str, holder: str) -> Iterator[None]:
-    """Hold `path`, or raise `LockHeld` with the description that its holder left in it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+def is_at(descriptor: int, path: Path) -> bool:
+    """Whether an open file is still the one that this path names."""
     try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except OSError:
+        return False
+
+
+class FileLock:
+    """Holds `path`, or raises `LockHeld` with the description that its holder left in it."""
+
+    def __init__(self, path: Path, what: str, holder: str) -> None:
+        self._path, self._what, self._holder = path, what, holder
+        self._descriptor = self._take()
+
+    def in_place(self) -> bool:
+        return is_at(self._descriptor, self._path)
+
+    def renew(self) -> None:
+        """Take the lock again if its file was deleted or replaced."""
+        if not self.in_place():
+            lost, self._descriptor = self._descriptor, self._take()
+            os.close(lost)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _take(self) -> int:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LockHeld(what, os.read(descriptor, _LONGEST_DESCRIPTION)) from None
+            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        except OSError:
+            if not self._path.exists():
+                raise
+            descriptor = os.open(self._path, os.O_RDONLY | os.O_NOFOLLOW)  # enough to lock a read-only folder
+        with ExitStack() as undo:
+            undo.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise LockHeld(self._what, os.read(descriptor, _LONGEST_DESCRIPTION)) from None
+            undo.pop_all()
         with suppress(OSError):  # a full disk must not keep a bot from its stops
-            os.ftruncate(descriptor, os.write(descriptor, os.fsencode(holder)))
-        yield
-    finally:
-        os.close(descriptor)
+            os.ftruncate(descriptor, os.write(descriptor, os.fsencode(self._holder)))
+        return descriptor
+
+
+def lock_file(path: Path, what: str, holder: str) -> "closing[FileLock]":
+    return closing(FileLock(path, what, holder))
 
 
 class AccountLocks:
@@ -53,11 +91,11 @@ class AccountLocks:
     def __init__(self, account: str, holder: str) -> None:
         self._account = account
         self._holder = holder
-        self._held: dict[tuple[str, Side], ExitStack] = {}
+        self._held: dict[tuple[str, Share], ExitStack] = {}
 
-    async def claim(self, wanted: Iterable[tuple[str, Side]]) -> None:
+    async def claim(self, wanted: Iterable[tuple[str, Share]]) -> None:
         """Take all of these that are not yet held, or none of them."""
-        taken: dict[tuple[str, Side], ExitStack] = {}
+        taken: dict[tuple[str, Share], ExitStack] = {}
         with ExitStack() as undo:
             for symbol, side in sorted(set(wanted) - self._held.keys()):  # in order, so one of two racers wins
                 lock = taken[symbol, side] = undo.enter_context(ExitStack())
@@ -73,9 +111,9 @@ class AccountLocks:
     def close(self) -> None:
         self.keep_only(())
 
-    async def _take(self, lock: ExitStack, symbol: str, side: Side) -> None:
+    async def _take(self, lock: ExitStack, symbol: str, side: Share) -> None:
         name = "livebot-" + hashlib.sha256(f"{self._account}|{symbol}|{side}".encode()).hexdigest()[:32]
-        what = f"the {side} side of {symbol} on this account"
+        what = f"{symbol} on this account" if side == "position" else f"the {side} side of {symbol} on this account"
         if sys.platform != "linux":
             lock.enter_context(lock_file(Path(tempfile.gettempdir(), name), what, self._holder))
             return

@@ -5,6 +5,7 @@ has changed since the snapshot is written over the older of two small files, wit
 """
 
 import asyncio
+import errno
 import os
 import time
 import zlib
@@ -19,6 +20,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Raw, Struct
 
+from ports.locks import is_at
 from ports.writer_thread import WriterThread
 
 FORMAT = 1
@@ -119,6 +121,10 @@ class _InPlaceFile:
         self._write_at(end, b"\n" * (size - end))
 
     def _write_at(self, offset: int, data: bytes) -> None:
+        if self._opened and not is_at(self._opened.fileno(), self.path):  # a restart would not find what is written
+            self._opened.close()
+            self._opened = None
+            raise FileNotFoundError(errno.ENOENT, f"{self.path.name} was deleted or moved")
         if self._opened is None:
             file = FileIO(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_DSYNC, 0o600), "w")
             _sync_folder(self.path.parent)
@@ -185,7 +191,7 @@ class SnapshotStore:
             return None  # the venue has them too
 
     async def write_bars(self, runner: str, bars: bytes) -> None:
-        self._bars.mkdir(mode=0o700, exist_ok=True)
+        await asyncio.to_thread(self._bars.mkdir, mode=0o700, exist_ok=True)
         await asyncio.to_thread(write_atomically, self._bars_file(runner), bars, durable=False)
 
     def _bars_file(self, runner: str) -> Path:
@@ -193,8 +199,8 @@ class SnapshotStore:
 
     def _make_room(self) -> None:
         """Ahead of need, since a write that creates or lengthens its file takes further trips to the disk."""
-        with suppress(OSError):  # changes can do without, and report their own faults
-            for file in self._changes:
+        for file in self._changes:
+            with suppress(OSError):  # changes can do without, and report their own faults
                 file.pad_to(self._room)
 
     def _overwrite_older(self, line: bytes) -> None:
@@ -231,5 +237,8 @@ class SnapshotStore:
     def _set_aside(self, fault: str) -> str:
         if not self._snapshot.exists():
             return fault
-        kept = self._snapshot.rename(self._snapshot.with_name(f"snapshot.damaged-{time.time_ns()}.json"))
+        try:
+            kept = self._snapshot.rename(self._snapshot.with_name(f"snapshot.damaged-{time.time_ns()}.json"))
+        except OSError:  # a read-only folder must not keep the bot from its backup
+            return fault
         return f"{fault}, and was kept as {kept.name}"

@@ -74,8 +74,16 @@ def _start_quickly() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or every installed package's metadata is read
 
 
+def _open_closed_streams() -> None:
+    """Or the first file or socket to be opened would get the descriptor, and with it whatever is printed."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: PTH123, SIM115
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0 on success, 2 for the user's mistake and 1 for anything else."""
+    _open_closed_streams()
     _start_quickly()
     given = sys.argv[1:] if arguments is None else arguments
     ordered = sorted(given, key=lambda word: word not in _VERBOSE)  # -v may follow the command's name

@@ -1,14 +1,20 @@
 """Builds the alert channels that a config asks for, with their secrets."""
 
+import asyncio
 import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
 from livebot.config import Config
-from livebot.config.alerts import TelegramConfig
+from livebot.config.alerts import AlertsConfig, TelegramConfig
+from livebot.config.file import read_document
 from livebot.config.secrets import require_secret
 from livebot.config.section import Url
+from livebot.daemon.notify import notify
 from livebot.errors import UserError
 from livebot.redaction import conceal, redact
 from ports.alerts.channels import Channel, Discord, Slack, TelegramApi, TelegramChat, Webhook
@@ -21,7 +27,29 @@ _SHORTEST_URL_TOKEN = 16
 
 def build_alerts(config: Config) -> Alerts:
     """Raises `UserError` if a channel lacks its secret. With no channel, alerts still reach the log."""
-    wanted = config.alerts
+    return Alerts(Sender(config.name, config.mode, str(config.file.absolute())), _channels(config.alerts), redact)
+
+
+async def alert_failed_start(path: Path, error: UserError) -> None:
+    """Tell of a mistake in the config or secrets, through each channel that it has not spoilt."""
+    document: dict[str, Any] = {}
+    with suppress(UserError):
+        document = read_document(path)
+    section = document.get("alerts")
+    channels: list[Channel] = []
+    for key, value in section.items() if isinstance(section, dict) else ():
+        with suppress(UserError, ValidationError):
+            channels += _channels(AlertsConfig.model_validate({key: value}))
+    if channels:
+        sender = Sender(str(document.get("name")), str(document.get("mode", "paper")), str(path))
+        alerts = Alerts(sender, channels, redact)
+        notify(alerts, "bot_failed", f"The bot cannot start; stops on the exchange stay. {error}")
+        delivery = asyncio.create_task(alerts.run())
+        await alerts.drain()
+        delivery.cancel()
+
+
+def _channels(wanted: AlertsConfig) -> list[Channel]:
     channels: list[Channel] = []
     if wanted.webhook is True:
         channels.append(Webhook(_secret_url("LIVEBOT_WEBHOOK_URL", "alerts.webhook")))
@@ -34,7 +62,7 @@ def build_alerts(config: Config) -> Alerts:
         channels.append(Discord(_secret_url("LIVEBOT_DISCORD_URL", "alerts.discord")))
     if wanted.slack:
         channels.append(Slack(_secret_url("LIVEBOT_SLACK_URL", "alerts.slack")))
-    return Alerts(Sender(config.name, config.mode, str(config.file.absolute())), channels, redact)
+    return channels
 
 
 def build_heartbeat(config: Config) -> Heartbeat | None:

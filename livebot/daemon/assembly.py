@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import structlog
 
@@ -18,13 +19,15 @@ from livebot.live.trader import Trader, TraderSettings
 from livebot.redaction import mask_known
 from livebot.strategy.calls import StrategyHost
 from ports.exchange import Credentials, Exchange, UnknownSymbol, needs_passphrase, open_exchange
-from ports.execution import ReadFailed
+from ports.execution import KeyRefused, ReadFailed
 from ports.journal import JOURNAL_FILE, Journal
 from ports.market import MarketFeed
-from ports.records import AlertSink
+from ports.records import AlertSink, Recorder
 from ports.snapshots import Binding, SnapshotStore
 
 log = structlog.get_logger()
+
+T = TypeVar("T")
 
 _FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 5.0
@@ -44,7 +47,7 @@ def require_credentials(config: Config, needed_for: str) -> Credentials:
 def load_saved(config: Config) -> SavedBot:
     try:
         return load(SnapshotStore(config.state_dir, Binding(config.name, config.mode, config.exchange.venue)))
-    except UserError as error:
+    except (UserError, OSError, ValueError) as error:
         raise UserError(f"{config.file}: state_dir: {error}") from None
 
 
@@ -57,17 +60,24 @@ async def connect(
     stack: AsyncExitStack, config: Config, credentials: Credentials | None, on_failure: Callable[[str], Awaitable[None]]
 ) -> Exchange:
     """Open the exchange for as long as `stack` lives, trying until it answers."""
-    venue = config.exchange
+    venue, hold_file = config.exchange, config.state_dir / "rate-hold"
+    opening = partial(
+        open_exchange, venue.id, credentials, demo=venue.demo, base_url=venue.base_url, hold_file=hold_file
+    )
+    return await until_answered(config, lambda: stack.enter_async_context(opening()), on_failure)
+
+
+async def until_answered(
+    config: Config, read: Callable[[], Awaitable[T]], on_failure: Callable[[str], Awaitable[None]]
+) -> T:
     pause = _FIRST_RETRY_SECONDS
     while True:
-        opening = open_exchange(
-            venue.id, credentials, demo=venue.demo, base_url=venue.base_url, hold_file=config.state_dir / "rate-hold"
-        )
         try:
-            return await stack.enter_async_context(opening)
+            return await read()
         except ReadFailed as error:
             log.warning("exchange_unreachable", reason=str(error), retry_in=pause)
-            await on_failure(f"{venue.venue} cannot be reached: {error}")
+            trouble = "refuses the API key" if isinstance(error, KeyRefused) else "cannot be reached"
+            await on_failure(f"{config.exchange.venue} {trouble}: {error}")
         await asyncio.sleep(pause)
         pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
 
@@ -91,7 +101,7 @@ class Parts:
     credentials: Credentials | None
     saved: SavedBot
     exchange: Exchange
-    journal: Journal
+    journal: Recorder
     alerts: AlertSink
 
     def build(self, host: StrategyHost, feed: MarketFeed) -> Trader:

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import product
 from pathlib import Path
@@ -13,9 +13,9 @@ from livebot.config import Config
 from livebot.config.file import LOCK_FILE
 from livebot.errors import OperationFailed, UserError
 from livebot.live.saved import SavedBot
-from ports.exchange import Credentials
-from ports.execution import Side
-from ports.locks import AccountLocks, LockHeld, lock_file
+from ports.exchange import Credentials, Exchange
+from ports.execution import ReadFailed, Side
+from ports.locks import AccountLocks, FileLock, LockHeld, lock_file
 
 _SIDES: dict[Direction, tuple[Side, ...]] = {"long": ("long",), "short": ("short",), "net": ("long", "short")}
 
@@ -23,7 +23,9 @@ _SIDES: dict[Direction, tuple[Side, ...]] = {"long": ("long",), "short": ("short
 class Claims:
     """A paper bot has no account, and so claims nothing."""
 
-    def __init__(self, config: Config, account: AccountLocks | None) -> None:
+    def __init__(self, config: Config, folder_lock: FileLock, account: AccountLocks | None) -> None:
+        self.folder_lock = folder_lock
+        self._exchange: Exchange | None = None
         self._config = config
         self._account = account
 
@@ -32,12 +34,36 @@ class Claims:
         still_open = [(ledger.symbol, ledger.direction) for ledger in saved.state.runners if ledger.busy]
         await self._claim([*product(self._config.symbols, self._config.directions), *still_open])
 
-    async def take(self, symbols: Iterable[str]) -> None:
+    async def take_positions(self, exchange: Exchange, saved: SavedBot) -> None:
+        """The rest of `take_at_start`, which may have to ask the exchange. Raises `ReadFailed`."""
+        self._exchange = exchange
+        for symbol in dict.fromkeys([*self._config.symbols, *saved.symbols]):
+            await self._claim_position(symbol)
+
+    async def take(self, symbols: Collection[str]) -> None:
         await self._claim(product(symbols, self._config.directions))
+        for symbol in symbols:
+            try:
+                await self._claim_position(symbol)
+            except ReadFailed as error:
+                raise UserError(f"Another bot trades {symbol}, and the position mode cannot be read: {error}") from None
 
     def keep_only(self, symbols: Iterable[str]) -> None:
         if self._account is not None:
             self._account.keep_only(symbols)
+
+    async def _claim_position(self, symbol: str) -> None:
+        """Two bots may share a symbol only in hedge mode. The exchange is asked only when there are two."""
+        if self._account is None or self._exchange is None:
+            return
+        try:
+            await self._account.claim([(symbol, "position")])
+        except LockHeld as held:
+            if not (await self._exchange.port.settings(symbol)).hedge:
+                raise UserError(
+                    f"{self._config.file}: symbols: {held}. The account is in one-way mode, where each bot's orders "
+                    "would change the other's position. Stop that bot, remove the symbol, or switch to hedge mode."
+                ) from None
 
     async def _claim(self, runners: Iterable[tuple[str, Direction]]) -> None:
         if self._account is None:
@@ -57,7 +83,7 @@ def hold_state(
     with ExitStack() as held:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            held.enter_context(lock_file(folder / LOCK_FILE, str(folder), holder))
+            lock = held.enter_context(lock_file(folder / LOCK_FILE, str(folder), holder))
         except LockHeld as error:
             raise _refusal(f"{field}: {error}. Stop that process, or use another folder.") from None
         except OSError as error:
@@ -68,7 +94,7 @@ def hold_state(
         if credentials:
             account = AccountLocks(f"{config.exchange.venue}|{config.exchange.base_url}|{credentials.key}", holder)
             held.callback(account.close)
-        yield Claims(config, account)
+        yield Claims(config, lock, account)
 
 
 def _refuse_root_in_anothers_state(folder: Path, field: str) -> None:

@@ -2,13 +2,14 @@
 
 from livebot.config import Config
 from livebot.daemon.alerting import build_heartbeat
-from livebot.daemon.assembly import Parts
 from livebot.daemon.claims import Claims
 from livebot.daemon.health import Health
 from livebot.daemon.services import Services
 from livebot.daemon.web import read_token
 from livebot.live.trader import Trader
 from ports.alerts.dispatch import Alerts
+from ports.exchange import Exchange
+from ports.journal import Journal
 
 
 class Extras:
@@ -23,21 +24,28 @@ class Extras:
 
             chat_key(config.strategy.llm)
 
-    def start(self, services: Services, parts: Parts, trader: Trader, health: Health, claims: Claims) -> None:
-        config, alerts, journal, exchange = self._config, self._alerts, parts.journal, parts.exchange
+    def start(
+        self, services: Services, exchange: Exchange, journal: Journal, trader: Trader, health: Health, claims: Claims
+    ) -> None:
+        config, alerts = self._config, self._alerts
         if heartbeat := self._heartbeat:
-            services.start("heartbeat", lambda: heartbeat.run(lambda: not health.faults()))
+            health.include(lambda: [heartbeat.fault])
+            # Its own fault must not silence it, or that could never end.
+            services.start(
+                "heartbeat", lambda: heartbeat.run(lambda: set(health.faults()) <= {heartbeat.fault}, alerts)
+            )
         if config.alerts.telegram and config.alerts.telegram.commands:
             from livebot.daemon.telegram import TelegramCommands
 
-            services.start("Telegram commands", TelegramCommands(config, trader, journal, alerts).run)
+            services.start("Telegram commands", TelegramCommands(config, trader, journal, alerts, health).run)
         if self._token:
             from livebot.daemon.web.server import WebServer
 
-            server = WebServer(config, self._token, trader, journal, alerts, budget=exchange.budget_usage)
+            server = WebServer(config, self._token, trader, journal, alerts, health, budget=exchange.budget_usage)
             services.start("dashboard", server.run)
         if config.strategy.llm:
             from livebot.llm.coordinator import Coordinator
 
             coordinator = Coordinator(config, trader, exchange, journal, alerts, claim=lambda s: claims.take([s]))
+            health.include(coordinator.faults)
             services.start("decision cycle", coordinator.run)

@@ -1,5 +1,8 @@
 """Decides which version of the strategy runs, and owns the worker that runs it."""
 
+import asyncio
+from contextlib import suppress
+
 from livebot.config import Config
 from livebot.daemon.captured import Captured, read_captured, write_captured
 from livebot.daemon.notify import notify
@@ -27,17 +30,22 @@ def spawn_worker(config: Config, source: Source) -> WorkerHost:
 class Hosting:
     def __init__(self, config: Config, alerts: AlertSink) -> None:
         self.fault: str | None = None  # why no strategy runs
+        self.spawned = asyncio.Event()  # or it has failed to
         self._config = config
         self._alerts = alerts
         self._captured: Captured | None = None
+        self._unsaved = False
         self._worker: WorkerHost | None = None
 
     async def start(self, *, busy: bool) -> StrategyHost:
         """A broken strategy stops a flat bot from starting, but never keeps a busy one from its stops."""
-        self._captured = read_captured(self._config.state_dir)
         try:
-            source = self._source_to_resume() if busy else current_source(self._config)
-            self._worker = worker = spawn_worker(self._config, source)
+            try:
+                self._captured = await asyncio.to_thread(read_captured, self._config.state_dir)
+                source = await (self._source_to_resume() if busy else self._current_source())
+                self._worker = worker = spawn_worker(self._config, source)
+            finally:
+                self.spawned.set()
             await worker.start()
         except UserError as error:
             if not busy:
@@ -47,21 +55,28 @@ class Hosting:
             notify(self._alerts, "strategy_not_loaded", self.fault, "reload")
             return AbsentHost(self._captured)
         try:
-            self.record(Captured(source, worker.info))
+            await self.record(Captured(source, worker.info))
         except OperationFailed as error:
-            if not busy:
-                raise
+            self._captured, self._unsaved = Captured(source, worker.info), True
             notify(self._alerts, "strategy_not_captured", str(error), "reload")
         return worker
 
-    def record(self, captured: Captured) -> None:
-        if captured == self._captured:
+    async def record(self, captured: Captured) -> None:
+        if captured == self._captured and not self._unsaved:
             return
         try:
-            write_captured(self._config.state_dir, captured)
+            await asyncio.to_thread(write_captured, self._config.state_dir, captured)
         except OSError as error:
             raise OperationFailed(f"The strategy cannot be saved in {self._config.state_dir}: {error}") from None
-        self._captured = captured
+        self._captured, self._unsaved = captured, False
+
+    def on_folder_replaced(self) -> None:
+        self._unsaved = self._captured is not None
+
+    async def record_if_unsaved(self) -> None:
+        if self._unsaved and self._captured:
+            with suppress(OperationFailed):  # the disk's fault has been alerted
+                await self.record(self._captured)
 
     def replace_worker(self, worker: WorkerHost) -> None:
         self.close()
@@ -72,12 +87,15 @@ class Hosting:
             self._worker.close()
             self._worker = None
 
-    def _source_to_resume(self) -> Source:
+    async def _current_source(self) -> Source:
+        return await asyncio.to_thread(current_source, self._config)
+
+    async def _source_to_resume(self) -> Source:
         # The LLM strategy's executor is part of livebot, and must match the release that commands it.
         if self._captured is None or self._config.strategy.llm is not None:
-            return current_source(self._config)
+            return await self._current_source()
         try:
-            changed = current_source(self._config) != self._captured.source
+            changed = await self._current_source() != self._captured.source
         except UserError:
             changed = True
         if changed:

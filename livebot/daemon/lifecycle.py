@@ -3,8 +3,7 @@
 import asyncio
 import gc
 import os
-import signal
-from contextlib import AsyncExitStack, aclosing, closing
+from contextlib import AsyncExitStack, aclosing, closing, suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -13,18 +12,22 @@ import structlog
 from livebot.config import Config
 from livebot.config.needs import needs_of
 from livebot.daemon.alerting import build_alerts
-from livebot.daemon.assembly import Parts, connect, load_saved, open_journal, read_credentials
+from livebot.daemon.assembly import Parts, connect, load_saved, open_journal, read_credentials, until_answered
 from livebot.daemon.claims import Claims, hold_state
+from livebot.daemon.control.address import spare_address
 from livebot.daemon.control.requests import CheckHealth, Reload, Request, Send, Status
-from livebot.daemon.control.server import serve_control
+from livebot.daemon.control.server import serve_spare
 from livebot.daemon.extras import Extras
 from livebot.daemon.health import Health
+from livebot.daemon.host_watch import watch_for_freezes, watch_the_log
 from livebot.daemon.hosting import Hosting
 from livebot.daemon.notify import notify
 from livebot.daemon.operator import carry_out, chosen_symbol
 from livebot.daemon.reload import Reloader
-from livebot.daemon.running import trading, unless_failed
+from livebot.daemon.running import Trading
 from livebot.daemon.services import Services
+from livebot.daemon.signals import limit_time_to_exit, take_signals
+from livebot.daemon.state_folder import StateFolder
 from livebot.errors import OperationFailed, UserError
 from livebot.live.saved import SavedBot
 from livebot.live.status import BotStatus
@@ -34,13 +37,16 @@ from ports.systemd import Systemd
 log = structlog.get_logger()
 
 _FAILURES_BEFORE_ALERT = 4
+_SLOW_START_SECONDS = 30.0
+_START_TO_STOP_SECONDS = 10.0
 _TEARDOWN_POLL_SECONDS = 0.5
+_UNCLEAN = "The exchange has not confirmed that its entries are gone and that its stops rest."
 
 
 @dataclass(frozen=True)
 class _Running:
     trader: Trader
-    health: Health
+    trading: Trading
     reloader: Reloader
 
 
@@ -53,82 +59,122 @@ class Daemon:
         self._hosting = Hosting(config, self._alerts)
         self._background = Services(self._alerts)
         self._systemd = Systemd()
+        self._health = Health()
+        self._health.include(lambda: [self._hosting.fault, *self._alerts.faults(), *self._background.faults()])
         self._running: _Running | None = None
         self._started = asyncio.Event()
-        self._waiting_for = "The bot is still starting."
+        self._left_in_order = False  # the saved state shows no entry resting and no fill bare
         self._failed_connects = 0
         self._stopping = False
+        self._stop_asked = asyncio.Event()
 
     async def run(self) -> None:
-        """Returns after a clean stop: on SIGTERM, SIGINT or the end of a teardown."""
-        self._take_signals()
-        try:
-            async with AsyncExitStack() as stack:
-                try:
-                    await self._live(stack)
-                finally:
-                    self._stopping = True
-                    self._systemd.stopping()
-        except asyncio.CancelledError:
-            pass  # how a signal ends it
+        """Returns after a clean stop: on a signal, or at the end of a teardown. Any other end is alerted."""
+        take_signals(self._stop, lambda: self._background.start("reload", self._reload_on_signal))
+        async with aclosing(self._background) as background:
+            background.start("alert delivery", self._alerts.run)
+            background.start("watchdog", lambda: self._systemd.run(self._health.progressing))
+            background.start("start-up watch", self._alert_slow_start)
+            background.start("freeze watch", lambda: watch_for_freezes(self._alerts))
+            background.start("log watch", lambda: watch_the_log(self._alerts))
+            try:
+                await self._live_until_stopped()
+            except Exception as error:
+                what = "has stopped" if self._running else "cannot start"
+                notify(self._alerts, "bot_failed", f"The bot {what}; stops on the exchange stay. {_in_words(error)}")
+                raise
+            else:
+                self._refuse_unclean_stop()
+            finally:
+                await self._alerts.drain()
         log.info("stopped")
 
+    async def _live_until_stopped(self) -> None:
+        """What joins the stack last ends first: the extras, the trader, the worker, the journal, control, locks."""
+        async with AsyncExitStack() as stack:
+            living = asyncio.create_task(self._live(stack), name="daemon")
+            living.add_done_callback(lambda _: self._stop_asked.set())
+            await self._stop_asked.wait()
+            self._stopping = True
+            self._systemd.stopping()
+            limit_time_to_exit()
+            # Only a trader can cancel what a crash has left resting, so start-up gets the time to make one.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_START_TO_STOP_SECONDS):
+                    while not (living.done() or self._running or self._left_in_order):  # noqa: ASYNC110
+                        await asyncio.sleep(0.01)
+            living.cancel()
+            with suppress(asyncio.CancelledError):
+                await living
+
+    def _refuse_unclean_stop(self) -> None:
+        if self._running is None and not self._left_in_order:
+            message = f"The bot was stopped before it could start. {_UNCLEAN} {self._health.waiting_for}"
+        elif self._running and not self._running.trading.stopped_cleanly:
+            message = f"The bot did not stop cleanly. {_UNCLEAN}"
+        else:
+            return
+        if not any(alert.kind == "unclean_stop" for alert in self._alerts.recent):
+            notify(self._alerts, "unclean_stop", message, "flatten")
+        raise OperationFailed(f"{message} Start it again, or run `livebot flatten`.")
+
     async def _live(self, stack: AsyncExitStack) -> None:
-        """What joins the stack last ends first: the extras, the trader, the worker, the journal, alerts, locks."""
         config = self._config
         claims = stack.enter_context(hold_state(config, self._credentials, "run"))
-        try:
-            await stack.enter_async_context(serve_control(config.state_dir, self._answer))
-        except OSError as error:  # some shared file systems take no sockets
-            message = f"Control commands will not work, as {config.state_dir} takes no socket: {error}"
-            notify(self._alerts, "service_failed", message)
-        await stack.enter_async_context(aclosing(self._background))
-        self._background.start("alert delivery", self._alerts.run)
-        self._background.start("watchdog", lambda: self._systemd.run(self._progressing))
-        stack.push_async_callback(self._alerts.drain)
-        try:
-            saved = load_saved(config)
-        except UserError as error:  # no service manager restarts after this, and positions may be open
-            notify(self._alerts, "bot_failed", f"The bot cannot start; stops on the exchange stay. {error}")
-            raise
+        folder = StateFolder(config.state_dir, claims.folder_lock, self._answer, self._alerts)
+        await (await stack.enter_async_context(aclosing(folder))).listen()
+        if spare := spare_address(config.state_dir, config.name):
+            with suppress(OSError):  # a bot that has lost this folder holds it, and the claims will name that bot
+                await stack.enter_async_context(serve_spare(spare, self._answer))
+        self._health.include(lambda: [folder.fault])
+        saved = await asyncio.to_thread(load_saved, config)
+        self._left_in_order = not saved.busy or saved.state.account.stopped_cleanly
         await claims.take_at_start(saved)
         log.info("starting", bot=config.name, mode=config.mode, venue=config.exchange.venue, pid=os.getpid())
         log.debug("config", **config.model_dump(mode="json", exclude_none=True))
-        try:
-            await self._trade(stack, saved, claims)
-        except Exception as error:
-            if saved.busy or self._running:
-                notify(self._alerts, "bot_failed", f"The bot has stopped; stops on the exchange stay. {error}")
-            raise
+        await self._trade(stack, saved, claims, folder)
 
-    async def _trade(self, stack: AsyncExitStack, saved: SavedBot, claims: Claims) -> None:
+    async def _trade(self, stack: AsyncExitStack, saved: SavedBot, claims: Claims, folder: StateFolder) -> None:
         config = self._config
         journal = open_journal(config, self._alerts)
         stack.push_async_callback(journal.close)
         hosting = stack.enter_context(closing(self._hosting))
         loading = asyncio.create_task(hosting.start(busy=saved.busy), name="strategy")
         stack.callback(loading.cancel)
-        await asyncio.sleep(0)  # spawns the worker, which then loads while this process imports ccxt
+        await hosting.spawned.wait()  # the worker then loads while this process imports ccxt
 
         async def on_failure(reason: str) -> None:
             self._on_unreachable(reason)
-            await loading  # a broken strategy is reported without waiting for the exchange
+            await asyncio.shield(loading)  # a broken strategy is reported without waiting for the exchange
 
+        self._health.waiting_for = f"The bot is waiting for {config.exchange.venue} to answer."
         exchange = await connect(stack, config, self._credentials, on_failure)
+        await until_answered(config, lambda: claims.take_positions(exchange, saved), on_failure)
+        self._health.waiting_for = "The strategy is still loading."
         host = await loading
         needs = needs_of(config, host.info)
         parts = Parts(config, self._credentials, saved, exchange, journal, self._alerts)
         trader = parts.build(host, exchange.feed(config.timeframe, needs))
-        health, reloader = Health(trader, journal), Reloader(config, trader, exchange, hosting, claims, needs)
-        self._running = _Running(trader, health, reloader)
+        reloader = Reloader(config, trader, exchange, hosting, claims, needs)
+        self._health.follow(trader, journal)
+        self._running = running = _Running(trader, Trading(trader), reloader)
         self._started.set()  # commands that were waiting, such as a pause, go before the trader's first step
-        task = await stack.enter_async_context(trading(trader))
+        await stack.enter_async_context(running.trading)
+        if self._stopping:
+            return
+
+        async def save_again() -> None:
+            hosting.on_folder_replaced()
+            await trader.save()
+
         services = await stack.enter_async_context(aclosing(Services(self._alerts)))
+        self._health.include(services.faults)
         services.start("journal", lambda: journal.run(trader.idle))
-        services.start("lock keeper", reloader.release_departed)
-        self._extras.start(services, parts, trader, health, claims)
+        services.start("lock keeper", reloader.tidy)
+        services.start("state folder watch", lambda: folder.watch(save_again))
+        self._extras.start(services, exchange, journal, trader, self._health, claims)
         services.start("start-up", lambda: self._announce_ready(trader))
-        await unless_failed(task, _until_torn_down(trader))
+        await running.trading.unless_failed(_until_torn_down(trader))
 
     async def _announce_ready(self, trader: Trader) -> None:
         if self._hosting.fault:  # it cannot get ready, but a restart would only interrupt its care of the stops
@@ -139,8 +185,16 @@ class Daemon:
         log.info("ready", symbols=len(trader.symbols), directions=self._config.directions)
         self._systemd.ready("Trading")
 
+    async def _alert_slow_start(self) -> None:
+        """For whatever holds the start up before there is a trader, which tells of its own waits."""
+        await asyncio.sleep(_SLOW_START_SECONDS)
+        if self._running is None and self._failed_connects < _FAILURES_BEFORE_ALERT:
+            message = f"The bot is not ready after {_SLOW_START_SECONDS:g} s. {' '.join(self._health.faults())}"
+            self._systemd.status(message)
+            notify(self._alerts, "start_delayed", message, "status")
+
     def _on_unreachable(self, reason: str) -> None:
-        self._waiting_for = reason
+        self._health.waiting_for = reason
         self._systemd.status(reason)
         self._failed_connects += 1
         if self._failed_connects == _FAILURES_BEFORE_ALERT:
@@ -148,18 +202,10 @@ class Daemon:
 
     # Signals
 
-    def _take_signals(self) -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
-        assert task is not None
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, self._stop, task, number.name)
-        loop.add_signal_handler(signal.SIGHUP, self._background.start, "reload", self._reload_on_signal)
-
-    def _stop(self, task: asyncio.Task[None], cause: str) -> None:
-        if not self._stopping:  # a second signal must not cut the cancels short
-            self._stopping = True
+    def _stop(self, cause: str) -> None:
+        if not self._stop_asked.is_set():
             log.info("stopping", signal=cause)
-            task.cancel()
+            self._stop_asked.set()
 
     async def _reload_on_signal(self) -> None:
         try:
@@ -173,7 +219,7 @@ class Daemon:
         if isinstance(request, Status):
             return self._status(chosen_symbol(request.symbol))
         if isinstance(request, CheckHealth):
-            return {"progressing": self._progressing(), "faults": self._faults()}
+            return {"progressing": self._health.progressing(), "faults": self._health.faults()}
         log.info("command", command=type(request).__name__.lower(), symbol=request.symbol)
         await self._started.wait()
         if self._stopping or self._running is None:
@@ -187,16 +233,20 @@ class Daemon:
     def _status(self, symbol: str | None) -> dict[str, object]:
         config = self._config
         status = self._running.trader.status(symbol) if self._running else BotStatus(0, False, 0, 0, 0, [], [])
-        status.faults = self._faults()
+        status.faults = self._health.faults()
         identity = {"name": config.name, "mode": config.mode, "venue": config.exchange.venue, "pid": os.getpid()}
-        return identity | msgspec.structs.asdict(status)
+        in_touch = self._running is not None and self._health.progressing() and _has_read_account(self._running.trader)
+        return identity | msgspec.structs.asdict(status) | {"reconciled": in_touch}
 
-    def _faults(self) -> list[str]:
-        faults = self._running.health.faults() if self._running else [self._waiting_for]
-        return [self._hosting.fault, *faults] if self._hosting.fault else faults
 
-    def _progressing(self) -> bool:
-        return self._running is None or self._running.health.progressing()
+def _has_read_account(trader: Trader) -> bool:
+    return trader.ready.is_set() or all(runner.core.reconciled for runner in trader.runners)
+
+
+def _in_words(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return " ".join(map(_in_words, error.exceptions))
+    return str(error) if isinstance(error, UserError | OperationFailed) else f"{type(error).__name__}: {error}"
 
 
 async def _until_torn_down(trader: Trader) -> None:

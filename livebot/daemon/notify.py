@@ -8,12 +8,17 @@ from ports.records import Alert, AlertSink
 Kind = Literal[
     "bot_failed",
     "exchange_unreachable",
+    "host_frozen",
+    "log_dropped",
     "reload_failed",
     "service_failed",
+    "start_delayed",
+    "state_folder_lost",
     "strategy_changed",
     "strategy_not_captured",
     "strategy_not_loaded",
     "symbol_unlisted",
+    "unclean_stop",
 ]
 KINDS = get_args(Kind)
 

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from livebot.config.symbols import canonical_symbol
 from livebot.daemon.control.requests import Adopt, Flatten, Pause, Resume, Send, Teardown
-from livebot.errors import UserError
+from livebot.errors import OperationFailed, UserError
 from livebot.live.trader import Trader
 from livebot.redaction import mask_known
 
@@ -31,7 +31,12 @@ async def carry_out(trader: Trader, instruction: Instruction) -> str:
             await trader.resume(symbol)
             return f"{subject} may enter again."
         case Flatten():
-            await trader.flatten(symbol)
+            try:
+                await trader.flatten(symbol)
+            except OperationFailed as error:
+                if any(runner.positions or runner.orders for runner in trader.runner_statuses(symbol)):
+                    raise
+                return f"{subject} is flat. {error}"  # a disk that refuses the halt does not undo that
             return f"{subject} is flat, and the exchange agrees. No entries until `livebot resume`."
         case Teardown():
             await trader.teardown(symbol)

@@ -3,12 +3,17 @@
 import gc
 import os
 import resource
+import signal
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import uvloop
 
 from livebot.config import load_config
+from livebot.daemon.output import write_in_background
+from livebot.errors import UserError
+from livebot.redaction import printable
 
 # A collection pauses the order path, and the default runs one for every 700 new objects.
 _COLLECT_EVERY = (50_000, 20, 100)
@@ -17,18 +22,29 @@ _DESCRIPTORS = 10_240  # one for each side of each symbol, and macOS allows no m
 
 def run_daemon(path: Path) -> None:
     _prepare()
-    config = load_config(path)
+    write_in_background()
+    from livebot.daemon.alerting import alert_failed_start
     from livebot.daemon.lifecycle import Daemon
 
-    uvloop.run(Daemon(config).run())
+    try:
+        daemon = Daemon(load_config(path))
+    except UserError as error:
+        uvloop.run(alert_failed_start(path.absolute(), error))
+        raise
+    uvloop.run(daemon.run())
 
 
-def flatten_while_down(path: Path, symbol: str | None, timeout: float) -> str:
+def flatten_directly(path: Path, symbol: str | None, timeout: float, confirm: Callable[[str], None] | None) -> str:
+    """`confirm` is given the list of what will be closed. Without it the list is printed on the way."""
     _prepare()
-    config = load_config(path)
-    from livebot.daemon.rescue import flatten
+    from livebot.daemon.direct_flatten import DirectFlatten
 
-    return uvloop.run(flatten(config, symbol, timeout))
+    flatten = DirectFlatten(load_config(path), symbol, timeout)
+    if confirm:
+        confirm(uvloop.run(flatten.preview()))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a lost SSH session must not leave it half done
+    write_in_background()
+    return uvloop.run(flatten.run(lambda listing: None if confirm else print(printable(listing))))
 
 
 def _prepare() -> None:

@@ -41,7 +41,7 @@ class Reloader:
         if symbol is not None and not reset_state:
             raise UserError("--symbol: all symbols run one strategy, so it reloads for all. Leave --symbol out.")
         async with self._reloading:
-            config = load_config(self._config.file)
+            config = await asyncio.to_thread(load_config, self._config.file)
             _refuse_what_needs_a_restart(self._config, config)
             added = [each for each in config.symbols if each not in self._config.symbols]
             removed = [each for each in self._config.symbols if each not in config.symbols]
@@ -62,15 +62,16 @@ class Reloader:
         lines += [f"{each} opens nothing more, and goes once it is flat." for each in removed]
         return "\n".join(lines)
 
-    async def release_departed(self) -> None:
-        """Let other bots have the symbols that this one has finished with."""
+    async def tidy(self) -> None:
+        """Let other bots have the symbols that this one has finished with, and make up for a capture that failed."""
         while True:
             await asyncio.sleep(_RELEASE_EVERY_SECONDS)
             async with self._reloading:
                 self._claims.keep_only(self._trader.symbols)
+                await self._hosting.record_if_unsaved()
 
     async def _swap_strategy(self, config: Config, symbol: str | None, *, reset_state: bool) -> StrategyInfo:
-        source = current_source(config)
+        source = await asyncio.to_thread(current_source, config)
         afresh = {runner.name for runner in self._trader.runners.select(symbol)} if reset_state else set()
         worker = spawn_worker(config, source)
         with ExitStack() as unless_adopted:
@@ -78,7 +79,7 @@ class Reloader:
             await worker.start()
             needs = needs_of(config, worker.info)
             await self._refuse_misfits(worker, afresh)
-            self._hosting.record(Captured(source, worker.info))
+            await self._hosting.record(Captured(source, worker.info))
             if not _covers(self._served, needs):
                 raise OperationFailed(
                     "The new strategy declares market data that the running bot does not follow. "

@@ -1,11 +1,14 @@
-"""What a trader is given when it must look after positions without a strategy, or without market data."""
+"""What a trader is given when it must look after positions without a strategy, market data or a disk."""
 
 import asyncio
 from collections.abc import Callable
 
+from msgspec import Raw
+
 from livebot.daemon.captured import Captured
 from livebot.strategy.calls import Call, Failure, Seat, StrategyInfo
 from ports.market import MarketSink
+from ports.snapshots import Recovered, State
 
 
 class AbsentHost:
@@ -19,6 +22,31 @@ class AbsentHost:
 
     def forget(self, runner: str) -> None:
         pass
+
+
+class NoSnapshots:
+    """Only for a trader that opens nothing, since it calls every write a success."""
+
+    def read(self, decode: Callable[[Raw], State]) -> Recovered[State]:
+        return Recovered(None)
+
+    def read_bars(self, runner: str) -> None:
+        return None
+
+    async def write(self, *_: object, **__: object) -> None:
+        pass
+
+    write_changes = write_bars = write
+
+
+class NoJournal:
+    def fill(self, *_: object, **__: object) -> None:
+        pass
+
+    trade = event = funding = bar = equity = fill
+
+    async def commit(self) -> bool:
+        return True
 
 
 class SilentFeed:

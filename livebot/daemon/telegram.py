@@ -44,7 +44,7 @@ class TelegramCommands:
     _session: aiohttp.ClientSession
     _tasks: asyncio.TaskGroup
 
-    def __init__(self, config: Config, trader: Trader, journal: Journal, alerts: AlertSink) -> None:
+    def __init__(self, config: Config, trader: Trader, journal: Journal, alerts: AlertSink, health: Health) -> None:
         assert config.alerts.telegram
         self.listening = asyncio.Event()
         self._api = telegram_api(config.alerts.telegram)
@@ -55,7 +55,7 @@ class TelegramCommands:
         self._journal = journal
         self._alerts = alerts
         self._oversight = Oversight(trader)
-        self._health = Health(trader, journal)
+        self._health = health
         self._questions: dict[int, _Question] = {}  # by chat
         self._speaking = asyncio.Lock()
         self._username = ""

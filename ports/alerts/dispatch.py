@@ -26,14 +26,24 @@ class Alerts:
     ) -> None:
         self.sender = sender
         self.recent: deque[Alert] = deque(maxlen=50)
-        self.outboxes = [Outbox(channel, sender, timing or Timing()) for channel in channels]
+        self.outboxes = [Outbox(channel, sender, timing or Timing(), self._on_fault) for channel in channels]
         self._redact = redact
 
     def send(self, alert: Alert) -> None:
+        self._send(alert, self.outboxes)
+
+    def faults(self) -> list[str]:
+        return [self._redact(outbox.fault) for outbox in self.outboxes if outbox.fault]
+
+    def _on_fault(self, failed: Outbox) -> None:
+        alert = Alert("channel_failed", str(failed.fault), int(time.time() * 1000), command="check --test-alert")
+        self._send(alert, [outbox for outbox in self.outboxes if outbox is not failed])
+
+    def _send(self, alert: Alert, outboxes: Sequence[Outbox]) -> None:
         alert = structs.replace(alert, message=clip(self._redact(alert.message), _LONGEST_MESSAGE))
         log.warning("alert", kind=alert.kind, message=alert.message, runner=alert.runner)
         self.recent.append(alert)
-        for outbox in self.outboxes:
+        for outbox in outboxes:
             outbox.add(alert)
 
     async def run(self) -> None:
@@ -49,8 +59,8 @@ class Alerts:
             outbox.hurry()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                for outbox in self.outboxes:
-                    await outbox.empty.wait()
+                while busy := [outbox for outbox in self.outboxes if not outbox.empty.is_set()]:
+                    await busy[0].empty.wait()  # its failure may give the others more to send
 
     async def try_channels(self) -> dict[str, str | None]:
         """Send a test alert once. Gives each channel's failure, or None."""

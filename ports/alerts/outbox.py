@@ -1,9 +1,9 @@
 """One channel's waiting alerts: bounded, merged by kind when they come in bursts, and retried until they arrive."""
 
 import asyncio
-import contextlib
 import time
 from collections import deque
+from collections.abc import Callable
 
 import aiohttp
 import structlog
@@ -17,6 +17,8 @@ from ports.records import Alert
 log = structlog.get_logger()
 
 _MOST_WAITING = 100  # of one kind; the rest are only counted
+_FAILURES_TO_A_FAULT = 3  # in a row
+_LONG_WAIT_SECONDS = 60.0  # a channel that asks for more is as good as down
 _SINGLES = 3  # messages of one kind within `Timing.window`
 
 
@@ -50,8 +52,9 @@ class _Kind(Struct):
 
 
 class Outbox:
-    def __init__(self, channel: Channel, sender: Sender, timing: Timing) -> None:
+    def __init__(self, channel: Channel, sender: Sender, timing: Timing, on_fault: Callable[["Outbox"], None]) -> None:
         self.channel = channel
+        self.fault: str | None = None  # from when it stops taking messages until it takes one
         self.failures = 0
         self.empty = asyncio.Event()
         self.empty.set()
@@ -60,6 +63,8 @@ class Outbox:
         self._kinds: dict[str, _Kind] = {}  # in the order in which they are served
         self._changed = asyncio.Event()
         self._hurried = False
+        self._on_fault = on_fault
+        self._failures_in_a_row = 0
 
     def add(self, alert: Alert) -> None:
         kind = self._kinds.setdefault(alert.kind, _Kind())
@@ -80,9 +85,9 @@ class Outbox:
             name = await self._next_kind()
             try:
                 pause = await self._deliver(session, self._kinds[name])
-                retry = self._timing.first_retry
+                retry, self.fault, self._failures_in_a_row = self._timing.first_retry, None, 0
             except DeliveryFailed as failure:
-                self.failures += 1
+                self._count(failure)
                 log.warning("alert_not_delivered", channel=self.channel.name, kind=name, reason=str(failure))
                 self._to_the_back(name)  # a message that a receiver chokes on must not block others
                 pause = 0.0 if failure.final else max(failure.retry_after, retry)
@@ -90,6 +95,19 @@ class Outbox:
             if not any(kind.waiting for kind in self._kinds.values()):
                 self.empty.set()
             await asyncio.sleep(pause)
+
+    def _count(self, failure: DeliveryFailed) -> None:
+        self.failures += 1
+        self._failures_in_a_row += 1
+        if failure.final or failure.retry_after > _LONG_WAIT_SECONDS or self._failures_in_a_row >= _FAILURES_TO_A_FAULT:
+            known, self.fault = self.fault, f"Alerts do not reach {self.channel.name}: {failure}."
+            if not known:
+                self._on_fault(self)
+
+    def _probe(self) -> None:
+        """Only a delivery shows that a channel works again, and no other alert may come for days."""
+        message = f"This channel works again, but has missed alerts. The log has them. The fault was: {self.fault}"
+        self.add(Alert("channel_restored", message, int(time.time() * 1000), command="status"))
 
     def _to_the_back(self, name: str) -> None:
         self._kinds[name] = self._kinds.pop(name)
@@ -104,8 +122,12 @@ class Outbox:
                 if self._hurried or kind.turns_left(since):
                     return name
             soonest = min((kind.sent_at[0] - since for kind in waiting.values()), default=None)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), soonest)
+            idle_and_failed = self.fault and not waiting
+            try:
+                await asyncio.wait_for(self._changed.wait(), self._timing.longest_retry if idle_and_failed else soonest)
+            except TimeoutError:
+                if idle_and_failed:
+                    self._probe()
 
     async def _deliver(self, session: aiohttp.ClientSession, kind: _Kind) -> float:
         singly = not self._hurried and len(kind.waiting) <= kind.turns_left(time.monotonic() - self._timing.window)

@@ -34,6 +34,7 @@ T = TypeVar("T")
 _GATHER_SECONDS = 0.25
 _MOST_GATHERS = 8  # a bot that is never idle is still recorded
 _RETRY_SECONDS = 5.0
+_OVERDUE_SECONDS = 10.0
 _ALERT_EVERY_SECONDS = 300.0  # a disk that is nearly full fails and recovers over and over
 _PRUNE_EVERY_BARS = 60
 _SLICE_ROWS = 250  # about half a millisecond of the loop
@@ -144,9 +145,11 @@ class Journal:
             return True
 
     async def close(self) -> None:
-        await self.commit()
-        await self._in_thread(self._disconnect)
-        self._thread.shutdown()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_OVERDUE_SECONDS):
+                await self.commit()
+                await self._in_thread(self._disconnect)
+        self._thread.shutdown(wait=False)
 
     async def _write_some(self, due: dict[Table, int]) -> None:
         """Write one transaction of a bounded size, and take it off what is due."""
@@ -209,6 +212,8 @@ class Journal:
 
     def _write(self, statements: list[tuple[str, str]]) -> None:
         try:
+            if self._db and not os.path.samestat(self._opened, self.path.stat()):  # SQLite would write on into the void
+                raise OSError("the file was replaced")
             db = self._db or self._connect()
             with db:
                 for insert, rows in statements:
@@ -226,6 +231,7 @@ class Journal:
         with contextlib.suppress(FileExistsError):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
         self._db = db = sqlite3.connect(self.path)
+        self._opened = self.path.stat()
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA journal_size_limit = 16000000")

@@ -3,6 +3,7 @@ import pytest
 from livebot.simulator import Simulator
 from ports.exchange import SUPPORTED
 from tests.support.process import bot_on
+from tests.support.receivers import Receivers
 
 
 @pytest.fixture(params=[SUPPORTED[0], *(pytest.param(venue, marks=pytest.mark.slow) for venue in SUPPORTED[1:])])
@@ -19,3 +20,12 @@ def sim(venue):
 async def bot(sim, tmp_path):
     async with bot_on(sim, tmp_path) as bot:
         yield bot
+
+
+@pytest.fixture
+async def receivers(bot):
+    """Gives the bot a webhook."""
+    async with Receivers() as receivers:
+        bot.secrets |= receivers.environment
+        bot.configure(alerts={"webhook": True})
+        yield receivers

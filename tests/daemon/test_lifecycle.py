@@ -48,12 +48,13 @@ async def test_a_mistake_ends_the_start_with_one_message_before_any_request(bot,
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can write into another user's state")
-async def test_root_does_not_write_snapshots_that_the_bots_user_could_not_read(bot):
+async def test_root_does_not_write_snapshots_that_the_bots_user_could_not_read(bot, sim):
+    sim.manual_order("buy", 1)
     bot.state_dir.mkdir(parents=True)
     (bot.state_dir / "lock").touch()
     os.chown(bot.state_dir / "lock", 1234, 1234)
     result = await bot.cli("flatten", "--yes")
-    assert (result.status, "sudo -u '#1234'" in result.stderr) == (2, True)
+    assert (result.status, "sudo -u '#1234'" in result.stdout, sim.position()) == (0, True, 0)
     assert [file.name for file in bot.state_dir.iterdir()] == ["lock"]
 
 

@@ -235,6 +235,29 @@ async def test_the_heartbeat_stops_while_the_bot_is_unwell(receivers, tmp_path):
             done.set()
         return bool(verdicts) and verdicts.pop(0)
 
-    async with running(heartbeat.run(healthy)):
+    async with running(heartbeat.run(healthy, quick_alerts(receivers))):
         await done.wait()
     assert receivers.got["heartbeat"] == ["GET", "GET"]
+
+
+async def test_a_channel_that_stops_is_a_fault_told_to_the_others_until_it_takes_a_message(receivers):
+    receivers.failures["slack"] = [404] * 10_000
+    alerts = quick_alerts(receivers, "webhook", "slack")
+    alerts.send(alert())
+    async with running(alerts.run()):
+        await until(lambda: len(receivers.got["webhook"]) == 2 and len(receivers.calls["slack"]) > 2)
+        assert [posted["kind"] for posted in receivers.got["webhook"]] == ["uncovered", "channel_failed"]
+        assert [fault[:35] for fault in alerts.faults()] == ["Alerts do not reach slack: HTTP 404"]
+        receivers.failures["slack"].clear()
+        await until(lambda: not alerts.faults())
+    assert "has missed alerts" in shown(receivers, "slack")
+
+
+async def test_a_heartbeat_that_its_monitor_refuses_is_a_fault_until_one_arrives(receivers, tmp_path, alerts):
+    heartbeat = build_heartbeat(write_config(tmp_path, alerts={"heartbeat": True, "heartbeat_seconds": 0.001}))
+    receivers.failures["heartbeat"] = [404] * 10_000
+    async with running(heartbeat.run(lambda: True, alerts)):
+        await until(lambda: heartbeat.fault)
+        receivers.failures["heartbeat"].clear()
+        await until(lambda: not heartbeat.fault)
+    assert [alert.kind for alert in alerts.recent] == ["channel_failed"]

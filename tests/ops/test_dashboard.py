@@ -10,7 +10,7 @@ from livebot.daemon.web.server import WebServer
 from ports.decisions import CycleRecord, DecisionRecord
 from ports.records import Alert, Event
 from tests.support.exchange import running
-from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, write_config
+from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, health_of, write_config
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +34,9 @@ def dashboard(tmp_path, fleet, journal, alerts):
     async def dashboard(fragment=f"#token={TOKEN}", **device):
         llm = {"llm": {"provider": "openai", "model": "some-model"}}
         config = write_config(tmp_path, dashboard={"port": 0}, strategy=llm)
-        web = WebServer(config, TOKEN, fleet, journal, alerts, lambda: {"request weight": 0.12})
+        web = WebServer(
+            config, TOKEN, fleet, journal, alerts, health_of(fleet, journal), lambda: {"request weight": 0.12}
+        )
         await journal.commit()
         async with running(web.run()) as serving, async_playwright() as playwright:
             await web.listening.wait()

@@ -7,7 +7,7 @@ from livebot.daemon.telegram import TelegramCommands
 from livebot.errors import OperationFailed
 from ports.durations import DAY_MS
 from tests.support.exchange import running, until
-from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, write_config
+from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, health_of, write_config
 
 
 @pytest.fixture
@@ -19,7 +19,9 @@ def fleet():
 def start(receivers, tmp_path, fleet, journal, alerts):
     @contextlib.asynccontextmanager
     async def start():
-        commands = TelegramCommands(write_config(tmp_path, alerts=receivers.config), fleet, journal, alerts)
+        commands = TelegramCommands(
+            write_config(tmp_path, alerts=receivers.config), fleet, journal, alerts, health_of(fleet, journal)
+        )
         async with running(commands.run()):
             await until(lambda: commands.listening.is_set() or alerts.recent)
             yield

@@ -12,7 +12,7 @@ from livebot.errors import UserError
 from livebot.redaction import conceal
 from ports.records import Event
 from tests.support.exchange import running, until
-from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, write_config
+from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, health_of, write_config
 
 TOKEN = "planted-dashboard-token"
 OWNER = {"Authorization": f"Bearer {TOKEN}"}
@@ -30,7 +30,7 @@ def fleet():
 @pytest.fixture
 async def http(tmp_path, fleet, journal, alerts):
     config = write_config(tmp_path, dashboard={"port": 0, "origins": ["https://Bot.example.com:443/"]})
-    web = WebServer(config, TOKEN, fleet, journal, alerts, budget=lambda: {"weight": 0.25})
+    web = WebServer(config, TOKEN, fleet, journal, alerts, health_of(fleet, journal), budget=lambda: {"weight": 0.25})
     await journal.commit()
     async with running(web.run()):
         await web.listening.wait()
@@ -157,7 +157,7 @@ async def test_a_taken_port_is_one_alert_and_is_tried_again(tmp_path, fleet, jou
     monkeypatch.setattr(server, "_RETRY_SECONDS", 0.001)
     with socket.create_server(("127.0.0.1", 0)) as squatter:
         config = write_config(tmp_path, dashboard={"port": squatter.getsockname()[1]})
-        web = WebServer(config, TOKEN, fleet, journal, alerts, dict)
+        web = WebServer(config, TOKEN, fleet, journal, alerts, health_of(fleet, journal), dict)
         async with running(web.run()):
             await until(lambda: alerts.recent)
             squatter.close()

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from msgspec import structs
 
 from livebot.config import load_config
+from livebot.daemon.health import Health
 from livebot.errors import UserError
 from livebot.live.status import BotStatus, OrderStatus, PositionStatus, RunnerStatus
 from ports.execution import Fill
@@ -57,6 +58,12 @@ def a_runner(symbol, quantity=0.0, uncovered=0.0, **changes):
         if quantity > uncovered:
             fields["orders"].append(OrderStatus("s1", "stop", "stop", "sell", quantity - uncovered, 0.0, 97.0, "open"))
     return RunnerStatus(**fields | changes)
+
+
+def health_of(trader, journal):
+    health = Health()
+    health.follow(trader, journal)
+    return health
 
 
 class Fleet:

@@ -10,14 +10,17 @@ import asyncio
 import contextlib
 import inspect
 import json
+import os
 import shutil
 import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from livebot.config.file import find_state_dir
-from livebot.daemon.control.client import ask
+from livebot.daemon.control.client import ask_bot
 from livebot.daemon.demo.child import Child, isolated_environment
 
 OBEDIENT = Path(__file__).with_name("obedient.py")
@@ -95,7 +98,7 @@ class Bot:
 
     async def ask(self, command, **arguments):
         """A control command, without the cost of another process."""
-        return await asyncio.to_thread(ask, self.state_dir, command, **arguments)
+        return await asyncio.to_thread(ask_bot, self.path, command, **arguments)
 
     async def runner(self, holds=lambda runner: True, symbol=None, seconds=45):
         """The first runner's status, once it is as `holds` asks."""
@@ -145,3 +148,22 @@ async def bot_on(sim, folder, **changes):
     async with sim.serve() as url:
         with contextlib.closing(Bot(sim, url, folder, **changes)) as bot:
             yield bot
+
+
+def limit_children(monkeypatch, folder, *, full_disk=False):
+    """From now on, livebot's processes obey file modes even under root. On a full disk, no file can grow."""
+    no_privileges = ""
+    if os.geteuid() == 0:
+        setpriv = shutil.which("setpriv") or pytest.skip("root needs setpriv, from util-linux, to drop its privileges")
+        no_privileges = f"{setpriv} --bounding-set=-all --inh-caps=-all"
+    python = folder / "limited-python"
+    python.write_text(
+        f'#!/bin/sh\n{"ulimit -f 0" if full_disk else ""}\nexec {no_privileges} "{sys.executable}" "$@"\n'
+    )
+    python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(python))
+
+
+def set_writable(folder, writable):
+    for path in (folder, *folder.rglob("*")):
+        path.chmod((0o500 if path.is_dir() else 0o400) | (0o200 if writable else 0))

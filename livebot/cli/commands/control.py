@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from livebot.cli.terminal import say
+
 ConfigOrState = Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file, or its state folder.")]
 Symbol = Annotated[str | None, typer.Option(help="Only this symbol's runners.")]
 
@@ -21,11 +23,13 @@ def status(
     symbol: Symbol = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Show a running bot's positions, stops and health."""
+    """Show a running bot's positions, stops and health. Exits with 1 if it has a fault."""
     from livebot.daemon.control.display import describe
 
     result = _ask(config, "status", symbol=symbol, timeout=10)
     typer.echo(json.dumps(result) if as_json else describe(result))
+    if result["faults"]:
+        raise typer.Exit(1)
 
 
 def health(
@@ -57,22 +61,14 @@ def flatten(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask no question.")] = False,
     timeout: Annotated[float, typer.Option(min=1, max=86_400, help="Seconds to wait for the exchange.")] = 120,
 ) -> None:
-    """Cancel entries, close positions and halt. Works while the bot is down."""
-    from livebot.config.file import find_state_dir, is_state_dir
-    from livebot.daemon.control.client import NotRunning
-    from livebot.errors import UserError
+    """Cancel entries, close positions and halt. Needs only the config and the keys."""
+    from livebot.daemon.control.flatten import flatten as flatten_by_any_means
 
-    find_state_dir(config)  # a wrong path is reported before the question
-    if not yes:
-        typer.confirm(f"Close the positions of {config} on {symbol or 'every symbol'} at market?", abort=True)
-    try:
-        _tell(config, "flatten", symbol=symbol, timeout=timeout)
-    except NotRunning:
-        if is_state_dir(config):
-            raise UserError(f"No bot is running on {config}. To flatten while it is down, name its config.") from None
-        from livebot.daemon.process import flatten_while_down
+    def confirm(listing: str) -> None:
+        say(listing)
+        typer.confirm(f"Flatten {symbol or 'every symbol'} of {config}, and halt?", abort=True)
 
-        typer.echo(flatten_while_down(config, symbol, timeout))
+    say(flatten_by_any_means(config, symbol, timeout, None if yes else confirm))
 
 
 def teardown(
@@ -127,7 +123,6 @@ def _tell(config: Path, command: str, **arguments: Any) -> None:
 
 
 def _ask(config: Path, command: str, **arguments: Any) -> Any:
-    from livebot.config.file import find_state_dir
-    from livebot.daemon.control.client import ask
+    from livebot.daemon.control.client import ask_bot
 
-    return ask(find_state_dir(config), command, **arguments)
+    return ask_bot(config, command, **arguments)

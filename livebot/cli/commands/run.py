@@ -1,7 +1,6 @@
 """`livebot run`."""
 
 import signal
-import sys
 
 import typer
 
@@ -14,9 +13,8 @@ def register(app: typer.Typer) -> None:
 
 def run(config: ConfigArgument) -> None:
     """Run the bot until SIGTERM or Ctrl-C. SIGHUP reloads it."""
-    # Until the event loop takes the signals over, nothing has been sent and there is nothing to reload.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # They wait for the event loop, since even the earliest stop may have entries to cancel.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP])
     from livebot.daemon.process import run_daemon
 
     run_daemon(config)

@@ -1,6 +1,10 @@
 """Where the control socket is."""
 
+import hashlib
 import os
+import socket
+import struct
+import sys
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
@@ -20,3 +24,15 @@ def socket_address(state_dir: Path) -> Iterator[str]:
     else:
         with chdir(state_dir):
             yield SOCKET_NAME
+
+
+def spare_address(state_dir: Path, bot: str) -> str | None:
+    """Where a bot also listens, in case its folder is gone or takes no socket. Only Linux has such names."""
+    digest = hashlib.sha256(os.fsencode(f"{state_dir}|{bot}")).hexdigest()[:32]
+    return f"\0livebot-control-{digest}" if sys.platform == "linux" else None
+
+
+def peer_user(connection: socket.socket) -> int:
+    """The spare address has no file mode to keep others out, so each end checks who the other is."""
+    _process, user, _group = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return int(user)

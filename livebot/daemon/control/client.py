@@ -1,11 +1,13 @@
 """The caller's end of the control socket. It needs only the standard library, so that commands answer quickly."""
 
 import json
+import os
 import socket
 from pathlib import Path
 from typing import Any
 
-from livebot.daemon.control.address import MAX_REQUEST_BYTES, socket_address
+from livebot.config.file import find_state_dir, is_state_dir, read_document
+from livebot.daemon.control.address import MAX_REQUEST_BYTES, peer_user, socket_address, spare_address
 from livebot.errors import OperationFailed, UserError
 
 
@@ -13,13 +15,23 @@ class NotRunning(OperationFailed):
     pass
 
 
-def ask(state_dir: Path, command: str, *, timeout: float | None = 60.0, **arguments: Any) -> Any:
-    """Have the bot carry out a command, and return its result. The bot carries on even if the wait is given up."""
+def ask_bot(config: Path, command: str, **arguments: Any) -> Any:
+    """`ask` the bot of this config file or state folder."""
+    state_dir = find_state_dir(config)
+    name = "" if is_state_dir(config) else str(read_document(config).get("name"))
+    return ask(state_dir, command, bot=name, **arguments)
+
+
+def ask(state_dir: Path, command: str, *, bot: str = "", timeout: float | None = 60.0, **arguments: Any) -> Any:
+    """Have the bot carry out a command, and return its result. The bot carries on even if the wait is given up.
+
+    With its name, `bot`, it is reached even if its folder has no socket.
+    """
     request = json.dumps({"command": command, **arguments}).encode() + b"\n"
     if len(request) > MAX_REQUEST_BYTES:
         raise UserError(f"The command takes {len(request):,} bytes. Keep it under {MAX_REQUEST_BYTES:,}.")
     try:
-        line = _exchange(state_dir, request, timeout)
+        line = _exchange(state_dir, bot, request, timeout)
     except (FileNotFoundError, ConnectionRefusedError):
         raise NotRunning(
             f"No bot is running on {state_dir}. Start it with `livebot run`. If it does run, and its name or folder "
@@ -43,11 +55,18 @@ def ask(state_dir: Path, command: str, *, timeout: float | None = 60.0, **argume
     return reply["result"]
 
 
-def _exchange(state_dir: Path, request: bytes, timeout: float | None) -> bytes:
+def _exchange(state_dir: Path, bot: str, request: bytes, timeout: float | None) -> bytes:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(timeout)
-        with socket_address(state_dir) as address:
-            connection.connect(address)
+        try:
+            with socket_address(state_dir) as address:
+                connection.connect(address)
+        except (FileNotFoundError, ConnectionRefusedError):
+            if not (spare := spare_address(state_dir, bot)):
+                raise
+            connection.connect(spare)
+            if os.geteuid() not in (0, peer_user(connection)):
+                raise PermissionError from None
         connection.sendall(request)
         with connection.makefile("rb") as replies:
             return replies.readline()

@@ -1,6 +1,7 @@
 """The daemon's end of the control socket."""
 
 import asyncio
+import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 import msgspec
 import structlog
 
-from livebot.daemon.control.address import MAX_REQUEST_BYTES, SOCKET_NAME, socket_address
+from livebot.daemon.control.address import MAX_REQUEST_BYTES, SOCKET_NAME, peer_user, socket_address
 from livebot.daemon.control.requests import Request
 from livebot.errors import OperationFailed, UserError
 from livebot.redaction import redact
@@ -18,7 +19,7 @@ log = structlog.get_logger()
 
 Handler = Callable[[Request], Awaitable[object]]
 
-_REQUEST_SECONDS = 10.0
+_CALLER_SECONDS = 10.0  # to send its request, and again to read the reply
 _LAST_REPLIES_SECONDS = 0.2
 _decode = msgspec.json.Decoder(Request).decode
 
@@ -32,9 +33,33 @@ async def serve_control(state_dir: Path, handle: Handler) -> AsyncIterator[None]
         bound.bind(address)
         path.chmod(0o600)  # before it listens, so nobody else ever gets in
         listener = bound.dup()
+    try:
+        async with _serving(listener, handle, lambda _: True):
+            yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
+
+
+@asynccontextmanager
+async def serve_spare(address: str, handle: Handler) -> AsyncIterator[None]:
+    with socket.socket(socket.AF_UNIX) as bound:
+        bound.bind(address)
+        listener = bound.dup()
+    async with _serving(listener, handle, lambda caller: peer_user(caller) in (0, os.geteuid())):
+        yield
+
+
+@asynccontextmanager
+async def _serving(
+    listener: socket.socket, handle: Handler, admits: Callable[[socket.socket], bool]
+) -> AsyncIterator[None]:
     callers: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if not admits(writer.get_extra_info("socket")):
+            writer.close()
+            return
         caller = asyncio.create_task(_serve(reader, writer, handle), name="control")
         callers.add(caller)
         caller.add_done_callback(callers.discard)
@@ -44,7 +69,6 @@ async def serve_control(state_dir: Path, handle: Handler) -> AsyncIterator[None]
         yield
     finally:
         server.close()
-        path.unlink(missing_ok=True)
         if callers:
             _, unfinished = await asyncio.wait(callers, timeout=_LAST_REPLIES_SECONDS)
             for caller in unfinished:
@@ -52,14 +76,16 @@ async def serve_control(state_dir: Path, handle: Handler) -> AsyncIterator[None]
 
 
 async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, handle: Handler) -> None:
+    writer.transport.set_write_buffer_limits(0)  # so that `drain` waits for all of the reply
     try:
         with suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
-            line = await asyncio.wait_for(reader.readuntil(b"\n"), _REQUEST_SECONDS)
+            line = await asyncio.wait_for(reader.readuntil(b"\n"), _CALLER_SECONDS)
             reply = msgspec.json.encode(await _answer(line, handle))
-            writer.write(redact(reply.decode()).encode() + b"\n")
-            await writer.drain()
+            if not writer.is_closing():
+                writer.write(redact(reply.decode()).encode() + b"\n")
+                await asyncio.wait_for(writer.drain(), _CALLER_SECONDS)
     finally:
-        writer.close()
+        writer.transport.abort()  # a caller that does not read must not keep a descriptor
 
 
 async def _answer(line: bytes, handle: Handler) -> dict[str, object]:

@@ -42,6 +42,7 @@ class DashboardApi:
         oversight: Oversight,
         journal: Journal,
         alerts: Alerts,
+        health: Health,
         budget: Callable[[], Mapping[str, float]],
     ) -> None:
         self._bot = {
@@ -57,7 +58,7 @@ class DashboardApi:
         self._journal = journal
         self._alerts = alerts
         self._budget = budget
-        self._health = Health(trader, journal)
+        self._health = health
 
     def routes(self) -> list[web.RouteDef]:
         return [

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate
 
 from livebot.daemon.health import Health
+from livebot.daemon.output import dropped_lines
 from livebot.daemon.oversight import Oversight, RunnerLine
 from livebot.live.trader import Trader
 from ports.alerts.dispatch import Alerts
@@ -55,6 +56,7 @@ class Metrics:
         oversight: Oversight,
         journal: Journal,
         alerts: Alerts,
+        health: Health,
         budget: Callable[[], Mapping[str, float]],
     ) -> None:
         self._trader = trader
@@ -62,7 +64,7 @@ class Metrics:
         self._journal = journal
         self._alerts = alerts
         self._budget = budget
-        self._health = Health(trader, journal)
+        self._health = health
         self._histograms = {name: _Histogram() for name in _LATENCIES}
         trader.latencies.observers.append(self._observe)
 
@@ -106,6 +108,8 @@ class Metrics:
         yield _head("rate_budget_used_ratio", "gauge", "The share of each of the exchange's rate limits that is used.")
         for limit, used in self._budget().items():
             yield _sample("rate_budget_used_ratio", used, limit=limit)
+        yield _head("log_lines_dropped_total", "counter", "Log lines that nothing took in time.")
+        yield _sample("log_lines_dropped_total", dropped_lines())
         yield _head("alert_failures_total", "counter", "Attempts to deliver an alert that failed.")
         for outbox in self._alerts.outboxes:
             yield _sample("alert_failures_total", outbox.failures, channel=outbox.channel.name)

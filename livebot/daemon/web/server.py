@@ -36,6 +36,7 @@ class WebServer:
         trader: Trader,
         journal: Journal,
         alerts: Alerts,
+        health: Health,
         budget: Callable[[], Mapping[str, float]],
     ) -> None:
         assert config.dashboard
@@ -45,10 +46,10 @@ class WebServer:
         self._trader = trader
         self._alerts = alerts
         self._guard = Guard(config.dashboard, token)
-        self._health = Health(trader, journal)
+        self._health = health
         self._oversight = Oversight(trader)
-        self._metrics = Metrics(trader, self._oversight, journal, alerts, budget)
-        self._api = DashboardApi(config, trader, self._oversight, journal, alerts, budget)
+        self._metrics = Metrics(trader, self._oversight, journal, alerts, health, budget)
+        self._api = DashboardApi(config, trader, self._oversight, journal, alerts, health, budget)
 
     async def run(self) -> None:
         """Serve until cancelled."""

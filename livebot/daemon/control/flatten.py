@@ -1,0 +1,83 @@
+"""`livebot flatten`: through the bot if that is able, and otherwise straight at the exchange."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from livebot.config.file import is_state_dir
+from livebot.daemon.control.client import NotRunning, ask_bot
+from livebot.daemon.control.closing import describe_closing, holdings_in
+from livebot.daemon.output import write_in_background
+from livebot.errors import OperationFailed, UserError
+
+_ANSWER_SECONDS = 5.0
+_HANDOVER_SECONDS = 0.2
+
+
+def flatten(config: Path, symbol: str | None, timeout: float, confirm: Callable[[str], None] | None) -> str:
+    """`confirm` is given the list of what will be closed, and raises to refuse. Without it, the list is printed."""
+    try:
+        status = _status(config, symbol)
+    except NotRunning:
+        if is_state_dir(config):
+            raise UserError(f"No bot is running on {config}. To flatten while it is down, name its config.") from None
+        return _directly(config, symbol, timeout, confirm)
+    if status and status.get("reconciled", True):
+        return _through_bot(config, symbol, timeout, confirm, describe_closing(holdings_in(status)))
+    unknown = "The bot cannot say what it holds. Every position on its symbols will be closed, foreign ones included."
+    if is_state_dir(config) or not _has_keys(config):
+        return _through_bot(config, symbol, timeout, confirm, unknown)
+
+    def leave_word() -> None:
+        """So that a bot which is hung or stuck halts if it ever comes round."""
+        with suppress(OperationFailed):
+            ask_bot(config, "flatten", symbol=symbol, timeout=_HANDOVER_SECONDS)
+
+    def confirm_and_leave_word(listing: str) -> None:
+        assert confirm
+        confirm(listing)
+        leave_word()
+
+    if not confirm:
+        leave_word()
+    return _directly(config, symbol, timeout, confirm_and_leave_word if confirm else None)
+
+
+def _status(config: Path, symbol: str | None) -> dict[str, Any] | None:
+    """None if a bot is there but gives no answer."""
+    try:
+        status: dict[str, Any] = ask_bot(config, "status", symbol=symbol, timeout=_ANSWER_SECONDS)
+    except NotRunning:
+        raise
+    except OperationFailed:
+        return None
+    return status
+
+
+def _through_bot(
+    config: Path, symbol: str | None, timeout: float, confirm: Callable[[str], None] | None, listing: str
+) -> str:
+    if confirm:
+        confirm(listing)
+    else:
+        write_in_background()
+        print(listing)
+    return str(ask_bot(config, "flatten", symbol=symbol, timeout=timeout))
+
+
+def _has_keys(config: Path) -> bool:
+    """A paper account is inside its bot, and a running bot has keys that the operator's shell may lack."""
+    from livebot.config import load_config
+    from livebot.daemon.assembly import read_credentials
+
+    try:
+        return read_credentials(load_config(config)) is not None
+    except UserError:
+        return False
+
+
+def _directly(config: Path, symbol: str | None, timeout: float, confirm: Callable[[str], None] | None) -> str:
+    from livebot.daemon.process import flatten_directly
+
+    return flatten_directly(config, symbol, timeout, confirm)
