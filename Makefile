@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/bin/uv
 
-.PHONY: demo test test-slow lint soak soak-kills soak-long lock
+.PHONY: demo test test-slow lint soak soak-kills soak-long soak-replay lock
 
 demo: .venv/.runtime
 	$(BIN)/livebot demo
@@ -28,6 +28,9 @@ soak-kills: .venv/.dev
 
 soak-long: .venv/.dev
 	$(BIN)/python -m tests.soak.long_run
+
+soak-replay: .venv/.dev
+	$(BIN)/python -m tests.soak.replay $(or $(CANDLES),$(error Name a file: make soak-replay CANDLES=ETHUSDT-1m.csv))
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "livebot needs Python 3.11 or later: make PYTHON=python3.11")'

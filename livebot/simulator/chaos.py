@@ -44,9 +44,9 @@ class Chaos(Struct, frozen=True, kw_only=True):
 
 
 _LASTING = ("lagging_reads", "rate_limit", "outage", "disconnect", "dead_stream")
-_WRONG = Chaos.__struct_fields__[Chaos.__struct_fields__.index("wrong_price") : -1]
+WRONG = Chaos.__struct_fields__[Chaos.__struct_fields__.index("wrong_price") : -1]
 
 
 def _weights(wrong: bool) -> dict[str, float]:
-    names = [name for name in Chaos.__struct_fields__[:-1] if wrong or name not in _WRONG]
-    return {name: 0.2 if name in _LASTING + _WRONG else 1 for name in names}
+    names = [name for name in Chaos.__struct_fields__[:-1] if wrong or name not in WRONG]
+    return {name: 0.2 if name in _LASTING + WRONG else 1 for name in names}

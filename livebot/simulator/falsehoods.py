@@ -1,13 +1,10 @@
 """Ways to make a bar, an event or a reply say what is not so."""
 
 from collections.abc import Callable, Mapping
-from math import nan
-from random import Random
 from typing import Any, Literal
 
 import orjson
 
-from livebot.simulator.engine.refusals import Refused
 from livebot.simulator.engine.rules import DAY
 from livebot.simulator.engine.tape import Candle
 from livebot.simulator.messages import Reply, dumps
@@ -29,11 +26,6 @@ def flawed(candle: Candle, flaw: Flaw) -> Candle:
     if flaw == "high_under_low":
         return (time, first, low * 0.99, high * 1.01, last, volume)
     return (time, first, max(high, flaw), min(low, flaw), flaw, volume)
-
-
-def impossible_flaw(random: Random, price: float) -> Flaw:
-    flaws: tuple[Flaw, ...] = (nan, 0, -price, "high_under_low", "tomorrow")
-    return random.choice(flaws)
 
 
 def edited(text: str, edit: Edit) -> str:
@@ -71,9 +63,3 @@ def misshapen(filler: object) -> Alteration:
         return dumps(value | {"result": value["result"] | {"list": filler} if listed else filler})
 
     return lambda reply: reply._replace(text=edited(reply.text, edit)) if reply.status == 200 else reply
-
-
-def unheard_of(random: Random) -> Refused:
-    """A code in neither venue's list."""
-    code = random.randrange(7_000, 9_000)
-    return Refused("unlisted", code=code, words=f"Rule {code} does not allow this request.")

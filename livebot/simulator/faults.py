@@ -1,5 +1,6 @@
 """Faults, scripted and random. They are the same on every venue and over every transport."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from random import Random
@@ -9,6 +10,7 @@ from livebot.simulator import falsehoods
 from livebot.simulator.chaos import Chaos
 from livebot.simulator.clock import Clock
 from livebot.simulator.connections import Hub, Kind
+from livebot.simulator.dice import Dice
 from livebot.simulator.engine.ledger import MAX_LAG
 from livebot.simulator.engine.refusals import Cause, Refused
 from livebot.simulator.engine.rules import DAY
@@ -25,7 +27,6 @@ _OPERATIONS = {name: (name,) for name in _REQUESTS} | {"place": _PLACE, "read": 
 _KLINE = ("bar", "price")
 _EVENTS = {name: (name,) for name in (*_PRIVATE, *_KLINE, "market")} | {"private": _PRIVATE, "kline": _KLINE}
 _BARS = {name: (name,) for name in (*_KLINE, "read_bar", "read_price")}
-_SECONDS_BETWEEN_WRONG_PRICES = 60  # two wrong readings in a row could not be told from a crash
 
 Read = Literal["orders", "open_orders", "fills", "positions", "cancels"]
 
@@ -33,6 +34,7 @@ Read = Literal["orders", "open_orders", "fills", "positions", "cancels"]
 class Faults:
     def __init__(self, clock: Clock, hub: Hub, throttle: Throttle, seed: int, provisional_seconds: float) -> None:
         self.key_revoked = False
+        self.drawn: Counter[str] = Counter()  # the random faults that have struck, by their names in `Chaos`
         self.provisional_seconds = provisional_seconds
         self._clock = clock
         self._hub = hub
@@ -44,11 +46,10 @@ class Faults:
         self._events: Script[tuple[float, ...]] = Script(_EVENTS)
         self._edits: Script[Edit] = Script(_EVENTS)
         self._flaws: Script[Flaw] = Script(_BARS)
-        self._mispriced: dict[str, float] = {}  # when each symbol last had a random wrong price
         self._lags: dict[Read, tuple[float, float]] = {}  # how far behind, and until when
         self._outage_until = -inf
         self._outage_hangs = False
-        self._chaos: tuple[Chaos, Random] | None = None
+        self._dice: Dice | None = None
 
     # Requests
 
@@ -196,7 +197,7 @@ class Faults:
         self._clock.skew_ms = int(seconds * 1000)
 
     def randomise(self, chaos: Chaos, random: Random | None = None) -> None:
-        self._chaos = (chaos, random or Random(self._seed))
+        self._dice = Dice(chaos, random or Random(self._seed), self.drawn)
 
     def lift(self) -> None:
         """End every fault. Dead sockets stay dead, and the clock keeps its skew: those are the client's to mend."""
@@ -205,7 +206,7 @@ class Faults:
         self._lags.clear()
         self._throttle.lift()
         self._outage_until = -inf
-        self._chaos = None
+        self._dice = None
         self.key_revoked = False
 
     # What the gateway and the dialects ask
@@ -223,18 +224,16 @@ class Faults:
         for operation, symbol in operations:
             if mishap := self._mishaps.effect(operation, symbol, endpoint):
                 return mishap
-        if self._chaos is None:
+        if self._dice is None:
             return None
-        self._start_spell(*self._chaos)
-        return _random_mishap(*self._chaos)
+        self._start_spell(self._dice)
+        return self._dice.mishap()
 
     def raise_rejection(self, operation: str, symbol: str | None) -> None:
         if refusal := self._rejections.effect(operation, symbol):
             raise refusal.with_traceback(None)
-        if self._chaos and _chance(self._chaos[1], self._chaos[0].unlisted_code):
-            raise falsehoods.unheard_of(self._chaos[1])
-        if self._chaos and self._chaos[1].random() < self._chaos[0].rejection:
-            raise Refused(self._chaos[1].choice(_ENTRY_REFUSALS) if operation == "place_entry" else "unavailable")
+        if self._dice and (refusal := self._dice.refusal(operation)):
+            raise refusal
 
     def raise_late_rejection(self, operation: str, symbol: str | None) -> None:
         if refusal := self._late_rejections.effect(operation, symbol):
@@ -242,14 +241,14 @@ class Faults:
 
     def bar_as_told(self, where: str, symbol: str, candle: Candle) -> Candle:
         flaw = self._flaws.effect(where, symbol)
-        if flaw is None and self._chaos:
-            flaw = self._random_flaw(symbol, candle[4], *self._chaos)
+        if flaw is None and self._dice:
+            flaw = self._dice.flaw(symbol, candle[4], self._clock.seconds())
         return candle if flaw is None else falsehoods.flawed(candle, flaw)
 
     def event_as_told(self, kind: str, symbol: str | None, text: str) -> str:
         if edit := self._edits.effect(kind, symbol):
             return falsehoods.edited(text, edit)
-        if self._chaos and _chance(self._chaos[1], self._chaos[0].misdated_event):
+        if self._dice and self._dice.strikes("misdated_event"):
             return falsehoods.edited(text, lambda event: falsehoods.misdated(event, self._clock.now(), DAY))
         return text
 
@@ -257,67 +256,18 @@ class Faults:
         """When to send each copy of an event."""
         if (delays := self._events.effect(kind, symbol)) is not None:
             return delays
-        if self._chaos:
-            chaos, random = self._chaos
-            if random.random() < chaos.dropped_event:
-                return ()
-            if random.random() < chaos.repeated_event:
-                return (0, random.choice((0, random.uniform(0, chaos.max_seconds))))
-            if random.random() < chaos.late_event:
-                return (random.uniform(0, chaos.max_seconds),)
-        return (0,)
+        return self._dice.delays() if self._dice else (0,)
 
-    def _random_flaw(self, symbol: str, price: float, chaos: Chaos, random: Random) -> Flaw | None:
-        if _chance(random, chaos.impossible_bar):
-            return falsehoods.impossible_flaw(random, price)
-        now = self._clock.seconds()
-        rested = now - self._mispriced.get(symbol, -inf) > _SECONDS_BETWEEN_WRONG_PRICES
-        if rested and _chance(random, chaos.wrong_price):
-            self._mispriced[symbol] = now
-            return price * random.choice((0.01, 0.4, 3, 100))
-        return None
-
-    def _start_spell(self, chaos: Chaos, random: Random) -> None:
+    def _start_spell(self, dice: Dice) -> None:
         """Perhaps begin one of the faults that outlast a request."""
-        seconds = random.uniform(0, chaos.max_seconds)
-        if random.random() < chaos.lagging_reads:
+        seconds, random = dice.seconds(), dice.random
+        if dice.strikes("lagging_reads"):
             self.lag(min(seconds, MAX_LAG), random.choice(get_args(Read)), lasting=3 * seconds)
-        elif random.random() < chaos.rate_limit:
+        elif dice.strikes("rate_limit"):
             self.rate_limit(seconds)
-        elif random.random() < chaos.outage:
+        elif dice.strikes("outage"):
             self.outage(seconds, hang=random.random() < 0.3)
-        elif random.random() < chaos.disconnect:
+        elif dice.strikes("disconnect"):
             self.disconnect(random.choice(get_args(Kind)))
-        elif random.random() < chaos.dead_stream:
+        elif dice.strikes("dead_stream"):
             self.kill_streams("private" if random.random() < 0.5 else "market")
-
-
-_ENTRY_REFUSALS: tuple[Cause, ...] = ("overloaded", "unavailable", "margin", "position_limit")
-_OPEN_OUTCOMES = (
-    *(Mishap(reply=reply, executed=done) for reply in ("unknown", "timeout", "reset") for done in (True, False)),
-    Mishap(reply="truncated"),
-    Mishap(reply="empty"),
-)
-
-
-def _chance(random: Random, rate: float) -> bool:
-    """A fault that is off draws nothing, so that a seed plays the same without it."""
-    return bool(rate) and random.random() < rate
-
-
-def _random_mishap(chaos: Chaos, random: Random) -> Mishap | None:
-    if random.random() < chaos.lost_reply:
-        return Mishap(reply="lost", executed=random.random() < 0.7)
-    if random.random() < chaos.unknown_outcome:
-        return random.choice(_OPEN_OUTCOMES)
-    if random.random() < chaos.late_reply:
-        return Mishap(late=random.uniform(0, chaos.max_seconds))
-    if random.random() < chaos.late_request:
-        return Mishap(delay=random.uniform(0, chaos.max_seconds))
-    if _chance(random, chaos.proxy_page):
-        return Mishap(alter=falsehoods.proxy_page(), executed=False)
-    if _chance(random, chaos.misshapen_reply):
-        return Mishap(alter=falsehoods.misshapen(random.choice((None, "ok", [None], {"rows": 0}))))
-    if _chance(random, chaos.false_refusal):
-        return Mishap(refusal=falsehoods.unheard_of(random))
-    return None

@@ -1,4 +1,4 @@
-"""What both soaks set up: a bot with the random strategy, and prices that move."""
+"""What the soaks set up: a bot with the random strategy, and prices that move."""
 
 import contextlib
 import shutil
@@ -22,7 +22,7 @@ async def restless_bot(sim, folder, params, **changes):
     shutil.copy(ROOT / "tests/faults/strategy.py", folder / "tests/faults")
     shutil.copy(ROOT / "tests/soak/strategy.py", folder / "restless.py")
     strategy = {"path": "restless.py", "params": params, "call_timeout": 60}
-    async with bot_on(sim, folder, strategy=strategy, risk={"max_position_usd": CAP_USD}, **changes) as bot:
+    async with bot_on(sim, folder, strategy=strategy, **{"risk": {"max_position_usd": CAP_USD}} | changes) as bot:
         yield bot
 
 
