@@ -30,6 +30,8 @@ async def check_online(config: Config, strategy: StrategyCheck, report: Callable
             for symbol in config.symbols:
                 for finding in _market(config, exchange.rules(symbol), prices.get(symbol), strategy.smallest_entry_usd):
                     report(finding)
+                async for finding in _history(exchange, symbol, config.timeframe, strategy.warmup_bars):
+                    report(finding)
             if config.mode == "live":
                 async for finding in _account(config, exchange):
                     report(finding)
@@ -37,6 +39,12 @@ async def check_online(config: Config, strategy: StrategyCheck, report: Callable
         raise UserError(f"{venue.venue} refuses LIVEBOT_API_KEY: {error}") from None
     except ReadFailed as error:
         raise OperationFailed(f"{venue.venue} cannot be read: {error}") from None
+
+
+async def _history(exchange: Exchange, symbol: str, timeframe: str, warmup: int) -> AsyncIterator[Finding]:
+    if warmup and (bars := len(await exchange.data.last_candles(symbol, timeframe, warmup))) < warmup:
+        shortfall = f"{symbol} has {bars:,} {timeframe} bars, and warmup_bars is {warmup:,}"
+        yield Finding("warning", f"{shortfall}. The strategy will not be called there until it has them all.")
 
 
 def _market(config: Config, rules: MarketRules, price: float | None, entry_usd: float | None) -> Iterator[Finding]:

@@ -28,6 +28,10 @@ class StrategyCheck:
         self._info = describe(replace(source, params={**source.params, **overrides}), config.timeframe, self._sandbox)
         self._tested = replace(source, params={**source.params, **config.strategy.test_parameters, **overrides})
 
+    @property
+    def warmup_bars(self) -> int:
+        return self._info.warmup_bars or 0
+
     def declarations(self) -> Iterator[Finding]:
         config, info = self._config, self._info
         yield Finding("ok", f"{info.name} {info.version} loads and accepts its parameters.")

@@ -11,6 +11,7 @@ from livebot.strategy.faults import InvalidConfig
 from ports.market import canonical_timeframe
 
 _ON_ANY_TIMEFRAME = ("funding", "volume_24h")
+_MOST_BARS = 1_000_000
 _TYPES = get_type_hints(StrategyInfo)
 _EXAMPLES = {
     "name": '"Dip"',
@@ -55,6 +56,9 @@ def undeclared_series(info: StrategyInfo, read: Iterable[tuple[str, str | None]]
 def _converted(member: str, value: Any) -> Any:
     plain = msgspec.to_builtins(dict(value) if isinstance(value, Mapping) else value)
     value = msgspec.convert(plain, _TYPES[member])
+    counts = [value or 0] if member == "warmup_bars" else value.values() if member == "required_timeframes" else ()
+    if not all(0 <= count <= _MOST_BARS for count in counts):
+        raise ValueError(f"a count of bars is from 0 to {_MOST_BARS:,}")
     if isinstance(value, dict):
         return {canonical_timeframe(timeframe): each for timeframe, each in value.items()}
     return tuple(map(canonical_timeframe, value)) if member == "allowed_resolutions" else value

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -73,3 +74,12 @@ async def test_an_unknown_symbol_a_wrong_key_and_a_deaf_webhook_are_named(check,
     monkeypatch.setenv("LIVEBOT_API_KEY", "made-up-key-that-is-wrong")
     status, said = await check("--online")
     assert status == 2 and "refuses LIVEBOT_API_KEY" in said and "made-up" not in said
+
+
+async def test_a_coin_too_young_for_the_warm_up_is_a_warning(check):
+    assert "warmup_bars" not in (await check("--online"))[1]
+    young = Simulator("binanceusdm", symbols={"BTCUSDT": 60_000}, history=5)
+    async with young.serve() as url:
+        status, said = await check("--online", mode="paper", exchange={"id": "binanceusdm", "base_url": url})
+    assert status == 0
+    assert re.search(r"BTC/USDT:USDT has \d 1m bars, and warmup_bars is \d+", said)

@@ -8,6 +8,7 @@ from livebot.backtest.data.timerange import TimeRange
 from livebot.backtest.paper import PaperStrategyRunner
 from livebot.backtest.run import run_backtest
 from livebot.strategy.calls import StrategyInfo
+from livebot.strategy.faults import InvalidConfig
 
 START, HOUR = 1_767_225_600_000, 3_600_000  # 2026-01-01
 TOO_SHORT = "The data has 5 bars and the warm-up takes 200, so none was traded."
@@ -58,3 +59,11 @@ def test_a_note_says_how_much_of_the_range_the_warm_up_takes(tmp_path):
     span, info = TimeRange.parse("20260102-"), StrategyInfo("", "", warmup_bars=200)
     data = load_data(tmp_path / "a.csv", ["A"], "1h", timerange=span, info=info)["A"]
     assert "the warm-up takes its first 176" in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    "declared", [{"warmup_bars": -1}, {"warmup_bars": 10**9}, {"required_timeframes": {"4h": 10**9}}]
+)
+def test_a_senseless_warm_up_is_refused(declared):
+    with pytest.raises(InvalidConfig, match="from 0 to 1,000,000"):
+        run_backtest(type("Odd", (Eager,), declared)(), bars(5), "1h", "long")
