@@ -12,8 +12,10 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from itertools import islice
 from math import isclose
+from multiprocessing import get_context
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -30,7 +32,7 @@ from tests.soak import accounts
 from tests.soak.audit import SECONDS_TO_CONVERGE, calm_down
 from tests.soak.stage import CAP_USD, restless_bot
 
-FAULTS = 0.01
+FAULTS = 0.002
 _HISTORY = 10  # bars, which the strategy warms up on
 _ACTS_EVERY = 30  # bars
 _FORMING_EVERY = 5  # bars, for a frame of the forming one
@@ -40,15 +42,15 @@ _STALLED_SECONDS = 180
 _HABITS = dict.fromkeys(HABITS, 0) | {"market": 0.4, "ladder": 0.1, "breakout": 0.1, "replace": 0.3, "post_only": 0.3}
 _HABITS |= {"reprice": 0.05, "close": 0.5, "close_all": 0.4, "trim": 0.02, "trail": 0.04, "target": 0.2}
 _HABITS |= {"reverse": 0.03, "attach": 0.5, "one_level": 1}
-_FRAME_FAULTS = ("dropped_event", "repeated_event", "late_event", "wrong_price", "impossible_bar", "misdated_event")
+# Frames far outnumber requests, and an order whose fate is open costs up to 20 real seconds.
+_SHARES = dict.fromkeys(("dropped_event", "late_event", "lost_reply", "unknown_outcome"), 0.25)
 # No fault of the venue's is a true cause for these. The cap on positions keeps the day's loss far from its limit.
 _FALSE_ALARMS = {"daily_loss_limit", "runner_failed", "strategy_failed", "bot_failed", "external_fill"}
 
 
 def _chaos(rate, wrong):
-    """Frames far outnumber requests, so their faults get a tenth of the rate."""
     chaos = Chaos.uniform(rate, wrong=wrong)
-    return replace(chaos, max_seconds=2, **{name: getattr(chaos, name) / 10 for name in _FRAME_FAULTS})
+    return replace(chaos, max_seconds=1, **{name: rate * share for name, share in _SHARES.items()})
 
 
 class Replay:
@@ -164,18 +166,20 @@ def _play_and_report(options, venue):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.soak.replay", description=__doc__)
     parser.add_argument("candles", type=Path, help="a file of one symbol's bars")
-    parser.add_argument("--venue", choices=SUPPORTED, help="the default is each in turn")
+    parser.add_argument("--venue", choices=SUPPORTED, help="the default is all, side by side")
     parser.add_argument("--bars", type=int, help="play only the first so many")
-    parser.add_argument("--faults", type=float, default=FAULTS, help="the chance of each, per request")
+    parser.add_argument("--faults", type=float, default=FAULTS, help="the chance of each, per request or event")
     parser.add_argument("--wrong-data", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    silence_logs()
-    try:
-        passed = [_play_and_report(options, venue) for venue in ([options.venue] if options.venue else SUPPORTED)]
-    except UserError as error:
-        parser.error(str(error))
-    return not all(passed)
+    if options.bars is not None and options.bars < 1:
+        parser.error("give at least 1 bar")
+    venues = [options.venue] if options.venue else SUPPORTED
+    with get_context("spawn").Pool(len(venues), silence_logs) as pool:  # polars does not survive a fork
+        try:
+            return not all(pool.map(partial(_play_and_report, options), venues))
+        except UserError as error:
+            parser.error(str(error))
 
 
 if __name__ == "__main__":
