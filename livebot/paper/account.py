@@ -53,6 +53,15 @@ class PaperAccount:
             self.state.desks[symbol] = Desk(start, start)
         return self.state.desks[symbol]
 
+    def is_ahead(self, symbol: str) -> bool:
+        """Whether it was saved with a bar from the future."""
+        return self.desk(symbol).walked_until > self._now() + self.bar_ms
+
+    def recover(self, symbol: str) -> None:
+        if self.is_ahead(symbol):
+            self.desk(symbol).rewind(self._now(), self.bar_ms)
+            self.changes += 1
+
     def is_pinned(self, symbol: str) -> bool:
         return symbol in self._pins
 

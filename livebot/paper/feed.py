@@ -3,12 +3,13 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 from livebot.paper.account import PaperAccount
 from livebot.paper.port import PaperPort
 from ports.market import ClosedBar, MarketFeed, MarketSink
+from ports.market_guard import GuardedSink
 
 _LONGEST_ANSWER_SECONDS = 30.0  # callbacks that answer each other for ever must not stop the bars
 _RECORDS_KEPT_MS = 3_600_000
@@ -34,9 +35,10 @@ class PaperFeed:
         self._feed.unsubscribe(symbol)
 
     async def run(self, sink: MarketSink) -> None:
-        self._sink = sink
-        async with asyncio.TaskGroup() as self._tasks:
-            await self._feed.run(self)
+        self._sink = guarded = GuardedSink(sink, self._port.notify)
+        with closing(guarded):
+            async with asyncio.TaskGroup() as self._tasks:
+                await self._feed.run(self)
 
     def idle(self) -> bool:
         return not self._queues
@@ -79,6 +81,7 @@ class PaperFeed:
             self.on_price(symbol, price)
 
     async def _pass_history(self, symbol: str, history: Sequence[ClosedBar]) -> None:
+        self._account.recover(symbol)
         if history:
             bars = [closed.bar for closed in history]
             await self._port.play_unattended(symbol, bars, await self._port.funding_rates(symbol, bars[-1].time))

@@ -31,6 +31,7 @@ from ports.execution import (
     VenueTraits,
 )
 from ports.market import Bar
+from ports.market_guard import report_own_fault
 from ports.rules import MarketRules
 from ports.snapshots import write_atomically
 
@@ -199,6 +200,9 @@ class PaperPort:
 
     async def _catch_up(self, symbol: str) -> None:
         """Until the bars that the feed has not brought are walked, nobody can say what the account holds."""
+        if symbol in self._unchecked and self._account.is_ahead(symbol):
+            await self._exchange.data.find_market_time(symbol)
+            self._account.recover(symbol)
         if self._is_behind(symbol):
             async with self._catching_up[symbol]:
                 if self._is_behind(symbol):
@@ -228,12 +232,18 @@ class PaperPort:
         try:
             await asyncio.to_thread(write_atomically, self._path, msgspec.json.encode(account.state))
         except OSError as error:
-            if self._sink:
-                message = f"The paper account cannot be saved, so a restart would set it back: {error}"
-                self._sink.on_venue_notice("paper_unsaved", message)
+            self.notify("paper_unsaved", f"The paper account cannot be saved, so a restart would set it back: {error}")
         self._published, self._writing = changes, None
         if self._sink:
-            self._tell(self._sink, news, wallet)
+            try:
+                self._tell(self._sink, news, wallet)
+            except Exception as error:
+                report_own_fault(self.notify, "handling an event of the paper account", error)
+                self._sink.on_stream_ready()  # as after a reconnect, the account is read again
+
+    def notify(self, kind: str, message: str) -> None:
+        if self._sink:
+            self._sink.on_venue_notice(kind, message)
 
     def _tell(self, sink: AccountSink, news: Sequence[Fill | OrderReport | FundingPayment], wallet: Decimal) -> None:
         for item in news:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from livebot.errors import UserError
 from ports.execution import Fill, FundingPayment, OrderReport, OrderRequest, Side
@@ -42,6 +43,23 @@ class Desk(Struct, omit_defaults=True):
     @property
     def active(self) -> bool:
         return bool(self.orders or self.legs)
+
+    def rewind(self, now: int, bar_ms: int) -> None:
+        """Undo the times that a bar from the future left. The bars since the last true change are walked again."""
+        changes = [order.placed_at for order in self.orders.values()] + [leg.changed_at for leg in self.legs.values()]
+        last = min(max(changes, default=now), now)
+        present = now - now % bar_ms
+        self.walked_until = min(last - last % bar_ms + bar_ms, present)
+        self.funded_until, self.price = min(self.funded_until, present), None
+        self.orders = {
+            key: replace(order, placed_at=now, counts_from=present + bar_ms) if order.placed_at > now else order
+            for key, order in self.orders.items()
+        }
+        for leg in self.legs.values():
+            leg.opened_at, leg.changed_at = min(leg.opened_at, now), min(leg.changed_at, now)
+        self.finished = {key: replace(report, time=min(report.time, now)) for key, report in self.finished.items()}
+        self.fills = [replace(fill, time=min(fill.time, now)) for fill in self.fills]
+        self.payments = [replace(payment, time=min(payment.time, now)) for payment in self.payments]
 
     def forget_before(self, time: int) -> None:
         self.finished = {key: report for key, report in self.finished.items() if report.time >= time}

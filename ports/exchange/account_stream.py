@@ -38,7 +38,7 @@ class AccountStream(Link):
             elif isinstance(event, Missed):
                 self._ready()
             else:
-                self._deliver(event)
+                self.hand_over(self._deliver, event)
 
     def garbled(self) -> None:
         self._ready()  # as after a reconnect, an event has been missed

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 
+from ports.exchange.clock import TOLERANCE_MS
 from ports.exchange.data import PublicData, in_base_coin
+from ports.exchange.kline_gate import KlineGate
 from ports.exchange.market_streams import MarketStreams
 from ports.exchange.wire import Kline, Liquidation, Market
 from ports.execution import ReadFailed
@@ -37,8 +39,14 @@ class BarTrack:
         self._deadline = 0.0
         self._revived = -math.inf
         self._fault: str | None = None
+        self._shown_fault: str | None = None
+        self._gate = KlineGate(market, timeframe, data.reads, data.clock, self)
         self._answered = asyncio.Event()
         self._behind = asyncio.Event()  # a later bar than the next is known to have closed
+
+    @property
+    def next_open(self) -> int | None:
+        return self._next
 
     @property
     def _departed(self) -> bool:
@@ -52,6 +60,11 @@ class BarTrack:
             self._set_fault("The market stream cannot be subscribed")
             await self._answered.wait()
         await self._deliver_history(after, warmup)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._gate.run())
+            await self._watch_deadline()
+
+    async def _watch_deadline(self) -> None:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(self._deadline):
@@ -67,18 +80,41 @@ class BarTrack:
 
     def on_event(self, event: Kline | Liquidation) -> None:
         assert isinstance(event, Kline)
-        bar = event.bar
-        if self._next is not None and bar.time < self._next:
-            return
-        if not event.closed:
+        self._gate.offer(event)
+
+    def take(self, kline: Kline) -> None:
+        """A frame that can be believed."""
+        bar = kline.bar
+        if not kline.closed:
             self._sink.on_price(self._symbol, bar.close)
             return
-        self._clock.observe(bar.time + self._step)
+        if self._clock.runs_ahead:
+            self._clock.reach_bar(bar.time + self._step, self._step)
+        else:
+            self._clock.observe(bar.time + self._step)
         self._early[bar.time] = bar if self._market.contract_size == 1 else in_base_coin(bar, self._market)
         if bar.time == self._next:
             self._deliver(())
         else:
             self._behind.set()
+
+    async def read_again(self) -> None:
+        """A frame was dropped, so take the bars and the price from REST."""
+        assert self._next is not None
+        heard = self._gate.passed
+        try:
+            rows = await self._data.rows_since(self._symbol, self._timeframe, self._next)
+        except ReadFailed:
+            return  # the deadline covers this
+        self._deliver(rows)
+        if rows and rows[-1].time == self._next and self._gate.passed == heard:
+            self._gate.believe(rows[-1], closed=False)
+            self._sink.on_price(self._symbol, rows[-1].close)
+
+    def show_fault(self) -> None:
+        if (fault := self._fault or self._gate.fault) != self._shown_fault:
+            self._shown_fault = fault
+            self._sink.on_feed_fault(self._symbol, fault)
 
     def keep_up_with(self, time: int) -> None:
         """Another symbol's bar with this open has closed. On a fast simulator, that tells sooner than a timer."""
@@ -89,10 +125,12 @@ class BarTrack:
         start = None if after is None else after - after % self._step + self._step
         for attempt in count(1):
             try:
+                if start is not None:
+                    rows = await self._data.rows_since(self._symbol, self._timeframe, start)
+                    if not rows and start > self._clock.now() + TOLERANCE_MS:  # a bar from the future was saved
+                        start = None
                 if start is None:
                     rows = await self._data.newest_rows(self._symbol, self._timeframe, warmup + 1)
-                else:
-                    rows = await self._data.rows_since(self._symbol, self._timeframe, start)
                 break
             except ReadFailed as error:
                 if self._departed:  # it will have no history, and must not keep the bot from getting ready
@@ -101,11 +139,13 @@ class BarTrack:
                 await self._pause(attempt, str(error))
         if start is None:
             now = self._clock.now()
-            self._next = rows[-1].time if rows else min(self._early, default=now - now % self._step)
+            self._next = rows[-1].time if rows else now - now % self._step
             history = rows[:-1]
         else:
             self._next = start
             history = self._advance(rows)
+        if rows:
+            self._gate.believe(rows[-1], closed=False)
         self._set_fault(None)
         self._sink.on_history(self._symbol, [ClosedBar(bar) for bar in history])
         self._deliver(())
@@ -149,7 +189,7 @@ class BarTrack:
             while self._next < row.time and self._next in self._early:
                 bars.append(self._early.pop(self._next))
                 self._next += self._step
-            if row.time > self._next:
+            if row.time > max(self._next, self._market.listed):  # no bar is missing from before the listing
                 self._sink.on_gap(self._symbol, self._next, row.time - self._step)
             self._next = row.time
             if row is not rows[-1]:
@@ -169,10 +209,11 @@ class BarTrack:
             self._behind.clear()
         self._deadline = self._now() + max(self._next + self._step - self._clock.now(), 0) / 1000 + GRACE
         if bars:
+            if rows:
+                self._gate.believe(rows[-1], closed=False)
             self._set_fault(None)
             self._sink.on_bars(self._symbol, [ClosedBar(bar) for bar in bars])
 
     def _set_fault(self, fault: str | None) -> None:
-        if fault != self._fault:
-            self._fault = fault
-            self._sink.on_feed_fault(self._symbol, fault)
+        self._fault = fault
+        self.show_fault()

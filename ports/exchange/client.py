@@ -25,6 +25,7 @@ ORDER_TIMEOUT = 6.0
 READ_TIMEOUT = 10.0
 LONGEST_WAIT = 65.0  # for budget. No window is longer than that for account reads, so only a ban is
 CLOCK_TOLERANCE = 2.0
+_CLOCK_TRIES = 3
 
 # Few enough that the usage headers show what other bots on this address spend before a burst can overshoot.
 _READS_IN_FLIGHT = {Priority.URGENT: 16, Priority.NORMAL: 16, Priority.BULK: 6}
@@ -161,16 +162,23 @@ class Client:
                 await self._read_clock()
 
     async def _read_clock(self) -> Failure | None:
+        for _ in range(_CLOCK_TRIES):
+            if (failure := await self._take_clock_reading()) or not self.clock.in_doubt:
+                self.clock_readings += 1
+                return failure
+        self.clock_readings += 1
+        return Failure(Trouble.UNKNOWN, f"No two readings of {self.venue.name}'s time agree")
+
+    async def _take_clock_reading(self) -> Failure | None:
         sent = self._now()
         reply = await self.send(self.venue.time_request, ORDER_TIMEOUT)
-        self.clock_readings += 1
         if isinstance(reply, Failure):
             return reply
         try:
             correction = self.clock.correct(self.venue.read_time(reply), self._now() - sent)
         except MALFORMED:
             return Failure(Trouble.UNKNOWN, f"{self.venue.name}'s time cannot be read")
-        if self.clock_readings > 1 and self._now() - sent < CLOCK_TOLERANCE:
+        if self.clock_readings and self._now() - sent < CLOCK_TOLERANCE:
             self.check_host_clock(again=abs(correction) > CLOCK_TOLERANCE)
         return None
 

@@ -46,6 +46,7 @@ class ContextTrack:
     async def run(self, after: int | None) -> None:
         history = await self._next_delivery()
         now = self._clock.now()
+        after = after if after is None or after <= now else None
         last = history[-1].bar.time if history else after or now - now % self._step - self._step
         for source in self._sources:
             source.begin(history[0].bar.time if history else last + self._step, (after or last) + self._step)

@@ -1,16 +1,18 @@
 """Public reads, in pages and at the lowest priority. Ranges are `start <= time < end`, and results oldest first."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from functools import partial
+from math import inf
 from typing import TypeVar
 
 from msgspec.structs import replace
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from ports.durations import DAY_MS, HOUR_MS
-from ports.exchange.client import READ_TIMEOUT
+from ports.exchange.checked_reads import CheckedReads
 from ports.exchange.markets import Markets
+from ports.exchange.plausibility import WrongData, check_value, is_price
 from ports.exchange.records import Point, Ticker
 from ports.exchange.venue import PublicApi
 from ports.exchange.wire import Market, RequestFailed, Trouble, parsing
@@ -19,9 +21,9 @@ from ports.market import TIMEFRAME_MS, Bar
 
 T = TypeVar("T")
 
-SETTLE_MS = 2_000  # for which a row that has just closed may still change
 ABANDONED_MS = HOUR_MS  # after which a row is final though none follows it, as at a delisting
 _FUNDING_SPAN = 240 * DAY_MS
+_SYMBOLS_ASKED_FOR_TIME = 3
 _SHORT_PAGE = 99  # the most rows that cost the least
 
 
@@ -30,7 +32,37 @@ class PublicData:
         self.api = api
         self.markets = markets
         self.clock = api.client.clock
+        self.reads = CheckedReads(api)
         self._venue = api.client.venue
+        self._unserved: set[str] = set()
+
+    async def check_time(self, time: int, symbol: str | None = None) -> None:
+        """Before a reply's time is bounded: if the clock does not allow it, see whether the clock is behind."""
+        with suppress(ReadFailed):  # a fill that is dated early does less harm than one that is not read
+            if not (self.clock.allows(time) or self.clock.runs_ahead):
+                await self.api.client.read_clock()
+            if not self.clock.allows(time):
+                await self.find_market_time(symbol)
+
+    async def find_market_time(self, symbol: str | None = None) -> None:
+        """Only its bars show how far a simulator's market has run ahead. A real venue is asked nothing."""
+        if self.reads.may_run_ahead:
+            symbols = self.markets.trading()
+            for each in [symbol] if symbol in symbols else symbols[:_SYMBOLS_ASKED_FOR_TIME]:
+                await self._read_newest_bar(self.markets[each])
+
+    async def _read_newest_bar(self, market: Market) -> None:
+        for timeframe in (each for each in self._venue.timeframes if each not in self._unserved):
+            try:
+                newest = await self.reads.witness(market, timeframe, None, None, 1)
+            except RequestFailed as error:
+                if "interval" not in str(error):  # a simulator serves none finer than its own bars
+                    raise
+                self._unserved.add(timeframe)
+                continue
+            if newest and newest[-1].time > self.clock.now():
+                await self.reads.rows(market, timeframe, None, None, 1, settled=False)
+            return
 
     async def candle_pages(self, symbol: str, timeframe: str, start: int, end: int) -> AsyncIterator[list[Bar]]:
         """Closed bars only: a row is passed on once the venue has shown a later one."""
@@ -85,27 +117,30 @@ class PublicData:
         return [point async for page in pages for point in page]
 
     async def tickers(self) -> dict[str, Ticker]:
+        """One reading, without the impossible ones. Whatever sizes an order uses `last_price`."""
         with parsing():
             tickers = await self.api.tickers(None)
         named = ((self.markets.unit(market_id)[0], ticker) for market_id, ticker in tickers.items())
-        return {symbol: ticker for symbol, ticker in named if symbol in self.markets}
+        return {
+            symbol: ticker
+            for symbol, ticker in named
+            if symbol in self.markets and is_price(ticker.last) and 0 <= ticker.quote_volume < inf
+        }
 
     async def last_price(self, symbol: str) -> float:
-        market_id = self.markets[symbol].id
-        with parsing():
-            return (await self.api.tickers(market_id))[market_id].last
+        return await self.reads.last_price(self.markets[symbol])
 
     async def open_interest(self, symbol: str) -> float:
         """One side's, in the base coin."""
         market = self.markets[symbol]
         with parsing():
-            return await self.api.open_interest(market.id) * float(market.contract_size)
+            return check_value("oi", await self.api.open_interest(market.id)) * float(market.contract_size)
 
     async def funding_rate(self, symbol: str) -> float:
         """The rate that the next settlement would use."""
         market_id = self.markets[symbol].id
         with parsing():
-            return await self.api.funding_rate(market_id)
+            return check_value("funding", await self.api.funding_rate(market_id))
 
     async def _row_pages(
         self, symbol: str, timeframe: str, start: int, last: int | None, attempt: "_Attempt[list[Bar]]"
@@ -121,7 +156,7 @@ class PublicData:
             limit = min(max(((last or now) - start) // step + 2, _SHORT_PAGE), self.api.candle_page)
             following = start + limit * step
             page = await attempt(partial(self._rows, market, timeframe, start, following - 1, limit))
-            if page := [bar for bar in page if start <= bar.time < following]:
+            if page:
                 yield page
             if page and page[-1].time == following - step:
                 start = page[-1].time
@@ -131,18 +166,7 @@ class PublicData:
                 start = following if page else max(following, market.listed - market.listed % step)
 
     async def _rows(self, market: Market, timeframe: str, start: int | None, end: int | None, limit: int) -> list[Bar]:
-        while True:
-            called = self.clock.endpoint()
-            with parsing():
-                page = await self.api.candles(market.id, timeframe, start, end, limit)
-            answered = self.clock.endpoint()
-            sent = max(called, answered - READ_TIMEOUT * 1000)  # at the earliest: it may have waited for budget
-            # The newest row's open is the close of the one before it.
-            if not page or not sent - SETTLE_MS < page[-1].time < answered + SETTLE_MS:
-                break
-            await asyncio.sleep((page[-1].time + SETTLE_MS + 1 - answered) / 1000)
-        if page:
-            self.clock.observe(page[-1].time)
+        page = await self.reads.rows(market, timeframe, start, end, limit)
         return page if market.contract_size == 1 else [in_base_coin(bar, market) for bar in page]
 
     async def _series_pages(
@@ -163,8 +187,8 @@ class PublicData:
         scale = float(market.contract_size) if name == "oi" else 1.0
         while start < end:
             following = min(start + span, end)
-            with parsing():
-                points = await attempt(partial(read, start + shift, following + shift - 1))
+            window = partial(_within, read, start + shift, following + shift - 1, shift or HOUR_MS)
+            points = await attempt(partial(self.reads.points, market, name, window))
             # Settlements are stamped a few milliseconds late.
             page = sorted({time - time % 60_000 - shift: value * scale for time, value in points}.items())
             if page := [point for point in page if start <= point[0] < following]:
@@ -172,6 +196,14 @@ class PublicData:
             elif following > self.clock.now():
                 return
             start = following if page else max(following, market.listed - shift)
+
+
+async def _within(read: Callable[[int, int], Awaitable[list[Point]]], start: int, end: int, slack: int) -> list[Point]:
+    """A point that is dated far outside the window would otherwise be left out, and never asked for again."""
+    points = await read(start, end)
+    if not all(start - slack <= time <= end + slack for time, _ in points):
+        raise WrongData("The exchange sent a value for a time that was not asked for")
+    return points
 
 
 def _joined(rows: list[Bar], page: list[Bar]) -> list[Bar]:

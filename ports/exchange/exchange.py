@@ -31,6 +31,8 @@ class Exchange:
         # One after the other: the first reply shows how much of the address's budget is already spent.
         await self._client.read_clock()
         await self._markets.refresh()
+        with suppress(ReadFailed):  # stops must not wait for bars
+            await self.data.find_market_time()
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -12,6 +12,7 @@ from ports.exchange.market_streams import Listener, MarketStreams
 from ports.exchange.records import Needs
 from ports.exchange.wire import Market
 from ports.market import ClosedBar, MarketSink
+from ports.market_guard import GuardedSink
 
 
 class ExchangeFeed:
@@ -35,21 +36,24 @@ class ExchangeFeed:
             self._run.leave(wanted[0])
 
     async def run(self, sink: MarketSink) -> None:
+        client = self._data.api.client
+        guarded = GuardedSink(sink, lambda kind, message: client.notify(kind, client.redact(message)))
         async with asyncio.TaskGroup() as tasks:
-            self._run = _Run(self._data, self._timeframe, self._needs, tasks, sink)
+            self._run = _Run(self._data, self._timeframe, self._needs, tasks, guarded)
             try:
                 for wanted in self._wanted.values():
                     self._run.follow(*wanted)
                 await asyncio.Future()
             finally:
                 self._run = None
+                guarded.close()
 
 
 class _Run:
     """Wires each symbol's tracks to the streams and the sink, and tells each how far the others have come."""
 
     def __init__(
-        self, data: PublicData, timeframe: str, needs: Needs, tasks: asyncio.TaskGroup, sink: MarketSink
+        self, data: PublicData, timeframe: str, needs: Needs, tasks: asyncio.TaskGroup, sink: GuardedSink
     ) -> None:
         self.on_history = sink.on_history
         self.on_price = sink.on_price
@@ -87,6 +91,7 @@ class _Run:
 
     def leave(self, market: Market) -> None:
         self._followed.pop(market.id)[1].close()
+        self._sink.forget(market.rules.symbol)
 
     def on_bars(self, symbol: str, bars: Sequence[ClosedBar]) -> None:
         self._sink.on_bars(symbol, bars)

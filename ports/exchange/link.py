@@ -2,7 +2,9 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 import orjson
 import structlog
@@ -11,6 +13,9 @@ from ports.exchange.client import READ_TIMEOUT, Client
 from ports.exchange.transport import Socket
 from ports.exchange.wire import MALFORMED, Json
 from ports.execution import ReadFailed
+from ports.market_guard import report_own_fault
+
+Event = TypeVar("Event")
 
 LONGEST_PAUSE = 5.0
 _FIRST_PAUSE = 0.1
@@ -39,8 +44,19 @@ class Link(ABC):
     @abstractmethod
     def receive(self, frame: Json) -> None: ...
 
+    def hand_over(self, handle: Callable[[Event], None], event: Event) -> None:
+        """The frame has been read, so whatever this raises is livebot's fault and not the venue's."""
+        try:
+            handle(event)
+        except Exception as error:
+            report_own_fault(self._notify, f"handling an event of the {self._name} stream", error)
+            self.garbled()
+
+    def _notify(self, kind: str, message: str) -> None:
+        self.client.notify(kind, self.client.redact(message))
+
     def garbled(self) -> None:
-        """A frame could not be read."""
+        """A frame could not be read, or its event not handled."""
         return
 
     def lost(self) -> None:

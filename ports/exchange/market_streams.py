@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from itertools import count
 from typing import Any, Protocol
 
@@ -12,6 +12,8 @@ from ports.exchange.venue import PublicApi
 from ports.exchange.wire import Answer, Json, Kline, Liquidation
 
 ANSWER_TIMEOUT = 5.0
+LARGEST_FRAME = 4_000  # bytes. Binance does not answer one of over 4 kB
+_ENVELOPE = 100  # bytes of a subscription frame that are not topics
 _GATHER_SECONDS = 0.05
 
 
@@ -53,6 +55,20 @@ class MarketStreams:
                     connection.renew(topic)
 
 
+def _framefuls(topics: list[str]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    size = _ENVELOPE
+    for topic in topics:
+        length = len(topic.encode()) + len('"",')
+        if batch and size + length > LARGEST_FRAME:
+            yield batch
+            batch, size = [], _ENVELOPE
+        batch.append(topic)
+        size += length
+    if batch:
+        yield batch
+
+
 class _Connection(Link):
     def __init__(self, api: PublicApi) -> None:
         super().__init__(api.client, "market")
@@ -83,10 +99,11 @@ class _Connection(Link):
             await self._gather()
             self._changed.clear()
             stale, self._stale = list(self._stale), {}
-            if leaving := [topic for topic in stale if topic in self._subscribed]:
+            for leaving in _framefuls([topic for topic in stale if topic in self._subscribed]):
                 self._subscribed.difference_update(leaving)
                 await self._ask(socket, leaving, wanted=False)
-            await self._subscribe(socket, [topic for topic in stale if topic in self.listeners])
+            for joining in _framefuls([topic for topic in stale if topic in self.listeners]):
+                await self._subscribe(socket, joining)
             try:
                 async with asyncio.timeout(interval):
                     await self._changed.wait()
@@ -106,8 +123,6 @@ class _Connection(Link):
             await asyncio.sleep(wait)
 
     async def _subscribe(self, socket: Socket, topics: list[str]) -> None:
-        if not topics:
-            return
         granted = await self._ask(socket, topics, wanted=True)
         if granted or len(topics) == 1:
             self._subscribed.update(topics if granted else ())
@@ -141,4 +156,4 @@ class _Connection(Link):
                     answer.set_result(event.granted)
             elif listener := self.listeners.get(event.topic):
                 self.heard = self._now()
-                listener.on_event(event)
+                self.hand_over(listener.on_event, event)

@@ -240,6 +240,7 @@ class ExchangePort:
             began = self.now()
             with parsing():
                 records = sorted(await read(max(since, began - self.traits.fill_history_ms)), key=attrgetter("time"))
+            await self._data.check_time(records[-1].time if records else 0)
             self._clock.observe(records[-1].time if records else 0)
             if max(since, self.now()) > self._clock.endpoint() + DAY_MS:  # a fast simulator: a bar shows how far it is
                 for symbol in self._markets.trading()[:1]:

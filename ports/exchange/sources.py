@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Callable
+from math import inf
 
 from ports.durations import DAY_MS, HOUR_MS
+from ports.exchange.clock import TOLERANCE_MS
 from ports.exchange.data import PublicData
 from ports.exchange.records import Point
 from ports.exchange.wire import Kline, Liquidation
@@ -181,6 +183,9 @@ class Liquidations:
 
     def on_event(self, event: Kline | Liquidation) -> None:
         assert isinstance(event, Liquidation)
+        if not (0 <= event.value < inf and event.time <= self._now() + TOLERANCE_MS):
+            self.on_answer(bool(self._next))  # the periods under way have not been heard in full
+            return
         for timeframe, unreported in self._next.items():
             period = event.time - event.time % TIMEFRAME_MS[timeframe]
             if period >= unreported and event.series in self._wanted[timeframe]:

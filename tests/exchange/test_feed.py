@@ -39,11 +39,12 @@ def bar_reads(sim):
 @in_virtual_time
 async def test_a_sound_stream_needs_no_rest_and_repeats_are_dropped(venue):
     async with following(venue) as (sim, _, heard):
+        reads = bar_reads(sim)
         sim.faults.repeat_events("bar", after=1, times=None)
         await close_on_time(sim, 2501, 2502, 2503)
         await asyncio.sleep(30)
         assert heard.closes() == [2501, 2502, 2503]
-        assert (bar_reads(sim), heard.faults, sim.hub.opened) == (2, [], 1)
+        assert (bar_reads(sim), heard.faults, sim.hub.opened) == (reads, [], 1)
 
 
 @pytest.mark.parametrize("silence", ["one symbol", "the socket"])

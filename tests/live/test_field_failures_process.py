@@ -25,6 +25,7 @@ async def test_silent_klines_are_fetched_over_rest_and_subscribed_again(stage, s
     await stage.wait(70)
     assert {runner.last_bar_time for runner in bot.trader.status().runners} == {sim.market().tape.start - 60_000}
     stage.faults.reject("read_bars", "unavailable", times=None)
+    await asyncio.sleep(50)  # a bar that closed before its time would need REST's word
     await stage.bar(limit(98, 1))
     assert len(stage.resting("entry")) == 10
 

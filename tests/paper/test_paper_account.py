@@ -215,3 +215,22 @@ async def test_a_position_on_a_delisted_symbol_can_be_flattened(setup):
         await until(lambda: exits(setup))
 
     assert exits(setup) == [(2490, 2485, "flatten")]
+
+
+@in_virtual_time
+async def test_an_account_that_was_saved_with_a_bar_of_the_future_recovers(setup, tmp_path):
+    setup.simulator()
+    async with setup.bot("paper"):
+        await setup.play(flat(2500))
+        await setup.play(Bar(0, 2500, 2500, 2480, 2485, 1))
+    path = next(tmp_path.rglob(STATE_FILE))
+    state = json.loads(path.read_text())
+    state["desks"][ETH]["walked_until"] += 86_400_000
+    path.write_text(json.dumps(state))
+    for bar in (Bar(0, 2485, 2486, 2440, 2470, 1), *[flat(2470)] * 5):
+        await setup.play(bar)
+
+    async with setup.bot("paper"):
+        await until(lambda: exits(setup))
+
+    assert exits(setup) == [(2490, 2450, "stop_loss")]

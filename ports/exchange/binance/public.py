@@ -29,7 +29,7 @@ class BinancePublic(PublicApi):
         request = rest.public(
             "klines", weight, symbol=symbol, interval=timeframe, startTime=start, endTime=end, limit=limit
         )
-        return [row_bar(row) for row in rows(await self._read(request))]
+        return [row_bar(rows(row)) for row in rows(await self._read(request))]
 
     async def series(self, name: str, symbol: str, timeframe: str, start: int, end: int) -> list[Point]:
         path, field = _SOURCES[name]
@@ -48,6 +48,8 @@ class BinancePublic(PublicApi):
             points += [(int(row["fundingTime"]), float(row["fundingRate"])) for row in page]
             if len(page) < _FUNDING_PAGE:
                 break
+            if points[-1][0] < start:
+                raise ValueError("a page is repeated")
             start = points[-1][0] + 1
         return points
 
@@ -75,12 +77,12 @@ class BinancePublic(PublicApi):
         self.client.clock.observe(event["E"])
         if event["e"] == "kline":
             k = event["k"]
-            bar = Bar(k["t"], float(k["o"]), float(k["h"]), float(k["l"]), float(k["c"]), float(k["v"]))
-            return (Kline(self.kline_topic(k["s"], k["i"]), bar, k["x"]),)
+            bar = Bar(int(k["t"]), float(k["o"]), float(k["h"]), float(k["l"]), float(k["c"]), float(k["v"]))
+            return (Kline(self.kline_topic(k["s"], k["i"]), bar, k["x"] is True),)
         if event["e"] == "forceOrder":
             o = event["o"]
             topic, value = self.liquidation_topic(o["s"]), float(o["z"]) * float(o["ap"])
-            return (Liquidation(topic, "liq_long" if o["S"] == "SELL" else "liq_short", value, o["T"]),)
+            return (Liquidation(topic, "liq_long" if o["S"] == "SELL" else "liq_short", value, int(o["T"])),)
         return ()
 
     async def _read(self, request: Request) -> Json:

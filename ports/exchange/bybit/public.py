@@ -6,7 +6,7 @@ from ports.exchange.budget import Priority
 from ports.exchange.bybit import rest
 from ports.exchange.records import Point, Ticker
 from ports.exchange.venue import PublicApi, Series
-from ports.exchange.wire import Answer, Json, Kline, Liquidation, MarketEvent, row_bar
+from ports.exchange.wire import Answer, Json, Kline, Liquidation, MarketEvent, row_bar, rows
 from ports.market import TIMEFRAME_MS, Bar
 
 _PERIODS = {"5m": "5min", "15m": "15min", "30m": "30min", "1h": "1h", "4h": "4h", "1d": "1d"}
@@ -28,7 +28,7 @@ class BybitPublic(PublicApi):
         page = await self._list(
             "kline", symbol=symbol, interval=_INTERVALS[timeframe], start=start, end=end, limit=limit
         )
-        return [row_bar(row) for row in reversed(page)]
+        return [row_bar(rows(row)) for row in reversed(page)]
 
     async def series(self, name: str, symbol: str, timeframe: str, start: int, end: int) -> list[Point]:
         params: dict[str, Json] = {"symbol": symbol, "startTime": start, "endTime": end, "limit": SERIES[name].page}
@@ -49,6 +49,8 @@ class BybitPublic(PublicApi):
             points += [(int(row["fundingRateTimestamp"]), float(row["fundingRate"])) for row in page]
             if len(page) < _FUNDING_PAGE:
                 break
+            if points[-1][0] > end:
+                raise ValueError("a page is repeated")
             end = points[-1][0] - 1
         return points
 
@@ -74,12 +76,15 @@ class BybitPublic(PublicApi):
             return (Answer(int(frame["req_id"]), frame["success"]),) if answers else ()
         self.client.clock.observe(frame["ts"])
         if topic.startswith("kline"):
-            return [Kline(topic, _bar(row), row["confirm"]) for row in frame["data"]]
+            return [Kline(topic, _bar(row), row["confirm"] is True) for row in rows(frame["data"])]
         return [  # the side is the position's, not the order's
             Liquidation(
-                topic, "liq_long" if row["S"] == "Buy" else "liq_short", float(row["v"]) * float(row["p"]), row["T"]
+                topic,
+                "liq_long" if row["S"] == "Buy" else "liq_short",
+                float(row["v"]) * float(row["p"]),
+                int(row["T"]),
             )
-            for row in frame["data"]
+            for row in rows(frame["data"])
         ]
 
     async def _list(self, path: str, **params: Json) -> list[Json]:
@@ -87,7 +92,9 @@ class BybitPublic(PublicApi):
 
 
 def _bar(k: Json) -> Bar:
-    return Bar(k["start"], float(k["open"]), float(k["high"]), float(k["low"]), float(k["close"]), float(k["volume"]))
+    return Bar(
+        int(k["start"]), float(k["open"]), float(k["high"]), float(k["low"]), float(k["close"]), float(k["volume"])
+    )
 
 
 def _ticker(row: Json) -> Ticker:

@@ -1,0 +1,134 @@
+"""Public reads give the truth or fail, whatever one reply says."""
+
+import csv
+import os
+from itertools import pairwise
+from math import nan
+from pathlib import Path
+
+import pytest
+
+from ports.exchange.plausibility import first_surprise, is_possible
+from ports.execution import ReadFailed
+from ports.market import Bar
+from tests.support.exchange import ETH, Heard, opened, running, until
+from tests.support.virtual_time import in_virtual_time
+
+MINUTE, DAY = 60_000, 86_400_000
+
+
+def on_rows(change):
+    def edit(reply):
+        change(reply["result"]["list"] if isinstance(reply, dict) and "result" in reply else reply)
+
+    return edit
+
+
+def set_field(value, *names):
+    def change(rows):
+        row = rows[0] if isinstance(rows, list) else rows
+        row.update({name: value for name in names if name in row})
+
+    return on_rows(change)
+
+
+SPOILED = {
+    "reversed": list.reverse,
+    "repeated": lambda rows: rows.insert(3, rows[3]),
+    "a row missing": lambda rows: rows.pop(3),
+    "empty": list.clear,
+    "a spike": lambda rows: rows[3].__setitem__(2, "99999"),
+}
+
+
+@pytest.mark.parametrize("how", SPOILED)
+@in_virtual_time
+async def test_a_download_is_the_same_after_a_spoiled_page(venue, how):
+    async with opened(venue, history=50) as (sim, exchange):
+        end = sim.market().tape.start
+        truth = await exchange.data.candles(ETH, "1m", end - 30 * MINUTE, end)
+        sim.faults.edit_reply("read_bars", on_rows(SPOILED[how]))
+        assert await exchange.data.candles(ETH, "1m", end - 30 * MINUTE, end) == truth
+        assert len(truth) == 30
+
+
+@in_virtual_time
+async def test_a_list_of_the_wrong_shape_is_a_failed_read(venue):
+    async with opened(venue) as (sim, exchange):
+        sim.faults.edit_reply("read_bars", on_rows(lambda rows: rows.insert(0, "123456")))
+        with pytest.raises(ReadFailed):
+            await exchange.data.last_candles(ETH, "1m", 5)
+
+
+@in_virtual_time
+async def test_bars_that_go_on_being_wrong_are_checked_against_the_ticker(venue):
+    async with opened(venue) as (sim, exchange):
+        sim.faults.wrong_bar("read_price", 1.0, times=None)
+        with pytest.raises(ReadFailed, match="ticker"):
+            await exchange.data.last_candles(ETH, "1m", 5)
+
+
+@pytest.mark.parametrize("wrong", ["1.00", "0", str(nan)])
+@in_virtual_time
+async def test_the_last_price_is_true_from_the_first_read_and_follows_a_crash(venue, wrong):
+    async with opened(venue) as (sim, exchange):
+        for price in 2500, 1000:
+            sim.trade_at(price, ETH)
+            sim.faults.edit_reply("any", set_field(wrong, "lastPrice"), endpoint="ticker", times=2)
+            assert await exchange.port.last_price(ETH) == price
+        sim.faults.edit_reply("any", set_field(wrong, "lastPrice"), endpoint="ticker", times=None)
+        with pytest.raises(ReadFailed):
+            await exchange.port.last_price(ETH)
+
+
+@pytest.mark.parametrize(
+    ("name", "endpoint", "wrong"),
+    [("funding", "funding", "NaN"), ("funding", "funding", "0.1"), ("oi", "nterest", "-1"), ("oi", "nterest", "7")],
+)
+@in_virtual_time
+async def test_a_wrong_point_of_a_series_is_read_again(venue, name, endpoint, wrong):
+    async with opened(venue, timeframe="1h") as (sim, exchange):
+        span = name, ETH, "1h", exchange.now() - 2 * DAY, exchange.now()
+        truth = await exchange.data.series(*span)
+        fields = "fundingRate", "sumOpenInterest", "openInterest", "singleOpenInterest"
+        fault = sim.faults.edit_reply("any", set_field(wrong, *fields), endpoint=endpoint)
+        assert await exchange.data.series(*span) == truth
+        assert fault.hits == 1
+
+
+@in_virtual_time
+async def test_on_the_venues_own_hosts_no_bar_moves_the_clock_past_the_time_endpoint(venue):
+    async with opened(venue) as (sim, exchange):
+        exchange.data.reads.may_run_ahead = False
+        sim.close_bar()
+        with pytest.raises(ReadFailed, match="future"):
+            await exchange.data.last_candles(ETH, "1m", 5)
+        assert exchange.data.clock.bounded(sim.clock.now()) == exchange.now() == sim.clock.wall()
+
+
+@in_virtual_time
+async def test_a_subscription_after_a_bar_of_the_future_starts_afresh(venue):
+    heard = Heard()
+    async with opened(venue, head_start=3_600) as (sim, exchange):
+        forming, feed = sim.market().tape.start, exchange.feed("1m")
+        assert exchange.now() == forming
+        feed.subscribe(ETH, after=forming + DAY, warmup=3)
+        async with running(feed.run(heard)):
+            await until(lambda: heard.history)
+        assert [closed.bar.time for closed in heard.history[ETH]] == [forming - n * MINUTE for n in (3, 2, 1)]
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize(
+    ("name", "minutes", "most"), [("ETHUSDT-1m", 1, 0), ("DOGEUSDT-5m", 5, 4), ("BTCUSDT-1h", 60, 13)]
+)
+def test_real_bars_are_all_possible_and_hardly_any_is_a_jump(name, minutes, most):
+    with Path(os.environ["LIVEBOT_REFERENCE"], "market-data", f"{name}.csv").open() as file:
+        bars = [Bar(int(time), *map(float, rest)) for time, *rest in list(csv.reader(file))[1:]]
+    step = minutes * MINUTE
+    assert all(is_possible(bar, step) for bar in bars)
+    assert sum(first_surprise([flat(a), b], step) is not None for a, b in pairwise(bars)) <= most
+
+
+def flat(bar):
+    return Bar(bar.time, bar.close, bar.close, bar.close, bar.close, 0)
