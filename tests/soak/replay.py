@@ -111,10 +111,8 @@ class Replay:
         since = sim.market().tape.start - _STRETCH * sim.period
         if not any(fill.order.role == "entry" for fill in sim.engine.ledger.read_fills(None, 0, since)):
             raise Violation(f"idle: no entry in the {_STRETCH} bars up to {last}, {await self._bot.ask('status')}")
-        print(
-            f"{sim.venue}: {last} of {len(self._bars)} bars, {len(fills)} fills, {time.monotonic() - self._began:.0f} s",
-            flush=True,
-        )
+        seconds = time.monotonic() - self._began
+        print(f"{sim.venue}: {last} of {len(self._bars)} bars, {len(fills)} fills, {seconds:.0f} s", flush=True)
 
     async def _catches_up(self, opened):
         """Whether the strategy has soon had this bar, and the bot agrees with the venue and has nothing to send."""
