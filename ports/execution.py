@@ -98,6 +98,10 @@ class Margin(Struct, frozen=True, gc=False):
     balance: Decimal  # without unrealised profit
     available: Decimal  # free for new orders
 
+    @property
+    def currency(self) -> str:
+        return "USD" if self.pool == SHARED_POOL else self.pool
+
 
 class Cause(StrEnum):
     """Why a request was certainly not carried out, by what the caller should do next."""

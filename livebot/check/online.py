@@ -36,7 +36,7 @@ async def check_online(config: Config, strategy: StrategyCheck, report: Callable
                 async for finding in _account(config, exchange):
                     report(finding)
     except KeyRefused as error:
-        raise UserError(f"{venue.venue} refuses LIVEBOT_API_KEY: {error}") from None
+        raise UserError(f"{venue.venue} refuses LIVEBOT_API_KEY or LIVEBOT_API_SECRET: {error}") from None
     except ReadFailed as error:
         raise OperationFailed(f"{venue.venue} cannot be read: {error}") from None
 
@@ -62,8 +62,9 @@ def _market(config: Config, rules: MarketRules, price: float | None, entry_usd: 
 async def _account(config: Config, exchange: Exchange) -> AsyncIterator[Finding]:
     port = exchange.port
     for asset in sorted({exchange.rules(symbol).settle for symbol in config.symbols} or {"USDT"}):
-        free = await port.available_balance(asset)
-        yield Finding("ok" if free > 0 else "warning", f"The key works, and {free:,.2f} {asset} is free.")
+        margin = await port.margin(asset)
+        free = f"{margin.available:,.2f} {margin.currency} is free, of {margin.balance:,.2f} in margin"
+        yield Finding("ok" if margin.available > 0 else "warning", f"The key works, and {free}.")
     for position in await port.positions():
         if position.symbol in config.symbols:
             problem = f"The account holds {position.quantity:+f} on {position.symbol}."

@@ -18,7 +18,15 @@ from livebot.live.saved import SavedBot, load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.redaction import mask_known
 from livebot.strategy.calls import StrategyHost
-from ports.exchange import Credentials, Exchange, UnknownSymbol, needs_passphrase, open_exchange
+from ports.exchange import (
+    Credentials,
+    Exchange,
+    UnknownSymbol,
+    UnusableSecret,
+    needs_passphrase,
+    open_exchange,
+    usable_secret,
+)
 from ports.execution import KeyRefused, ReadFailed
 from ports.journal import JOURNAL_FILE, Journal
 from ports.market import MarketFeed
@@ -39,6 +47,10 @@ def read_credentials(config: Config) -> Credentials | None:
 
 def require_credentials(config: Config, needed_for: str) -> Credentials:
     key, secret = require_secret("LIVEBOT_API_KEY", needed_for), require_secret("LIVEBOT_API_SECRET", needed_for)
+    try:
+        secret = usable_secret(config.exchange.id, secret)
+    except UnusableSecret as error:
+        raise UserError(f"LIVEBOT_API_SECRET {error}.") from None
     if not needs_passphrase(config.exchange.id):
         return Credentials(key, secret)
     return Credentials(key, secret, require_secret("LIVEBOT_API_PASSPHRASE", f"{needed_for} on {config.exchange.id}"))

@@ -89,7 +89,7 @@ class Drill:
         except UnknownSymbol as error:
             raise UserError(f"{config.file}: {error}") from None
         except KeyRefused as error:
-            raise UserError(f"{venue} refuses LIVEBOT_API_KEY: {error}") from None
+            raise UserError(f"{venue} refuses LIVEBOT_API_KEY or LIVEBOT_API_SECRET: {error}") from None
         except ReadFailed as error:
             raise OperationFailed(f"{venue} cannot be read: {error}") from None
         self._record = Record(self._account, symbol, "short" if config.directions == ["short"] else "long", began)

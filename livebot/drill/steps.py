@@ -59,9 +59,9 @@ class Steps:
         hedge = len(config.directions) > 1
         if fault := await port.prepare(symbol, hedge=hedge, leverage=config.leverage, margin=None):
             raise Failed(fault)
-        found, asset = await port.settings(symbol), port.rules(symbol).settle
+        found, funds = await port.settings(symbol), await port.margin(port.rules(symbol).settle)
         mode = "hedge" if found.hedge else "one-way"
-        return f"{mode} mode, {found.margin} margin, {found.leverage:g}x, {await port.balance(asset):,.2f} {asset}"
+        return f"{mode} mode, {found.margin} margin, {found.leverage:g}x, {funds.balance:,.2f} {funds.currency}"
 
     async def place(self) -> str:
         self._rung = await self._rest_entry(FAR)

@@ -59,7 +59,7 @@ class Quirks(Struct, frozen=True, kw_only=True):
     order_replies_lack_weight: bool = True  # Binance: order.place gives the weight's limit and count as -1
     long_frames_ignored: bool = True  # Binance: a stream frame over 4,088 bytes gets no answer
     key_in_path_is_silent: bool = True  # Binance: only /private/ws?listenKey=<key> delivers
-    reported_wording: bool = False  # Bybit: the long forms of two 10001 messages
+    reported_wording: bool = True  # Bybit: the long forms of two 10001 messages
 
     @classmethod
     def draw(cls, random: Random, **fixed: Any) -> Self:

@@ -10,7 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ports.exchange.records import Credentials, Needs, UnknownSymbol, UnsupportedVenue
+from ports.exchange.private_key import standard_pem
+from ports.exchange.records import Credentials, Needs, UnknownSymbol, UnsupportedVenue, UnusableSecret
 
 if TYPE_CHECKING:
     from ports.exchange.exchange import Exchange
@@ -24,10 +25,12 @@ __all__ = [
     "Needs",
     "UnknownSymbol",
     "UnsupportedVenue",
+    "UnusableSecret",
     "find_venue",
     "needs_passphrase",
     "open_exchange",
     "unavailable_series",
+    "usable_secret",
 ]
 
 _PACKAGES = {"binanceusdm": "ports.exchange.binance", "bybit": "ports.exchange.bybit"}
@@ -49,6 +52,14 @@ def __getattr__(name: str) -> object:
 
 def needs_passphrase(venue_id: str) -> bool:
     return find_venue(venue_id).needs_passphrase
+
+
+def usable_secret(venue_id: str, secret: str) -> str:
+    """The API secret in the form that signs. Raises `UnusableSecret` for a private key that cannot."""
+    if "-----" not in secret:
+        return secret
+    venue = find_venue(venue_id)
+    return standard_pem(secret, venue.name, venue.private_keys)
 
 
 def unavailable_series(venue_id: str, needs: Needs, timeframe: str | None = None) -> list[str]:

@@ -4,18 +4,26 @@ import asyncio
 from collections.abc import Callable
 
 from ports.exchange.link import Link
+from ports.exchange.markets import Markets
 from ports.exchange.transport import Socket
+from ports.exchange.validation import valid_event
 from ports.exchange.venue import AccountApi
 from ports.exchange.wire import AccountEvent, Json, Missed, StreamExpired
 
 
 class AccountStream(Link):
     def __init__(
-        self, api: AccountApi, url: str, deliver: Callable[[AccountEvent], None], ready: Callable[[], None]
+        self,
+        api: AccountApi,
+        url: str,
+        markets: Markets,
+        deliver: Callable[[AccountEvent], None],
+        ready: Callable[[], None],
     ) -> None:
         super().__init__(api.client, "account")
         self._api = api
         self._url = url
+        self._markets = markets
         self._deliver = deliver
         self._ready = ready
 
@@ -33,6 +41,7 @@ class AccountStream(Link):
 
     def receive(self, frame: Json) -> None:
         for event in self._api.events(frame):
+            valid_event(event, self._markets.contract_size)
             if isinstance(event, StreamExpired):
                 self.drop()
             elif isinstance(event, Missed):

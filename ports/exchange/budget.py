@@ -13,7 +13,7 @@ Cost = Mapping[str, int]  # by the name of the limit
 # A request is counted here when it leaves, and at the venue when it arrives.
 _TRAVEL = 0.1
 # The sizes that a venue may report for a limit, as multiples of the documented one.
-_LEAST_CAPACITY, _MOST_CAPACITY = 0.1, 100
+_LEAST_CAPACITY, _MOST_CAPACITY = 0.1, 1_000
 
 
 class Priority(IntEnum):
@@ -68,12 +68,15 @@ class RateBudget:
     def __init__(self, limits: Mapping[str, Limit]) -> None:
         self._windows = {name: _Window(limit) for name, limit in limits.items()}
         self._held_until = -math.inf
+        self._slowed_until = -math.inf
         self._now = asyncio.get_running_loop().time
 
     def take(self, cost: Cost, priority: Priority) -> float:
         """Spend the cost and return 0, or spend nothing and return the seconds to wait."""
         now = self._now()
         free_at = self._held_until + priority  # a second apart, so that the urgent go first after a hold
+        if priority is not Priority.URGENT:
+            free_at = max(free_at, self._slowed_until)
         for name, amount in cost.items():
             window = self._windows[name]
             free_at = max(free_at, window.held_until + priority, window.free_at(amount, priority, now))
@@ -111,6 +114,14 @@ class RateBudget:
             window.held_until = max(window.held_until, until)
         if not windows:
             self._held_until = max(self._held_until, until)
+
+    def slow(self, seconds: float) -> None:
+        """Send only what is urgent."""
+        self._slowed_until = self._now() + seconds
+
+    @property
+    def slowed(self) -> bool:
+        return self._slowed_until > self._now()
 
     @property
     def held(self) -> float:

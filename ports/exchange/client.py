@@ -26,10 +26,15 @@ READ_TIMEOUT = 10.0
 LONGEST_WAIT = 65.0  # for budget. No window is longer than that for account reads, so only a ban is
 CLOCK_TOLERANCE = 2.0
 _CLOCK_TRIES = 3
+_BLOCKED_PAUSES = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0)  # for all but exits, while a firewall keeps turning requests away
+_BLOCKS_BEFORE_NOTICE = 3
+_BLOCK_NOTICE_SECONDS = 600.0
+_REPEAT_SECONDS = 60.0  # between log lines for a read that keeps getting the same refusal
 
 # Few enough that the usage headers show what other bots on this address spend before a burst can overshoot.
 _READS_IN_FLIGHT = {Priority.URGENT: 16, Priority.NORMAL: 16, Priority.BULK: 6}
 _SIGNATURE = re.compile(r"signature=[^&\s]+|[0-9A-Za-z]{56,}")
+_TAG = re.compile(r"<[^<>]*>")
 
 log = structlog.get_logger()
 
@@ -57,10 +62,13 @@ class Client:
         self._now = asyncio.get_running_loop().time
         self._wall_clock = wall_clock
         self._hold_file = hold_file
+        self._blocks = 0  # in a row
+        self._next_block_notice = self._now()
+        self._logged: dict[str, tuple[str, float]] = {}  # each path's last refusal, and when
         self._host_clock_is_off = False
         self._clock_lock = asyncio.Lock()
         self._lanes = {priority: asyncio.Semaphore(count) for priority, count in _READS_IN_FLIGHT.items()}
-        if hold_file and (seconds := remaining_hold(hold_file, wall_clock())):
+        if hold_file and (seconds := remaining_hold(hold_file, wall_clock(), venue.ban_seconds)):
             self.budget.hold(seconds)
 
     async def read(self, request: Request, priority: Priority = Priority.NORMAL) -> Json:
@@ -72,11 +80,20 @@ class Client:
                 reply = await self.send(request, READ_TIMEOUT)
                 if not isinstance(reply, Failure):
                     return reply
+                self._log_refusal(request, reply)
                 if reply.kind is Trouble.CLOCK:
                     await self.mend_clock(readings)
-                elif reply.kind is not Trouble.RATE_LIMIT:
+                elif reply.kind not in (Trouble.RATE_LIMIT, Trouble.BLOCKED):
                     break
         raise KeyRefused(reply.reason) if reply.kind is Cause.ACCOUNT else RequestFailed(reply)
+
+    def _log_refusal(self, request: Request, failure: Failure) -> None:
+        if not failure.answered or failure.kind in (Cause.NOT_OPEN, Trouble.UNCHANGED):  # a miss is an answer
+            return
+        reason, when = self._logged.get(request.path, ("", 0.0))
+        if reason != failure.reason or self._now() - when > _REPEAT_SECONDS:
+            self._logged[request.path] = failure.reason, self._now()
+            log.warning("request_refused", path=request.path, reason=failure.reason)
 
     async def spend(self, cost: Cost, priority: Priority) -> None:
         while wait := self.budget.take(cost, priority):
@@ -99,18 +116,20 @@ class Client:
                 )
         except ConnectionRefusedError as error:
             self.budget.refund(request.cost)
-            return self.heed(Failure(Trouble.UNAVAILABLE, f"{self.venue.name} cannot be reached: {error}"))
+            reason = f"{self.venue.name} cannot be reached: {error}"
+            return self.heed(Failure(Trouble.UNAVAILABLE, reason, answered=False))
         except TimeoutError:
-            return Failure(Trouble.UNKNOWN, f"{self.venue.name} did not answer in {timeout:g} s")
+            return Failure(Trouble.UNKNOWN, f"{self.venue.name} did not answer in {timeout:g} s", answered=False)
         except OSError as error:
-            return self.heed(Failure(Trouble.UNKNOWN, f"The connection to {self.venue.name} was lost: {error}"))
+            reason = f"The connection to {self.venue.name} was lost: {error}"
+            return self.heed(Failure(Trouble.UNKNOWN, reason, answered=False))
         log.debug(
             "request", method=request.method, path=request.path, status=status, ms=round((self._now() - sent) * 1e3)
         )
         try:
             reply = orjson.loads(body)
         except orjson.JSONDecodeError:
-            reply = None
+            reply = _page_text(body)
         headers = {name.lower(): value for name, value in headers.items()}
         with suppress(*MALFORMED):  # a garbled count takes nothing from the reply
             self.count(self.venue.usage(request, headers))
@@ -118,7 +137,10 @@ class Client:
             failure = self.venue.failure(request, status, headers, reply, self.clock.endpoint())
         except MALFORMED:
             failure = Failure(Trouble.UNKNOWN, f"HTTP {status} with a reply that cannot be read")
-        return self.heed(failure) if failure else reply
+        if failure:
+            return self.heed(failure)
+        self._blocks = 0
+        return reply
 
     def count(self, usage: Iterable[Usage]) -> None:
         for entry in usage:
@@ -127,7 +149,14 @@ class Client:
     def heed(self, failure: Failure) -> Failure:
         """Start any wait that the failure orders, and return it fit for logs."""
         failure = replace(failure, reason=self.redact(failure.reason))
-        if failure.kind is Trouble.RATE_LIMIT:
+        if failure.kind is Trouble.BLOCKED and not self.budget.slowed:
+            self.budget.slow(_BLOCKED_PAUSES[min(self._blocks, len(_BLOCKED_PAUSES) - 1)])
+            self._blocks += 1
+            if self._blocks == _BLOCKS_BEFORE_NOTICE and self._now() >= self._next_block_notice:
+                self._next_block_notice = self._now() + _BLOCK_NOTICE_SECONDS
+                blocked = f"A firewall or proxy keeps turning away requests to {self.venue.name}"
+                self.notify("rate_limit", f"{blocked}. Exits are still tried: {failure.reason}")
+        elif failure.kind is Trouble.RATE_LIMIT:
             news = not self.budget.held
             self.budget.hold(failure.wait, failure.limits)
             if self._hold_file and not failure.limits:
@@ -138,7 +167,7 @@ class Client:
         return failure
 
     def unusable_key(self, error: Exception) -> Failure:
-        return Failure(Cause.ACCOUNT, f"The API key or secret cannot sign a request ({type(error).__name__})")
+        return Failure(Cause.ACCOUNT, f"LIVEBOT_API_SECRET cannot sign a request ({type(error).__name__})")
 
     def redact(self, text: str) -> str:
         secrets = [*self.stream_keys]
@@ -188,3 +217,9 @@ class Client:
         if self._host_clock_is_off and (again or not was_off):
             gap = f"{abs(error):.1f} s {'ahead of' if error > 0 else 'behind'} {self.venue.name}'s"
             self.notify("clock", f"This host's clock is {gap}. The bot follows the exchange's; check the time service.")
+
+
+def _page_text(body: str | bytes) -> str:
+    """The words of a reply that is not JSON, such as a firewall's page."""
+    text = body if isinstance(body, str) else body.decode(errors="replace")
+    return " ".join(_TAG.sub(" ", text[:65_536]).split())

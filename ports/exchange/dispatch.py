@@ -97,4 +97,4 @@ class Dispatcher:
 
 
 def _no_budget(wait: float) -> Failure:
-    return Failure(Trouble.RATE_LIMIT, "The rate budget is used up", wait)
+    return Failure(Trouble.RATE_LIMIT, "The rate budget is used up", wait, answered=False)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ports.exchange.data import PublicData
 from ports.exchange.markets import Markets
+from ports.exchange.venue import AccountApi
 from ports.exchange.wire import Trade
 from ports.execution import Fill, ReadFailed
 from ports.rules import exact
@@ -17,17 +18,18 @@ USUAL_TAKER_RATE = Decimal("0.0005")
 
 
 class Fees:
-    def __init__(self, assets: tuple[str, ...], markets: Markets, data: PublicData) -> None:
+    def __init__(self, api: AccountApi, markets: Markets, data: PublicData) -> None:
         self._markets = markets
         self._data = data
-        self._prices: dict[str, Decimal | None] = dict.fromkeys(assets)
+        self._prices: dict[str, Decimal | None] = dict.fromkeys(api.fee_assets)
+        self._dollars = api.dollar_assets
 
     def fill(self, trade: Trade) -> Fill:
         """Never waits for a price, since a stop may be waiting for the fill. Without one, the fee is estimated."""
         fill, asset = self._markets.fill(trade.fill), trade.fee_asset
         if not (asset and fill.fee) or fill.symbol not in self._markets:
             return fill
-        if asset == self._markets[fill.symbol].rules.settle:
+        if asset == self._markets[fill.symbol].rules.settle or asset in self._dollars:
             return fill
         price = self._prices.setdefault(asset, None)
         return replace(fill, fee=fill.fee * price if price else fill.quantity * fill.price * USUAL_TAKER_RATE)

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from difflib import get_close_matches
@@ -10,8 +11,9 @@ import structlog
 from msgspec.structs import replace
 
 from ports.exchange.records import UnknownSymbol
+from ports.exchange.validation import valid_rules
 from ports.exchange.venue import PublicApi
-from ports.exchange.wire import Market, parsing
+from ports.exchange.wire import Impossible, Market, Unusable, parsing
 from ports.execution import Fill, OrderReport, OrderRequest, PositionReport, ReadFailed
 from ports.rules import ZERO, MarketRules
 
@@ -19,6 +21,7 @@ REFRESH_SECONDS = 600.0
 LEAST_SECONDS_BETWEEN_REFRESHES = 5.0
 # The rules of a contract that left before this process began are lost. These leave any size and price as it is.
 _FINEST, _LARGEST = Decimal("1e-10"), Decimal("1e15")
+_GONE = "it is no longer listed"
 
 log = structlog.get_logger()
 
@@ -28,12 +31,15 @@ class Markets:
         self._api = api
         self._by_symbol: dict[str, Market] = {}
         self._by_id: dict[str, Market] = {}
+        self._unusable: dict[str, Unusable] = {}  # by id and by symbol
         self._doubted = asyncio.Event()
 
     def __getitem__(self, name: str) -> Market:
         """By ccxt symbol or by the venue's id."""
         market = self._by_symbol.get(name) or self._by_id.get(name)
         if market is None:
+            if row := self._unusable.get(name.upper()):
+                raise UnknownSymbol(f"{self._api.client.venue.name} lists {name!r}, but {row.reason}.")
             spellings = [*self._by_symbol, *self._by_id]
             hint = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name.upper(), spellings, 1))
             raise UnknownSymbol(f"{self._api.client.venue.name} lists no perpetual contract {name!r}.{hint}")
@@ -46,29 +52,53 @@ class Markets:
         return [symbol for symbol, market in self._by_symbol.items() if market.rules.closed_because is None]
 
     async def refresh(self) -> None:
+        """A market whose row is bad keeps its last rules. One has left only if two lists in a row lack it."""
+        listed, unusable = await self._read()
+        if missing := self._missing(listed, unusable):
+            listed, unusable = await self._read()
+            missing &= (still_missing := self._missing(listed, unusable))
+            if len(still_missing) > max(sum(not market.departed for market in self._by_id.values()) / 2, 1):
+                raise ReadFailed(f"The exchange's market list lacks {len(still_missing)} of its contracts")
+            self.doubt()  # both may have come from one faulty cache
+        kept = {id_: _departed(market) if id_ in missing else market for id_, market in self._by_id.items()}
+        for row in unusable:
+            if row.id in kept and row not in self._unusable.values():
+                log.warning("rules_kept", market=row.id, reason=row.reason)
+        self._by_id = kept | listed
+        self._by_symbol = {market.rules.symbol: market for market in self._by_id.values()}
+        self._unusable = {name: row for row in unusable for name in (row.id, row.symbol) if name}
+
+    async def _read(self) -> tuple[dict[str, Market], list[Unusable]]:
+        client = self._api.client
         with parsing():
-            rows = await self._api.client.venue.read_markets(self._api.client)
-        listed = {row.id: _in_base_coin(row) for row in rows if isinstance(row, Market)}
+            rows = [_checked(row) for row in await client.venue.read_markets(client)]
+        listed = {row.id: row for row in rows if isinstance(row, Market)}
         if not listed:
-            raise ReadFailed("The exchange's market list is empty")
-        for market in self._by_id.values():
-            if market.id not in listed:
-                listed[market.id] = _departed(market)
-        self._by_id = listed
-        self._by_symbol = {market.rules.symbol: market for market in listed.values()}
+            raise ReadFailed("The exchange's market list has no contract that can be read")
+        return listed, [row for row in rows if isinstance(row, Unusable)]
+
+    def _missing(self, listed: Collection[str], unusable: Iterable[Unusable]) -> set[str]:
+        shown = {*listed, *(row.id for row in unusable)}
+        return {id_ for id_, market in self._by_id.items() if id_ not in shown and market.rules.closed_because != _GONE}
 
     def recall(self, symbol: str) -> None:
         if symbol not in self._by_symbol:
             base, quote, settle = re.split("[/:]", symbol)
             rules = MarketRules(symbol, _FINEST, _FINEST, ZERO, ZERO, _LARGEST, _LARGEST, settle)
-            market = _departed(Market(self._api.former_id(base, quote), rules, 0))
+            market = Market(self._api.former_id(base, quote), rules, 0)
+            if row := self._unusable.get(market.id):  # still listed, so its orders and position are still there
+                market = replace(market, rules=replace(rules, closed_because=row.reason))
+            else:
+                market = _departed(market)
             self._by_symbol[symbol] = self._by_id[market.id] = market
+            self.doubt()  # one list is no proof
 
     def doubt(self) -> None:
         """The venue has acted on rules other than these."""
         self._doubted.set()
 
     async def keep_fresh(self) -> None:
+        failing = False
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(REFRESH_SECONDS):
@@ -76,8 +106,10 @@ class Markets:
             self._doubted.clear()
             try:
                 await self.refresh()
+                failing = False
             except ReadFailed as error:
-                log.debug("rules_not_refreshed", reason=str(error))
+                (log.debug if failing else log.warning)("rules_not_refreshed", reason=str(error))
+                failing = True
                 self.doubt()
             await asyncio.sleep(LEAST_SECONDS_BETWEEN_REFRESHES)
 
@@ -98,14 +130,27 @@ class Markets:
         symbol, size = self.unit(position.symbol)
         return replace(position, symbol=symbol, quantity=position.quantity * size)
 
+    def contract_size(self, market_id: str) -> Decimal:
+        return self.unit(market_id)[1]
+
     def unit(self, market_id: str) -> tuple[str, Decimal]:
         """The symbol and contract size. A contract that livebot does not trade, such as a quarterly, keeps its id."""
         market = self._by_id.get(market_id)
         return (market.rules.symbol, market.contract_size) if market else (market_id, Decimal(1))
 
 
+def _checked(row: Market | Unusable) -> Market | Unusable:
+    if isinstance(row, Unusable):
+        return row
+    try:
+        valid_rules(row.rules)
+    except Impossible as error:
+        return Unusable(row.id, f"its rules give {error}", row.rules.symbol)
+    return _in_base_coin(row)
+
+
 def _departed(market: Market) -> Market:
-    return replace(market, rules=replace(market.rules, closed_because="it is no longer listed"), departed=True)
+    return replace(market, rules=replace(market.rules, closed_because=_GONE), departed=True)
 
 
 def _in_base_coin(market: Market) -> Market:

@@ -11,6 +11,7 @@ from ports.exchange.budget import Priority
 from ports.exchange.dispatch import Dispatcher
 from ports.exchange.markets import Markets
 from ports.exchange.records import UnknownSymbol
+from ports.exchange.validation import valid_answer
 from ports.exchange.venue import AccountApi
 from ports.exchange.wire import MALFORMED, Action, Failure, Json, Request, Trouble
 from ports.execution import (
@@ -62,8 +63,11 @@ class Orders:
             return Rejected(Cause.INVALID, str(error))
         carry_out = self._submit_and_confirm if self._api.acknowledges_only else self._submit
         outcome = await carry_out(action, order)
-        said = outcome.report.status if isinstance(outcome, Accepted) else outcome.reason
-        log.debug("order", action=action, client_id=order.client_id, outcome=type(outcome).__name__, detail=said)
+        said = outcome.report.reason if isinstance(outcome, Accepted) else outcome.reason
+        if isinstance(outcome, Accepted) and not said:
+            log.debug("order", action=action, client_id=order.client_id, status=outcome.report.status)
+        elif not isinstance(outcome, Deferred):
+            _log_failure(action, order, said, type(outcome))
         return outcome
 
     def hear(self, report: OrderReport) -> None:
@@ -76,8 +80,9 @@ class Orders:
         if isinstance(reply, Failure):
             return self._failed(action, order, reply)
         with suppress(*MALFORMED):
-            report = self._api.report(action, order, reply)
-            if report.request.client_id == order.client_id and (action != "cancel" or report.status == "done"):
+            report = valid_answer(order, self._api.report(action, order, reply))
+            enlarged = action == "place" and report.request.quantity > order.quantity
+            if not enlarged and (action != "cancel" or report.status == "done"):
                 return self._accepted(order, report)
         return Unknown("The exchange's reply does not say what became of the order")
 
@@ -141,7 +146,8 @@ class Orders:
             async with asyncio.timeout(patience):
                 return await heard.get()
         with suppress(ReadFailed, *MALFORMED):
-            return await self._api.look_up(order)
+            if report := await self._api.look_up(order):
+                return valid_answer(order, report)
         return None
 
     def _verdict(self, action: Action, order: OrderRequest, report: OrderReport, sent: int) -> Outcome | None:
@@ -149,10 +155,12 @@ class Orders:
         match action:
             case "place" if report.status == "done" and not report.filled and (cause := self._api.late_refusal(report)):
                 return Rejected(cause, report.reason)
+            case "place" if report.request.quantity > order.quantity:  # a venue may cut an order, never enlarge it
+                return None
             case "cancel" if report.status != "done":
                 return None
             case "amend" if report.status != "open":
-                return Rejected(Cause.NOT_OPEN, "The order no longer rests")
+                return Rejected(Cause.NOT_OPEN, f"The order no longer rests. {report.reason}".strip())
             case "amend":
                 landed = report.request
                 cut = landed.quantity < order.quantity and report.time > sent
@@ -163,14 +171,17 @@ class Orders:
     def _accepted(self, order: OrderRequest, report: OrderReport) -> Accepted:
         if report.request.quantity < order.quantity:
             self._markets.doubt()  # a cap may have shrunk
-        self._client.clock.observe(report.time)
+        if (time := self._client.clock.bounded(report.time)) != report.time:
+            report = replace(report, time=time)
         return Accepted(self._markets.report(report))
 
     def _failed(self, action: Action, order: OrderRequest, failure: Failure) -> Outcome:
         match failure.kind:
             case Cause() as cause:
                 return Rejected(cause, failure.reason)
-            case Trouble.UNAVAILABLE | Trouble.RATE_LIMIT | Trouble.CLOCK:
+            case Trouble.UNAVAILABLE | Trouble.RATE_LIMIT | Trouble.BLOCKED | Trouble.CLOCK:
+                if failure.answered:
+                    _log_failure(action, order, failure.reason, Deferred)
                 return Deferred(failure.wait, failure.reason)
             case Trouble.STALE_RULES:
                 self._markets.doubt()
@@ -181,8 +192,13 @@ class Orders:
             case Trouble.POSITION_MODE:
                 return Rejected(Cause.INVALID, failure.reason)
             case _:
-                return Unknown(failure.reason)
+                return Unknown(failure.reason, failure.unlisted_code)
 
 
 def _is_entry(action: Action, order: OrderRequest) -> bool:
     return action == "place" and not order.reduces
+
+
+def _log_failure(action: Action, order: OrderRequest, reason: str, outcome: type[Outcome]) -> None:
+    about = {"action": action, "market": order.symbol, "client_id": order.client_id}
+    log.warning("order_failed", **about, outcome=outcome.__name__, reason=reason)

@@ -1,12 +1,13 @@
 """The `LiveExecutionPort` for every venue."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from operator import attrgetter
 from typing import TypeVar
 
+import structlog
 from msgspec.structs import replace
 
 from ports.durations import DAY_MS
@@ -16,13 +17,22 @@ from ports.exchange.fees import Fees
 from ports.exchange.markets import Markets
 from ports.exchange.orders import Orders
 from ports.exchange.records import Bracket, SymbolSettings
+from ports.exchange.validation import (
+    valid_answer,
+    valid_fill,
+    valid_funding,
+    valid_margin,
+    valid_position,
+    valid_report,
+)
 from ports.exchange.venue import AccountApi
-from ports.exchange.wire import AccountEvent, Notice, RequestFailed, Trade, Trouble, Wallet, parsing
+from ports.exchange.wire import AccountEvent, Impossible, Notice, RequestFailed, Trade, Trouble, Wallet, parsing
 from ports.execution import (
     AccountSink,
     Cause,
     Fill,
     FundingPayment,
+    KeyRefused,
     Margin,
     MarginMode,
     OrderOrigin,
@@ -34,9 +44,13 @@ from ports.execution import (
     Rejected,
     VenueTraits,
 )
-from ports.rules import MarketRules
+from ports.rules import ZERO, MarketRules
 
-Dated = TypeVar("Dated", Fill, FundingPayment)
+Dated = TypeVar("Dated", Fill, FundingPayment, OrderReport, PositionReport)
+
+_NO_VERDICT = (Trouble.UNKNOWN, Trouble.UNAVAILABLE, Trouble.RATE_LIMIT, Trouble.BLOCKED, Trouble.CLOCK)
+
+log = structlog.get_logger()
 
 
 class ExchangePort:
@@ -54,9 +68,9 @@ class ExchangePort:
         self._markets = markets
         self._data = data
         self._keep_fresh = keep_fresh
-        self._fees = Fees(api.fee_assets, markets, data)
+        self._fees = Fees(api, markets, data)
         self._streams = [
-            AccountStream(api, url, self._deliver, lambda: self._sink.on_stream_ready())
+            AccountStream(api, url, markets, self._deliver, lambda: self._sink.on_stream_ready())
             for url in api.client.hosts.account_streams
         ]
         self._orders = Orders(api, markets, streaming=lambda: all(stream.socket for stream in self._streams))
@@ -122,6 +136,7 @@ class ExchangePort:
         order = self._markets.to_venue(order)
         with self._reading(order.symbol):
             if report := await self._api.look_up(order):
+                await self._check_times([valid_answer(order, report)])
                 return self._report(report)
         return None
 
@@ -135,16 +150,18 @@ class ExchangePort:
         # Naming a contract that the venue has dropped would fail the read for all the others.
         market_ids = sorted(market.id for symbol in symbols if not (market := self._markets[symbol]).departed)
         with self._reading():
-            reports = await self._api.open_orders(market_ids)
+            reports = [valid_report(report) for report in await self._api.open_orders(market_ids)]
+        await self._check_times(reports)
         return [self._report(report) for report in reports]
 
     async def positions(self) -> list[PositionReport]:
         with parsing():
-            positions = await self._api.positions()
+            # Pages that shift while they are read can give one position twice.
+            positions = {(each.symbol, each.leg): valid_position(each) for each in await self._api.positions()}.values()
+        await self._check_times(positions)
         for position in positions:
-            self._clock.observe(position.time)
             self._api.hedged[position.symbol] = position.leg is not None
-        return [self._markets.position(position) for position in positions if position.quantity]
+        return [self._bounded(self._markets.position(position)) for position in positions if position.quantity]
 
     async def fills(self, symbol: str, since: int) -> list[Fill]:
         market_id = self._markets[symbol].id
@@ -153,24 +170,28 @@ class ExchangePort:
             trades: list[Trade] = []
             with self._reading(market_id):
                 trades = await self._api.trades(market_id, start)
+            for trade in trades:
+                if valid_fill(trade.fill, self._markets.contract_size(market_id)).symbol != market_id:
+                    raise Impossible("a fill on another symbol")
             return list({(trade.fill.trade_id, trade.fill.leg): self._fees.fill(trade) for trade in trades}.values())
 
         return await self._history(read, since)
 
     async def funding(self, since: int) -> list[FundingPayment]:
         async def read(start: int) -> list[FundingPayment]:
-            payments = {payment.id: payment for payment in await self._api.funding(start)}
+            payments = {payment.id: valid_funding(payment) for payment in await self._api.funding(start)}
             return [replace(payment, symbol=self._markets.unit(payment.symbol)[0]) for payment in payments.values()]
 
         return await self._history(read, since)
 
     async def balance(self, asset: str) -> Decimal:
         with parsing():
-            return (await self._api.balances(asset))[0]
+            return (await self.margin(asset)).balance
 
     async def margin(self, settle: str) -> Margin:
         with parsing():
-            return Margin(settle, *await self._api.balances(settle))
+            margin = valid_margin(await self._api.margin(settle))
+        return replace(margin, available=max(margin.available, ZERO))
 
     async def last_price(self, symbol: str) -> float:
         return await self._data.last_price(symbol)
@@ -178,7 +199,7 @@ class ExchangePort:
     async def available_balance(self, asset: str) -> Decimal:
         """What is free to be used as margin."""
         with parsing():
-            return (await self._api.balances(asset))[1]
+            return (await self.margin(asset)).available
 
     async def leverage_brackets(self, symbol: str) -> list[Bracket]:
         """The smallest position, which may use the most leverage, comes first."""
@@ -221,8 +242,10 @@ class ExchangePort:
     def _deliver(self, event: AccountEvent) -> None:
         match event:
             case Trade():
-                self._sink.on_fill(self._fees.fill(event))
+                self._sink.on_fill(self._bounded(self._fees.fill(event)))
             case OrderReport():
+                if event.reason:
+                    log.warning("order_ended", client_id=event.request.client_id, reason=event.reason)
                 self._orders.hear(event)
                 self._sink.on_order(self._report(event))
             case Wallet():
@@ -231,8 +254,14 @@ class ExchangePort:
                 self._sink.on_venue_notice(event.kind, event.message)
 
     def _report(self, report: OrderReport) -> OrderReport:
-        self._clock.observe(report.time)
-        return self._markets.report(report)
+        return self._bounded(self._markets.report(report))
+
+    async def _check_times(self, records: Iterable[Dated]) -> None:
+        await self._data.check_time(max((record.time for record in records), default=0))
+
+    def _bounded(self, record: Dated) -> Dated:
+        time = self._clock.bounded(record.time)
+        return record if time == record.time else replace(record, time=time)
 
     async def _history(self, read: Callable[[int], Awaitable[list[Dated]]], since: int) -> list[Dated]:
         """Venues give history in windows of days, and the last is cut by `now`, which must not be far behind."""
@@ -240,11 +269,10 @@ class ExchangePort:
             began = self.now()
             with parsing():
                 records = sorted(await read(max(since, began - self.traits.fill_history_ms)), key=attrgetter("time"))
-            await self._data.check_time(records[-1].time if records else 0)
-            self._clock.observe(records[-1].time if records else 0)
+            await self._data.check_time(max(since, records[-1].time if records else 0))
+            records = [self._bounded(record) for record in records]
             if max(since, self.now()) > self._clock.endpoint() + DAY_MS:  # a fast simulator: a bar shows how far it is
-                for symbol in self._markets.trading()[:1]:
-                    await self._data.newest_rows(symbol, "1d", 1)
+                await self._data.find_market_time()
             if self.now() < began + DAY_MS:
                 break
         return records
@@ -254,9 +282,11 @@ async def _refusal(change: Awaitable[None]) -> str:
     """The venue's reason for refusing a setting. If it gave no verdict this raises, so that the caller tries again."""
     try:
         await change
+    except KeyRefused as error:  # the key has just read the settings, so it lacks only the right to change them
+        return f" (the exchange refused the change: {error})"
     except RequestFailed as error:
-        if error.kind in (Cause.INVALID, Trouble.STALE_RULES):
-            return f" (the exchange refused the change: {error})"
-        if error.kind is not Trouble.UNCHANGED:
+        if error.kind in _NO_VERDICT and not error.unlisted_code:
             raise
+        if error.kind is not Trouble.UNCHANGED:
+            return f" (the exchange refused the change: {error})"
     return ""

@@ -15,6 +15,10 @@ class UnknownSymbol(ValueError):
     pass
 
 
+class UnusableSecret(ValueError):
+    """Its message goes on from the secret's name, and never quotes the secret."""
+
+
 class Credentials(Struct, frozen=True):
     key: str
     secret: str  # an HMAC secret or a PEM private key

@@ -6,7 +6,6 @@ or coins. Methods may raise whatever a reply of the wrong shape makes them raise
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from decimal import Decimal
 from typing import TYPE_CHECKING, ClassVar
 
 import orjson
@@ -30,6 +29,7 @@ from ports.exchange.wire import (
 from ports.execution import (
     Cause,
     FundingPayment,
+    Margin,
     MarginMode,
     OrderOrigin,
     OrderReport,
@@ -105,6 +105,7 @@ class AccountApi(ABC):
     acknowledges_only: ClassVar[bool] = False  # a reply says that a request was taken, not what became of it
     batch_size: ClassVar[int] = 1
     fee_assets: ClassVar[tuple[str, ...]] = ()  # in which fees may be paid, beside the settlement currency
+    dollar_assets: ClassVar[tuple[str, ...]] = ()  # fees in these count at face value
     keep_alive_seconds: ClassVar[float]
     order_socket_cost: ClassVar[Cost] = {}
 
@@ -160,8 +161,7 @@ class AccountApi(ABC):
     async def funding(self, since: int) -> list[FundingPayment]: ...
 
     @abstractmethod
-    async def balances(self, asset: str) -> tuple[Decimal, Decimal]:
-        """In the wallet, and available as margin."""
+    async def margin(self, settle: str) -> Margin: ...
 
     @abstractmethod
     async def brackets(self, symbol: str) -> list[Bracket]: ...
@@ -203,13 +203,15 @@ class Venue(Struct, frozen=True, kw_only=True):
     hosts: Hosts
     demo_hosts: Hosts
     needs_passphrase: bool = False
+    private_keys: tuple[str, ...]  # the kinds that it takes in place of an HMAC secret
     limits: Mapping[str, Limit]
+    ban_seconds: tuple[float, float]  # the shortest and the longest
     timeframes: Collection[str] = tuple(TIMEFRAME_MS)
     series: Mapping[str, Series]
     ccxt_settings: Callable[[str], Mapping[str, Json]]  # for a REST host
     time_request: Request
     read_time: Callable[[Json], int]
-    # From a request, its reply's status, lower-case headers and JSON (None if it is none), and the venue's time.
+    # From a request, its reply's status, lower-case headers and JSON (or else its text), and the venue's time.
     # It proves a refusal by a list of known codes. All else that is not success is `Trouble.UNKNOWN`.
     failure: Callable[[Request, int, Mapping[str, str], Json, int], Failure | None]
     usage: Callable[[Request, Mapping[str, str]], Sequence[Usage]]

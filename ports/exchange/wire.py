@@ -18,6 +18,8 @@ from ports.rules import MarketRules
 Json = Any
 Action = Literal["place", "amend", "cancel"]
 
+LONGEST_PAUSE = 120.0  # seconds that a rate limit can ask for, short of a ban
+
 
 # What picking apart JSON of the wrong shape can raise.
 MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError)
@@ -58,7 +60,8 @@ class Trouble(Enum):
 
     UNKNOWN = auto()
     UNAVAILABLE = auto()
-    RATE_LIMIT = auto()
+    RATE_LIMIT = auto()  # by the venue's own word
+    BLOCKED = auto()  # turned away by a firewall or proxy, whose word binds nobody
     CLOCK = auto()  # the timestamp was refused
     POSITION_MODE = auto()  # the order was worded for the other one
     STALE_RULES = auto()  # a filter refused it
@@ -70,12 +73,19 @@ class Failure(Struct, frozen=True):
     reason: str
     wait: float = 1.0  # seconds before another try
     limits: tuple[str, ...] = ()  # which ones a `RATE_LIMIT` is about; none means all traffic
+    answered: bool = True  # the reason is in the words of the other end
+    unlisted_code: bool = False
 
 
 class RequestFailed(ReadFailed):
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.reason)
         self.kind = failure.kind
+        self.unlisted_code = failure.unlisted_code
+
+
+class Impossible(ValueError):
+    """The venue gave something that cannot be true. The message names it."""
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -111,7 +121,7 @@ class Trade(Struct, frozen=True, gc=False):
 
 
 class Wallet(Struct, frozen=True, gc=False):
-    asset: str
+    asset: str  # or SHARED_POOL
     balance: Decimal
 
 
@@ -159,6 +169,10 @@ def parsing() -> Iterator[None]:
     """A reply of the wrong shape is a failed read, never an empty one."""
     try:
         yield
+    except Impossible as error:
+        raise ReadFailed(f"The exchange's reply gives {error}") from None
+    except KeyError as error:
+        raise ReadFailed(f"The exchange's reply cannot be read (at {error})") from None
     except MALFORMED as error:
         raise ReadFailed(f"The exchange's reply cannot be read ({type(error).__name__})") from None
 
@@ -166,6 +180,12 @@ def parsing() -> Iterator[None]:
 def rows(payload: Json) -> list[Json]:
     if not isinstance(payload, list):
         raise TypeError("not a list")
+    return payload
+
+
+def flag(payload: Json) -> bool:
+    if not isinstance(payload, bool):
+        raise Impossible(f"{payload!r} for yes or no")
     return payload
 
 
@@ -179,6 +199,14 @@ def listing(listed: Iterable[Json], parse: Callable[[Json], Market | Unusable]) 
             with suppress(*MALFORMED):
                 found.append(Unusable(str(row["symbol"]), f"its rules cannot be read ({error!r})"))
     return found
+
+
+def ordered_wait(seconds: str | float, longest: float) -> float | None:
+    """A wait that the venue names, unless it is none that the venue could mean."""
+    try:
+        return max(float(seconds), 1.0) if 0 < float(seconds) <= longest else None
+    except ValueError:
+        return None
 
 
 def plain(number: Decimal) -> str:

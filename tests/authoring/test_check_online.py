@@ -42,7 +42,7 @@ async def check(tmp_path, monkeypatch, capsys):
 async def test_it_reads_the_account_and_changes_nothing(check, tmp_path):
     status, said = await check("--online", leverage=3)
     assert status == 0
-    assert "10,000.00 USDT is free" in said and "to 3x" in said
+    assert "is free, of 10,000.00 in margin" in said and "to 3x" in said
     assert {request.operation.partition("_")[0] for request in check.sim.requests} == {"read"}
     assert [file.name for file in tmp_path.iterdir()] == ["bot.json"]
 

@@ -46,7 +46,7 @@ async def test_an_entry_is_covered_and_stopped_out(venue, hedge, side):
 
         sim.trade_at(2500 - sign * 60, ETH)
         await until(lambda: any(r.request == stop and r.status == "done" for r in heard.orders))
-        await until(lambda: len(heard.fills) == 2 and heard.balances.get("USDT") == sim.wallet)
+        await until(lambda: len(heard.fills) == 2 and sim.wallet in heard.balances.values())
         assert [(fill.client_id, fill.side, fill.leg) for fill in heard.fills] == [
             (entry.client_id, entry.side, position.leg),
             (stop.client_id, stop.side, position.leg),
@@ -61,7 +61,7 @@ async def test_an_entry_is_covered_and_stopped_out(venue, hedge, side):
         ]
         assert facts[0] == facts[1]
         assert sum(fill.fee for fill in read) == sim.fees
-        assert await port.balance("USDT") == sim.wallet
+        assert (await port.margin("USDT")).balance == sim.wallet
         assert await port.positions() == []
 
 
@@ -252,6 +252,6 @@ async def test_public_reads(venue):
         assert await data.funding_rate(ETH) == 0.0001
         assert await data.open_interest(ETH) > 0
         assert await data.last_price(ETH) == (await data.tickers())[ETH].last == 2500
-        assert await exchange.port.available_balance("USDT") == 10_000
+        assert (await exchange.port.margin("USDT")).available == 10_000
         brackets = await exchange.port.leverage_brackets(ETH)
         assert [(each.max_leverage, each.notional_cap) for each in brackets[:2]] == [(100, 3e5), (50, 3e6)]

@@ -14,7 +14,7 @@ from ports.exchange.client import Client
 from ports.exchange.records import Bracket, SymbolSettings
 from ports.exchange.signing import signer
 from ports.exchange.wire import Answer, Failure, Kline, Market, StreamExpired, Trouble, Wallet
-from ports.execution import Cause, OrderRequest
+from ports.execution import Cause, Margin, OrderRequest
 from ports.market import Bar
 
 pytestmark = pytest.mark.reference
@@ -151,13 +151,16 @@ async def binance_account(examples):
     [trade] = await answer(account.trades(ID, T), "rest-user-trades")
     assert facts(trade) == (None, "buy", "long", Decimal("0.5"), Decimal("2502.4"), Decimal("0.6256"), None)
     assert (await answer(account.funding(T), "rest-income"))[0].amount == Decimal("-0.1252")
-    assert await answer(account.balances("USDT"), "rest-balance-v3") == (Decimal("9999.3744"), Decimal("9454.4144"))
+    [row] = examples["rest-balance-v3"]  # the account's rows differ in this one name
+    wallet = {"assets": [row | {"walletBalance": row["balance"]}]}
+    margin = await answer(account.margin("USDT"), "rest-account-config", wallet)
+    assert margin == Margin("USDT", Decimal("9999.3744"), Decimal("9454.4144"))
     assert await answer(account.brackets(ID), "rest-leverage-bracket") == [Bracket(150, 3e5), Bracket(50, 3e6)]
-    settings = await answer(account.settings(ID), "rest-account-config", "rest-symbol-config")
+    settings = await answer(account.settings(ID), "rest-symbol-config")
     assert settings == SymbolSettings(hedge=True, leverage=5, margin="cross")
     await answer(account.set_leverage(ID, 5), "rest-leverage")
     assert (await answer(account.stream_url("/private/ws"), "rest-listen-key")).endswith(
-        "/private/ws/" + "ExampleListenKey" * 4
+        "/private/ws?listenKey=" + "ExampleListenKey" * 4
     )
     for never_requested in "rest-cancel-all", "rest-countdown-cancel-all", "rest-funding-info":
         assert examples.failure(examples[never_requested]) is None
@@ -170,7 +173,10 @@ def binance_user_stream(examples):
     assert [state(each) for each in events("user-order-new")] == [(RUNG, "open", 0)]
     assert [state(each) for each in events("user-order-canceled")] == [(RUNG, "done", 0)]
     assert events("user-order-amended")[0].request.price == 2485
-    assert events("user-order-expired-reduce-only")[0].reason == "other exits already cover the position"
+    assert (
+        events("user-order-expired-reduce-only")[0].reason
+        == "EXPIRED with reason 4: other exits already cover the position"
+    )
     trade, report = events("user-order-partial-fill")
     assert facts(trade) == (RUNG.client_id, "buy", "long", Decimal("0.15"), 2480, Decimal("0.0744"), None)
     assert state(report) == (RUNG, "open", Decimal("0.15"))

@@ -21,7 +21,9 @@ from ports.exchange.wire import (
     AccountEvent,
     Action,
     Failure,
+    Impossible,
     Json,
+    Missed,
     Notice,
     Request,
     RequestFailed,
@@ -29,6 +31,7 @@ from ports.exchange.wire import (
     Trade,
     Usage,
     Wallet,
+    flag,
     plain,
     rows,
     time_windows,
@@ -36,11 +39,13 @@ from ports.exchange.wire import (
 from ports.execution import (
     Cause,
     FundingPayment,
+    Margin,
     MarginMode,
     OrderOrigin,
     OrderReport,
     OrderRequest,
     PositionReport,
+    ReadFailed,
     VenueTraits,
 )
 from ports.rules import ZERO
@@ -66,6 +71,7 @@ class BinanceAccount(AccountApi):
     )
     batch_size = 5
     fee_assets = ("BNB",)
+    dollar_assets = (parse.CREDITS, "USDT", "USDC")
     keep_alive_seconds = 900.0  # a listen key lasts an hour
     order_socket_cost: ClassVar[Cost] = {"weight": 5}
 
@@ -155,6 +161,8 @@ class BinanceAccount(AccountApi):
         row = await self._find("order", symbol=symbol, orderId=order_id)
         if row is None:
             return None
+        if str(row["orderId"]) != order_id:
+            raise Impossible("another order than was asked about")
         request = parse.order(row).request
         if self._may_be_misnamed(request):
             algos = [parse.algo(row) for row in rows(await self._get("allAlgoOrders", 5, symbol=symbol, limit=_PAGE))]
@@ -190,7 +198,10 @@ class BinanceAccount(AccountApi):
             found += page
             if len(page) == _PAGE:
                 while len(page) == _PAGE:  # by id, the pages run on to the present
-                    page = rows(await self._get("userTrades", 5, symbol=symbol, fromId=page[-1]["id"], limit=_PAGE))
+                    last = page[-1]["id"]
+                    page = rows(await self._get("userTrades", 5, symbol=symbol, fromId=last, limit=_PAGE))
+                    if len(page) == _PAGE and page[-1]["id"] <= last:
+                        raise Impossible("the same page of fills again")
                     found += page
                 break
         return [parse.trade(row) for row in found]
@@ -203,17 +214,17 @@ class BinanceAccount(AccountApi):
                 found += (page := rows(await self._get("income", 30, **params)))
                 if len(page) < _PAGE:
                     break
+                if page[-1]["time"] < start:
+                    raise Impossible("the same page of funding again")
                 start = max(page[-1]["time"], start + 1)  # many symbols settle in the same millisecond
         return [
             FundingPayment(f"{row['tranId']}:{row['symbol']}", row["symbol"], Decimal(row["income"]), row["time"])
             for row in found
         ]
 
-    async def balances(self, asset: str) -> tuple[Decimal, Decimal]:
-        for row in rows(await self._get("balance", 5, api="fapiPrivateV3")):
-            if row["asset"] == asset:
-                return Decimal(row["balance"]), Decimal(row["availableBalance"])
-        return ZERO, ZERO
+    async def margin(self, settle: str) -> Margin:
+        multi_assets = flag((await self._account_config.get())["multiAssetsMargin"])
+        return parse.margin(await self._get("account", 5, api="fapiPrivateV3"), settle, multi_assets=multi_assets)
 
     async def brackets(self, symbol: str) -> list[Bracket]:
         reply = await self._get("leverageBracket", symbol=symbol)
@@ -221,7 +232,7 @@ class BinanceAccount(AccountApi):
         return [Bracket(int(tier["initialLeverage"]), float(tier["notionalCap"])) for tier in tiers]
 
     async def settings(self, symbol: str) -> SymbolSettings:
-        hedge = (await self._account_config.get())["dualSidePosition"]
+        hedge = flag((await self._account_config.get())["dualSidePosition"])
         leverage, margin = (await self._symbol_configs.get())[symbol]
         return SymbolSettings(hedge, leverage, margin)
 
@@ -234,6 +245,8 @@ class BinanceAccount(AccountApi):
     async def stream_url(self, url: str) -> str:
         # Every process on the account shares this key, so it is never deleted.
         key = (await self.client.read(rest.private("POST", "listenKey"), Priority.URGENT))["listenKey"]
+        if not (isinstance(key, str) and key):
+            raise ReadFailed("Binance gave no listen key")
         self.client.stream_keys.append(key)
         return f"{url}?listenKey={key}"  # `{url}/{key}` opens too, but stays silent
 
@@ -253,6 +266,9 @@ class BinanceAccount(AccountApi):
                 return [Wallet(row["a"], Decimal(row["wb"])) for row in frame["a"].get("B", ())]
             case "ACCOUNT_CONFIG_UPDATE":
                 self._symbol_configs.outdate()
+                if "ai" in frame:  # Multi-Assets Mode was switched, and with it what counts as margin
+                    self._account_config.outdate()
+                    return (Missed(),)
             case "MARGIN_CALL":
                 symbols = ", ".join(row["s"] for row in frame.get("p", ()))
                 return (Notice("margin_call", f"Binance warns that these positions are near liquidation: {symbols}"),)

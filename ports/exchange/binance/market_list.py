@@ -27,6 +27,8 @@ def _market(row: Json) -> Market | Unusable:
         return Unusable(row["symbol"], "it is a TradFi perpetual, and such contracts are not supported", symbol)
     if row["contractType"] != "PERPETUAL":
         return Unusable(row["symbol"], "it is not a perpetual, and such contracts are not supported")
+    if row["marginAsset"] == "BTC":  # sizes and limits are in USD, and would be read as bitcoin
+        return Unusable(row["symbol"], "it is priced in BTC, and such contracts are not supported", symbol)
     filters = {each["filterType"]: each for each in row["filters"]}
     prices, lot, market_lot = filters["PRICE_FILTER"], filters["LOT_SIZE"], filters["MARKET_LOT_SIZE"]
     band = filters.get("PERCENT_PRICE", {})

@@ -3,9 +3,23 @@
 from decimal import Decimal
 from typing import Literal
 
-from ports.exchange.wire import Json, Trade
-from ports.execution import Fill, Forced, OrderKind, OrderReport, OrderRequest, OrderSide, PositionReport, Side
+from ports.exchange.validation import agree
+from ports.exchange.wire import Impossible, Json, Trade, rows
+from ports.execution import (
+    SHARED_POOL,
+    Fill,
+    Forced,
+    Margin,
+    OrderKind,
+    OrderReport,
+    OrderRequest,
+    OrderSide,
+    PositionReport,
+    Side,
+)
 from ports.rules import ZERO
+
+CREDITS = "BNFCR"  # what European accounts hold in place of stablecoins, at a dollar each
 
 _LEGS: dict[str, Side | None] = {"LONG": "long", "SHORT": "short", "BOTH": None}
 _SIDES: dict[str, OrderSide] = {"BUY": "buy", "SELL": "sell"}
@@ -24,9 +38,13 @@ _STATUSES: dict[str, Literal["open", "firing", "done"]] = {
 }
 _EXPIRIES = {
     "1": "it would have traded with the account's own order",
+    "2": "the rest of an immediate-or-cancel order",
+    "3": "the rest of an immediate-or-cancel order would have traded with the account's own order",
     "4": "other exits already cover the position",
     "5": "the position was liquidated",
+    "6": "its good-till condition failed",
     "7": "the contract was delisted",
+    "8": "its stop was triggered",
     "9": "the market order could not be filled whole",
 }
 _FORCED: dict[str, Forced] = {
@@ -53,7 +71,9 @@ def order(row: Json) -> OrderReport:
 
 def order_event(o: Json) -> OrderReport:
     request = _request(o["c"], o["s"], o["o"], o["S"], o["ps"], o["R"] or o.get("cp", False), o["q"], o["p"], o["f"])
-    return _report(request, o["X"], o["z"], o["i"], o["T"], _EXPIRIES.get(str(o.get("er")), ""))
+    code = str(o.get("er") or 0)
+    reason = "" if code == "0" else f"{o['X']} with reason {code}: {_EXPIRIES.get(code, 'not documented')}"
+    return _report(request, o["X"], o["z"], o["i"], o["T"], reason)
 
 
 def algo(row: Json) -> OrderReport:
@@ -105,6 +125,10 @@ def trade_event(o: Json, client_id: str | None) -> Trade:
         time=o["T"],
         forced=forced(o["c"]),
     )
+    if fill.quantity > (total := Decimal(o["z"])):
+        raise Impossible(f"a fill of {fill.quantity} on an order that has filled {total}")
+    if fill.quantity == total and (average := Decimal(o.get("ap") or 0)):
+        agree("a fill's price", fill.price, average)
     return Trade(fill, o.get("N"))
 
 
@@ -118,6 +142,18 @@ def forced(client_id: str) -> Forced | None:
 def position(row: Json) -> PositionReport:
     quantity, entry_price = Decimal(row["positionAmt"]), Decimal(row["entryPrice"])
     return PositionReport(row["symbol"], _LEGS[row["positionSide"]], quantity, entry_price, row["updateTime"])
+
+
+def margin(account: Json, settle: str, *, multi_assets: bool) -> Margin:
+    """The account's totals are all collateral in USD under Multi-Assets Mode, and otherwise the USDT alone."""
+    if multi_assets:
+        return Margin(SHARED_POOL, Decimal(account["totalWalletBalance"]), Decimal(account["availableBalance"]))
+    assets = {row["asset"]: row for row in rows(account["assets"])}
+    # No recording shows that an account of credits reports Multi-Assets Mode, so they count even if it does not.
+    if CREDITS in assets and Decimal(assets[CREDITS]["walletBalance"]):
+        balance = sum((Decimal(assets[name]["walletBalance"]) for name in {CREDITS, settle} & set(assets)), ZERO)
+        return Margin(SHARED_POOL, balance, Decimal(assets[CREDITS]["availableBalance"]))
+    return Margin(settle, Decimal(assets[settle]["walletBalance"]), Decimal(assets[settle]["availableBalance"]))
 
 
 def _request(

@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 
 from ports.exchange.budget import Limit
-from ports.exchange.wire import MALFORMED, Failure, Json, Request, Trouble, Usage, given
+from ports.exchange.wire import LONGEST_PAUSE, MALFORMED, Failure, Json, Request, Trouble, Usage, given, ordered_wait
 from ports.execution import Cause
 
 RECEIVE_WINDOW_MS = 5_000
+SHORTEST_BAN, LONGEST_BAN = 120.0, 3 * 86_400.0
 
 _ORDER_SHARES = (1.0, 0.7, 0.7)  # entries leave room for the stops that their fills will need
 LIMITS = {
@@ -30,6 +31,7 @@ _LISTED_LIMITS = {
 }
 
 _CODES: dict[Trouble | Cause, tuple[int, ...]] = {
+    Trouble.UNKNOWN: (1000, 1006, 1007, 4116),  # the last is a duplicate id, so an order of that id rests
     Trouble.UNAVAILABLE: (1001, 1008, 1016),
     Trouble.CLOCK: (1021, 5028),
     Trouble.POSITION_MODE: (1106, 4061),
@@ -42,13 +44,16 @@ _CODES: dict[Trouble | Cause, tuple[int, ...]] = {
     Cause.BUSY: (2020, 2023, 4117, 4131),
     Cause.INVALID: (
         *(1100, 1101, 1102, 1130, 4015, 4120, 4130, 5021, 5047),  # the request itself
-        *(2018, 2019, 2025, 2027, 4016, 4024),  # margin, counts and price bands
-        *(4087, 4105, 4106, 4107, 4189, 4400, 4401),  # exits only
+        *(2018, 2019, 2025, 2027, 4016, 4024, 4210, 4211),  # margin, counts and price bands
+        *(4087, 4105, 4106, 4107, 4189, 4400, 4401, 4408),  # exits only
+        *(4088, 4402, 4403),  # not for this account or region
         *(2028, 4028, 4047, 4048, 4067, 4068, 4161, 4168),  # settings
+        *(4202, 4203, 4205, 4206, 4208, 4209, 4421),  # caps on leverage
     ),
     Cause.ACCOUNT: (1022, 1109, 2014, 2015, 4109, 4192),
 }
 _KINDS = {-code: kind for kind, codes in _CODES.items() for code in codes}
+_BAD_SIGNATURE = -1022
 _BANNED_UNTIL = re.compile(r"banned until (\d{13})")
 
 
@@ -85,9 +90,9 @@ def listed_usage(limits: Json) -> list[Usage]:
 
 
 def failure(request: Request, status: int, headers: Mapping[str, str], reply: Json, now: int) -> Failure | None:
-    if status == 200 and reply is not None and not is_error(reply):
+    if status == 200 and isinstance(reply, dict | list) and not is_error(reply):
         return None
-    return error(status, reply if isinstance(reply, dict) else {}, now, headers.get("retry-after", ""))
+    return error(status, reply if isinstance(reply, dict) else {"msg": reply}, now, headers.get("retry-after", ""))
 
 
 def is_error(reply: Json) -> bool:
@@ -95,16 +100,28 @@ def is_error(reply: Json) -> bool:
 
 
 def error(status: int, body: Json, now: int, retry_after: str = "") -> Failure:
-    code, message = body.get("code"), str(body.get("msg", ""))
+    code, message = int(body["code"]) if is_error(body) else None, str(body.get("msg") or "")
     reason = f"{code or f'HTTP {status}'} {message}".strip()
-    ordered = float(retry_after) if retry_after.isdigit() else None
+    if code is None:
+        if status in (403, 418, 429):
+            return Failure(Trouble.BLOCKED, reason)
+        unavailable = status == 503 and message.startswith("Service Unavailable")
+        return Failure(Trouble.UNAVAILABLE if unavailable else Trouble.UNKNOWN, reason)
     if code == -1015:
         seconds = 60 if "MINUTE" in message else 10
-        return Failure(Trouble.RATE_LIMIT, reason, ordered or seconds, ("orders_10s",))
-    if code == -1003 or status in (403, 418, 429):
-        if ban := _BANNED_UNTIL.search(message):
-            ordered = max((int(ban[1]) - now) / 1000, ordered or 1.0)
-        return Failure(Trouble.RATE_LIMIT, reason, ordered or (120 if status == 418 else 60))
-    if code is None and status == 503 and message.startswith("Service Unavailable"):
-        return Failure(Trouble.UNAVAILABLE, reason)
-    return Failure(_KINDS.get(code, Trouble.UNKNOWN), reason)
+        return Failure(Trouble.RATE_LIMIT, reason, ordered_wait(retry_after, LONGEST_PAUSE) or seconds, ("orders_10s",))
+    if code == -1003 or status in (418, 429):
+        return Failure(Trouble.RATE_LIMIT, reason, _pause(status, message, now, retry_after))
+    if code == _BAD_SIGNATURE:
+        reason += " Check that LIVEBOT_API_SECRET belongs to the key."
+    # With a timeout's or a server error's status, any code leaves the outcome open.
+    unlisted = code not in _KINDS and status != 408 and status < 500
+    return Failure(_KINDS.get(code, Trouble.UNKNOWN), reason, unlisted_code=unlisted)
+
+
+def _pause(status: int, message: str, now: int, retry_after: str) -> float:
+    if ban := _BANNED_UNTIL.search(message):
+        return ordered_wait(max((int(ban[1]) - now) / 1000, 1.0), LONGEST_BAN) or SHORTEST_BAN
+    if status == 418:
+        return ordered_wait(retry_after, LONGEST_BAN) or SHORTEST_BAN
+    return ordered_wait(retry_after, LONGEST_PAUSE) or 60.0

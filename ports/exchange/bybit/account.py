@@ -14,11 +14,27 @@ from ports.exchange.cached import Cached
 from ports.exchange.link import send_json
 from ports.exchange.records import Bracket, SymbolSettings
 from ports.exchange.transport import Socket
+from ports.exchange.validation import agree
 from ports.exchange.venue import AccountApi
-from ports.exchange.wire import AccountEvent, Action, Failure, Json, Missed, Request, Trade, Wallet, plain, time_windows
+from ports.exchange.wire import (
+    AccountEvent,
+    Action,
+    Failure,
+    Impossible,
+    Json,
+    Missed,
+    Request,
+    Trade,
+    Wallet,
+    plain,
+    rows,
+    time_windows,
+)
 from ports.execution import (
+    SHARED_POOL,
     Cause,
     FundingPayment,
+    Margin,
     MarginMode,
     OrderOrigin,
     OrderReport,
@@ -27,7 +43,6 @@ from ports.execution import (
     ReadFailed,
     VenueTraits,
 )
-from ports.rules import ZERO
 
 if TYPE_CHECKING:
     from ports.exchange.client import Client
@@ -39,6 +54,7 @@ _LATE_REFUSALS = {
     "CancelByReduceOnly": Cause.NOTHING_TO_REDUCE,
     "EC_NoImmediateQtyToFill": Cause.BUSY,
     "Rejected": Cause.INVALID,
+    "EC_": Cause.INVALID,  # any other of the matching engine's codes
 }
 _WINDOW = 7 * DAY_MS
 
@@ -57,7 +73,8 @@ class BybitAccount(AccountApi):
 
     def __init__(self, client: "Client") -> None:
         super().__init__(client)
-        self._margin = Cached(self._read_margin, 5.0)
+        self._margin_mode = Cached(self._read_margin_mode, 5.0)
+        self._shares_margin = False  # at the last reading
         self._changing_margin = asyncio.Lock()
 
     def request(self, action: Action, order: OrderRequest, *, hedge: bool) -> Request:
@@ -98,6 +115,8 @@ class BybitAccount(AccountApi):
 
     async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None:
         row = await self._find(symbol=symbol, orderId=order_id)
+        if row and row["orderId"] != order_id:
+            raise Impossible("another order than was asked about")
         return OrderOrigin(row["orderLinkId"]) if row else None
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
@@ -121,17 +140,14 @@ class BybitAccount(AccountApi):
             if row["execType"] == "Funding"
         ]
 
-    async def balances(self, asset: str) -> tuple[Decimal, Decimal]:
-        request = rest.private("GET", "account/wallet-balance", None, accountType="UNIFIED", coin=asset)
-        for account in await rest.read_list(self.client, request):
-            for coin in account["coin"]:
-                if coin["coin"] == asset:
-                    wallet = Decimal(coin["walletBalance"] or 0)
-                    if account["totalAvailableBalance"]:  # empty under isolated margin
-                        return wallet, Decimal(account["totalAvailableBalance"])
-                    tied_up = ("totalPositionIM", "totalOrderIM", "locked", "bonus")
-                    return wallet, wallet - sum(Decimal(coin.get(field) or 0) for field in tied_up)
-        return ZERO, ZERO
+    async def margin(self, settle: str) -> Margin:
+        isolated = await self._margin_mode.get() == "isolated"
+        request = rest.private("GET", "account/wallet-balance", None, accountType="UNIFIED", coin=settle)
+        [account] = await rest.read_list(self.client, request)
+        self._shares_margin = not isolated
+        if isolated:
+            return parse.isolated_margin(account, settle)
+        return Margin(SHARED_POOL, parse.shared_balance(account), Decimal(account["totalAvailableBalance"]))
 
     async def brackets(self, symbol: str) -> list[Bracket]:
         tiers = await rest.read_list(self.client, rest.public("risk-limit", symbol=symbol))
@@ -139,7 +155,7 @@ class BybitAccount(AccountApi):
 
     async def settings(self, symbol: str) -> SymbolSettings:
         leverage = max(float(leg["leverage"] or 0) for leg in await self._legs(symbol))
-        return SymbolSettings(self.hedged[symbol], leverage, await self._margin.get())
+        return SymbolSettings(self.hedged[symbol], leverage, await self._margin_mode.get())
 
     async def set_leverage(self, symbol: str, leverage: int) -> None:
         both = str(leverage)
@@ -149,12 +165,12 @@ class BybitAccount(AccountApi):
 
     async def set_margin(self, symbol: str, margin: MarginMode) -> None:
         async with self._changing_margin:  # it is the whole account's, so one change serves every symbol
-            if await self._margin.get() != margin:
+            if await self._margin_mode.get() != margin:
                 request = rest.private("POST", "account/set-margin-mode", None, setMarginMode=_MARGIN_MODES[margin])
                 try:
                     await self.client.read(request)
                 finally:
-                    self._margin.outdate()
+                    self._margin_mode.outdate()
 
     async def log_in(self, socket: Socket, url: str) -> None:
         ccxt, expires = self.client.ccxt, self.client.clock.endpoint() + 10_000
@@ -176,7 +192,7 @@ class BybitAccount(AccountApi):
 
     def events(self, frame: Json) -> Sequence[AccountEvent]:
         self.client.clock.observe(frame.get("creationTime", 0))
-        data = [row for row in frame.get("data", ()) if row.get("category", "linear") == "linear"]
+        data = [row for row in rows(frame.get("data", [])) if row.get("category", "linear") == "linear"]
         match frame.get("topic"):
             case "execution":
                 return [self._trade_event(row) for row in data if parse.is_fill(row)]
@@ -184,11 +200,17 @@ class BybitAccount(AccountApi):
                 self.hedged |= {row["symbol"]: row["positionIdx"] != 0 for row in data}
                 return [parse.order(row) for row in data]
             case "wallet":
-                coins = (coin for account in data for coin in account["coin"])
-                return [Wallet(coin["coin"], Decimal(coin["walletBalance"] or 0)) for coin in coins]
+                return [wallet for account in data for wallet in self._wallets(account)]
         return ()
 
+    def _wallets(self, account: Json) -> list[Wallet]:
+        if self._shares_margin and account.get("totalWalletBalance"):
+            return [Wallet(SHARED_POOL, parse.shared_balance(account))]
+        return [Wallet(coin["coin"], Decimal(coin["walletBalance"])) for coin in account["coin"]]
+
     def _trade_event(self, row: Json) -> Trade | Missed:
+        if row["execType"] == "Trade" and (value := row.get("execValue")):
+            agree("a fill's value", Decimal(row["execQty"]) * Decimal(row["execPrice"]), Decimal(value))
         hedge = self.hedged.get(row["symbol"])
         return Missed() if hedge is None else parse.trade(row, hedge=hedge)  # a read of the fills finds the mode
 
@@ -198,7 +220,7 @@ class BybitAccount(AccountApi):
         self.hedged[symbol] = legs[0]["positionIdx"] != 0
         return legs
 
-    async def _read_margin(self) -> MarginMode:
+    async def _read_margin_mode(self) -> MarginMode:
         reply = await self.client.read(rest.private("GET", "account/info", None))
         return "isolated" if reply["result"]["marginMode"] == _MARGIN_MODES["isolated"] else "cross"
 

@@ -2,8 +2,20 @@
 
 from decimal import Decimal
 
-from ports.exchange.wire import Json, Trade
-from ports.execution import Fill, Forced, OrderKind, OrderReport, OrderRequest, OrderSide, PositionReport, Side
+from ports.exchange.wire import Impossible, Json, Trade, rows
+from ports.execution import (
+    Fill,
+    Forced,
+    Margin,
+    OrderKind,
+    OrderReport,
+    OrderRequest,
+    OrderSide,
+    PositionReport,
+    ReadFailed,
+    Side,
+)
+from ports.rules import ZERO
 
 RISING, FALLING = 1, 2
 _LEGS: dict[int, Side | None] = {0: None, 1: "long", 2: "short"}
@@ -66,7 +78,26 @@ def trade(row: Json, *, hedge: bool) -> Trade:
 
 
 def position(row: Json) -> PositionReport:
-    size = Decimal(row["size"] or 0)
-    quantity = -size if row["side"] == "Sell" else size
+    size = Decimal(row["size"] if row["side"] in _SIDES else row["size"] or 0)  # only a flat leg may lack either
+    if size < 0:
+        raise Impossible(f"{size} as a position's size")
+    quantity = -size if size and _SIDES[row["side"]] == "sell" else size
     entry_price = Decimal(row["avgPrice"] or 0)
     return PositionReport(row["symbol"], _LEGS[row["positionIdx"]], quantity, entry_price, int(row["updatedTime"] or 0))
+
+
+def shared_balance(account: Json) -> Decimal:
+    """In USD, under cross or portfolio margin. Unlike the wallet's total, the margin balance discounts collateral."""
+    if account.get("totalMarginBalance") and account.get("totalPerpUPL"):
+        return Decimal(account["totalMarginBalance"]) - Decimal(account["totalPerpUPL"])
+    return Decimal(account["totalWalletBalance"])
+
+
+def isolated_margin(account: Json, settle: str) -> Margin:
+    """Only the settlement coin counts, and the account's totals are empty."""
+    coin = {row["coin"]: row for row in rows(account["coin"])}.get(settle)
+    if coin is None:
+        raise ReadFailed(f"Bybit shows no {settle} in the wallet, and under isolated margin no other coin counts")
+    balance = Decimal(coin["walletBalance"])
+    tied_up = (Decimal(coin.get(field) or 0) for field in ("totalPositionIM", "totalOrderIM", "locked", "bonus"))
+    return Margin(settle, balance, balance - sum(tied_up, ZERO))

@@ -1,5 +1,6 @@
 """Bybit's endpoints, rate limits and error codes."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -7,7 +8,7 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from ports.exchange.budget import Limit, Priority
-from ports.exchange.wire import Failure, Json, Request, Trouble, Usage, given, rows
+from ports.exchange.wire import LONGEST_PAUSE, Failure, Json, Request, Trouble, Usage, given, ordered_wait, rows
 from ports.execution import Cause, ReadFailed
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 RECEIVE_WINDOW_MS = 5_000
 HEARTBEAT = 20.0, '{"op":"ping"}'
-_BAN_SECONDS = 600
+BAN_SECONDS = 600.0
 _BLIND_WAIT = 30  # when Bybit says to wait, but not for how long
 
 _READS = ("order/realtime", "order/history", "execution/list", "position/list", "account/wallet-balance")
@@ -36,6 +37,7 @@ LIMITS = {
 }
 
 _CODES: dict[Trouble | Cause, tuple[int, ...]] = {
+    Trouble.UNKNOWN: (10000, 10014, 10016, 40004, 110030, 110072, 170007),  # timeouts, and duplicates of a live order
     Trouble.UNAVAILABLE: (-1, 429, 110063),
     Trouble.CLOCK: (10002,),
     Trouble.UNCHANGED: (34040, 110025, 110026, 110043),
@@ -49,12 +51,17 @@ _CODES: dict[Trouble | Cause, tuple[int, ...]] = {
         *(110003, 30208, 30209, 110120, 110121),  # price bands
         *(110004, 110007, 110012, 110044, 110045, 110020, 110021, 110090),  # margin, counts and risk tiers
         *(110013, 110024, 110028, 110073, 3400045, 110123, 110125),  # settings and terms
+        *(110006, 110038, 110040, 110086, 110124, 110132),  # others that the venue's list gives as refusals
     ),
-    Cause.ACCOUNT: (10003, 10004, 10005, 10009, 10010, 10024, 10027, 10029, 33004),
+    Cause.ACCOUNT: (10003, 10004, 10005, 10008, 10009, 10010, 10024, 10027, 10029, 33004),
 }
 _KINDS = {code: kind for kind, codes in _CODES.items() for code in codes}
 # 10001 stands for any bad parameter, so only its words tell these apart.
-_WORDS = {"position idx not match": Trouble.POSITION_MODE, "not modified": Trouble.UNCHANGED}
+_WORDS = {
+    re.compile(r"position idx(\(\d\))? not match"): Trouble.POSITION_MODE,
+    re.compile("not modified|remains unchanged"): Trouble.UNCHANGED,
+}
+_BAD_SIGNATURE = 10004
 
 
 def ccxt_settings(host: str) -> dict[str, Json]:
@@ -84,13 +91,15 @@ async def read_list(client: "Client", request: Request, priority: Priority = Pri
 
 async def read_pages(client: "Client", request: Request, priority: Priority = Priority.NORMAL) -> list[Json]:
     found: list[Json] = []
+    cursors = set()
     while True:
         result = (await client.read(request, priority))["result"]
         found += rows(result["list"])
         if not (result["list"] and (cursor := result.get("nextPageCursor"))):
             return found
-        if cursor == request.params.get("cursor"):
+        if cursor in cursors:
             raise ReadFailed("Bybit repeats a page without end")
+        cursors.add(cursor)
         request = replace(request, params=request.params | {"cursor": cursor})
 
 
@@ -102,34 +111,47 @@ def usage(request: Request, headers: Mapping[str, str]) -> list[Usage]:
 
 
 def failure(request: Request, status: int, headers: Mapping[str, str], reply: Json, now: int) -> Failure | None:
-    if status in (403, 429):
-        retry_after = headers.get("retry-after", "")
-        pause = int(retry_after) if retry_after.isdigit() else _BAN_SECONDS if status == 403 else _BLIND_WAIT
-        hint = " (too many requests from this address, or a region that Bybit bars)" if status == 403 else ""
-        return Failure(Trouble.RATE_LIMIT, f"HTTP {status}{hint}", pause)
-    if status == 401:
-        return Failure(Cause.ACCOUNT, "HTTP 401: Bybit does not accept the API key")
     if status != 200:
-        return Failure(Trouble.UNKNOWN, f"HTTP {status}")
+        return _http_failure(status, reply)
+    if reply["retCode"] == 0:
+        return None
     reset = headers.get("x-bapi-limit-reset-timestamp", "")
     wait = (int(reset) - reply.get("time", now)) / 1000 if reset.isdigit() else None
-    return error(request, reply["retCode"], reply["retMsg"], wait)
+    result = reply.get("result")
+    reasons = result.get("reasons") or () if isinstance(result, dict) else ()  # of a refused margin mode
+    words = [reply.get("retMsg", ""), *(reason["reasonMsg"] for reason in reasons)]
+    return error(request, int(reply["retCode"]), " ".join(map(str, words)), wait)
+
+
+def _http_failure(status: int, reply: Json) -> Failure:
+    words = f"{reply['retCode']} {reply.get('retMsg', '')}" if isinstance(reply, dict) and "retCode" in reply else reply
+    reason = f"HTTP {status} {words or ''}".strip()
+    if status == 403 and "access too frequent" in reason.lower():
+        return Failure(Trouble.RATE_LIMIT, reason, BAN_SECONDS)
+    if status in (403, 429):  # also how Bybit answers a region that it bars
+        return Failure(Trouble.BLOCKED, reason)
+    if status == 401:
+        return Failure(Cause.ACCOUNT, f"Bybit does not accept the API key: {reason}")
+    return Failure(Trouble.UNKNOWN, reason)
 
 
 def error(request: Request, code: int, message: str, wait: float | None = 1.0) -> Failure | None:
     if code == 0:
         return None
     reason = f"{code} {message}"
-    if code == 10006:
+    if code in (10006, 10018):
         if wait is not None and wait <= 1 and (limits := _own_limits(request)):
             return Failure(Trouble.RATE_LIMIT, reason, 1.0, limits)
         # No endpoint's own window is longer than a second, so this is about more than one endpoint.
-        return Failure(Trouble.RATE_LIMIT, reason, _BLIND_WAIT if wait is None else max(wait, 1.0))
+        pause = None if wait is None else ordered_wait(max(wait, 1.0), LONGEST_PAUSE)
+        return Failure(Trouble.RATE_LIMIT, reason, pause or _BLIND_WAIT)
     if code == 10001:
         for words, trouble in _WORDS.items():
-            if words in message:
+            if words.search(message):
                 return Failure(trouble, reason)
-    return Failure(_KINDS.get(code, Trouble.UNKNOWN), reason)
+    if code == _BAD_SIGNATURE:
+        reason = f"{code} Check that LIVEBOT_API_SECRET belongs to the key: {message}"  # which is long, and gets cut
+    return Failure(_KINDS.get(code, Trouble.UNKNOWN), reason, unlisted_code=code not in _KINDS)
 
 
 def _own_limits(request: Request) -> tuple[str, ...]:

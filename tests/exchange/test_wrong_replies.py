@@ -1,0 +1,161 @@
+"""What cannot be true of the account never leaves the port."""
+
+import asyncio
+
+import pytest
+
+from ports.durations import DAY_MS
+from ports.execution import Accepted, ReadFailed, Unknown
+from tests.support.exchange import ETH, opened, order, trading, until
+from tests.support.virtual_time import in_virtual_time
+
+FILL_PRICE, FILL_QUANTITY, FEE = ("price", "L", "execPrice"), ("qty", "l", "execQty"), ("commission", "n", "execFee")
+READS = {
+    "read_positions": lambda port: port.positions(),
+    "read_open_orders": lambda port: port.open_orders([ETH]),
+    "read_fills": lambda port: port.fills(ETH, port.now() - 60_000),
+}
+
+
+def setting(names, value):
+    """An edit that gives this value to each field of these names, at any depth."""
+
+    def edit(part):
+        for key, inner in part.items() if isinstance(part, dict) else enumerate(part):
+            if isinstance(inner, dict | list):
+                edit(inner)
+            elif key in names:
+                part[key] = value
+
+    return edit
+
+
+def hold_and_bid(sim):
+    sim.manual_order("buy", 1, ETH)
+    sim.manual_order("buy", 1, ETH, price=2400)
+
+
+@pytest.mark.parametrize("shape", ["null", "{}", '""', "[null]", "[{}]", "[[]]", "0"])
+@in_virtual_time
+async def test_a_list_of_the_wrong_shape_is_never_an_empty_one(venue, shape):
+    body = shape if venue == "binanceusdm" else f'{{"retCode":0,"retMsg":"OK","result":{{"list":{shape}}}}}'
+    async with opened(venue) as (sim, exchange):
+        hold_and_bid(sim)
+        for operation, read in READS.items():
+            sim.faults.answer(operation, 200, body)
+            with pytest.raises(ReadFailed):
+                await read(exchange.port)
+            assert len(await read(exchange.port)) == 1
+
+
+@pytest.mark.parametrize(
+    ("operation", "names", "values"),
+    [
+        ("read_fills", FILL_PRICE, ("NaN", "0", "-1", "1e400")),
+        ("read_fills", FILL_QUANTITY, ("NaN", "0", "-1")),
+        ("read_fills", FEE, ("NaN", "1000000")),
+        ("read_fills", ("symbol",), ("BTCUSDT",)),
+        ("read_fills", ("time", "execTime"), (None, 0, "soon")),
+        ("read_positions", ("positionAmt", "size"), ("NaN", "", None)),
+        ("read_positions", ("entryPrice", "avgPrice"), ("NaN", "0", "-1")),
+        ("read_positions", ("positionSide", "side"), ("SHORT", "")),
+        ("read_open_orders", ("origQty", "qty"), ("NaN", "0", "-1")),
+        ("read_open_orders", ("price",), ("NaN", "0", "-1")),
+        ("read_open_orders", ("executedQty", "cumExecQty"), ("NaN", "-1", "2")),
+    ],
+)
+@in_virtual_time
+async def test_an_impossible_value_fails_the_read(venue, operation, names, values):
+    async with opened(venue) as (sim, exchange):
+        hold_and_bid(sim)
+        await exchange.port.positions()
+        for value in values:
+            fault = sim.faults.edit_reply(operation, setting(names, value), times=None)
+            with pytest.raises(ReadFailed):
+                await READS[operation](exchange.port)
+            fault.lift()
+
+
+@pytest.mark.parametrize(
+    ("names", "value"),
+    [
+        (FILL_PRICE, "NaN"),
+        (FILL_PRICE, "0"),
+        (FILL_PRICE, "1.00"),
+        (FILL_QUANTITY, "-1"),
+        (FILL_QUANTITY, "100"),
+        (FEE, "NaN"),
+    ],
+)
+@in_virtual_time
+async def test_a_wrong_fill_on_the_stream_has_the_account_read_again(venue, names, value):
+    async with trading(venue) as (sim, port, heard):
+        began = port.now()
+        sim.faults.edit_events("private", setting(names, value), times=None)
+        sim.manual_order("buy", 1, ETH)
+        await until(lambda: heard.connects > 1, 1)
+        assert heard.fills == []
+        assert [fill.quantity for fill in await port.fills(ETH, began)] == [sim.position(ETH)]
+
+
+@in_virtual_time
+async def test_a_wrong_balance_on_the_stream_has_the_account_read_again(venue):
+    async with trading(venue) as (sim, _, heard):
+        sim.faults.edit_events("private", setting(("wb", "walletBalance", "totalMarginBalance"), "NaN"), times=None)
+        sim.transfer(5)
+        await until(lambda: heard.connects > 1, 1)
+        assert heard.balances == {}
+
+
+@pytest.mark.parametrize("value", ["NaN", "0", "100"])
+@in_virtual_time
+async def test_a_wrong_report_of_a_new_stop_is_not_an_acceptance(venue, value):
+    async with opened(venue) as (sim, exchange):
+        sim.manual_order("buy", 1, ETH)
+        operation = "place" if venue == "binanceusdm" else "read_order"
+        fault = sim.faults.edit_reply(operation, setting(("quantity", "qty"), value), times=None)
+        stop = order("stop", 1, 2400)
+        assert isinstance(await exchange.port.place(stop), Unknown)
+        fault.lift()
+        assert (await exchange.port.look_up(stop)).request == stop
+        assert len(sim.stops()) == 1
+
+
+@in_virtual_time
+async def test_a_look_up_that_brings_another_order_has_failed(venue):
+    async with opened(venue) as (sim, exchange):
+        rung = order("limit", 1, 2400)
+        assert isinstance(await exchange.port.place(rung), Accepted)
+        sim.faults.edit_reply("read_order", setting(("clientOrderId", "orderLinkId"), "another"))
+        with pytest.raises(ReadFailed, match="another order"):
+            await exchange.port.look_up(rung)
+
+
+@in_virtual_time
+async def test_pages_that_go_round_in_a_circle_end():
+    async with opened("bybit") as (sim, exchange):
+        hold_and_bid(sim)
+        cursors, rows = iter("ab" * 50), [{"symbol": "ETHUSDT"}]
+        page = lambda _: {"retCode": 0, "result": {"list": rows, "nextPageCursor": next(cursors)}}  # noqa: E731
+        sim.faults.edit_reply("read_positions", page, times=None)
+        with pytest.raises(ReadFailed, match="without end"):
+            async with asyncio.timeout(1):
+                await exchange.port.positions()
+
+
+@in_virtual_time
+async def test_no_time_in_the_future_leaves_the_port(venue):
+    async with trading(venue) as (sim, port, heard):
+        times = ("time", "updateTime", "updatedTime", "execTime")
+        tomorrow = setting(times, sim.clock.now() + DAY_MS)
+        sim.faults.misdate_events("private", times=None)
+        for operation in "place", "read_order", *READS:
+            sim.faults.edit_reply(operation, tomorrow, times=None)
+        rung = order("limit", 1, 2400)
+        placed = [await port.place(each) for each in (order("market", 1), rung)]
+        await until(lambda: heard.fills)
+        records = [*heard.fills, *heard.orders, *(each.report for each in placed), await port.look_up(rung)]
+        for read in READS.values():
+            [record] = await read(port)
+            records.append(record)
+        assert max(port.now(), *(record.time for record in records)) < sim.clock.now() + 1_000
