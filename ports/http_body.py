@@ -9,10 +9,10 @@ class BodyTooLarge(Exception):
     pass
 
 
-async def read_body(response: aiohttp.ClientResponse) -> bytes:
+async def read_body(response: aiohttp.ClientResponse, limit: int = MAX_BYTES) -> bytes:
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
-        if len(body) > MAX_BYTES:
-            raise BodyTooLarge(f"over {MAX_BYTES >> 20} MiB")
+        if len(body) > limit:
+            raise BodyTooLarge(f"over {limit >> 20} MiB")
     return bytes(body)

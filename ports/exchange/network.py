@@ -10,8 +10,10 @@ import certifi
 from yarl import URL
 
 from ports.exchange.websocket import WebSocket
+from ports.http_body import BodyTooLarge, read_body
 
 CONNECT_TIMEOUT = 3.0
+LARGEST_REPLY = 32 << 20  # bytes, after decompression
 IDLE_CONNECTION_LIFE = 55.0  # longer than the pause between clock readings, which so keep a connection warm
 
 
@@ -43,7 +45,9 @@ class Network:
                 allow_redirects=False,
                 ssl=_tls() if address.scheme == "https" else True,
             ) as response:
-                return response.status, response.headers, await response.read()
+                return response.status, response.headers, await read_body(response, LARGEST_REPLY)
+        except BodyTooLarge as error:
+            raise ConnectionResetError(f"the reply is {error}") from None
         except aiohttp.ClientConnectorError as error:
             raise ConnectionRefusedError(f"{address.host}: {error.os_error}") from None
         except aiohttp.ConnectionTimeoutError:

@@ -196,11 +196,6 @@ class ExchangePort:
     async def last_price(self, symbol: str) -> float:
         return await self._data.last_price(symbol)
 
-    async def available_balance(self, asset: str) -> Decimal:
-        """What is free to be used as margin."""
-        with parsing():
-            return (await self.margin(asset)).available
-
     async def leverage_brackets(self, symbol: str) -> list[Bracket]:
         """The smallest position, which may use the most leverage, comes first."""
         market_id = self._markets[symbol].id

@@ -127,7 +127,8 @@ async def binance_orders(examples):
         assert state(account.report(action, order, examples[name])) == (order, status, filled)
     assert parse.order(examples["rest-order-modify"]).request.price == 2485
     for name, cause in ("rest-batch-place", Cause.INVALID), ("rest-batch-cancel", Cause.NOT_OPEN):
-        first, second = account.unbatch(None, examples[name])
+        batch = account.batch([account.request("place", RUNG, hedge=True)] * 2)
+        first, second = account.unbatch(batch, examples[name])
         assert (parse.order(first).request, second.kind) == (RUNG, cause)
 
     placed = examples["wsapi-order-place"]

@@ -1,10 +1,14 @@
 """What cannot be true of the account never leaves the port."""
 
 import asyncio
+import gzip
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from ports.durations import DAY_MS
+from ports.exchange.network import LARGEST_REPLY, Network
 from ports.execution import Accepted, ReadFailed, Unknown
 from tests.support.exchange import ETH, opened, order, trading, until
 from tests.support.virtual_time import in_virtual_time
@@ -159,3 +163,21 @@ async def test_no_time_in_the_future_leaves_the_port(venue):
             [record] = await read(port)
             records.append(record)
         assert max(port.now(), *(record.time for record in records)) < sim.clock.now() + 1_000
+
+
+@in_virtual_time
+async def test_a_batch_whose_results_are_out_of_order_calls_no_resting_order_refused():
+    async with opened("binanceusdm") as (sim, exchange):
+        sim.faults.edit_reply("place", lambda results: results[::-1])
+        outcomes = await asyncio.gather(*(exchange.port.place(order("limit", 1, price)) for price in (2400, 2400.001)))
+        assert [type(each) for each in outcomes] == [Unknown, Unknown]
+        assert len(sim.open_orders()) == 1
+
+
+async def test_a_reply_that_expands_without_bound_is_cut_off():
+    async def expand(_):
+        return web.Response(body=gzip.compress(bytes(LARGEST_REPLY + 1), 1), headers={"Content-Encoding": "gzip"})
+
+    async with RawTestServer(expand) as server, Network() as network:
+        with pytest.raises(ConnectionResetError, match="over 32 MiB"):
+            await network.request("GET", str(server.make_url("/fapi/v1/time")), {}, None)

@@ -122,6 +122,10 @@ class BinanceAccount(AccountApi):
         return Request("fapiPrivate", "POST", "batchOrders", params, cost)
 
     def unbatch(self, batch: Request, reply: Json) -> list[Json | Failure]:
+        # A refused item has no id, so it is known only by its place. That is trusted if the others are in theirs.
+        for sent, item in zip(batch.params["batchOrders"], rows(reply), strict=True):
+            if not rest.is_error(item) and item["clientOrderId"] != sent["newClientOrderId"]:
+                raise Impossible("a batch's results in another order")
         now = self.client.clock.endpoint()
         return [rest.error(400, item, now) if rest.is_error(item) else item for item in rows(reply)]
 
