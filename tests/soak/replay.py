@@ -38,12 +38,14 @@ _ACTS_EVERY = 30  # bars
 _FORMING_EVERY = 5  # bars, for a frame of the forming one
 _STRETCH = 1_440  # bars, each run of which must hold an entry
 _PATIENCE_SECONDS = 1.0  # then the next bar comes anyway, as the bot may need it to notice one that it missed
+_DEAD_SECONDS = 5  # then a dead market stream is hung up. The bot would wait a real minute for its bar
 _STALLED_SECONDS = 180
 _HABITS = dict.fromkeys(HABITS, 0) | {"market": 0.4, "ladder": 0.1, "breakout": 0.1, "replace": 0.3, "post_only": 0.3}
 _HABITS |= {"reprice": 0.05, "close": 0.5, "close_all": 0.4, "trim": 0.02, "trail": 0.04, "target": 0.2}
 _HABITS |= {"reverse": 0.03, "attach": 0.5, "one_level": 1}
 # Frames far outnumber requests, and an order whose fate is open costs up to 20 real seconds.
-_SHARES = dict.fromkeys(("dropped_event", "late_event", "lost_reply", "unknown_outcome"), 0.25)
+_SHARES = {"dropped_event": 0.25, "late_event": 0.25, "lost_reply": 0.5, "unknown_outcome": 0.5}
+_SHARES |= {"late_reply": 2, "late_request": 2, "rejection": 2}
 # No fault of the venue's is a true cause for these. The cap on positions keeps the day's loss far from its limit.
 _FALSE_ALARMS = {"daily_loss_limit", "runner_failed", "strategy_failed", "bot_failed", "external_fill"}
 
@@ -106,13 +108,21 @@ class Replay:
             self._closes += float(sim.price())
             if waiting_since or len(fills) > filled or not opened % (_ACTS_EVERY * sim.period):
                 waiting_since = None if await self._catches_up(opened) else waiting_since or time.monotonic()
-                if waiting_since and time.monotonic() > waiting_since + _STALLED_SECONDS:
+                waited = time.monotonic() - waiting_since if waiting_since else 0
+                if waited > _DEAD_SECONDS:
+                    self._hang_up_dead_market_streams()
+                if waited > _STALLED_SECONDS:
                     raise Violation(f"stalled: at bar {number}, {await self._bot.ask('status')}")
         since = sim.market().tape.start - _STRETCH * sim.period
         if not any(fill.order.role == "entry" for fill in sim.engine.ledger.read_fills(None, 0, since)):
             raise Violation(f"idle: no entry in the {_STRETCH} bars up to {last}, {await self._bot.ask('status')}")
         seconds = time.monotonic() - self._began
         print(f"{sim.venue}: {last} of {len(self._bars)} bars, {len(fills)} fills, {seconds:.0f} s", flush=True)
+
+    def _hang_up_dead_market_streams(self):
+        for connection in self.sim.hub.of_kind("market"):
+            if connection.dead:
+                self.sim.hub.close(connection)
 
     async def _catches_up(self, opened):
         """Whether the strategy has soon had this bar, and the bot agrees with the venue and has nothing to send."""
