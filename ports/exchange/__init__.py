@@ -3,13 +3,16 @@
 Importing this loads neither ccxt nor aiohttp. `open_exchange` does.
 """
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ports.exchange.hold_file import HoldFile
 from ports.exchange.private_key import standard_pem
 from ports.exchange.records import Credentials, Needs, UnknownSymbol, UnsupportedVenue, UnusableSecret
 
@@ -89,9 +92,13 @@ async def open_exchange(
     venue = find_venue(venue_id)
     hosts = venue.demo_hosts if demo else venue.hosts
     async with AsyncExitStack() as stack:
+        writer = None  # a transport that is passed in may run in virtual time, where threads have no place
         if transport is None:
             from ports.exchange.network import Network
 
             transport = await stack.enter_async_context(Network())
-        client = Client(venue, hosts.at(base_url) if base_url else hosts, credentials, transport, wall_clock, hold_file)
+            writer = ThreadPoolExecutor(1, "hold")
+            stack.push_async_callback(asyncio.to_thread, writer.shutdown)
+        hold = HoldFile(hold_file, writer) if hold_file else None
+        client = Client(venue, hosts.at(base_url) if base_url else hosts, credentials, transport, wall_clock, hold)
         yield await stack.enter_async_context(Exchange(client))

@@ -5,7 +5,6 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 
 import orjson
 import structlog
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 
 from ports.exchange.budget import Cost, Priority, RateBudget
 from ports.exchange.clock import VenueClock
-from ports.exchange.hold_file import remaining_hold, save_hold
+from ports.exchange.hold_file import HoldFile
 from ports.exchange.records import Credentials
 from ports.exchange.signing import signer
 from ports.exchange.transport import Transport
@@ -47,7 +46,7 @@ class Client:
         credentials: Credentials | None,
         transport: Transport,
         wall_clock: Callable[[], float],
-        hold_file: Path | None,
+        hold_file: HoldFile | None,
     ) -> None:
         self.venue = venue
         self.hosts = hosts
@@ -68,7 +67,7 @@ class Client:
         self._host_clock_is_off = False
         self._clock_lock = asyncio.Lock()
         self._lanes = {priority: asyncio.Semaphore(count) for priority, count in _READS_IN_FLIGHT.items()}
-        if hold_file and (seconds := remaining_hold(hold_file, wall_clock(), venue.ban_seconds)):
+        if hold_file and (seconds := hold_file.remaining(wall_clock(), venue.ban_seconds)):
             self.budget.hold(seconds)
 
     async def read(self, request: Request, priority: Priority = Priority.NORMAL) -> Json:
@@ -160,7 +159,7 @@ class Client:
             news = not self.budget.held
             self.budget.hold(failure.wait, failure.limits)
             if self._hold_file and not failure.limits:
-                save_hold(self._hold_file, self.budget.held, self._wall_clock())
+                self._hold_file.save(self.budget.held, self._wall_clock())
             if news and not failure.limits:
                 pause = f"{self.venue.name} has ordered a pause of {failure.wait:.0f} s, in which nothing can be sent"
                 self.notify("rate_limit", f"{pause}: {failure.reason}")

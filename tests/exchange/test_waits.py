@@ -1,11 +1,14 @@
 """Limits, counts and waits that make no sense hold nothing back, and only the venue's own ban holds back exits."""
 
 import asyncio
+import os
 
 import orjson
 import pytest
 
-from ports.execution import Accepted, ReadFailed
+from livebot.simulator import Simulator
+from ports.exchange import Credentials, open_exchange
+from ports.execution import Accepted, Deferred, ReadFailed
 from tests.support.exchange import ETH, open_on, opened, order, trading
 from tests.support.virtual_time import in_virtual_time
 
@@ -109,3 +112,13 @@ async def test_a_short_wait_in_the_first_format_is_still_honoured(venue, tmp_pat
         hold.write_bytes(orjson.dumps({"version": 1, "since": sim.clock.seconds(), "seconds": 100}))
         with pytest.raises(ReadFailed, match="for another 100 s"):
             await open_on(sim, hold_file=hold).__aenter__()
+
+
+async def test_a_disk_that_hangs_does_not_hold_up_the_event_loop(venue, tmp_path):
+    sim, hold = Simulator(venue), tmp_path / "hold"
+    keys = Credentials(sim.api_key, sim.api_secret)
+    async with sim.serve() as url, open_exchange(venue, keys, base_url=url, hold_file=hold) as exchange:
+        os.mkfifo(hold)  # a write to it waits for a reader
+        sim.throttle.ban(sim.clock.wall())
+        assert isinstance(await exchange.port.place(order("market", 1, symbol=exchange.symbols()[0])), Deferred)
+        assert orjson.loads(await asyncio.to_thread(hold.read_bytes))["seconds"] > 500
