@@ -76,6 +76,8 @@ _writers: list[BackgroundWriter] = []
 
 def write_in_background() -> None:
     """Replace both streams, which catches the log, libraries' prints and the last error message alike."""
+    if _writers:
+        return
     for name in ("stdout", "stderr"):
         writer = BackgroundWriter(getattr(sys, name).fileno())
         setattr(sys, name, io.TextIOWrapper(writer, "utf-8", "backslashreplace", write_through=True))

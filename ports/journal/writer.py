@@ -34,7 +34,8 @@ T = TypeVar("T")
 _GATHER_SECONDS = 0.25
 _MOST_GATHERS = 8  # a bot that is never idle is still recorded
 _RETRY_SECONDS = 5.0
-_OVERDUE_SECONDS = 10.0
+_OVERDUE_SECONDS = 30.0
+_CLOSE_SECONDS = 10.0
 _ALERT_EVERY_SECONDS = 300.0  # a disk that is nearly full fails and recovers over and over
 _PRUNE_EVERY_BARS = 60
 _SLICE_ROWS = 250  # about half a millisecond of the loop
@@ -133,6 +134,7 @@ class Journal:
     async def commit(self) -> bool:
         async with self._writing:
             due = {table: len(table.rows) for table in self._tables if table.rows}
+            overdue = asyncio.get_running_loop().call_later(_OVERDUE_SECONDS, self._on_overdue)
             try:
                 if self._db is None:
                     await self._in_thread(self._write, [])
@@ -141,12 +143,14 @@ class Journal:
             except (sqlite3.Error, OSError, JournalError) as error:
                 await self._failed(error)
                 return False
+            finally:
+                overdue.cancel()
             self._recovered()
             return True
 
     async def close(self) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_OVERDUE_SECONDS):
+            async with asyncio.timeout(_CLOSE_SECONDS):
                 await self.commit()
                 await self._in_thread(self._disconnect)
         self._thread.shutdown(wait=False)
@@ -190,6 +194,12 @@ class Journal:
                 aside = await self._in_thread(self._set_aside)
                 fault = f"The journal was damaged ({error}). It is kept as {aside}, and a new one begins."
                 self._fault_told, self._quiet_until = False, 0.0
+        self._set_fault(fault)
+
+    def _on_overdue(self) -> None:
+        self._set_fault(f"The journal {self.path} cannot be written: the disk does not answer.")
+
+    def _set_fault(self, fault: str) -> None:
         if not self._fault_told and time.monotonic() >= self._quiet_until:
             self._fault_told, self._quiet_until = True, time.monotonic() + _ALERT_EVERY_SECONDS
             self._alert(f"{fault} Trading goes on.")

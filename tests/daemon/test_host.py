@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import pty
 import signal
 import subprocess
 import sys
@@ -86,6 +87,22 @@ async def test_closed_streams_and_stray_signals_do_not_end_or_suspend_it(bot, si
     await bot.until(lambda: sim.open_orders(role="entry"))
     assert await bot.child.end(signal.SIGQUIT) == 0
     assert sim.open_orders() == []
+
+
+@slow
+async def test_closing_its_terminal_neither_ends_the_bot_nor_reloads_it(bot, sim):
+    screen, terminal = pty.openpty()
+    await run_with(bot, stdout=terminal, stderr=terminal)
+    bot.edit_strategy('"first"', '"half edited"')
+    captured = (bot.state_dir / "strategy.json").read_bytes()
+    os.close(screen)
+    os.close(terminal)
+    bot.child.process.send_signal(signal.SIGHUP)
+    await asyncio.sleep(3)  # time for a reload that should not come
+    await bot.do("open_long", 200, stop_loss=90)
+    await bot.until(lambda: sim.position() == 2 and sim.covered())
+    await bot.stop()
+    assert (bot.state_dir / "strategy.json").read_bytes() == captured
 
 
 async def crash_with_a_rung_resting_and_a_fill_bare(bot, sim):

@@ -125,8 +125,10 @@ async def test_a_restart_on_a_read_only_folder_alerts_and_covers_a_fill(bot, sim
     bot.spawn()
     await bot.until(lambda: sim.position() == 3 and sim.covered())
     await bot.until(lambda: "disk_failed" in [alert["kind"] for alert in receivers.got["webhook"]])
-    assert (await bot.cli("status")).status == 1
+    status = await bot.cli("status")
+    assert (status.status, "cannot be written" in status.stdout) == (1, True), status
     await flatten(bot)
+    assert (await bot.runner())["halt"]
 
 
 @slow
@@ -147,6 +149,13 @@ async def test_a_bot_stuck_on_a_refused_key_is_passed_by(bot, sim):
     bot.spawn()
     await bot.until(lambda: bot.alerts("key_refused"))
     bot.secrets["LIVEBOT_API_SECRET"] = sim.api_secret
+    await flatten(bot)
+
+
+@slow
+async def test_flatten_goes_on_by_itself_if_the_bot_dies_over_it(bot, sim):
+    await hold_a_position_and_a_rung(bot)
+    sim.faults.before("cancel", bot.kill)
     await flatten(bot)
 
 

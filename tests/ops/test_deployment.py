@@ -34,7 +34,7 @@ def run(*command, **options):
 def test_the_runbook_answers_every_kind_of_alert_and_no_other():
     raised = {*alarms.KINDS, *notify.KINDS}
     for text in SOURCE:
-        raised.update(re.findall(r'\bAlert\(\s*"(\w+)"', text))
+        raised.update(re.findall(r'(?:\bAlert|_faults\.report\w*)\(\s*"(\w+)"', text))
     answered = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     assert sorted(answered) == sorted(raised - {"test"})
 

@@ -4,6 +4,7 @@ import sqlite3
 import stat
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
@@ -263,3 +264,23 @@ async def test_a_disk_that_comes_and_goes_alerts_once_and_again_if_it_stays_away
     await journal.commit()
     await journal.close()
     assert len(alerts.recent) == 2
+
+
+async def test_a_journal_deleted_under_its_writer_is_a_fault_and_begins_anew(journal, alerts):
+    await journal.commit()
+    for file in journal.path.parent.glob(f"{journal.path.name}*"):
+        file.unlink()
+    journal.trade("runner", "key", a_trade())
+    assert not await journal.commit()
+    assert [alert.kind for alert in alerts.recent] == ["journal_failed"]
+    assert len(await journal.last_trades(5)) == 1
+
+
+async def test_a_disk_that_does_not_answer_is_a_fault_while_it_lasts(journal, monkeypatch):
+    answers = threading.Event()
+    monkeypatch.setattr("ports.journal.writer._OVERDUE_SECONDS", 0.001)
+    monkeypatch.setattr(journal, "_write", lambda _: answers.wait(60))
+    committing = asyncio.create_task(journal.commit())
+    await until(lambda: journal.fault)
+    answers.set()
+    assert (await committing, journal.fault) == (True, None)

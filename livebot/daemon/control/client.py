@@ -32,7 +32,7 @@ def ask(state_dir: Path, command: str, *, bot: str = "", timeout: float | None =
         raise UserError(f"The command takes {len(request):,} bytes. Keep it under {MAX_REQUEST_BYTES:,}.")
     try:
         line = _exchange(state_dir, bot, request, timeout)
-    except (FileNotFoundError, ConnectionRefusedError):
+    except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
         raise NotRunning(
             f"No bot is running on {state_dir}. Start it with `livebot run`. If it does run, and its name or folder "
             "has changed since, name the state folder in place of the config."
@@ -58,15 +58,17 @@ def ask(state_dir: Path, command: str, *, bot: str = "", timeout: float | None =
 def _exchange(state_dir: Path, bot: str, request: bytes, timeout: float | None) -> bytes:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(timeout)
-        try:
-            with socket_address(state_dir) as address:
-                connection.connect(address)
-        except (FileNotFoundError, ConnectionRefusedError):
-            if not (spare := spare_address(state_dir, bot)):
-                raise
-            connection.connect(spare)
-            if os.geteuid() not in (0, peer_user(connection)):
-                raise PermissionError from None
+        _connect(connection, state_dir, bot)
         connection.sendall(request)
         with connection.makefile("rb") as replies:
             return replies.readline()
+
+
+def _connect(connection: socket.socket, state_dir: Path, bot: str) -> None:
+    try:
+        with socket_address(state_dir) as address:
+            connection.connect(address)
+    except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError, PermissionError):
+        spare = spare_address(state_dir, bot)
+        if not spare or connection.connect_ex(spare) or os.geteuid() not in (0, peer_user(connection)):
+            raise

@@ -1,5 +1,6 @@
 """`livebot flatten`: through the bot if that is able, and otherwise straight at the exchange."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from livebot.daemon.output import write_in_background
 from livebot.errors import OperationFailed, UserError
 
 _ANSWER_SECONDS = 5.0
+_BOTS_TURN_SECONDS = 20.0
 _HANDOVER_SECONDS = 0.2
 
 
@@ -24,24 +26,22 @@ def flatten(config: Path, symbol: str | None, timeout: float, confirm: Callable[
             raise UserError(f"No bot is running on {config}. To flatten while it is down, name its config.") from None
         return _directly(config, symbol, timeout, confirm)
     if status and status.get("reconciled", True):
-        return _through_bot(config, symbol, timeout, confirm, describe_closing(holdings_in(status)))
-    unknown = "The bot cannot say what it holds. Every position on its symbols will be closed, foreign ones included."
-    if is_state_dir(config) or not _has_keys(config):
-        return _through_bot(config, symbol, timeout, confirm, unknown)
+        _announce(describe_closing(holdings_in(status)), confirm)
+        return _through_bot(config, symbol, timeout)
+    if not _has_keys(config):
+        _announce("The bot cannot say what it holds. All on its symbols will be closed, foreign or not.", confirm)
+        return str(ask_bot(config, "flatten", symbol=symbol, timeout=timeout))
 
-    def leave_word() -> None:
+    def leave_word(listing: str = "") -> None:
         """So that a bot which is hung or stuck halts if it ever comes round."""
+        if confirm:
+            confirm(listing)
         with suppress(OperationFailed):
             ask_bot(config, "flatten", symbol=symbol, timeout=_HANDOVER_SECONDS)
 
-    def confirm_and_leave_word(listing: str) -> None:
-        assert confirm
-        confirm(listing)
-        leave_word()
-
     if not confirm:
         leave_word()
-    return _directly(config, symbol, timeout, confirm_and_leave_word if confirm else None)
+    return _directly(config, symbol, timeout, leave_word if confirm else None)
 
 
 def _status(config: Path, symbol: str | None) -> dict[str, Any] | None:
@@ -55,15 +55,25 @@ def _status(config: Path, symbol: str | None) -> dict[str, Any] | None:
     return status
 
 
-def _through_bot(
-    config: Path, symbol: str | None, timeout: float, confirm: Callable[[str], None] | None, listing: str
-) -> str:
+def _announce(listing: str, confirm: Callable[[str], None] | None) -> None:
     if confirm:
         confirm(listing)
     else:
         write_in_background()
         print(listing)
-    return str(ask_bot(config, "flatten", symbol=symbol, timeout=timeout))
+
+
+def _through_bot(config: Path, symbol: str | None, timeout: float) -> str:
+    """It may yet hang or die, or its key may be refused where the operator's is not."""
+    deadline = time.monotonic() + timeout
+    try:
+        return str(ask_bot(config, "flatten", symbol=symbol, timeout=min(timeout, _BOTS_TURN_SECONDS)))
+    except OperationFailed:
+        if (left := round(deadline - time.monotonic())) < 1:
+            raise
+    if _has_keys(config):
+        return _directly(config, symbol, left, None)
+    return str(ask_bot(config, "flatten", symbol=symbol, timeout=left))
 
 
 def _has_keys(config: Path) -> bool:
