@@ -1,13 +1,16 @@
 """Public reads give the truth or fail, whatever one reply says."""
 
+import asyncio
 import csv
 import os
 from itertools import pairwise
 from math import nan
 from pathlib import Path
+from random import Random
 
 import pytest
 
+from livebot.simulator import Chaos
 from ports.exchange.plausibility import first_surprise, is_possible
 from ports.execution import ReadFailed
 from ports.market import Bar
@@ -132,3 +135,26 @@ def test_real_bars_are_all_possible_and_hardly_any_is_a_jump(name, minutes, most
 
 def flat(bar):
     return Bar(bar.time, bar.close, bar.close, bar.close, bar.close, 0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("pace", [60, 0.2])
+@in_virtual_time
+async def test_under_random_falsehoods_a_wild_market_arrives_as_it_was(venue, pace, seed):
+    heard, random, closes = Heard(), Random(seed), [2500]
+    async with opened(venue, history=20, symbols=["ETHUSDT"], round_trip=0.05) as (sim, exchange):
+        feed = exchange.feed("1m")
+        feed.subscribe(ETH, after=None, warmup=5)
+        async with running(feed.run(heard)):
+            await until(lambda: heard.history)
+            wrong = dict.fromkeys(("wrong_price", "impossible_bar", "misdated_event", "misshapen_reply"), 0.15)
+            sim.faults.randomise(Chaos(**wrong), random)
+            for _ in range(40):
+                closes.append(round(closes[-1] * random.choice([0.8, 0.99, 1, 1.01, 1.25])))
+                sim.trade_at(closes[-1], ETH)
+                await asyncio.sleep(pace)
+                sim.close_bar()
+                assert exchange.now() <= sim.clock.now()
+            sim.faults.lift()
+            await asyncio.sleep(70)
+        assert (heard.closes(), heard.gaps) == (closes[1:], [])
