@@ -96,6 +96,8 @@ class CheckedReads:
             agreed = pages_agree(page[first:], await read(page[first].time, newest.time, min(count, limit)))
         else:
             agreed = True
+        if agreed and end is not None and newest.time + step <= min(end, self._clock.now() - step):  # or its newest
+            agreed = len(await read(newest.time, end, limit)) == 1
         if not agreed:
             raise WrongData("Two readings of the exchange's bars disagree")
         if forming and not expected and not near(newest.close, await self._ticker_price(market)):

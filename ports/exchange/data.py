@@ -189,6 +189,8 @@ class PublicData:
             following = min(start + span, end)
             window = partial(_within, read, start + shift, following + shift - 1, shift or HOUR_MS)
             points = await attempt(partial(self.reads.points, market, name, window))
+            if not points and attempt is _persistently:  # a download would keep the hole for good
+                points = await attempt(partial(self.reads.points, market, name, window))
             # Settlements are stamped a few milliseconds late.
             page = sorted({time - time % 60_000 - shift: value * scale for time, value in points}.items())
             if page := [point for point in page if start <= point[0] < following]:

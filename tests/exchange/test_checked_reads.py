@@ -56,6 +56,24 @@ async def test_a_download_is_the_same_after_a_spoiled_page(venue, how):
 
 
 @in_virtual_time
+async def test_a_page_that_is_cut_short_leaves_no_hole_in_a_download(venue):
+    async with opened(venue, history=1_600) as (sim, exchange):
+        end = sim.market().tape.start
+        newest = slice(-5, None) if venue == "binanceusdm" else slice(5)
+        sim.faults.edit_reply("read_bars", on_rows(lambda rows: rows.__delitem__(newest)))
+        assert len(await exchange.data.candles(ETH, "1m", end - 1_500 * MINUTE, end)) == 1_500
+
+
+@in_virtual_time
+async def test_an_empty_reply_leaves_no_hole_in_downloaded_funding(venue):
+    async with opened(venue, timeframe="1h") as (sim, exchange):
+        span = "funding", ETH, "1h", exchange.now() - 2 * DAY, exchange.now()
+        truth = await exchange.data.series(*span)
+        sim.faults.edit_reply("any", on_rows(list.clear), endpoint="funding")
+        assert [point async for page in exchange.data.series_pages(*span) for point in page] == truth != []
+
+
+@in_virtual_time
 async def test_a_list_of_the_wrong_shape_is_a_failed_read(venue):
     async with opened(venue) as (sim, exchange):
         sim.faults.edit_reply("read_bars", on_rows(lambda rows: rows.insert(0, "123456")))
