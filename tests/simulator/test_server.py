@@ -88,6 +88,7 @@ async def test_the_command_plays_a_candle_file_once_someone_listens(tmp_path):
         (["--symbol", "ETHUSDT=cheap"], "not a price"),
         (["--symbol", "ETHUSDT=-1"], "above zero"),
         (["--timeframe", "7m"], "not a timeframe"),
+        (["--wrong-data"], "needs a rate"),
     ],
 )
 def test_a_mistake_gets_one_message(options, message, capsys):

@@ -10,7 +10,7 @@ HALF_A_CENT = Decimal("0.005")
 
 
 class Accounts(NamedTuple):
-    fills: Counter  # by time, side, quantity, price and fee
+    fills: Counter  # by side, quantity, price and fee. A misdated frame leaves the bot no way to know the time
     payments: Counter  # of funding, by time and amount
     fees: Decimal
     funding: Decimal
@@ -30,7 +30,7 @@ def of_journal(bot):
         trades = [entry.trade for entry in journal.trades()]
         payments = list(journal.funding())
     return Accounts(
-        Counter((fill.time, fill.side, fill.quantity, fill.price, fill.fee) for fill in fills),
+        Counter((fill.side, fill.quantity, fill.price, fill.fee) for fill in fills),
         Counter((payment.time, payment.amount) for payment in payments),
         Decimal(sum(trade.commission for trade in trades)),
         sum(payment.amount for payment in payments),
@@ -40,7 +40,7 @@ def of_journal(bot):
 
 def of_venue(sim):
     return Accounts(
-        Counter((fill.time, fill.order.side, fill.quantity, fill.price, fill.fee) for fill in sim.fills()),
+        Counter((fill.order.side, fill.quantity, fill.price, fill.fee) for fill in sim.fills()),
         Counter((payment.time, payment.amount) for payment in sim.engine.account.payments if payment.kind == "funding"),
         sim.fees,
         sim.funding,

@@ -148,7 +148,7 @@ class Replay:
         await bot.until(lambda: not sim.positions() and not sim.open_orders(), SECONDS_TO_CONVERGE)
         await calm_down(bot)
         deadline = time.monotonic() + SECONDS_TO_CONVERGE  # funding is read once a minute
-        while accounts.differences(accounts.of_journal(bot), accounts.of_venue(sim)) and time.monotonic() < deadline:  # noqa: ASYNC110
+        while accounts.of_venue(sim).payments - accounts.of_journal(bot).payments and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(1)
 
 
