@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import os
 import pty
+import select
 import signal
+import socket
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -12,7 +14,9 @@ from types import SimpleNamespace
 import pytest
 
 from livebot.daemon import host_watch, output
-from livebot.daemon.control.client import NotRunning
+from livebot.daemon.control.address import socket_address
+from livebot.daemon.control.client import NotRunning, ask
+from livebot.daemon.control.server import serve_control
 from livebot.daemon.demo.child import isolated_environment
 from tests.support.exchange import running, until
 
@@ -194,3 +198,23 @@ async def test_a_freeze_and_dropped_lines_are_each_alerted_once(monkeypatch):
     async with running(host_watch.watch_for_freezes(sink)), running(host_watch.watch_the_log(sink)):
         await until(lambda: len(alerts) >= 2)
     assert sorted(alert.kind for alert in alerts) == ["host_frozen", "log_dropped"]
+
+
+async def test_a_control_client_that_never_reads_holds_up_nobody_and_is_cut_off(tmp_path, monkeypatch):
+    monkeypatch.setattr("livebot.daemon.control.server._CALLER_SECONDS", 1)
+    answered = []
+
+    async def handle(request):
+        answered.append(request)
+        return "x" * 2_000_000 if request.symbol else "short"
+
+    async with serve_control(tmp_path, handle):
+        with socket.socket(socket.AF_UNIX) as idler:
+            with socket_address(tmp_path) as address:
+                idler.connect(address)
+            idler.sendall(b'{"command": "status", "symbol": "long"}\n')
+            await until(lambda: answered)
+            assert await asyncio.to_thread(ask, tmp_path, "status") == "short"
+            hangup = select.poll()
+            hangup.register(idler, select.POLLHUP)
+            await until(lambda: hangup.poll(0))
