@@ -204,10 +204,13 @@ class LiveExecutionPort(Protocol):
     def sign_ahead(self, order: OrderRequest) -> None:
         """The order may be placed in a moment, so do now what makes that quicker. Sends nothing, and never raises."""
 
-    async def place(self, order: OrderRequest) -> Outcome:
-        """Orders that are placed in one turn of the event loop may travel as a batch, each judged alone."""
+    async def place(self, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
+        """Orders that are placed in one turn of the event loop may travel as a batch, each judged alone.
 
-    async def amend(self, order: OrderRequest) -> Outcome:
+        An exit that `can_wait`, such as a stop that is being moved, leaves rate budget for those that cannot.
+        """
+
+    async def amend(self, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
         """Give a resting stop this trigger and quantity. Called only where `traits.amends_stops`."""
 
     async def cancel(self, order: OrderRequest) -> Outcome:
@@ -229,9 +232,6 @@ class LiveExecutionPort(Protocol):
         """Everyone's fills from `since` on, oldest first, as far back as the venue keeps them."""
 
     async def funding(self, since: int) -> list[FundingPayment]: ...
-
-    async def balance(self, asset: str) -> Decimal:
-        """The wallet balance."""
 
     async def margin(self, settle: str) -> Margin: ...
 

@@ -5,6 +5,7 @@ from decimal import ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from msgspec import Struct
 
 ZERO = Decimal(0)
+MOST_PIECES = 100
 
 # Floats such as 0.3 / 0.1 fall a hair short of a whole number of steps.
 _FLOAT_SLACK = Decimal("1e-9")
@@ -39,6 +40,14 @@ class MarketRules(Struct, frozen=True):
             return f"{price} is under the venue's lowest price of {self.min_price}"
         if self.max_price is not None and price > self.max_price:
             return f"{price} is over the venue's highest price of {self.max_price}"
+        return None
+
+    def size_refusal(self, quantity: Decimal, price: Decimal) -> str | None:
+        """Why no position of this size can be opened. One far over the caps is a slip in its units."""
+        if quantity < (least := self.smallest(price)):
+            return f"under the venue's minimum of {float(least * price):g}"
+        if quantity > (most := MOST_PIECES * min(self.max_limit_quantity, self.max_market_quantity)):
+            return f"over {float(most * price):g}, which is {MOST_PIECES} of the venue's largest orders"
         return None
 
     def band_refusal(self, price: Decimal, market: float, *, buy: bool) -> str | None:

@@ -45,7 +45,5 @@ def fitted(command: Command, rules: MarketRules, book: Book) -> Command:
 
 def too_small(order: Entry, rules: MarketRules) -> str | None:
     price = exact(order.price)
-    least = rules.smallest(price)
-    if rules.quantity_for(order.amount_usd, price) < least:
-        return f"{order.amount_usd:g} USD is under the venue's minimum of {float(least * price):g}"
-    return None
+    reason = rules.size_refusal(rules.quantity_for(order.amount_usd, price), price)
+    return reason and f"{order.amount_usd:g} USD is {reason}"

@@ -8,7 +8,7 @@ from ports.execution import OrderSide, Side
 
 # The constraints are checked where a worker's reply is decoded.
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
-Id = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9]{1,32}$")]
+Id = Annotated[str, Meta(pattern=r"^[a-z][!-~]{1,100}$")]  # an adopted position's holds the venue's trade id
 Label = Annotated[str, Meta(max_length=500)]
 
 

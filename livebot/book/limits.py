@@ -66,10 +66,13 @@ class EntryGate(Struct, frozen=True):
     capabilities: Capabilities
     account: AccountExposure
 
-    def refusal(self, entry: Entry, price: float | None, held_usd: float, held_sides: Collection[Side]) -> str | None:
-        """Why the entry may not join the book, given the market price and what the runner already has."""
+    def refusal(
+        self, entry: Entry, price: float | None, held_usd: float, held_sides: Collection[Side], *, counted: bool = False
+    ) -> str | None:
+        """Why the entry may not go ahead. It is `counted` if the runner's and the account's totals include it."""
+        added = 0.0 if counted else entry.amount_usd
         return (
-            self._beyond_role(entry, held_sides) or self.too_far(entry.price, price) or self._too_big(entry, held_usd)
+            self._beyond_role(entry, held_sides) or self.too_far(entry.price, price) or self._too_big(added, held_usd)
         )
 
     def too_far(self, entry_price: float, price: float | None) -> str | None:
@@ -94,12 +97,12 @@ class EntryGate(Struct, frozen=True):
             return f"{entry.amount_usd:g} USD is over the strategy's max_order_usd of {declared.max_order_usd:g}"
         return None
 
-    def _too_big(self, entry: Entry, held_usd: float) -> str | None:
+    def _too_big(self, added_usd: float, held_usd: float) -> str | None:
         limits = self.limits
-        if (cap := limits.max_position_usd) is not None and held_usd + entry.amount_usd > cap * _SLACK:
-            return f"{held_usd + entry.amount_usd:g} USD would be over risk.max_position_usd ({cap:g})"
+        if (cap := limits.max_position_usd) is not None and held_usd + added_usd > cap * _SLACK:
+            return f"{held_usd + added_usd:g} USD would be over risk.max_position_usd ({cap:g})"
         if (cap := limits.max_total_usd) is not None:
-            total = self.account.total_usd() + entry.amount_usd
+            total = self.account.total_usd() + added_usd
             if total > cap * _SLACK:
                 return f"{total:g} USD would be over risk.max_total_usd ({cap:g})"
         if (most := limits.max_open_symbols) is not None:

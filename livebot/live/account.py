@@ -34,6 +34,10 @@ class Latencies:
 class Member(Protocol):
     def sync_soon(self) -> None: ...
 
+    def begin_day(self) -> None: ...
+
+    def search_fills(self) -> None: ...
+
 
 class Account:
     def __init__(
@@ -47,7 +51,7 @@ class Account:
     ) -> None:
         self.settings, self.port, self.host, self.journal = settings, port, host, journal
         self.state, self.store = saved.state.account, saved.store
-        self.from_backup = saved.damage is not None
+        self.state.stale |= saved.damage is not None
         self.loop = asyncio.get_running_loop()
         self.ids = ClientIds(settings.name, self.state.epoch, saved.chance)
         self.alarms = Alarms(alerts)
@@ -57,7 +61,10 @@ class Account:
         self.latencies = Latencies()
         self.event_observers: list[Callable[[str, Event], None]] = []
         self.members: dict[Member, None] = {}
-        self.balances: dict[str, float] = {}  # by asset
+        self.balances: dict[str, float] = {}  # by margin pool
+        self.pools: dict[str, str] = {}  # by settlement currency
+        self.balance_fault: str | None = "the account's margin has not been read"
+        self.loss_unjudged: str | None = None
         self.key_fault: str | None = None
         self.stopping = False
         self._unlogged: list[tuple[str, Event]] = []
@@ -66,9 +73,34 @@ class Account:
     def balance(self) -> float:
         return sum(self.balances.values())
 
+    def balance_for(self, settle: str) -> float:
+        return self.balances.get(self.pools.get(settle, settle), 0.0)
+
+    @property
+    def day_result(self) -> float:
+        return self.state.day.result(self.totals.unrealised)
+
+    def roll_day(self) -> None:
+        if self.state.day.is_over(now := self.port.now()):
+            self.state.day.restart(now)
+            for member in self.members:
+                member.begin_day()
+            self.saver.touch()
+
+    def found_stale(self) -> None:
+        if not self.state.stale:
+            self.state.stale = True
+            for member in self.members:
+                member.search_fills()
+            message = (
+                "The exchange has orders or fills of this bot that are newer than its saved state, so the state folder "
+                "is an older copy. They are booked, and no entry from before this start is sent. Check the stops."
+            )
+            self.alarms.once(self.alert("stale_state", message))
+
     @property
     def entries_wait(self) -> str | None:
-        return "the bot is stopping" if self.stopping else self.saver.fault or self.key_fault
+        return "the bot is stopping" if self.stopping else self.saver.fault or self.key_fault or self.loss_unjudged
 
     def alert(self, kind: str, message: str) -> Alert:
         return Alert(kind, message, self.port.now(), command=KINDS[kind])

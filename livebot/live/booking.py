@@ -12,13 +12,16 @@ from livebot.book.book import Entry, order_id_of, side_opened_by
 from livebot.book.notices import FilledOrder
 from livebot.live.client_ids import Origin
 from livebot.live.core import Core
+from livebot.live.effects import FillResult
 from livebot.live.ledger import Booking, Exit, Ledger, Lot, Notice, SeenFill, Wish
 from livebot.live.orders import Order, Role, Step
-from livebot.live.wishes import drop_entries_over_limit
 from livebot.strategy.calls import OrderFilled, PositionClosed
 from ports.execution import Fill, OrderRequest
 from ports.records import Trade
 from ports.rules import ZERO
+
+# Slippage takes a position a little past its limit. This much past means that its price was wrong.
+_WELL_PAST_LIMIT = 1.1
 
 
 def is_new(ledger: Ledger, fill: Fill) -> bool:
@@ -41,11 +44,14 @@ def book_fill(core: Core, fill: Fill, order: Order | None, origin: Origin | None
     role: Role | None = order.role if order else origin.role if origin else None
     if order:
         _count_towards(order, fill)
+    elif origin:
+        core.note_unrecorded(origin.role, fill.time)
     booking = _Booking(core, fill, found_late)
     if role == "entry":
         booking.enter(order, origin)
     else:
         booking.reduce(role, order.serves if order else ())
+    core.effects.fills.append(booking.result)
     ledger.unjournaled.append(Booking(fill, role or "external", tuple(booking.trades)))
 
 
@@ -74,6 +80,7 @@ class _Booking:
         self.side = side_opened_by(fill.side)
         self.price = float(fill.price)
         self.trades: list[Trade] = []
+        self.result = FillResult(fill.time, self.price)
 
     def enter(self, order: Order | None, origin: Origin | None) -> None:
         core, fill = self.core, self.fill
@@ -97,10 +104,21 @@ class _Booking:
         self.ledger.tell(Notice(fill.time, OrderFilled(filled), entry=pending, found_late=self.found_late))
         kind = "market_entry_filled" if entry.type == "market" else "entry_filled"
         core.effects.event(kind, fill.time, id=lot.id, price=self.price, quantity=float(fill.quantity))
-        core.effects.result -= float(fill.fee)
+        self._note_change(lot, fill.quantity, self.price, -float(fill.fee))
         self._net_against_opposite(lot)
-        if not was_wanted:
-            drop_entries_over_limit(core)
+        self._check_limit()
+
+    def _note_change(self, lot: Lot, quantity: Decimal, entry_price: float, profit: float) -> None:
+        signed = float(quantity if lot.side == "long" else -quantity)
+        self.result.profit += profit
+        self.result.quantity += signed
+        self.result.cost += signed * entry_price
+
+    def _check_limit(self) -> None:
+        cap = self.core.gate.limits.max_position_usd
+        if cap is not None and (held := sum(lot.size_usd for lot in self.ledger.open_lots())) > cap * _WELL_PAST_LIMIT:
+            message = f"A fill at {self.price:g} took the position to {held:.2f} USD, past risk.max_position_usd"
+            self.core.effects.concern("over_limit", f"{message} ({cap:g}). Further entries are refused.")
 
     def reduce(self, role: Role | None, serves: tuple[str, ...]) -> None:
         fill, left = self.fill, self.fill.quantity
@@ -108,7 +126,7 @@ class _Booking:
         for lot in self._meant(lots, role, serves):
             left -= self._take(lot, min(left, lot.closing if role == "close" and serves else lot.quantity), role)
         unmeant = left
-        for lot in lots:
+        for lot in sorted(lots, key=lambda lot: not lot.foreign):  # so a round trip by hand costs the bot nothing
             left -= self._take(lot, min(left, lot.quantity), None)
         if left:
             self._add_foreign(left)
@@ -190,7 +208,7 @@ class _Booking:
         lot.size_usd = float(lot.quantity) * lot.entry_price
         if not lot.foreign:
             self._report(lot, trade, how, unasked)
-            core.effects.result += trade.pnl - fee
+            self._note_change(lot, -quantity, lot.entry_price, trade.pnl - fee)
         if not lot.quantity and not lot.ending:
             del self.ledger.lots[lot.id]
             if not lot.foreign:

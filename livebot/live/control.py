@@ -15,6 +15,8 @@ from livebot.live.roster import Roster
 from livebot.live.runner import LiveStrategyRunner
 from livebot.strategy.calls import ExternalCommand, TeardownBegan
 
+BY_OPERATOR = "by the operator"  # how the reason for a halt ends if it is no fault
+
 _COMMAND_IDS_KEPT = 64
 _MOST_NOTICES = 1_000
 _LOOK_AGAIN_SECONDS = 0.1
@@ -26,15 +28,14 @@ class Control:
         self.torn_down = False
 
     async def pause(self, symbol: str | None = None) -> None:
-        self._halt(symbol, "paused by the operator")
+        self._halt(symbol, f"paused {BY_OPERATOR}")
         await self._save()
 
     async def resume(self, symbol: str | None = None) -> None:
         account, state = self._account, self._account.state
         runners = self._roster.select(symbol)
         if state.day.tripped:  # or the same loss would trip it again
-            state.day.tripped = False
-            state.day.restart(account.port.now(), account.balance, account.totals.unrealised)
+            state.day.tripped, state.day.forgiven = False, account.day_result
             account.alarms.rearm("daily_loss_limit")
         state.tearing_down = False
         if symbol is None:
@@ -46,7 +47,7 @@ class Control:
 
     async def flatten(self, symbol: str | None = None) -> None:
         """Returns when a fresh reading finds nothing held, and nothing of the bot's resting."""
-        runners = self._halt(symbol, "flattened by the operator")
+        runners = self._halt(symbol, f"flattened {BY_OPERATOR}")
         for runner in runners:
             self._reconciler.take_over(runner)
             _flatten(runner)
@@ -57,7 +58,7 @@ class Control:
 
     async def teardown(self, symbol: str | None = None) -> None:
         """Returns once the strategy has wound down and the exchange agrees."""
-        runners = self._halt(symbol, "torn down by the operator")
+        runners = self._halt(symbol, f"torn down {BY_OPERATOR}")
         self._account.state.tearing_down |= symbol is None
         for runner in runners:
             with runner.turn:
@@ -94,6 +95,7 @@ class Control:
             self._reconciler.take_over(runner)
             with runner.turn:
                 lot.foreign = False
+                runner.on_adopted(lot)
                 lot.set_stop(Level(stop), runner.ledger.open_lots())
                 runner.core.effects.event("position_adopted", runner.core.market_time, id=lot.id, stop=stop)
         await self._save()

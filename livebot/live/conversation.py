@@ -14,6 +14,7 @@ from livebot.live.core import Core
 from livebot.live.exposure import Share
 from livebot.live.ledger import Notice
 from livebot.live.outcomes import close_unprotected
+from livebot.live.runaway import LONGEST_CHAIN, RunawayGuard
 from livebot.live.turn import Turn
 from livebot.live.view import book_for
 from livebot.live.wishes import Moment, apply_commands
@@ -57,6 +58,8 @@ class Conversation:
         self._failures = 0
         self._waited_for_bars = False
         self._missed_until = -1  # bars up to this one closed while the bot was down
+        self._replaying = self._ledger.bar is not None  # until the first bar that closed after this start
+        self._runaway = RunawayGuard()
 
     @property
     def market(self) -> MarketView:
@@ -80,8 +83,30 @@ class Conversation:
     def on_bars(self, bars: Sequence[ClosedBar]) -> None:
         for closed in bars:
             last = self.bars[-1].bar if self.bars else self._ledger.bar
-            if last is None or closed.bar.time > last.time:
+            if last is not None and closed.bar.time <= last.time:
+                continue
+            if self.warming_up:
+                self.market.append(closed)
+                self._ledger.bar, self._reseat = closed.bar, True
+            else:
                 self.bars.append(closed)
+
+    @property
+    def lacks_history(self) -> bool:
+        return self.market.index + 1 < (self._account.host.info.warmup_bars or 0)
+
+    @property
+    def warming_up(self) -> str | None:
+        """Why bars only fill the history. A strategy that has something open goes on managing it."""
+        if self.bars or not self.lacks_history or self._ledger.wishes or self._ledger.own_lots():
+            return None
+        return (
+            f"the strategy declares {self._account.host.info.warmup_bars} warmup_bars, and has {self.market.index + 1}"
+        )
+
+    def forget_history(self) -> None:
+        """The feed is about to bring it again."""
+        self._market, self.has_history = self._view_of(History()), False
 
     def on_new_host(self) -> None:
         self._market = self._view_of(self.market.export())
@@ -148,7 +173,7 @@ class Conversation:
                 self._reseat = False
                 host.forget(ledger.name)
             book = book_for(ledger, notice)
-            book.balance = account.balances.get(self._core.rules.settle, 0.0)
+            book.balance = account.balance_for(self._core.rules.settle)
             book.others_pnl = account.totals.unrealised - self._share.unrealised
             bars = [closed] if closed else []
             call = Call(ledger.name, happening, book, bar_index, bars, price, ledger.tearing_down)
@@ -208,6 +233,7 @@ class Conversation:
         if call.bars:
             ledger.bar, ledger.bar_index, self._waited_for_bars = self.bars.popleft().bar, call.bar_index, False
             time = ledger.bar.time + core.bar_ms
+            self._replaying &= ledger.bar.time <= self._missed_until
         elif notice:
             ledger.notices.remove(notice)
             time = notice.time
@@ -228,19 +254,29 @@ class Conversation:
             return
         overtaken = bool(self.bars) and self.bars[0].bar.time + core.bar_ms > time
         bar_time = ledger.bar.time if ledger.bar else 0
-        refusal = ledger.halt or self.refusal
-        if self._account.from_backup and bar_time <= self._missed_until:
-            refusal = "the snapshot was restored from its backup, so this may have been sent before"
+        self._watch_for_runaway(reply, call)
         moment = Moment(
             time,
             bar_time if isinstance(happening, BarClosed) else self._bar_time_of(happening, core.bar_time(time)),
             call.bar_index,
             call.price,
             catching_up=overtaken or core.market_time > time + core.freshness_ms,
-            refusal=refusal,
+            refusal=ledger.halt or self.refusal,
             tell_refusals=not isinstance(happening, OrderRejected),  # or the two could answer each other for ever
+            replayed=self._replaying,
         )
         apply_commands(core, reply.commands, moment)
+
+    def _watch_for_runaway(self, reply: Reply, call: Call) -> None:
+        """Callbacks that answer each fill with an entry that trades at once would go on paying fees for ever."""
+        core = self._core
+        if self._runaway.is_shown_by(call, reply.commands, core.now) and not self._ledger.halt:
+            core.halt("the strategy's callbacks keep opening positions")
+            message = (
+                f"Entries are paused: {LONGEST_CHAIN} positions in a minute were each opened by the last one's "
+                "callback. Check that on_order_fill and on_position_closed do not answer every call with an order."
+            )
+            core.effects.concern("strategy_paused", message, str(core.market_time))
 
     def _on_failure(self, failure: Failure) -> None:
         core = self._core

@@ -32,6 +32,7 @@ class Stranger(Struct):
     since: float
     found_late: bool
     looked_at: float = 0.0
+    awaits_reading: bool = False
 
 
 class Core:
@@ -59,6 +60,7 @@ class Core:
             "take_profit": Backoff(),
             "close": Backoff(),
         }
+        self.move_backoff = Backoff()  # apart from first stops, which must not wait for a move that fails
         self.finished: OrderedDict[str, None] = OrderedDict()  # so that a late report is not taken for a new order
         self.strangers: dict[str, Stranger] = {}  # by trade id
         self.key_is_refused = False  # for reads too, which is an outage rather than a refusal
@@ -66,6 +68,10 @@ class Core:
         # An exit that the last process sent as it died may be in neither the snapshot nor, so far, the venue's list.
         self.strays_until: float | None = None
         self.fills_booked = 0
+        self.state_is_stale = False  # the saved state is older than what the bot has done
+        self.fills_searched = ledger.fills_from is None  # since the start, which would have shown a stale state
+        self.entry_refusals: list[tuple[float, str]] = []  # when and why, since the venue last took one
+        self.stop_refusal = ""  # the venue's words, until a stop is accepted
         # Two things that venues leave undocumented, learnt from their refusals.
         self.exits_need_minimum = False  # an exit must be worth as much as an entry
         self.overlap_refusals = 0  # of a stop that would have rested beside the one it replaces
@@ -85,6 +91,18 @@ class Core:
     def bar_that_asked(self, asked_at: int, time: int) -> int:
         """What trades at once belongs to the bar that asked for it, unless that is long past."""
         return max(asked_at, self.bar_time(time) - self.bar_ms)
+
+    def backoff_for(self, order: Order) -> Backoff:
+        return self.move_backoff if order.is_move else self.backoff[order.role]
+
+    def trigger_for(self, level: float) -> Decimal:
+        """The nearest price to an exit's level that the venue takes."""
+        price = max(self.rules.round_price(level), self.rules.min_price)
+        return min(price, self.rules.max_price or price)
+
+    def note_unrecorded(self, role: Role, time: int) -> None:
+        """Entries and closes are saved before they are sent, so a new one that the ledger lacks shows it to be old."""
+        self.effects.state_is_stale |= role in ("entry", "close") and time > self.ledger.forgotten_until
 
     def exit_pieces(self, quantity: Decimal, price: Decimal) -> list[Decimal]:
         """Where dust cannot leave by itself it leaves in a larger order, which the venue cuts to the position."""
@@ -149,6 +167,8 @@ class Core:
         for client_id, order in list(ledger.orders.items()):
             if self._is_over(order):
                 del ledger.orders[client_id]
+                if order.role in ("entry", "close"):
+                    ledger.forgotten_until = max(ledger.forgotten_until, self.market_time)
                 if order.state is State.DONE:
                     self.finished[client_id] = None
                 if len(self.finished) > _FINISHED_IDS_KEPT:

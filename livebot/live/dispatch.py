@@ -40,6 +40,7 @@ class Dispatcher:
                 start(self._change(order, None))
             else:
                 order.serves, order.since = tuple(dict.fromkeys(order.serves + request.serves)), core.now
+                order.is_move = request.is_move
                 terms = replace(order.request, quantity=request.quantity, price=request.price)
                 start(self._change(order, terms))
 
@@ -51,7 +52,9 @@ class Dispatcher:
         request = OrderRequest(
             client_id, ledger.symbol, place.kind, place.side, reduces, place.quantity, place.price, post_only
         )
-        order = ledger.orders[client_id] = Order(request, place.role, place.serves, since=self._core.now)
+        order = ledger.orders[client_id] = Order(
+            request, place.role, place.serves, is_move=place.is_move, since=self._core.now
+        )
         return order
 
     def _placing(self, order: Order) -> Work:
@@ -66,6 +69,7 @@ class Dispatcher:
     async def _place_entry(self, order: Order, saving: Awaitable[bool]) -> None:
         core = self._core
         wish = core.ledger.wishes[order.serves[0]]
+        wish.waited, wish.replayed = True, False  # should it have to be sent again
         send_by = wish.fresh_until if wish.at_market else core.market_time + core.freshness_ms
         saved = await saving
         # Much can happen while the disk is busy, such as a fill that needs its stop first.
@@ -82,11 +86,13 @@ class Dispatcher:
 
     async def _place(self, order: Order) -> None:
         account, core = self._account, self._core
-        sent_at = self._note_sending(order)
-        outcome = await self._answer(account.port.place(order.request))
+        sent_at, can_wait = self._note_sending(order), order.is_move or order.role == "take_profit"
+        outcome = await self._answer(account.port.place(order.request, can_wait=can_wait))
         account.latencies.observe("order_round_trip", perf_counter() - sent_at)
-        if isinstance(outcome, Accepted) and order.role == "entry" and order.is_told_by(outcome.report):
-            return
+        if isinstance(outcome, Accepted) and order.role == "entry":
+            core.entry_refusals.clear()
+            if order.is_told_by(outcome.report):
+                return
         with self._turn:
             outcomes.on_placed(core, order, outcome)
 
@@ -94,7 +100,9 @@ class Dispatcher:
         if amendment:
             self._note_sending(order)
         port = self._account.port
-        outcome = await self._answer(port.amend(amendment) if amendment else port.cancel(order.request))
+        outcome = await self._answer(
+            port.amend(amendment, can_wait=order.is_move) if amendment else port.cancel(order.request)
+        )
         with self._turn:
             outcomes.on_changed(self._core, order, outcome, amendment)
 
@@ -120,6 +128,8 @@ class Dispatcher:
 
 def _rank(request: Place | Amend | Cancel) -> int:
     """Cover first; then entry cancels, entries and closes; then the rest of the protective orders."""
+    if not isinstance(request, Cancel) and request.is_move:
+        return 5
     if isinstance(request, Place):
         return _DISPATCH_ORDER[request.role] * 2
     return 0 if isinstance(request, Amend) else 1 if request.order.role == "entry" else 5

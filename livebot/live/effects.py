@@ -15,15 +15,27 @@ class Concern(Struct, frozen=True):
     subject: str = ""
 
 
+class FillResult(Struct):
+    """What one fill did to the bot's own positions."""
+
+    time: int
+    price: float
+    profit: float = 0.0  # realised, less fees
+    quantity: float = 0.0  # the change in the signed size held
+    cost: float = 0.0  # the change in its value at entry prices
+
+
 class Effects(Struct):
     events: list[Event] = field(default_factory=list)
     concerns: list[Concern] = field(default_factory=list)
-    result: float = 0.0  # realised profit, less fees
+    fills: list[FillResult] = field(default_factory=list)
     wants_reading: bool = False  # the position on the exchange may not be what the book says
     slots_full: bool = False
+    state_is_stale: bool = False  # the exchange shows an order of the bot's that is newer than the saved state
 
     def __bool__(self) -> bool:
-        return bool(self.events or self.concerns or self.result or self.wants_reading or self.slots_full)
+        flagged = self.wants_reading or self.slots_full or self.state_is_stale
+        return bool(self.events or self.concerns or self.fills or flagged)
 
     def event(self, kind: str, time: int, /, **data: Any) -> None:
         self.events.append(Event(kind, time, data))

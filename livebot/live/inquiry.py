@@ -97,6 +97,7 @@ class Inquiry:
         searches = runner.reading.wants_fills or any(
             order.unbooked or order.state is State.IN_DOUBT for order in core.ledger.orders.values()
         )
+        searches |= any(stranger.awaits_reading for stranger in core.strangers.values())
         fills = await self._missed_fills() if searches else []
         unnamed = [*fills, *(stranger.fill for stranger in core.strangers.values())]
         origins = await self._name_orders(unnamed)

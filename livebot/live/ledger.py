@@ -32,6 +32,8 @@ class Wish(Struct, omit_defaults=True):
     wanted: bool = True
     at_market: bool = False
     cuts: int = 0
+    waited: bool = False  # it was not sent when it was asked, so it is judged again
+    replayed: bool = False  # it is from before this start, so a newer state than the saved one may have sent it
 
     @property
     def position_id(self) -> str:
@@ -102,6 +104,13 @@ class SeenFill(Struct, frozen=True, array_like=True, gc=False):
     quantity: str  # each flush encodes all of these, and a Decimal would be slow
 
 
+class Overnight(Struct, array_like=True):
+    """What was held at midnight UTC."""
+
+    quantity: float  # negative for a short
+    price: float
+
+
 class Booking(Struct, frozen=True):
     """A fill and the trades that it ended, on their way to the journal."""
 
@@ -121,6 +130,8 @@ class Ledger(Struct, omit_defaults=True, dict=True):
     fills_from: int | None = None  # earlier fills are all booked; None until the account is first read
     seen: dict[str, SeenFill] = field(default_factory=dict)  # the later ones that are, by trade id
     last_fill_time: int = 0
+    forgotten_until: int = 0  # when the last entry or close left `orders`
+    overnight: Overnight | None = None
     unjournaled: list[Booking] = field(default_factory=list)
 
     strategy_state: str | None = None

@@ -33,6 +33,13 @@ class Membership:
             self._subscribe(symbol)
             await asyncio.sleep(0)  # each reads a file of bars
 
+    def fetch_missing_history(self) -> None:
+        """A reloaded strategy may declare more warm-up than is held."""
+        for runner in self._roster:
+            if self._feeding and runner.conversation.lacks_history:
+                runner.conversation.subscribed = False
+                self._subscribe(runner.ledger.symbol)
+
     def release_finished(self) -> None:
         """After a reconciliation: end each flatten that is complete, and let retired runners that are flat go."""
         for runner in self._roster:
@@ -124,6 +131,10 @@ class Membership:
         starts = []
         for runner in runners:
             runner.conversation.subscribed = True
+            if (
+                runner.conversation.lacks_history and not runner.conversation.bars
+            ):  # such as after `warmup_bars` was raised
+                runner.conversation.forget_history()
             held, last = runner.conversation.market.bar, runner.ledger.bar
             starts.append(held.time if held else last.time - span if last else self._account.port.now() - span)
         fresh = not any(runner.ledger.bar for runner in runners)

@@ -76,6 +76,8 @@ class Order(Struct, omit_defaults=True, eq=False):
     cut: bool = False  # the venue accepted less than was sent
     amendable: bool = True
     adopted: bool = False  # found on the exchange, so what it serves is not known
+    is_move: bool = False  # a stop for positions that already have one
+    refusal: str | None = None  # the venue's answer, if it is an error that proves nothing by itself
     # The rest goes by this process's clock, and is reset by a restart.
     since: float = 0.0  # when it was sent, or fell into doubt
     misses: int = 0

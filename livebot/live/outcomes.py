@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from livebot.live.booking import unwanted_wish
 from livebot.live.client_ids import origin_of
 from livebot.live.core import ADOPTED_STOP_GRACE, REFUSALS_TO_PROVE_NO_OVERLAP, Core
+from livebot.live.coverage import bare_positions
 from livebot.live.ledger import Exit, Lot
 from livebot.live.orders import Backoff, Order, Role, State, Step
 from ports.execution import Accepted, Cause, Deferred, OrderReport, OrderRequest, Outcome, Rejected, Unknown
@@ -17,6 +18,7 @@ STOP_REFUSAL_SECONDS = 15.0
 _LONGEST_STOP_WAIT = 2.0
 _STOPS_ENDED_AT_ONCE = 11  # which takes as long, with the waits between them
 _MISSES_TO_PROVE = 3
+_FAILURES_TO_ALERT = 5  # of a cancel, or of an entry whose refusal usually passes
 
 _SEEN = {"open": Step.SEEN_OPEN, "firing": Step.SEEN_FIRING, "done": Step.SEEN_DONE}
 
@@ -64,6 +66,8 @@ def adopt(core: Core, report: OrderReport, *, from_lost_state: bool) -> None:
         order.serves = (unwanted_wish(core, origin, request, price).position_id,)
     if from_lost_state:  # the operator has named the stop that replaces it
         order.since -= ADOPTED_STOP_GRACE
+    else:
+        core.note_unrecorded(origin.role, report.time)
     if report.time < (core.ledger.fills_from or 0):
         order.booked = report.filled  # the first reading of the position held them
     core.ledger.orders[request.client_id] = order
@@ -81,6 +85,8 @@ def on_placed(core: Core, order: Order, outcome: Outcome) -> None:
             if order.state is State.SENDING:
                 doubt(core, order)
                 _back_off(core, order)
+                order.refusal = outcome.reason if outcome.unlisted_code else None
+                core.stop_refusal = outcome.reason if order.role == "stop" else core.stop_refusal
         case Deferred():
             order.step(Step.REFUSED)
             _back_off(core, order, outcome.retry_after)
@@ -110,6 +116,14 @@ def on_changed(core: Core, order: Order, outcome: Outcome, amendment: OrderReque
         order.withdrawn = True
     elif amendment and isinstance(outcome, Rejected):
         order.amendable = False  # a new stop beside it gets a clear answer
+    elif order.retry.failures >= _FAILURES_TO_ALERT and not amendment and (words := _refusal_in(outcome)):
+        core.effects.concern("cancel_refused", f"The venue keeps refusing to cancel a {order.role} order: {words}")
+
+
+def _refusal_in(outcome: Outcome) -> str | None:
+    if isinstance(outcome, Rejected) and outcome.cause not in (Cause.NOT_OPEN, Cause.ACCOUNT):
+        return outcome.reason
+    return outcome.reason if isinstance(outcome, Unknown) and outcome.unlisted_code else None
 
 
 def doubt(core: Core, order: Order) -> None:
@@ -122,7 +136,8 @@ def on_miss(core: Core, order: Order, asked_at: float) -> None:
     if order.state is State.IN_DOUBT:
         order.misses += 1
         if order.role == "stop" and order.misses == 1 and not order.reported_at:  # the venue answers, but not to stops
-            _stop_refused(core, order, "it gave no answer, and the stop is not there", _LONGEST_STOP_WAIT, alert=False)
+            reason = order.refusal or "it gave no answer, and the stop is not there"
+            _stop_refused(core, order, reason, _LONGEST_STOP_WAIT, alert=order.refusal is not None)
     elif asked_at > order.since + core.patience:  # a younger order is often not visible yet
         doubt(core, order)
         order.misses = 1
@@ -135,7 +150,11 @@ def prove_absent(core: Core, order: Order, asked_at: float) -> None:
     order.step(Step.PROVED_ABSENT)
     order.suspect = False
     core.effects.event("order_absent", core.market_time, client_id=order.request.client_id, role=order.role)
-    if order.role == "entry":
+    if order.refusal and order.role != "stop":  # a stop's was counted at its first miss
+        # Each such refusal has taken this long to prove, so it counts as a run of them.
+        core.backoff_for(order).fail(core.now, at_least=core.patience)
+        _refused_for_good(core, order, order.refusal)
+    elif order.role == "entry":
         wish = core.ledger.wishes[order.serves[0]]
         if wish.wanted and wish.at_market:
             core.reject(wish, "its order never reached the exchange", core.market_time)
@@ -158,7 +177,7 @@ def _on_crossed(core: Core, order: Order, trigger: float) -> None:
     for lot in _served(core, order):
         level = core.stop_of(lot) if order.role == "stop" else lot.take_profit
         if level is not None:
-            gap = float(core.rules.round_price(level.price)) - trigger
+            gap = float(core.trigger_for(level.price)) - trigger
             if gap == 0 or (gap > 0) == ((lot.side == "long") == (order.role == "stop")):
                 hit(core, lot, order.role, core.bar_that_asked(max(core.asked_at, lot.entry_time), core.market_time))
 
@@ -167,9 +186,14 @@ def _served(core: Core, order: Order) -> list[Lot]:
     return [lot for position_id in order.serves if (lot := core.ledger.lots.get(position_id)) and lot.quantity]
 
 
+def _bare(core: Core, order: Order) -> list[Lot]:
+    bare = bare_positions(core.ledger)
+    return [lot for lot in _served(core, order) if lot.id in bare]
+
+
 def _back_off(core: Core, order: Order, at_least: float = 0.0) -> float:
     longest = _LONGEST_STOP_WAIT if order.role == "stop" else 15.0
-    return core.backoff[order.role].fail(core.now, longest, at_least)
+    return core.backoff_for(order).fail(core.now, longest, at_least)
 
 
 def _note_cut(core: Core, order: Order) -> None:
@@ -197,10 +221,11 @@ def _on_done(core: Core, order: Order, report: OrderReport) -> None:
     if order.role == "close" and not report.filled and core.backoff["close"].failures > 2 and _served(core, order):
         core.effects.concern("close_refused", f"The venue keeps ending a close unfilled: {why}")
     if order.role == "stop" and not report.filled and _served(core, order):
-        if core.reconciled:  # before that, the snapshot may merely lack the bot's own cancel
+        # The snapshot may lack the bot's own cancel, and a queued fill may have ended the position.
+        if core.reconciled and not core.strangers:
             core.effects.concern("stop_removed", f"A stop was ended on the exchange ({why}). It is being placed again.")
         if core.now < order.since + _LONGEST_STOP_WAIT and core.backoff["stop"].failures > _STOPS_ENDED_AT_ONCE:
-            for lot in _served(core, order):
+            for lot in _bare(core, order):
                 _give_up_on_stop(core, lot, f"the venue ends each of its stops at once ({why})")
 
 
@@ -208,12 +233,12 @@ def _on_rejected(core: Core, order: Order, outcome: Rejected, wait: float) -> No
     cause, reason, effects = outcome.cause, outcome.reason, core.effects
     effects.slots_full |= cause is Cause.NO_SLOT
     effects.wants_reading |= cause in (Cause.NOTHING_TO_REDUCE, Cause.ACCOUNT)
-    if cause is Cause.ACCOUNT and (order.role != "stop" or core.key_is_refused):
+    if cause is Cause.ACCOUNT and (order.role not in ("entry", "stop") or core.key_is_refused):
         return  # there is one alert for the whole account
     if order.role == "entry":
         _entry_refused(core, order, outcome)
     elif cause is Cause.CROSSED and order.request.price:
-        core.backoff[order.role].until = core.now
+        core.backoff_for(order).until = core.now
         _on_crossed(core, order, float(order.request.price))
     elif cause is Cause.INVALID and not core.exits_need_minimum and _is_dust(core, order):
         core.exits_need_minimum = True
@@ -225,9 +250,18 @@ def _on_rejected(core: Core, order: Order, outcome: Rejected, wait: float) -> No
         if cause is Cause.NOTHING_TO_REDUCE:  # mostly its own stop was first; if not, the reading will alert
             core.nothing_to_reduce = True
         elif core.backoff["close"].failures > 2:
-            effects.concern("close_refused", f"The venue keeps refusing to close: {reason}")
+            _refused_for_good(core, order, reason)
     elif cause is Cause.INVALID:
-        effects.concern("take_profit_refused", f"The venue refused a take-profit, so the bot watches it: {reason}")
+        _refused_for_good(core, order, reason)
+
+
+def _refused_for_good(core: Core, order: Order, reason: str) -> None:
+    if order.role == "entry":
+        _entry_refused(core, order, Rejected(Cause.INVALID, reason))
+    elif order.role == "close":
+        core.effects.concern("close_refused", f"The venue keeps refusing to close: {reason}")
+    else:
+        core.effects.concern("take_profit_refused", f"The venue refused a take-profit, so the bot watches it: {reason}")
 
 
 def _is_dust(core: Core, order: Order) -> bool:
@@ -254,11 +288,19 @@ def _entry_refused(core: Core, order: Order, outcome: Rejected) -> None:
     if wish.wanted and not passing:
         core.reject(wish, outcome.reason, core.market_time)
     routine = passing or outcome.cause is Cause.CROSSED  # a post-only order that would have taken
-    if not routine or core.backoff["entry"].failures > 4:
-        core.effects.concern("entry_refused", f"The venue refused an entry: {outcome.reason}")
+    if not routine:
+        core.entry_refusals = [*core.entry_refusals[-_FAILURES_TO_ALERT:], (core.now, outcome.reason)]
+    if outcome.cause is not Cause.ACCOUNT and (not routine or core.backoff["entry"].failures >= _FAILURES_TO_ALERT):
+        # Reasons differ in their figures, and only one with other words is news.
+        core.effects.concern("entry_refused", f"The venue refused an entry: {outcome.reason}", _words(outcome.reason))
+
+
+def _words(reason: str) -> str:
+    return "".join(filter(str.isalpha, reason))
 
 
 def _stop_accepted(core: Core, order: Order) -> None:
+    core.stop_refusal = ""
     if core.overlap_refusals < REFUSALS_TO_PROVE_NO_OVERLAP:
         core.overlap_refusals = 0
     for lot in _served(core, order):
@@ -266,8 +308,10 @@ def _stop_accepted(core: Core, order: Order) -> None:
 
 
 def _stop_refused(core: Core, order: Order, reason: str, seconds: float, *, alert: bool = True) -> None:
-    lots = _served(core, order)
-    if lots and alert:
+    """Only a position with no stop at all is closed for it. One that has an older stop stays behind that."""
+    lots = _bare(core, order)
+    core.stop_refusal = reason if alert else core.stop_refusal
+    if lots and alert and not core.strangers:
         core.effects.concern("stop_refused", f"The venue refused a stop: {reason}")
     for lot in lots:
         if lot.stop_refused_for >= STOP_REFUSAL_SECONDS:

@@ -9,6 +9,22 @@ from livebot.live.orders import Order, Role
 from ports.execution import OrderKind, Side
 
 
+class SlotRoom(Struct, frozen=True, gc=False):
+    """How many of the venue's conditional orders one runner may have."""
+
+    stops: int = 0  # for its stops and entries, if other runners' take-profits give way
+    others_take_profits: int = 0
+    moves: int = 0  # for the same, while old stops rest beside the new ones
+
+
+class SlotClaim(Struct, gc=False):
+    stops: int = 0  # wanted now, or reserved for entries
+    take_profits: int = 0
+    replaced: int = 0  # further stops, which are on their way out
+    wants_more: bool = False
+    wants_move: bool = False
+
+
 class Conditions(Struct, gc=False):
     """What the ledger does not say."""
 
@@ -17,8 +33,7 @@ class Conditions(Struct, gc=False):
     hold_exits: bool = False  # leave stops and take-profits where they are, if they cover the size
     keep_leftovers: bool = False  # the exchange shows more than the fills explain
     position_agrees: bool = True
-    slots: int = 0  # conditional orders that this runner's stops and entries may claim
-    others_take_profits: int = 0
+    slots: SlotRoom = SlotRoom()
     resting_rungs: int | None = None
 
 
@@ -30,6 +45,7 @@ class Place(Struct, frozen=True):
     price: Decimal | None
     serves: tuple[str, ...]
     post_only: bool = False
+    is_move: bool = False
 
 
 class Amend(Struct, frozen=True):
@@ -37,6 +53,7 @@ class Amend(Struct, frozen=True):
     quantity: Decimal
     price: Decimal
     serves: tuple[str, ...]
+    is_move: bool = False
 
 
 class Cancel(Struct, frozen=True):
@@ -50,13 +67,12 @@ class Plan(Struct):
     dropped: list[tuple[Wish, str]] = field(default_factory=list)
     queued: list[Wish] = field(default_factory=list)  # entries that wait for their turn, not for the bot's health
     entries_wait: str | None = None
-    watches_price: bool = False  # in place of an exit that cannot rest
-    has_unplaced: bool = False  # a price may release an entry, and time may make one stale
+    watched: list[tuple[Lot, Role]] = field(default_factory=list)  # levels for which no order can rest
+    unsent: list[Wish] = field(default_factory=list)  # a price may release them, and time may make them stale
+    wants_fills: bool = False
     wants_cover: bool = False  # a stop is not confirmed
     opens_gap: bool = False  # a stop is cancelled before its replacement rests
-    wants_slots: bool = False
-    stop_slots: int = 0
-    take_profit_slots: int = 0
+    slots: SlotClaim = field(default_factory=SlotClaim)
     wake_at: float | None = None
 
     def wake(self, when: float) -> None:

@@ -1,9 +1,11 @@
 """Entries: cancel what is no longer wanted, then place what is missing, if nothing more urgent is open."""
 
 from decimal import Decimal
+from math import inf
 
 from livebot.book.book import stop_is_crossed
 from livebot.book.commands import Level
+from livebot.live import admission
 from livebot.live.core import Core
 from livebot.live.ledger import Wish
 from livebot.live.orders import Order
@@ -37,7 +39,7 @@ class EntryPlanner:
                 if not order.trading or order.request.kind == "limit":
                     self.plan.cancel(order, self.core.now)
             if orders:
-                self.plan.stop_slots += self._reserve(wish) + sum(order.request.conditional for order in orders)
+                self.plan.slots.stops += self._reserve(wish) + sum(order.request.conditional for order in orders)
             if wish.wanted and not self.conditions.withdraw_entries and (room or not orders):
                 self._note_shortfall(wish, room, sent=bool(orders))
 
@@ -47,10 +49,15 @@ class EntryPlanner:
             plan.wait("the venue did not take the last entry")
             plan.wake(retry.until)
         price = core.price
-        plan.has_unplaced = True
         if price is None:
             plan.wait("no fresh price is known")
+        if not core.fills_searched and any(wish.replayed for wish, _ in self.unplaced):
+            plan.wait("the fills since the last run are being read")
+            plan.wants_fills = True
+        if not plan.entries_wait and self._drop_one_refused():
+            return
         resting = sum(orders[0].request.kind == "limit" for orders in self.orders.values())
+        most_resting = min(self.conditions.resting_rungs or inf, self._room_for_rungs())
         self.unplaced.sort(key=lambda item: 0.0 if item[0].at_market else abs(item[0].entry.price - (price or 0.0)))
         for wish, quantity in self.unplaced:
             stale = core.market_time > wish.fresh_until
@@ -58,13 +65,30 @@ class EntryPlanner:
             if stale and wish.at_market:
                 plan.dropped.append((wish, f"it could not be sent in time: {plan.entries_wait or 'it is stale'}"))
             elif plan.entries_wait or price is None:
-                continue
+                plan.unsent.append(wish)
             elif stale and _is_passed(wish, price):
                 plan.dropped.append((wish, f"the price ({price:g}) passed it before it could be sent"))
-            elif is_rung and resting >= (self.conditions.resting_rungs or resting + 1):
+            elif is_rung and resting >= most_resting:
                 plan.queued.append(wish)
             elif self._place(wish, quantity):
                 resting += is_rung
+            else:
+                plan.unsent.append(wish)
+        plan.unsent += plan.queued
+
+    def _room_for_rungs(self) -> float:
+        """A venue may count exits among a symbol's open orders, so room is left for them and for one more."""
+        most = self.core.rules.max_open_orders
+        exits = sum(order.role != "entry" and order.working for order in self.core.ledger.orders.values())
+        return inf if most is None else most - exits - 1
+
+    def _drop_one_refused(self) -> bool:
+        """Judge again what has waited. The newest goes first, and that may leave room for the others."""
+        for wish, _ in reversed(self.unplaced):
+            if wish.waited and (reason := admission.refusal(self.core, wish, self.core.price)):
+                self.plan.dropped.append((wish, reason))
+                return True
+        return False
 
     def _note_shortfall(self, wish: Wish, quantity: Decimal, *, sent: bool) -> None:
         rules = self.core.rules
@@ -88,13 +112,13 @@ class EntryPlanner:
         pieces = rules.split(quantity, limit=kind == "limit", least=rules.smallest(wish.price))
         before = set(self.reserved)
         slots = self._reserve(wish) + (len(pieces) if kind == "stop" else 0)
-        if slots and plan.stop_slots + slots > self.conditions.slots:
+        if slots and plan.slots.stops + slots > self.conditions.slots.stops:
             self.reserved = before
-            plan.wants_slots = True
+            plan.slots.wants_more = True
             if not wish.at_market:
                 plan.queued.append(wish)
             return False
-        plan.stop_slots += slots
+        plan.slots.stops += slots
         price = None if kind == "market" else wish.price
         for piece in pieces:
             plan.requests.append(

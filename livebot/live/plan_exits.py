@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from livebot.book.book import stop_is_crossed
 from livebot.live.core import ADOPTED_STOP_GRACE, REFUSALS_TO_PROVE_NO_OVERLAP, Core
+from livebot.live.coverage import bare_positions
 from livebot.live.ledger import Lot
 from livebot.live.orders import Order, State
 from livebot.live.plan import Amend, Conditions, Place, Plan
@@ -29,6 +30,7 @@ class _Group(Struct):
     serves: tuple[str, ...] = ()  # their ids
     orders: list[Order] = field(default_factory=list)
     missing: list[Decimal] = field(default_factory=list)
+    is_move: bool = False  # all its lots have a stop already, at another level or of another size
 
     @property
     def confirmed(self) -> bool:
@@ -45,6 +47,7 @@ class ExitPlanner:
         self.no_overlap = core.overlap_refusals >= REFUSALS_TO_PROVE_NO_OVERLAP and conditions.position_agrees
         self.surplus = ZERO  # by how much the stops that are sure to rest exceed the size that needs one
         self.targets: list[_Group] = []
+        self.stop_count = sum(order.role == "stop" and order.working for order in self.orders)  # with those planned
 
         # The protective hold: while an exit is trading, the size of its lots is not known, and their orders stay.
         self.held = {i for order in self.orders if order.role != "close" and order.trading for i in order.serves}
@@ -79,18 +82,17 @@ class ExitPlanner:
             self._count_surplus([*unset, *(i for i, level in levels.items() if level)])
         groups, spare = self._match("stop", {i: level.price for i, level in levels.items() if level})
         covered = {lot.id for group in groups if group.confirmed for lot in group.lots}
-        for group in groups:
-            if not group.confirmed:
-                plan.wants_cover = True
-                plan.wait("a position is waiting for its stop")
-            if group.missing and not self.still:
-                self._cover(group, spare, covered)
+        if not all(group.confirmed for group in groups):
+            plan.wants_cover = True
+            plan.wait("a position is waiting for its stop")
+            self._cover_all([group for group in groups if group.missing and not self.still], spare, covered)
         for order in spare:
             if self._may_drop_stop(order, covered) and self._give_up(order, order.outstanding):
                 plan.cancel(order, self.now)
         self._note_outdated(spare)
         wanted = sum(len(group.orders) + len(group.missing) for group in groups)
-        plan.stop_slots += max(wanted + len(unset), sum(1 for o in self.orders if o.role == "stop" and o.working))
+        plan.slots.stops += wanted + len(unset)
+        plan.slots.replaced = max(self.stop_count - wanted - len(unset), 0)
 
     def retire_take_profits(self) -> None:
         levels = {i: lot.take_profit.price for i, lot in self.lots.items() if lot.take_profit}
@@ -108,22 +110,25 @@ class ExitPlanner:
         if not self.targets:
             return
         plan, retry = self.plan, self.core.backoff["take_profit"]
-        leaving = {i for order in self.outdated if order.role == "take_profit" for i in order.serves}
-        room = self.conditions.slots - plan.stop_slots - self.conditions.others_take_profits
+        leaving = [order for order in self.outdated if order.role == "take_profit"]
+        room = self.conditions.slots.stops - plan.slots.stops - self.conditions.slots.others_take_profits
         price = self.core.price or 0.0
         for group in sorted(self.targets, key=lambda group: abs(float(group.price) - price)):
             pieces = len(group.orders) + len(group.missing)
             if pieces > room:  # stops need the slots
-                plan.wants_slots = True
+                plan.slots.wants_more = True
                 for order in group.orders:
                     plan.cancel(order, self.now)
                 self._watch(group, "take_profit")
                 continue
             room -= pieces
-            plan.take_profit_slots += pieces
-            if not group.missing or self.still or not leaving.isdisjoint(group.serves):
+            plan.slots.take_profits += pieces
+            if not group.missing or self.still:
                 continue
-            if self.now < retry.until:
+            if old := [order for order in leaving if not set(order.serves).isdisjoint(group.serves)]:
+                if any(order.retry for order in old):  # its cancel is failing
+                    self._watch(group, "take_profit")
+            elif self.now < retry.until:
                 plan.wake(retry.until)
                 self._watch(group, "take_profit")
             else:
@@ -162,7 +167,7 @@ class ExitPlanner:
         for position_id, quantity in self.guarded.items():
             if position_id in levels:
                 lot = self.lots[position_id]
-                key = (lot.side, self.core.rules.round_price(levels[position_id]))
+                key = (lot.side, self.core.trigger_for(levels[position_id]))
                 group = groups.get(key) or groups.setdefault(key, _Group(*key))
                 group.quantity += quantity
                 group.lots.append(lot)
@@ -198,8 +203,22 @@ class ExitPlanner:
             if order.serves != group.serves and order.state is not State.CHANGING:
                 self.plan.reassigned.append((order, group.serves))
 
+    def _cover_all(self, groups: list[_Group], spare: list[Order], covered: set[str]) -> None:
+        """First stops go first. No stop is moved while one of them has yet to be sent."""
+        bare = bare_positions(self.core.ledger)
+        # A close waits until its size has left the stops, so that change is as urgent.
+        closing = any(lot.closing for lot in self.lots.values())
+        for group in groups:
+            group.is_move = not closing and bare.isdisjoint(group.serves)
+        first_stop_waits = self.now < self.core.backoff["stop"].until and not all(group.is_move for group in groups)
+        for group in sorted(groups, key=lambda group: group.is_move):
+            if group.is_move and first_stop_waits:
+                self._watch(group, "stop")
+            else:
+                self._cover(group, spare, covered)
+
     def _cover(self, group: _Group, spare: list[Order], covered: set[str]) -> None:
-        plan, retry = self.plan, self.core.backoff["stop"]
+        plan, retry = self.plan, self.core.move_backoff if group.is_move else self.core.backoff["stop"]
         if self.now < retry.until:
             plan.wake(retry.until)
             self._watch(group, "stop")
@@ -214,12 +233,21 @@ class ExitPlanner:
             for order in self._amend(group, related, covered.union(serves)):
                 spare.remove(order)
                 related.remove(order)
-        if self.no_overlap and related and group.missing:
+        in_the_way = related + [order for order in spare if not order.serves]
+        if self.no_overlap and in_the_way and group.missing:
             plan.opens_gap = True
-            for order in related:
+            for order in in_the_way:
                 plan.cancel(order, self.now)
+        elif group.is_move and group.missing and not self._has_slots_to_move(group):
+            plan.slots.wants_move = True
+            self._watch(group, "stop")
         else:
             self._place(group, "stop")
+            self.stop_count += len(group.missing)
+
+    def _has_slots_to_move(self, group: _Group) -> bool:
+        reserved = self.plan.slots.stops  # so far, those of the entries
+        return reserved + self.stop_count + len(group.missing) <= self.conditions.slots.moves
 
     def _amend(self, group: _Group, related: list[Order], free: set[str]) -> list[Order]:
         """Give the missing pieces to resting stops, largest first, where that takes cover from no lot but `free`."""
@@ -231,7 +259,7 @@ class ExitPlanner:
             relied_on = any(i in self.held or (i in self.guarded and i not in free) for i in order.serves)
             opens_gap = relied_on or (group.missing[0] < order.outstanding and not completes_group)
             if (self.no_overlap or not opens_gap) and self._give_up(order, order.outstanding - group.missing[0]):
-                self.plan.requests.append(Amend(order, group.missing.pop(0), group.price, group.serves))
+                self.plan.requests.append(Amend(order, group.missing.pop(0), group.price, group.serves, group.is_move))
                 self.plan.opens_gap |= opens_gap
                 amended.append(order)
         group.orders += amended
@@ -240,11 +268,13 @@ class ExitPlanner:
 
     def _place(self, group: _Group, role: _Protective) -> None:
         for piece in group.missing:
-            self.plan.requests.append(Place(role, role, group.side, piece, group.price, group.serves))
+            self.plan.requests.append(
+                Place(role, role, group.side, piece, group.price, group.serves, is_move=group.is_move)
+            )
 
     def _watch(self, group: _Group, role: _Protective) -> None:
         """Stand in for an order that cannot rest."""
-        self.plan.watches_price = True
+        self.plan.watched += [(lot, role) for lot in group.lots]
         price, level = self.core.price, float(group.price)
         if price is not None and (price == level or stop_is_crossed(group.side, level, price) == (role == "stop")):
             self.plan.hit += [(lot, role) for lot in group.lots if not lot.ending]

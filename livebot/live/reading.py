@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from livebot.live.booking import book_fill
-from livebot.live.core import Core
+from livebot.live.core import Core, Stranger
 from livebot.live.ledger import Lot
 from livebot.live.orders import Order, State
 from ports.execution import Fill, OrderSide, PositionReport, Side
@@ -26,6 +26,8 @@ class Reading:
         self.wants_fills = False
         self._vouched: list[float] = []  # when the reading has agreed with an entry whose fills are missing
         self._searched = False  # the fills have been read since the mismatch began
+        self._taken_at: float | None = None
+        self._first_taken: tuple[float, int] | None = None  # by both clocks, in a new state folder
 
     @property
     def legs(self) -> dict[Side | None, Decimal]:
@@ -43,7 +45,9 @@ class Reading:
         """Take a reading that was asked for at `market_time`, and that no booked fill has overtaken."""
         core, ledger = self._core, self._core.ledger
         self._reports = {report.leg: report for report in reports}
+        self._taken_at = core.now
         if ledger.fills_from is None:
+            self._first_taken = core.now, market_time
             ledger.fills_from = self._just_after(market_time)
             for report in reports:
                 lot = _foreign(report)
@@ -59,12 +63,28 @@ class Reading:
         elif not ledger.busy:
             self._advance(market_time)
 
+    def confirms(self, stranger: Stranger) -> bool:
+        """Whether a reading that could include this fill is explained by the fills, those in the queue included."""
+        if self._taken_at is None or (self._taken_at < stranger.since and not stranger.found_late):
+            return False
+        legs = self._core.ledger.legs()
+        for fill in (each.fill for each in self._core.strangers.values()):
+            legs[fill.leg] = legs.get(fill.leg, ZERO) + (fill.quantity if fill.side == "buy" else -fill.quantity)
+        return self.legs == {leg: quantity for leg, quantity in legs.items() if quantity}
+
+    def check_first_reading(self) -> None:
+        """Bars may show that the venue's clock was later than was thought. Fills until then are not the bot's."""
+        core, first, self._first_taken = self._core, self._first_taken, None
+        if first and not core.ledger.seen and core.market_time > first[1] + (core.now - first[0] + 1) * 1000:
+            core.ledger.fills_from = max(core.ledger.fills_from or 0, core.market_time)
+
     def after_fill(self) -> None:
         if not self.agrees and self.legs == self._core.ledger.legs():
             self.mismatch_since = None
 
     def after_search(self, market_time: int) -> None:
         self._searched, self.wants_fills = True, False
+        self._core.fills_searched = True
         self._advance(market_time)
 
     def cursor_is_old(self, market_time: int) -> bool:

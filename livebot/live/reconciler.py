@@ -35,7 +35,9 @@ class Reconciler:
         self.inquiries: dict[LiveStrategyRunner, Inquiry] = {}
         self.progress_at = self._loop.time()
         self.failing_since: float | None = None
+        self.last_failure = ""  # of a read, in the venue's words
         self.stream_since: int | None = None
+        self._dead_streams = 0  # in a row
         self._wanted = asyncio.Event()
         self._waiters: list[asyncio.Future[None]] = []
         self._unheard: set[tuple[str, str]] = set()
@@ -79,6 +81,9 @@ class Reconciler:
 
     def on_stream_fill(self, fill: Fill) -> None:
         self._unheard.discard((fill.symbol, fill.trade_id))
+        if self._dead_streams:
+            self._dead_streams = 0
+            self._account.alarms.end("stream_dead")
 
     async def run(self) -> None:
         try:
@@ -220,7 +225,8 @@ class Reconciler:
             core.reconciled |= positions is not None and not inquiry.is_open
 
     def _on_failure(self, failure: Exception) -> None:
-        log.warning("read_failed", reason=str(failure) or "no answer")
+        self.last_failure = str(failure) or "no answer"
+        log.warning("read_failed", reason=self.last_failure)
         if isinstance(failure, KeyRefused):
             self._account.set_key_fault(f"The venue refuses the API key ({failure})")
 
@@ -235,3 +241,7 @@ class Reconciler:
             self._unheard.clear()
             log.warning("stream_dead", symbol=fill[0], missed_trade=fill[1])
             self._port.rebuild_stream()
+            self._dead_streams += 1
+            if self._dead_streams > 1:
+                message = "The account's stream reports no fills, even once rebuilt, so each is found up to 10 s late."
+                self._account.alarms.begin(self._account.alert("stream_dead", message))

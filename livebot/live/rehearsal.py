@@ -12,7 +12,7 @@ from livebot.book.limits import Capabilities, EntryGate, RiskLimits
 from livebot.live.core import Core
 from livebot.live.exposure import Totals
 from livebot.live.ledger import Ledger
-from livebot.live.plan import Conditions, Plan
+from livebot.live.plan import Conditions, Plan, SlotRoom
 from livebot.live.planner import plan_for
 from livebot.live.wishes import Moment, apply_commands
 from ports.execution import VenueTraits
@@ -34,7 +34,7 @@ def rehearse() -> Plan:
     core.price = _PRICE
     apply_commands(core, _COMMANDS, Moment(0, 0, 0, _PRICE))
     core.tidy()
-    plan = plan_for(core, Conditions(slots=1))
+    plan = plan_for(core, Conditions(slots=SlotRoom(1)))
     share.update()
     msgspec.json.encode(ledger)
     return plan

@@ -10,6 +10,7 @@ def runner_status(runner: LiveStrategyRunner, now: int) -> RunnerStatus:
     ledger, talk = runner.ledger, runner.conversation
     bar = talk.bars[-1].bar if talk.bars else ledger.bar
     waits = runner.core.entries_wait if runner.core.reconciled else "the exchange has not been read"
+    waits = waits or (talk.warming_up if talk.has_history else None)
     return RunnerStatus(
         runner=runner.name,
         symbol=ledger.symbol,
@@ -23,7 +24,7 @@ def runner_status(runner: LiveStrategyRunner, now: int) -> RunnerStatus:
         positions=[_position(runner, lot) for lot in ledger.lots.values() if lot.quantity],
         orders=[_order(order) for order in ledger.orders.values() if order.working],
         halt=ledger.halt or talk.refusal,
-        blocked=waits or ("no conditional-order slot is free" if runner.plan.wants_slots else None),
+        blocked=waits or ("no conditional-order slot is free" if runner.plan.slots.wants_more else None),
         reason=talk.reason,
         figures=talk.figures,
     )
@@ -44,6 +45,7 @@ def _position(runner: LiveStrategyRunner, lot: Lot) -> PositionStatus:
         closing=bool(lot.closing),
         foreign=lot.foreign,
         tag=lot.tag,
+        watched=[role for watched, role in runner.plan.watched if watched is lot],
     )
 
 

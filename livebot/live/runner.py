@@ -16,12 +16,13 @@ from livebot.live.conversation import Conversation
 from livebot.live.core import Core
 from livebot.live.dispatch import Dispatcher
 from livebot.live.effects import Effects
-from livebot.live.ledger import Exit, Ledger
+from livebot.live.ledger import Exit, Ledger, Lot
 from livebot.live.plan import Conditions, Plan
 from livebot.live.planner import plan_for
 from livebot.live.reading import Reading, describe
 from livebot.live.turn import Turn
 from livebot.strategy.calls import OrderFilled
+from ports.durations import DAY_MS
 from ports.execution import Fill, OrderReport
 from ports.market import TIMEFRAME_MS, ClosedBar
 from ports.records import Alert
@@ -32,6 +33,8 @@ log = structlog.get_logger()
 _RETRY_AFTER_FAULT = 1.0
 _SHORT_BACKOFF = 1.0
 _UNPLACED_REVIEW_MS = 5_000
+SETTINGS_UNREAD = "the account's settings have not been read"
+_PRICE_LIFE_SECONDS = 60.0  # of a price that the feed does not keep up
 
 
 class LiveStrategyRunner:
@@ -54,8 +57,13 @@ class LiveStrategyRunner:
 
         self.price = ledger.bar.close if ledger.bar else None
         self._price_time = ledger.bar.time + self.core.bar_ms if ledger.bar else 0
+        for lot in ledger.lots.values():
+            if lot.quantity and lot.filled_at > self._price_time:  # the bar's close is from before this position
+                self.price, self._price_time = lot.entry_price, lot.filled_at
+        self._priced_at: float | None = None  # when a current price last came, by this process's clock
         self.feed_fault: str | None = None
-        self.settings_fault: str | None = "the account's settings have not been read"
+        self.settings_fault: str | None = SETTINGS_UNREAD
+        self.settings_are_read = False
         self.rival: str | None = None
         self.others_stops = ZERO  # the quantity of the stops on its side that are not the bot's
         self.retired = False
@@ -70,6 +78,8 @@ class LiveStrategyRunner:
 
     def on_history(self, bars: Sequence[ClosedBar]) -> None:
         with self.turn:
+            self._forget_the_future()
+            self.reading.check_first_reading()
             self._price_from(bars)
             self.core.price = self._fresh_price()
             self.conversation.on_history(bars)
@@ -78,17 +88,39 @@ class LiveStrategyRunner:
         """Closed bars, oldest first. One that is not newer than the last is skipped."""
         self.dispatcher.bar_arrived = perf_counter()
         self._price_from(bars)
+        self._priced_at = self._account.loop.time()
         self.conversation.on_bars(bars)
         self.conversation.proceed()  # the strategy's answer brings the sync
 
     def on_price(self, price: float, time: int) -> None:
         if time >= self._price_time:
-            self.price, self._price_time = price, time
+            self.price, self._price_time, self._priced_at = price, time, self._account.loop.time()
             self._mark()
             core, plan = self.core, self.plan
-            due = plan.has_unplaced and (core.price is None or time > core.market_time + _UNPLACED_REVIEW_MS)
-            if due or plan.watches_price:
+            due = plan.unsent and (core.price is None or time > core.market_time + _UNPLACED_REVIEW_MS)
+            if due or plan.watched:
                 self.sync()
+
+    @property
+    def price_is_current(self) -> bool:
+        """Whether its positions are valued as the market stands. History and the saved state do not say that."""
+        if self._priced_at is None:
+            return False
+        return not self.feed_fault or self._account.loop.time() < self._priced_at + _PRICE_LIFE_SECONDS
+
+    def _forget_the_future(self) -> None:
+        """Recover from a state that was saved with a wrongly dated bar, and so with a wrong clock."""
+        ledger, state, now = self.ledger, self._account.state, self.core.market_time
+        if ledger.bar and ledger.bar.time > now:
+            self.core.effects.event("future_bar_dropped", now, bar_time=ledger.bar.time)
+            self.conversation.forget_history()
+            ledger.bar, self._price_time = None, 0
+            if (ledger.fills_from or 0) > now:
+                ledger.fills_from = ledger.last_fill_time + 1 if 0 < ledger.last_fill_time < now else now
+                self.reading.wants_fills = True
+            if state.day.midnight > now:
+                state.day.number = now // DAY_MS
+            state.funding_from = min(state.funding_from or now, now)
 
     # The account
 
@@ -112,6 +144,30 @@ class LiveStrategyRunner:
                 outcomes.on_report(core, order, report)
             elif report.status != "done":
                 outcomes.adopt(core, report, from_lost_state=not self._account.ids.own(client_id))
+
+    def on_adopted(self, lot: Lot) -> None:
+        """Its profit so far is not the bot's, and entries that were asked for without knowing of it do not go out."""
+        self._account.state.day.opening_pnl += lot.pnl(self.price or lot.entry_price)
+        self._mark()
+        sent = {order.serves[0] for order in self.ledger.orders.values() if order.role == "entry" and order.working}
+        for wish in self.ledger.wishes.values():
+            if wish.wanted and wish.position_id not in sent:
+                self.core.reject(wish, "a position was adopted since it was asked for", self.core.market_time)
+
+    def search_fills(self) -> None:
+        self.reading.wants_fills = True
+        self.sync_soon()
+
+    def begin_day(self) -> None:
+        if self.price is not None and (self.ledger.lots or self.ledger.overnight):
+            self._account.state.day.carry_over(self.ledger, self.price)
+            self._account.saver.touch(self.ledger)
+
+    @property
+    def book_is_confirmed(self) -> bool:
+        """Whether the exchange's last reading agrees with the fills, and none is waiting to be booked."""
+        unbooked = self.core.strangers or any(order.trading for order in self.ledger.orders.values())
+        return self.core.reconciled and self.reading.agrees and not unbooked
 
     # The coverage watchdog's hooks
 
@@ -173,7 +229,7 @@ class LiveStrategyRunner:
         self.core.reconciled = False
         self.turn.work.close()
         self._set_timer(None)
-        self._slots.claim(self.sync_soon, 0, 0, wants_more=False)
+        self._slots.claim(self.sync_soon)
 
     def _begin(self) -> None:
         core, port = self.core, self._account.port
@@ -181,6 +237,7 @@ class LiveStrategyRunner:
         if (rules := port.rules(self.ledger.symbol)) is not core.rules:
             core.take_rules(rules)
         core.key_is_refused = self._account.key_fault is not None
+        core.state_is_stale = self._account.state.stale
         core.price = self._fresh_price()
 
     def _fresh_price(self) -> float | None:
@@ -188,19 +245,30 @@ class LiveStrategyRunner:
 
     def _sync(self) -> None:
         core, account = self.core, self._account
-        if core.strangers and (booked := tracing.book_traced(core, account.ids)):
+        if core.strangers:
+            account.roll_day()
+        if core.strangers and (booked := tracing.book_traced(core, account.ids, self.reading)):
             self.reading.after_fill()
             self._mark()
+            self._count_fills()
             if booked == 1 and self._awaits_stop_level():  # the callback goes first, and this pass runs meanwhile
                 self.conversation.proceed()
                 self.sync_soon()
                 return
+        if core.effects.state_is_stale:
+            account.found_stale()
+            core.state_is_stale = True
         if core.reconciled:
             self._carry_out(self._settled_plan())
         self.share.update()
         account.saver.touch(self.ledger)
         self.conversation.proceed()
         self._publish()
+
+    def _count_fills(self) -> None:
+        fills, self.core.effects.fills = self.core.effects.fills, []
+        for fill in fills:
+            self._account.state.day.count(self.ledger, fill)
 
     def _awaits_stop_level(self) -> bool:
         notices = self.ledger.notices
@@ -233,10 +301,10 @@ class LiveStrategyRunner:
         return Conditions(
             waits or mismatch or behind,
             account.stopping or talk.fault is not None,  # nothing would protect their fills
-            self._exits_held or bool(talk.bars),
+            self._exits_held or (bool(talk.bars) and not talk.fault),  # its answer may move them
             self.reading.shows_more,
             self.reading.agrees,
-            *self._slots.room_for(self.sync_soon),
+            self._slots.room_for(self.sync_soon),
             account.settings.resting_rungs,
         )
 
@@ -247,10 +315,13 @@ class LiveStrategyRunner:
             order.serves = serves
         for wish in plan.queued:
             wish.fresh_until = core.market_time + core.freshness_ms
+        for wish in plan.unsent:
+            wish.waited = True
+        self.reading.wants_fills |= plan.wants_fills
         if plan.opens_gap:
             message = "The venue lets no stop rest beside the one it replaces, so each move leaves a gap of a moment."
             core.effects.concern("stop_gap", message)
-        self._slots.claim(self.sync_soon, plan.stop_slots, plan.take_profit_slots, wants_more=plan.wants_slots)
+        self._slots.claim(self.sync_soon, plan.slots)
         if plan.requests:
             self.dispatcher.send(plan.requests)
         self._set_timer(plan.wake_at)
@@ -259,8 +330,8 @@ class LiveStrategyRunner:
         core, account = self.core, self._account
         effects = core.effects
         if effects:
+            self._count_fills()
             core.effects = Effects()
-            account.state.day.realised += effects.result
             if effects.events:
                 account.record(self.name, effects.events)
             for concern in effects.concerns:
@@ -276,6 +347,9 @@ class LiveStrategyRunner:
         self._timer = None if when is None else self._account.loop.call_at(when + 0.002, self.sync)
 
     def _price_from(self, bars: Sequence[ClosedBar]) -> None:
+        day = self._account.state.day
+        if self.ledger.overnight and (before := [each.bar for each in bars if each.bar.time < day.midnight]):
+            day.take_midnight_price(self.ledger, before[-1].close)
         if bars and (time := bars[-1].bar.time + self.core.bar_ms) >= self._price_time:
             self.price, self._price_time = bars[-1].bar.close, time
             self._mark()

@@ -20,6 +20,7 @@ class AccountState(Struct, omit_defaults=True):
     halt: str | None = None  # which runners that join later start with
     tearing_down: bool = False
     stopped_cleanly: bool = False
+    stale: bool = False  # it was restored from an older copy, and the strategy has yet to catch up
     day: TradingDay = field(default_factory=TradingDay)
     funding_from: int | None = None
     funding_seen: dict[str, int] = field(default_factory=dict)  # times, by id
@@ -78,4 +79,4 @@ def resume(ledger: Ledger, now: float) -> None:
         elif order.state is State.CHANGING:
             order.state, order.withdrawn = State.OPEN, True
     for wish in ledger.wishes.values():
-        wish.fresh_until = 0
+        wish.fresh_until, wish.waited, wish.replayed = 0, True, True

@@ -18,6 +18,7 @@ class PositionStatus(Struct):
     closing: bool
     foreign: bool  # on the exchange, but not opened by this bot
     tag: str | None
+    watched: list[str]  # "stop" or "take_profit", where no order rests at that level and only the bot watches it
 
 
 class OrderStatus(Struct):

@@ -8,6 +8,8 @@ from livebot.book.limits import RiskLimits
 from livebot.errors import OperationFailed, UserError
 from livebot.live.account import Account
 from livebot.live.control import Control
+from livebot.live.health import faults, start_obstacle
+from livebot.live.loss_limit import LossLimit
 from livebot.live.membership import Membership
 from livebot.live.reconciler import Reconciler
 from livebot.live.reporting import runner_status
@@ -17,6 +19,7 @@ from livebot.live.runner import LiveStrategyRunner
 from livebot.live.saved import SavedBot
 from livebot.live.settings import TraderSettings
 from livebot.live.status import BotStatus, RunnerStatus
+from livebot.live.tasks import wait_briefly
 from livebot.live.upkeep import Upkeep
 from livebot.live.watchdog import Watchdog
 from livebot.strategy.calls import Seat, StrategyHost
@@ -28,7 +31,7 @@ __all__ = ["Trader", "TraderSettings"]
 
 STOP_SECONDS = 15.0
 _COVER_FIRST_SECONDS = 1.0
-_UNHEALTHY = {"outage", "key_refused", "disk_failed", "uncovered", "order_unsettled", "position_mismatch"}
+_SLOW_START_SECONDS = 30.0
 
 
 class Trader:
@@ -51,7 +54,8 @@ class Trader:
         self._reconciler = Reconciler(account, self.runners, self._after_round)
         self._watchdog = Watchdog(account, self.runners)
         self._upkeep = Upkeep(account, self.runners)
-        self._router = Router(account, self.runners, self._reconciler, self._upkeep)
+        self._loss_limit = LossLimit(account, self.runners, self._reconciler, self._upkeep)
+        self._router = Router(account, self.runners, self._reconciler, self._upkeep, self._loss_limit)
         self._control = control = Control(account, self.runners, self._reconciler)
         self._membership = members = Membership(account, self.runners, self._reconciler, self._upkeep, feed)
         self.ready = asyncio.Event()
@@ -66,6 +70,7 @@ class Trader:
         members.restore(saved)
         for symbol in settings.symbols:
             self.add_symbol(symbol)
+        self._loss_limit.review()
 
     # Life cycle
 
@@ -79,6 +84,8 @@ class Trader:
                 tasks.create_task(account.port.run(self._router), name="port")
                 tasks.create_task(self._upkeep.run(), name="upkeep")
                 tasks.create_task(self._feed.run(self._router), name="feed")
+                tasks.create_task(self._loss_limit.run(), name="loss limit")
+                tasks.create_task(self._report_slow_start(), name="start")
                 await self._start()
         except ExceptionGroup as group:
             raise next((error for error in group.exceptions if isinstance(error, UserError)), group) from None
@@ -101,10 +108,23 @@ class Trader:
         await self._until(lambda runner: runner.core.reconciled and runner.conversation.started)
         await self._until(lambda runner: runner.conversation.has_history)
         await self._account.saver.flush()
+        self._loss_limit.review()
         self.ready.set()
         if self._account.state.tearing_down:
             with contextlib.suppress(OperationFailed, UserError):  # a full disk has its own alert; or it was resumed
                 await self.teardown()
+
+    async def _report_slow_start(self) -> None:
+        """Loading many symbols takes minutes, so only an obstacle that stays the same is alerted."""
+        account, before = self._account, None
+        while not self.ready.is_set():
+            await wait_briefly(self.ready, _SLOW_START_SECONDS / 2)
+            obstacle = None if self.ready.is_set() else start_obstacle(account, self.runners, self._reconciler)
+            told = any(kind in ("outage", "key_refused") for kind, _ in account.alarms.standing)
+            if obstacle and obstacle == before and not told:
+                account.alarms.begin(account.alert("start_delayed", f"The bot cannot start trading: {obstacle}."))
+            before = obstacle
+        account.alarms.end("start_delayed")
 
     async def stop(self) -> bool:
         """Leave only exits on the exchange, as nothing would protect a later fill. False if that is not confirmed."""
@@ -134,8 +154,10 @@ class Trader:
 
     async def settled(self, symbol: str | None = None) -> None:
         """Wait until no strategy call, request or short back-off is pending."""
-        for runner in self.runners if symbol is None else list(self.runners.of(symbol)):
-            await runner.settled()
+        for _ in range(2):  # a fill may trip the limit, whose closes are then waited for
+            await self._loss_limit.settled()
+            for runner in self.runners if symbol is None else list(self.runners.of(symbol)):
+                await runner.settled()
 
     async def save(self) -> bool:
         return await self._account.saver.flush()
@@ -147,8 +169,10 @@ class Trader:
             wait = min(wait * 1.5, 0.5)
 
     def _after_round(self) -> None:
+        self._loss_limit.review()
         self._watchdog.look()
-        self._router.watch_daily_loss()
+        if self.ready.is_set() and not any(r.conversation.bars or r.plan.unsent for r in self.runners):
+            self._account.state.stale = False
         self._membership.release_finished()
 
     @property
@@ -169,6 +193,7 @@ class Trader:
                     runner.ledger.strategy_state = None
                 runner.take_settings()
                 runner.conversation.on_new_host()
+        self._membership.fetch_missing_history()
         await self._account.saver.flush()
 
     def set_limits(self, limits: RiskLimits) -> None:
@@ -176,6 +201,7 @@ class Trader:
         for runner in self.runners:
             with runner.turn:
                 runner.take_settings()
+        self._loss_limit.review()
 
     async def set_leverage(self, symbol: str, leverage: int) -> str | None:
         """Why the leverage is not as asked, if it is not. The earlier one then stays in force."""
@@ -205,13 +231,13 @@ class Trader:
     def summary(self) -> BotStatus:
         """The status without its runners."""
         account = self._account
-        standing = [alert for alert in account.alarms.standing.values() if alert.kind in _UNHEALTHY]
-        faults = [f"{alert.runner}: {alert.message}" if alert.runner else alert.message for alert in standing]
-        faults += [f"{symbol}: {rs[0].feed_fault}" for symbol, rs in self.runners.by_symbol.items() if rs[0].feed_fault]
-        unrealised = account.totals.unrealised
-        result = account.state.day.result(unrealised)
-        balance = account.balance
-        return BotStatus(account.port.now(), self.ready.is_set(), balance, balance + unrealised, result, faults, [])
+        found = faults(account, self.runners)
+        if not self.ready.is_set() and (obstacle := start_obstacle(account, self.runners, self._reconciler)):
+            found.append(f"Starting: {obstacle}.")
+        equity = account.balance + account.totals.unrealised
+        return BotStatus(
+            account.port.now(), self.ready.is_set(), account.balance, equity, account.day_result, found, []
+        )
 
     def runner_statuses(self, symbol: str | None = None) -> Iterator[RunnerStatus]:
         return (runner_status(runner, self._account.port.now()) for runner in self.runners.select(symbol))

@@ -17,6 +17,7 @@ _RETRY_SECONDS = 3.0
 _MISMATCH_RETRY_SECONDS = 60.0
 _SETTINGS_SECONDS = 600.0
 _MONEY_SECONDS = 60.0
+_BALANCE_LIFE_SECONDS = 180.0
 _FUNDING_EVERY_MS = 600_000
 _FUNDING_OVERLAP_MS = 3_600_000
 _BARS_SECONDS = 60.0
@@ -31,6 +32,7 @@ class Upkeep:
         self.balance_read = asyncio.Event()
         self._settings_due: dict[str, float] = {}
         self._new_symbol = asyncio.Event()
+        self._balance_read_at = 0.0
         self._funding_read_at = 0
         self._wallet_moved = asyncio.Event()
         self._bars_saved: dict[str, int] = {}
@@ -55,6 +57,7 @@ class Upkeep:
         fault = await account.port.prepare(symbol, hedge=hedge, leverage=leverage, margin=settings.margin_mode)
         self._settings_due[symbol] = account.loop.time() + (_MISMATCH_RETRY_SECONDS if fault else _SETTINGS_SECONDS)
         for runner in self._roster.of(symbol):
+            runner.settings_are_read = True
             if runner.settings_fault != fault:
                 with runner.turn:
                     runner.settings_fault = fault
@@ -69,21 +72,45 @@ class Upkeep:
         while True:
             self._new_symbol.clear()
             due = [symbol for symbol in self._roster.by_symbol if self._settings_due.get(symbol, 0) <= loop.time()]
-            try:
-                await all_of(self.prepare(symbol) for symbol in due)
-            except ReadFailed as failure:
-                log.warning("settings_unread", reason=str(failure))
+            if not all(await all_of(self._try_prepare(symbol) for symbol in due)):
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
             self.settings_read.set()
             await wait_briefly(self._new_symbol, _MISMATCH_RETRY_SECONDS)
 
+    async def _try_prepare(self, symbol: str) -> bool:
+        try:
+            await self.prepare(symbol)
+        except ReadFailed as failure:
+            log.warning("settings_unread", symbol=symbol, reason=str(failure))
+            for runner in self._roster.of(symbol):
+                if not runner.settings_are_read:  # or else the last reading stands
+                    runner.settings_fault = f"the account's settings cannot be read ({failure})"
+            return False
+        return True
+
     # Money
 
     def on_wallet_moved(self) -> None:
-        """It may be funding, which has to reach a position before that closes."""
+        self._wallet_moved.set()
+
+    def on_funding_due(self) -> None:
+        """A payment has to reach its position before that closes."""
         self._funding_read_at = 0
         self._wallet_moved.set()
+
+    async def read_balance(self) -> None:
+        account = self._account
+        try:
+            currencies = sorted({runner.core.rules.settle for runner in self._roster}) or ["USDT"]
+            margins = dict(zip(currencies, await all_of(map(account.port.margin, currencies)), strict=True))
+        except ReadFailed as failure:
+            if account.balance_fault or account.loop.time() > self._balance_read_at + _BALANCE_LIFE_SECONDS:
+                account.balance_fault = f"the account's margin cannot be read ({failure})"
+            raise
+        account.pools = {settle: margin.pool for settle, margin in margins.items()}
+        account.balances = {margin.pool: float(margin.balance) for margin in margins.values()}
+        account.balance_fault, self._balance_read_at = None, account.loop.time()
 
     async def _keep_money(self) -> None:
         while True:
@@ -98,8 +125,7 @@ class Upkeep:
 
     async def _read_money(self) -> None:
         account, port = self._account, self._account.port
-        for asset in sorted({runner.core.rules.settle for runner in self._roster}) or ["USDT"]:
-            account.balances[asset] = float(await port.balance(asset))
+        await self.read_balance()
         self.balance_read.set()
         now = port.now()
         account.record_equity()
@@ -127,11 +153,15 @@ class Upkeep:
         if not any(runner.ledger.last_fill_time for runner in runners):
             return
         account.journal.funding(payment)
-        account.state.day.realised += float(payment.amount)
         held = (lot for runner in runners for lot in runner.ledger.lots.values() if payment.leg in (None, lot.side))
         lots = [lot for lot in held if lot.quantity and lot.filled_at <= payment.time]
+        own, total = float(payment.amount), sum(lot.quantity for lot in lots)
         for lot in lots:
-            lot.funding += float(payment.amount * lot.quantity / sum(other.quantity for other in lots))
+            lot.funding += (share := float(payment.amount * lot.quantity / total))
+            own -= share if lot.foreign else 0.0
+        account.roll_day()
+        if payment.time >= account.state.day.midnight:
+            account.state.day.realised += own
         for runner in runners:
             account.saver.touch(runner.ledger)
 

@@ -12,6 +12,10 @@ from livebot.live.runner import LiveStrategyRunner
 _PATIENCE = {
     "uncovered": 5.0,
     "no_stop": 5.0,
+    "stop_not_moved": 15.0,
+    "levels_watched": 15.0,
+    "loss_limit_unjudged": 25.0,
+    "balance_unread": 25.0,
     "order_unsettled": 25.0,
     "position_mismatch": 25.0,
     "foreign_position": 0.0,
@@ -43,6 +47,15 @@ class Watchdog:
             symbol, fault = next(iter(stale.items()))
             others = f" and {len(stale) - 1} more" if len(stale) > 1 else ""
             yield None, "feed_stale", f"No bars for {symbol}{others} ({fault}). Entries wait, and stops stay."
+        account = self._account
+        if account.loss_unjudged:
+            yield None, "loss_limit_unjudged", f"Entries wait, because {account.loss_unjudged}."
+        elif account.balance_fault:
+            yield None, "balance_unread", f"The balance that the strategy sees is out of date: {account.balance_fault}."
+        if watching := [r.name for r in self._roster if any(role == "take_profit" for _, role in r.plan.watched)]:
+            others = f" and {len(watching) - 1} more" if len(watching) > 1 else ""
+            message = f"Some take-profits of {watching[0]}{others} cannot rest on the exchange."
+            yield None, "levels_watched", f"{message} The bot watches them, so they work only while it runs."
         for runner in self._roster:
             for kind, message in _conditions_of(runner, self._account):
                 yield runner, kind, message
@@ -56,6 +69,13 @@ def _conditions_of(runner: LiveStrategyRunner, account: Account) -> Iterator[tup
             yield "uncovered", f"{runner.own_uncovered} of the position has no stop on the exchange."
         else:
             yield "no_stop", "The strategy holds a position and has asked for no stop."
+    elif runner.plan.wants_cover:
+        why = "no conditional-order slot is free" if runner.plan.slots.wants_move else runner.core.stop_refusal
+        if why:
+            yield (
+                "stop_not_moved",
+                f"A stop cannot be moved ({why}). The old one still rests, and the bot keeps trying.",
+            )
     if any(order.state is State.IN_DOUBT or order.unbooked for order in ledger.orders.values()):
         yield "order_unsettled", "The venue has not shown what became of an order. Entries wait until it does."
     if not runner.reading.agrees:

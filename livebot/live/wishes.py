@@ -15,9 +15,9 @@ from livebot.book.commands import (
     PlaceOrder,
     RepriceOrder,
 )
+from livebot.live import admission
 from livebot.live.core import Core
 from livebot.live.ledger import Exit, Ledger, Lot, Wish
-from ports.execution import Side
 from ports.records import Event
 from ports.rules import ZERO, exact
 
@@ -34,6 +34,7 @@ class Moment(Struct, frozen=True, gc=False):
     catching_up: bool = False
     refusal: str | None = None  # why no entry is taken
     tell_refusals: bool = True
+    replayed: bool = False  # it is about something that happened before this start
 
 
 def apply_commands(core: Core, commands: Iterable[Command], moment: Moment) -> None:
@@ -58,16 +59,6 @@ def apply_commands(core: Core, commands: Iterable[Command], moment: Moment) -> N
                     lot.amend(command, ledger.open_lots())
 
 
-def drop_entries_over_limit(core: Core) -> None:
-    """A fill that beat its cancel has taken room that unsent entries were counting on."""
-    ledger, cap = core.ledger, core.gate.limits.max_position_usd
-    sent = {order.serves[0] for order in ledger.orders.values() if order.role == "entry"}
-    for wish in reversed(ledger.wishes.values()):
-        if cap is not None and wish.wanted and wish.position_id not in sent and ledger.wanted_usd() > cap:
-            reason = f"a cancelled order filled, which left no room under risk.max_position_usd ({cap:g})"
-            core.reject(wish, reason, core.market_time)
-
-
 def _pending(ledger: Ledger, order_id: str) -> Wish | None:
     wish = ledger.wishes.get(position_id_of(order_id))
     return wish if wish and wish.wanted and wish.entry.type != "market" else None
@@ -88,7 +79,9 @@ def _add_entry(core: Core, command: NewEntry, moment: Moment) -> None:
     market = entry.type == "market"
     price = exact(entry.price) if market else core.rules.round_price(entry.price)
     left = core.rules.quantity_for(entry.amount_usd, price)
-    wish = Wish(entry, price, left, _fresh_until(core, moment), moment.bar_time, at_market=market)
+    wish = Wish(
+        entry, price, left, _fresh_until(core, moment), moment.bar_time, at_market=market, replayed=moment.replayed
+    )
     if reason := moment.refusal or _refusal(core, wish, moment):
         core.reject(wish, reason, moment.time, tell=moment.tell_refusals)
         return
@@ -106,12 +99,12 @@ def _refusal(core: Core, wish: Wish, moment: Moment) -> str | None:
         return rules.closed_because
     if len(ledger.wishes) >= MAX_ENTRIES:
         return f"a runner holds {MAX_ENTRIES} entries at most"
-    sides: set[Side] = {lot.side for lot in ledger.open_lots()}
-    sides.update(other.side for other in ledger.wishes.values() if other.wanted)
-    if reason := core.gate.refusal(entry, moment.price, ledger.wanted_usd(), sides):
+    if any(lot.foreign for lot in ledger.lots.values()):
+        return "the exchange holds a position that the bot did not open"
+    if reason := admission.refusal(core, wish, moment.price):
         return reason
-    if wish.left < (least := rules.smallest(wish.price)):
-        return f"{entry.amount_usd:g} USD is under the venue's minimum of {float(least * wish.price):g}"
+    if reason := rules.size_refusal(wish.left, wish.price):
+        return f"{entry.amount_usd:g} USD is {reason}"
     return None
 
 
@@ -126,6 +119,7 @@ def _reprice(core: Core, wish: Wish, price: float, moment: Moment) -> None:
     wish.entry.price = price
     if (rounded := core.rules.round_price(price)) != wish.price:
         wish.price, wish.left = rounded, wish.left_at(rounded, core.rules)
+        wish.waited = True  # so that its new price is judged
         wish.at_market = False  # a stop entry that was crossed at its old price
         wish.fresh_until, wish.asked_at = _fresh_until(core, moment), moment.bar_time
 
@@ -136,6 +130,8 @@ def _close(core: Core, lot: Lot, command: ClosePosition, moment: Moment) -> None
     part = core.rules.round_quantity(held * exact(command.fraction))
     if command.fraction == 1 or part >= held:
         core.end(lot, how)
+    elif moment.replayed and core.state_is_stale:
+        core.effects.event("close_rejected", moment.time, id=lot.id, reason=admission.STALE_STATE)
     elif part >= core.rules.min_quantity and part > ZERO:
         lot.trim, lot.trimming = lot.trim + part, how
     else:

@@ -87,13 +87,13 @@ class PaperPort:
     def sign_ahead(self, order: OrderRequest) -> None:
         """A paper order has no signature."""
 
-    async def place(self, order: OrderRequest) -> Outcome:
+    async def place(self, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
         return await self._request(self._account.place, order, needs_price=True)
 
     async def cancel(self, order: OrderRequest) -> Outcome:
         return await self._request(self._account.cancel, order, needs_price=False)
 
-    async def amend(self, order: OrderRequest) -> Outcome:
+    async def amend(self, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
         return Rejected(Cause.INVALID, "paper orders are replaced, not amended")
 
     async def _request(self, act: Callable[[OrderRequest], Outcome], order: OrderRequest, needs_price: bool) -> Outcome:
@@ -146,15 +146,14 @@ class PaperPort:
         desks = self._account.state.desks
         return await self._read(desks, lambda: [p for d in desks.values() for p in d.payments if p.time >= since])
 
-    async def balance(self, asset: str) -> Decimal:
-        return await self._read(self._account.state.desks, lambda: self._account.state.wallet)
-
     async def margin(self, settle: str) -> Margin:
-        wallet = await self.balance(settle)
+        wallet = await self._read(self._account.state.desks, lambda: self._account.state.wallet)
         return Margin(SHARED_POOL, wallet, wallet)
 
     async def last_price(self, symbol: str) -> float:
-        return await self._exchange.data.last_price(symbol)
+        """The price at which a paper order would trade now."""
+        known = self._account.desk(symbol).price if self._has_price(symbol) else None
+        return float(known) if known else await self._exchange.data.last_price(symbol)
 
     async def _read(self, symbols: Collection[str], answer: Callable[[], Answer]) -> Answer:
         for symbol in list(symbols):
@@ -250,7 +249,7 @@ class PaperPort:
             if isinstance(item, OrderReport):
                 sink.on_order(item)
                 continue
-            sink.on_balance(self.rules(item.symbol).settle, wallet)
+            sink.on_balance(SHARED_POOL, wallet)
             if isinstance(item, Fill):
                 sink.on_fill(item)
             else:

@@ -56,13 +56,14 @@ class Orders:
             if request.socket_method:
                 self._signed["place", order, hedge] = replace(request, frame=self.dispatcher.socket.sign(request))
 
-    async def submit(self, action: Action, order: OrderRequest) -> Outcome:
+    async def submit(self, action: Action, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
         try:
             order = self._markets.to_venue(order)
         except UnknownSymbol as error:
             return Rejected(Cause.INVALID, str(error))
         carry_out = self._submit_and_confirm if self._api.acknowledges_only else self._submit
-        outcome = await carry_out(action, order)
+        priority = Priority.NORMAL if can_wait or _is_entry(action, order) else Priority.URGENT
+        outcome = await carry_out(action, order, priority)
         said = outcome.report.reason if isinstance(outcome, Accepted) else outcome.reason
         if isinstance(outcome, Accepted) and not said:
             log.debug("order", action=action, client_id=order.client_id, status=outcome.report.status)
@@ -75,8 +76,8 @@ class Orders:
         for heard in self._watching.get(report.request.client_id, ()):
             heard.put_nowait(report)
 
-    async def _submit(self, action: Action, order: OrderRequest) -> Outcome:
-        reply = await self._send(action, order)
+    async def _submit(self, action: Action, order: OrderRequest, priority: Priority) -> Outcome:
+        reply = await self._send(action, order, priority)
         if isinstance(reply, Failure):
             return self._failed(action, order, reply)
         with suppress(*MALFORMED):
@@ -86,8 +87,7 @@ class Orders:
                 return self._accepted(order, report)
         return Unknown("The exchange's reply does not say what became of the order")
 
-    async def _send(self, action: Action, order: OrderRequest) -> Json | Failure:
-        priority = Priority.NORMAL if _is_entry(action, order) else Priority.URGENT
+    async def _send(self, action: Action, order: OrderRequest, priority: Priority) -> Json | Failure:
         mended: tuple[Trouble, ...] = ()
         while True:
             hedge = self._hedges(action, order)
@@ -116,13 +116,13 @@ class Orders:
         """Worded for one-way mode, such an entry would net out against the other side's position."""
         return order.symbol in self.must_hedge and _is_entry(action, order)
 
-    async def _submit_and_confirm(self, action: Action, order: OrderRequest) -> Outcome:
+    async def _submit_and_confirm(self, action: Action, order: OrderRequest, priority: Priority) -> Outcome:
         heard: asyncio.Queue[OrderReport] = asyncio.Queue()
         watchers = self._watching.setdefault(order.client_id, [])  # before sending: the stream may beat the reply
         watchers.append(heard)
         try:
             sent = self._client.clock.now()
-            reply = await self._send(action, order)
+            reply = await self._send(action, order, priority)
             if isinstance(reply, Failure) and reply.kind is not Trouble.UNCHANGED:
                 return self._failed(action, order, reply)
             patience = _STREAM_PATIENCE if self._streaming() and not isinstance(reply, Failure) else 0.0

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from decimal import Decimal
 from operator import attrgetter
 from typing import TypeVar
 
@@ -121,13 +120,13 @@ class ExchangePort:
     def sign_ahead(self, order: OrderRequest) -> None:
         self._orders.sign_ahead(order)
 
-    async def place(self, order: OrderRequest) -> Outcome:
-        return await self._orders.submit("place", order)
+    async def place(self, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
+        return await self._orders.submit("place", order, can_wait=can_wait)
 
-    async def amend(self, order: OrderRequest) -> Outcome:
+    async def amend(self, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
         if not self.traits.amends_stops:
             return Rejected(Cause.INVALID, f"{self._client.venue.name} cannot amend a stop")
-        return await self._orders.submit("amend", order)
+        return await self._orders.submit("amend", order, can_wait=can_wait)
 
     async def cancel(self, order: OrderRequest) -> Outcome:
         return await self._orders.submit("cancel", order)
@@ -183,10 +182,6 @@ class ExchangePort:
             return [replace(payment, symbol=self._markets.unit(payment.symbol)[0]) for payment in payments.values()]
 
         return await self._history(read, since)
-
-    async def balance(self, asset: str) -> Decimal:
-        with parsing():
-            return (await self.margin(asset)).balance
 
     async def margin(self, settle: str) -> Margin:
         with parsing():

@@ -62,7 +62,7 @@ def _orders(runner, orders, all_own):
     for role in ("take_profit", "entry", "close"):
         if surplus[role]:
             yield f"orphan: {role} orders {dict(resting[role])} rest, and {dict(wanted[role])} are wanted"
-        may_wait = runner.plan.wants_slots or (role == "entry" and (runner.plan.queued or not all_own))
+        may_wait = runner.plan.slots.wants_more or (role == "entry" and (runner.plan.queued or not all_own))
         missing = {
             price: left for price, left in (wanted[role] - resting[role]).items() if left >= rules.smallest(price)
         }

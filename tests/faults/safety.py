@@ -196,15 +196,15 @@ class WatchedPort:
     def __getattr__(self, name):
         return getattr(self._port, name)
 
-    def _send(self, action, request):
+    def _send(self, action, request, **options):
         self._safety.note_request(action, request, self._ledger_of(request))
-        return getattr(self._port, action)(request)
+        return getattr(self._port, action)(request, **options)
 
-    def place(self, request):
-        return self._send("place", request)
+    def place(self, request, **options):
+        return self._send("place", request, **options)
 
-    def amend(self, request):
-        return self._send("amend", request)
+    def amend(self, request, **options):
+        return self._send("amend", request, **options)
 
     def cancel(self, request):
         return self._send("cancel", request)

@@ -3,6 +3,7 @@
 import pytest
 
 from livebot.live import booking, outcomes, plan_exits, tracing
+from livebot.live.core import Core
 from livebot.live.orders import Step
 from livebot.live.saver import Saver
 from livebot.simulator import Chaos
@@ -33,7 +34,7 @@ def test_a_seed_replays_exactly():
         play(seed, SUPPORTED[0], lambda scenario: scenario.sim.observe(lambda event: seen.append(repr(event))))
         return seen
 
-    first, second = ([orders_of(seed) for seed in range(6)] for _ in range(2))
+    first, second = ([orders_of(seed) for seed in range(8)] for _ in range(2))
     assert first == second
     assert sum(map(len, first)) > 100
 
@@ -47,6 +48,7 @@ def send_before_saving(patch):
         return waiter
 
     patch.setattr(Saver, "flush", at_once)
+    patch.setattr(Core, "note_unrecorded", lambda *_: None)  # which would also catch it, as a stale state
 
 
 def resend_when_unknown(patch):

@@ -38,9 +38,9 @@ def follow(scenario):
         port = watch(port)
         send = port._send
 
-        async def traced(action, request):
+        async def traced(action, request, **options):
             _say("send", action, _request(request))
-            outcome = await send(action, request)
+            outcome = await send(action, request, **options)
             report = getattr(outcome, "report", None)
             _say("reply", action, _short(request.client_id), report.status if report else outcome)
             return outcome

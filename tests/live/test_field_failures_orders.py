@@ -158,7 +158,7 @@ async def test_each_rung_of_a_batch_is_judged_alone(stage, transport):
     assert len(sim.orders(role="entry")) == 3
     assert sorted(stage.heard) == [("rejected", 95), ("rejected", 97)]
     assert len({event["reason"] for event in bot.recorded("entry_order_rejected")}) == 2
-    assert len(bot.alerted("entry_refused")) == 1
+    assert len({alert.message for alert in bot.alerted("entry_refused")}) == len(bot.alerts) == 2
     assert len(bot.trader.status().runners[0].orders) == 3
 
 

@@ -103,7 +103,7 @@ async def test_four_bots_on_one_address_honour_a_429_and_the_stop_goes_first(sta
     assert [order.role for order in own[:2]] == ["entry", "stop"]
     await asyncio.sleep(28)
     await stage.bar()
-    await stage.wait(58)
+    await stage.wait(118)  # the restarted bot reads 50 symbols' bars and fills in what the others leave of the budget
     assert len(stage.resting("entry")) == 200
     assert not [alert for bot in bots for alert in bot.alerts if "ban" in alert.message]
 

@@ -74,8 +74,9 @@ async def test_a_key_that_may_read_but_not_trade_is_alerted_at_once(stage):
     await stage.bar(limit(99, 1))
     await stage.wait(30)
     assert (len(bot.alerted("key_refused")), len(bot.trader.status().faults)) == (1, 1)
+    assert stage.heard == [("rejected", 99)]
     stage.faults.lift()
-    await stage.wait(16)
+    await stage.bar(limit(99, 1))
     assert (stage.resting("entry"), bot.trader.status().faults) == ([(99, 1)], [])
 
 

@@ -260,9 +260,9 @@ async def test_an_entry_is_signed_as_its_write_begins_and_sent_once_that_has_end
     bot.disk.write_seconds, now, times = 0.05, asyncio.get_running_loop().time, {}
     for name in ("sign_ahead", "submit"):
 
-        def timed(*given, name=name, method=getattr(Orders, name)):  # noqa: B008
+        def timed(*given, name=name, method=getattr(Orders, name), **options):  # noqa: B008
             times[name] = now()
-            return method(*given)
+            return method(*given, **options)
 
         monkeypatch.setattr(Orders, name, timed)
     await stage.bar(limit(99, 1))

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from livebot.book.limits import Capabilities, EntryGate, RiskLimits
 from livebot.live.core import Core
-from livebot.live.plan import Plan
+from livebot.live.plan import Plan, SlotClaim
 from livebot.live.saved import load
 from ports.journal import JOURNAL_FILE, JournalReader
 from ports.snapshots import Binding, SnapshotStore
@@ -56,7 +56,7 @@ def _runner(ledger, port, sim):
     sharing = sim.open_orders(ledger.symbol if traits.slots_per_symbol else None)
     # An entry holds a slot for its stop, a stop entry one more for itself, and a few are kept free.
     slots = sum((order.trigger is not None) + (order.role == "entry") for order in sharing)
-    plan = Plan(wants_slots=slots + 2 >= traits.conditional_slots * 0.95)
+    plan = Plan(slots=SlotClaim(wants_more=slots + 2 >= traits.conditional_slots * 0.95))
     return SimpleNamespace(name=ledger.name, ledger=ledger, core=core, plan=plan, reading=SimpleNamespace(agrees=True))
 
 

@@ -51,7 +51,7 @@ async def test_four_hung_symbols_do_not_cost_a_healthy_one_its_position(stage):
         lambda env, n: env.place_limit_order("buy", n, 100),
         lambda env, n: env.place_limit_order("buy", n, 1e15),
         lambda env, n: env.place_stop_order("buy", n, 100),
-        lambda env, n: env.open_long(min(n, 1e9)),
+        lambda env, n: env.open_long(n),
         lambda env, n: env.open_long(100, stop_loss=n),
         lambda env, n: env.place_limit_order("buy", 99, 100, stop_loss=n, take_profit=n),
         lambda env, n: env.modify_order_price(env.place_limit_order("buy", 99, 100), n),
