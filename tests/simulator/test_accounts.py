@@ -132,7 +132,7 @@ async def test_binance_lists_its_filters_and_tradfi_contracts():
 
 @in_virtual_time
 async def test_binance_does_as_it_was_recorded_to():
-    sim, client = connect("binanceusdm", quirks={"long_frames_ignored": True})
+    sim, client = connect("binanceusdm")
     key = (await client.call("POST", "listenKey"))["listenKey"]
     silent, heard = await sim.network.connect(f"ws://venue/private/ws/{key}"), await client.private_stream()
     orders = await sim.network.connect("ws://venue/ws-fapi/v1")
@@ -149,7 +149,7 @@ async def test_binance_does_as_it_was_recorded_to():
 
 @in_virtual_time
 async def test_bybit_words_its_errors_as_reported():
-    _, client = connect("bybit", quirks={"reported_wording": True})
+    _, client = connect("bybit")
     assert await refusal(client.order("sell", 1, positionIdx=2)) == 10001
     assert "position idx(2) not match position mode(0)" in client.reply.text
     await client.order("buy", 1, 50, name="rung")
