@@ -53,7 +53,7 @@ def a_runner(symbol, quantity=0.0, uncovered=0.0, **changes):
     if quantity:
         position = dict.fromkeys(PositionStatus.__struct_fields__) | {"id": "p1", "side": "long", "quantity": quantity}
         position |= {"entry_price": 99.5, "entry_time": NOW - 600_000, "pnl": quantity / 2, "stop_loss": 97.0}
-        fields["positions"] = [PositionStatus(**position)]
+        fields["positions"] = [PositionStatus(**position | {"watched": []})]
         fields["orders"] = [OrderStatus("e1", "entry", "limit", "buy", 1.0, 0.0, 98.5, "open")]
         if quantity > uncovered:
             fields["orders"].append(OrderStatus("s1", "stop", "stop", "sell", quantity - uncovered, 0.0, 97.0, "open"))

@@ -47,6 +47,10 @@ def _notes(runner: dict[str, Any]) -> Iterator[str]:
         yield f"halted until `livebot resume`: {runner['halt']}"
     if runner["blocked"] and runner["blocked"] != runner["halt"]:
         yield f"entries wait: {runner['blocked']}"
+    for position in runner["positions"]:
+        for level in position.get("watched", ()):  # a bot of an older release may be answering
+            price = _number(position["stop_loss" if level == "stop" else level])
+            yield f"the {level.replace('_', '-')} at {price} rests on no order: it works only while the bot runs"
     if runner["reason"]:
         yield f"strategy says: {runner['reason']}"
     if runner["figures"]:

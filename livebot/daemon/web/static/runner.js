@@ -28,8 +28,8 @@ export function showRunner({ status, bars }, trades, timeframe) {
       Position: (held) => element("span", `${held.side} ${number(held.quantity)} `, remark(held)),
       Profit: (held) => gain(held.pnl),
       Entry: (held) => number(held.entry_price),
-      Stop: (held) => number(held.stop_loss),
-      "Take profit": (held) => number(held.take_profit),
+      Stop: (held) => level(held, "stop", held.stop_loss),
+      "Take profit": (held) => level(held, "take_profit", held.take_profit),
       Tag: (held) => held.tag,
     }, "No position."),
     table(status.orders, {
@@ -39,6 +39,10 @@ export function showRunner({ status, bars }, trades, timeframe) {
       State: (order) => words(order.state),
     }),
   );
+}
+
+function level({ watched }, role, price) {
+  return watched.includes(role) ? element("span", `${number(price)} `, badge("bot only", "warn")) : number(price);
 }
 
 function remark({ foreign, closing }) {
