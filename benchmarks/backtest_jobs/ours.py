@@ -10,9 +10,9 @@ from workload import BALANCE, BARS, CSV, FOLDER, JOB, PATIENCE, RUNG_STEP, RUNGS
 
 from livebot import Strategy, run_backtest
 from livebot.backtest.account import Terms
-from livebot.backtest.data.dataset import Candles, SymbolData
 from livebot.backtest.replay import replay
 from livebot.backtest.runner import Role
+from livebot.data.dataset import Candles, SymbolData
 
 
 class Ladder(Strategy):

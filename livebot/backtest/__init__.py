@@ -1,1 +1,1 @@
-"""Strategies played over bars: the fill model, metrics, data files, reports and sweeps."""
+"""Strategies played over bars, and the metrics of the result."""

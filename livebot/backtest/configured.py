@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from livebot.backtest.account import Terms
-from livebot.backtest.data.dataset import Candles, SymbolData, Times
 from livebot.backtest.job import Plan, Played
 from livebot.backtest.replay import Progress, clock_of
 from livebot.backtest.result import BacktestResult
 from livebot.config.model import Config
+from livebot.data.dataset import Candles, SymbolData, Times
 from livebot.errors import UserError
 from livebot.worker.jobs import JobWorker
 from livebot.worker.sandbox import Sandbox

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livebot.backtest.account import DAILY_LOSS, Terms
-from livebot.backtest.data.dataset import Candles, Numbers, SymbolData, Times
-from livebot.backtest.data.timerange import show_time
 from livebot.backtest.result import BacktestResult
+from livebot.data.dataset import Candles, Numbers, SymbolData, Times
+from livebot.data.timerange import show_time
 from ports.records import Trade
 
 MAINTENANCE_MARGIN = 0.005  # of a position's value; a venue asks more of large positions and thin symbols

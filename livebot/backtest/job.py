@@ -8,13 +8,13 @@ import numpy as np
 from msgspec import Struct, field
 
 from livebot.backtest.account import Terms
-from livebot.backtest.data.dataset import SymbolData
-from livebot.backtest.data.timerange import ALL_TIME, TimeRange
 from livebot.backtest.metrics import Metrics
 from livebot.backtest.replay import replay
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import Role
 from livebot.book.book import Direction
+from livebot.data.dataset import SymbolData
+from livebot.data.timerange import ALL_TIME, TimeRange
 from livebot.strategy.binding import admit
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.faults import InvalidConfig

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from livebot.backtest.data.dataset import Numbers, Times
+from livebot.data.dataset import Numbers, Times
 from ports.durations import DAY_MS
 from ports.records import Trade
 

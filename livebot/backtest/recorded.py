@@ -9,10 +9,10 @@ import numpy as np
 from msgspec import defstruct
 from numpy.lib.stride_tricks import sliding_window_view
 
-from livebot.backtest.data.dataset import Candles, Series
 from livebot.book.averages import MaValues, MeanAt, Means, mean
 from livebot.book.bars import Bars
 from livebot.book.series import Points
+from livebot.data.dataset import Candles, Series
 from ports.market import Bar
 
 _WINDOWS_AT_ONCE = 8_192  # stays in the processor's cache

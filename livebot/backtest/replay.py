@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from livebot.backtest.account import Account, Terms
-from livebot.backtest.data.dataset import SymbolData, Times
 from livebot.backtest.hazards import hazards
 from livebot.backtest.player import Player
 from livebot.backtest.predictor import Predictor
@@ -16,6 +15,7 @@ from livebot.backtest.recorded import RecordedBars, points_of
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import Role, Row, Runner
 from livebot.book.averages import NO_AVERAGES
+from livebot.data.dataset import SymbolData, Times
 from livebot.strategy.base import Strategy
 from livebot.strategy.declarations import undeclared_series
 

@@ -6,13 +6,13 @@ from typing import Any, get_args
 import numpy as np
 
 from livebot.backtest.account import Terms
-from livebot.backtest.data.dataset import Candles, Series, SymbolData
 from livebot.backtest.replay import replay
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import Role
 from livebot.book.book import Direction
 from livebot.book.limits import RiskLimits
 from livebot.book.market import OiProvider
+from livebot.data.dataset import Candles, Series, SymbolData
 from livebot.strategy.base import Strategy
 from ports.market import AuxKind, Bar, canonical_timeframe
 

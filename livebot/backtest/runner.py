@@ -7,7 +7,6 @@ from typing import Any, get_args
 from msgspec import Struct, field
 
 from livebot.backtest.account import Account
-from livebot.backtest.data.timerange import show_time
 from livebot.backtest.fills import would_cross
 from livebot.backtest.ledger import Ledger
 from livebot.backtest.state_watch import StateWatch
@@ -26,6 +25,7 @@ from livebot.book.commands import (
 )
 from livebot.book.limits import RiskLimits
 from livebot.book.market import MarketView, OiProvider
+from livebot.data.timerange import show_time
 from livebot.errors import UserError
 from livebot.strategy.base import CreateTradingEnvOptions, Strategy
 from livebot.strategy.binding import bind

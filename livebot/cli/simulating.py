@@ -50,7 +50,7 @@ def recorded(
     path: Path, names: Sequence[str], timeframe: str | None, history: int | None, **options: Any
 ) -> tuple[Simulator, Bars]:
     """The file's first bars become history, and the rest are played."""
-    from livebot.backtest.data.candles import read_source  # it loads polars
+    from livebot.data.candles import read_source  # it loads polars
 
     if len(names) > 1 or any("=" in name for name in names):
         raise UserError("--candles holds the prices of one symbol. Give --symbol once at most, and without a price.")

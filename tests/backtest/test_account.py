@@ -5,9 +5,9 @@ from pytest import approx
 
 from livebot import RiskLimits
 from livebot.backtest.account import Terms
-from livebot.backtest.data.dataset import Candles, SymbolData
 from livebot.backtest.replay import replay
 from livebot.backtest.runner import Role
+from livebot.data.dataset import Candles, SymbolData
 from livebot.testing import START, make_bars
 from tests.support.scripted import Scripted
 

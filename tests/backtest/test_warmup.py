@@ -3,10 +3,10 @@
 import pytest
 
 from livebot import Bar, Strategy
-from livebot.backtest.data.load import load_data
-from livebot.backtest.data.timerange import TimeRange
 from livebot.backtest.paper import PaperStrategyRunner
 from livebot.backtest.run import run_backtest
+from livebot.data.load import load_data
+from livebot.data.timerange import TimeRange
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.faults import InvalidConfig
 

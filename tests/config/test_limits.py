@@ -1,9 +1,9 @@
 import pytest
 
-from livebot.backtest.sweep import combinations, split_time
 from livebot.config.file import read_document
 from livebot.config.overrides import parse_grid
 from livebot.errors import UserError
+from livebot.research.sweep import combinations, split_time
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import json
 import polars as pl
 import pytest
 
-from livebot.backtest.data.candles import read_candles
-from livebot.backtest.data.download import Download, wants_of
-from livebot.backtest.data.load import load_data
-from livebot.backtest.data.timerange import TimeRange
+from livebot.data.candles import read_candles
+from livebot.data.download import Download, wants_of
+from livebot.data.load import load_data
+from livebot.data.timerange import TimeRange
 from livebot.errors import UserError
 from livebot.simulator import Simulator, loop_clock
 from livebot.strategy.calls import StrategyInfo

@@ -8,9 +8,9 @@ import zipfile
 import polars as pl
 import pytest
 
-from livebot.backtest.data import unpacking
-from livebot.backtest.data.candles import read_candles
-from livebot.backtest.data.timerange import EARLIEST, TimeRange
+from livebot.data import unpacking
+from livebot.data.candles import read_candles
+from livebot.data.timerange import EARLIEST, TimeRange
 from livebot.errors import UserError
 
 START = 1_768_341_600_000

@@ -1,7 +1,7 @@
 import pytest
 
-from livebot.backtest.data.load import load_data
-from livebot.backtest.data.timerange import TimeRange
+from livebot.data.load import load_data
+from livebot.data.timerange import TimeRange
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone
 import polars as pl
 import pytest
 
-from livebot.backtest.data.candles import read_candles
-from livebot.backtest.data.series import read_funding
+from livebot.data.candles import read_candles
+from livebot.data.series import read_funding
 from livebot.errors import UserError
 from ports.market import Bar
 

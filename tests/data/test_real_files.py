@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from livebot.backtest.data.candles import read_candles, read_source
-from livebot.backtest.data.load import load_data
-from livebot.backtest.data.series import read_funding
-from livebot.backtest.data.timerange import TimeRange
+from livebot.data.candles import read_candles, read_source
+from livebot.data.load import load_data
+from livebot.data.series import read_funding
+from livebot.data.timerange import TimeRange
 from livebot.errors import UserError
 from ports.market import Bar
 

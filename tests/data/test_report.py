@@ -6,13 +6,13 @@ from playwright.sync_api import expect, sync_playwright
 
 from livebot import Strategy
 from livebot.backtest.account import Terms
-from livebot.backtest.data.dataset import Candles, Series, SymbolData
 from livebot.backtest.replay import replay
-from livebot.backtest.report import markets
-from livebot.backtest.report.page import write_report
 from livebot.backtest.runner import Role
+from livebot.data.dataset import Candles, Series, SymbolData
 from livebot.errors import UserError
 from livebot.strategy.declarations import describe
+from livebot.web.report import markets
+from livebot.web.report.page import write_report
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\">"
 NEW_YEAR = 1_767_225_600_000

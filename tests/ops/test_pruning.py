@@ -1,9 +1,9 @@
 import pytest
 
-from livebot.backtest.data.timerange import ALL_TIME, TimeRange
-from livebot.compare.recording import history_span, read_record
 from livebot.daemon.assembly import open_journal
+from livebot.data.timerange import ALL_TIME, TimeRange
 from livebot.errors import UserError
+from livebot.research.compare.recording import history_span, read_record
 from livebot.strategy.calls import StrategyInfo
 from ports.decisions import CycleRecord, DecisionRecord
 from ports.journal import JournalReader

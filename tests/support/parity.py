@@ -7,15 +7,15 @@ from pathlib import Path
 from random import Random
 
 from livebot.backtest.account import Terms
-from livebot.backtest.data.download import Download, wants_of
-from livebot.backtest.data.load import load_data
-from livebot.backtest.data.timerange import TimeRange
 from livebot.backtest.fills import price_path
 from livebot.backtest.replay import replay
 from livebot.backtest.runner import Role
 from livebot.book.limits import RiskLimits
 from livebot.config.model import BacktestConfig
 from livebot.config.symbols import canonical_symbol
+from livebot.data.download import Download, wants_of
+from livebot.data.load import load_data
+from livebot.data.timerange import TimeRange
 from livebot.live.saved import load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.paper.venue import PaperVenue

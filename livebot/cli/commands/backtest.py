@@ -40,9 +40,9 @@ def backtest(
     import msgspec
 
     from livebot.backtest.configured import backtest_config, source_of, worker_for
-    from livebot.backtest.data.timerange import TimeRange
     from livebot.config import load_config
     from livebot.config.overrides import parse_params
+    from livebot.data.timerange import TimeRange
     from livebot.errors import UserError
 
     bot, span = load_config(config), TimeRange.parse(timerange)
@@ -52,7 +52,7 @@ def backtest(
     source = source_of(bot)
     source = msgspec.structs.replace(source, params=source.params | parse_params(param))
     with worker_for(bot, source) as worker:
-        from livebot.backtest.data.load import load_data  # slow to import, so the worker starts meanwhile
+        from livebot.data.load import load_data  # slow to import, so the worker starts meanwhile
 
         info = worker.describe(bot.timeframe)
         markets = load_data(data, bot.symbols, bot.timeframe, funding=funding, timerange=span, info=info)
@@ -68,7 +68,7 @@ def backtest(
     if events:
         events.write_bytes(msgspec.json.Encoder().encode_lines(result.events))
     if report:
-        from livebot.backtest.report.page import write_report
+        from livebot.web.report.page import write_report
 
         charged = bot.backtest.use_funding
         write_report(report, result, markets, info, title=bot.name, timeframe=bot.timeframe, use_funding=charged)
@@ -76,8 +76,8 @@ def backtest(
 
 
 def _print_tables(title: str, result: BacktestResult, periods: list[By]) -> None:
-    from livebot.backtest.data.timerange import show_time
     from livebot.backtest.tables import aligned, period_table, runner_table, summary_rows
+    from livebot.data.timerange import show_time
 
     # The finest comes first, so that the totals are left on the screen.
     tables = [period_table(result, period.value) for period in reversed(By) if period in periods]

@@ -11,9 +11,9 @@ from livebot.cli.options import ConfigArgument, TimerangeOption
 from livebot.cli.terminal import progress_bar, say, tell
 
 if TYPE_CHECKING:
-    from livebot.backtest.data.dataset import SymbolData
     from livebot.config import Config
     from livebot.daemon.captured import Captured
+    from livebot.data.dataset import SymbolData
     from livebot.worker.source import Source
     from ports.rules import MarketRules
 
@@ -34,10 +34,10 @@ def compare(
     import msgspec
 
     from livebot.backtest.configured import backtest_config, worker_for
-    from livebot.backtest.data.timerange import TimeRange, show_time
-    from livebot.compare import comparison, recording, text
     from livebot.config import load_config
     from livebot.daemon.captured import read_captured
+    from livebot.data.timerange import TimeRange, show_time
+    from livebot.research.compare import comparison, recording, text
     from livebot.strategy.calls import StrategyInfo
     from ports.journal import JOURNAL_FILE
     from ports.market import TIMEFRAME_MS
@@ -74,7 +74,7 @@ async def _ask_exchange(
     bot: Config, recorded: dict[str, SymbolData]
 ) -> tuple[dict[str, SymbolData], dict[str, MarketRules]]:
     """The journal lacks ticks and lot steps, and has funding rates only if the strategy reads them."""
-    from livebot.backtest.data.dataset import Series
+    from livebot.data.dataset import Series
     from ports.exchange import UnknownSymbol, open_exchange
     from ports.execution import ReadFailed
 

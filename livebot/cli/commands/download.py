@@ -11,9 +11,9 @@ from livebot.cli.options import ConfigArgument
 from livebot.cli.terminal import progress_bar, say, tell
 
 if TYPE_CHECKING:
-    from livebot.backtest.data.download import Fetched
-    from livebot.backtest.data.timerange import TimeRange
     from livebot.config import Config
+    from livebot.data.download import Fetched
+    from livebot.data.timerange import TimeRange
     from livebot.strategy.calls import StrategyInfo
 
 
@@ -34,9 +34,9 @@ def download(
     import asyncio
     import shlex
 
-    from livebot.backtest.data.timerange import TimeRange
     from livebot.backtest.tables import aligned
     from livebot.config import load_config
+    from livebot.data.timerange import TimeRange
     from livebot.errors import OperationFailed, UserError
     from ports.exchange import UnknownSymbol
     from ports.execution import ReadFailed
@@ -78,7 +78,7 @@ def _declarations(bot: Config) -> StrategyInfo:
 
 
 async def _fetch(bot: Config, info: StrategyInfo, folder: Path, span: TimeRange) -> list[Fetched]:
-    from livebot.backtest.data.download import Download, wants_of
+    from livebot.data.download import Download, wants_of
     from livebot.errors import UserError
     from ports.exchange import open_exchange
 

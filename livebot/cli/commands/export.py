@@ -21,8 +21,8 @@ def register(app: typer.Typer) -> None:
         ] = None,
     ) -> None:
         """Write fills, trades, fees and funding as CSV. The bot may be running or not."""
-        from livebot.backtest.data.timerange import TimeRange
         from livebot.config import load_config
+        from livebot.data.timerange import TimeRange
         from livebot.errors import UserError
         from ports.journal import JOURNAL_FILE, JournalError, JournalReader
         from ports.journal.export import write_folder, write_table

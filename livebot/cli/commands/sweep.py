@@ -11,7 +11,7 @@ from livebot.cli.options import ConfigArgument, DataOption, FundingOption, Timer
 from livebot.cli.terminal import progress_bar, say, tell
 
 if TYPE_CHECKING:
-    from livebot.backtest.sweep import Trial
+    from livebot.research.sweep import Trial
 
 
 def register(app: typer.Typer) -> None:
@@ -40,15 +40,15 @@ def sweep(
 
     import msgspec
 
-    from livebot.backtest.cluster import run_on_cluster
     from livebot.backtest.configured import plan_of, source_of
-    from livebot.backtest.data.load import load_data
-    from livebot.backtest.data.timerange import TimeRange, show_time
-    from livebot.backtest.sweep import Sweep, combinations, idle_parameters, ranked, run_locally, split_time
     from livebot.config import load_config
     from livebot.config.overrides import parse_grid
     from livebot.config.sweep import RankBy
+    from livebot.data.load import load_data
+    from livebot.data.timerange import TimeRange, show_time
     from livebot.errors import UserError
+    from livebot.research.cluster import run_on_cluster
+    from livebot.research.sweep import Sweep, combinations, idle_parameters, ranked, run_locally, split_time
     from livebot.worker.sandbox import Sandbox
 
     bot, span = load_config(config), TimeRange.parse(timerange)

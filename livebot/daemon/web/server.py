@@ -119,5 +119,5 @@ def _page_routes() -> list[web.RouteDef]:
 
         return web.get("/" if name == "index.html" else f"/{name}", serve)
 
-    assets = [*(files("livebot.daemon.web") / "static").iterdir(), files("livebot") / "backtest/report/chart.js"]
+    assets = [*(files("livebot.daemon.web") / "static").iterdir(), files("livebot") / "web/report/chart.js"]
     return [route(asset.name, asset.read_bytes()) for asset in assets]

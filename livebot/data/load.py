@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from livebot.backtest.data.candles import CandleSource, read_source
-from livebot.backtest.data.dataset import Candles, Series, SymbolData
-from livebot.backtest.data.folder import CANDLES, Folder, file_name
-from livebot.backtest.data.rows import describe_gaps, spacing
-from livebot.backtest.data.series import LONGEST_FUNDING_INTERVAL, read_aux, read_funding
-from livebot.backtest.data.timerange import ALL_TIME, TimeRange, show_time
+from livebot.data.candles import CandleSource, read_source
+from livebot.data.dataset import Candles, Series, SymbolData
+from livebot.data.folder import CANDLES, Folder, file_name
+from livebot.data.rows import describe_gaps, spacing
+from livebot.data.series import LONGEST_FUNDING_INTERVAL, read_aux, read_funding
+from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 from ports.durations import END_OF_TIME

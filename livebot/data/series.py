@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from livebot.backtest.data.dataset import Series
-from livebot.backtest.data.rows import ZONE_ADVICE, in_order, refuse_mixed_symbols, show_spacing, spacing
-from livebot.backtest.data.table import Table
-from livebot.backtest.data.timerange import ALL_TIME, TimeRange, show_time
+from livebot.data.dataset import Series
+from livebot.data.rows import ZONE_ADVICE, in_order, refuse_mixed_symbols, show_spacing, spacing
+from livebot.data.table import Table
+from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from ports.market import TIMEFRAME_MS, AuxKind

@@ -10,11 +10,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from livebot.backtest.data.dataset import SymbolData
-from livebot.backtest.data.timerange import TimeRange
 from livebot.backtest.job import Plan, Scored, Verdict
 from livebot.backtest.replay import Progress, clock_of
 from livebot.config.overrides import MOST_COMBINATIONS
+from livebot.data.dataset import SymbolData
+from livebot.data.timerange import TimeRange
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 from livebot.worker.jobs import JobWorker

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 from msgspec import Struct
 
-from livebot.backtest.data.dataset import Series, SymbolData
-from livebot.backtest.report.packing import Column, decimals_of, pack_column
+from livebot.data.dataset import Series, SymbolData
+from livebot.web.report.packing import Column, decimals_of, pack_column
 from ports.market import TIMEFRAME_MS, AuxKind
 
 MOST_BARS = 3_000_000  # over all symbols; this keeps the file at a few tens of megabytes

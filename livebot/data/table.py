@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from livebot.backtest.data.cells import (
+from livebot.data.cells import (
     Ambiguous,
     from_epoch,
     spelled_numbers,
@@ -20,8 +20,8 @@ from livebot.backtest.data.cells import (
     usual_layout,
     zone_in_heading,
 )
-from livebot.backtest.data.formats import PLACE, Format
-from livebot.backtest.data.layout import TIME_NAMES, plain_name
+from livebot.data.formats import PLACE, Format
+from livebot.data.layout import TIME_NAMES, plain_name
 from livebot.errors import UserError
 
 _NO_TIME = -1

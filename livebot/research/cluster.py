@@ -5,8 +5,8 @@ from functools import partial
 from math import ceil
 from typing import Any
 
-from livebot.backtest.sweep import Data, Params, Sweep, Trial
 from livebot.errors import UserError
+from livebot.research.sweep import Data, Params, Sweep, Trial
 
 _CONNECT_SECONDS = 10
 _WORKERS_SECONDS = 60

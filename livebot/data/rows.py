@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from livebot.backtest.data.dataset import Times
-from livebot.backtest.data.formats import PLACE
-from livebot.backtest.data.table import Table
-from livebot.backtest.data.timerange import TimeRange, show_time
+from livebot.data.dataset import Times
+from livebot.data.formats import PLACE
+from livebot.data.table import Table
+from livebot.data.timerange import TimeRange, show_time
 from livebot.errors import UserError
 from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 

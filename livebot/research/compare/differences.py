@@ -8,8 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from livebot.backtest.data.dataset import Candles
-from livebot.compare.positions import Position, on_same_bar
+from livebot.data.dataset import Candles
+from livebot.research.compare.positions import Position, on_same_bar
 from ports.journal import EventEntry
 from ports.records import Event
 

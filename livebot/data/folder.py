@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from livebot.backtest.data.unpacking import SUFFIXES
+from livebot.data.unpacking import SUFFIXES
 from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from ports.market import TIMEFRAME_MS
 

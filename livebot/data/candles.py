@@ -6,11 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from livebot.backtest.data.dataset import Candles
-from livebot.backtest.data.layout import plain_name
-from livebot.backtest.data.rows import ZONE_ADVICE, describe_gaps, in_order, refuse_mixed_symbols, show_spacing, spacing
-from livebot.backtest.data.table import Table
-from livebot.backtest.data.timerange import ALL_TIME, TimeRange, show_time
+from livebot.data.dataset import Candles
+from livebot.data.layout import plain_name
+from livebot.data.rows import ZONE_ADVICE, describe_gaps, in_order, refuse_mixed_symbols, show_spacing, spacing
+from livebot.data.table import Table
+from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from ports.market import TIMEFRAME_MS
 

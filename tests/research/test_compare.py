@@ -4,11 +4,11 @@ from decimal import Decimal
 
 import pytest
 
-from livebot.backtest.data.dataset import Candles, SymbolData
 from livebot.cli.main import main
-from livebot.compare.comparison import compare
-from livebot.compare.recording import Record, data_of
-from livebot.compare.text import lines_of
+from livebot.data.dataset import Candles, SymbolData
+from livebot.research.compare.comparison import compare
+from livebot.research.compare.recording import Record, data_of
+from livebot.research.compare.text import lines_of
 from livebot.simulator import Simulator
 from ports.execution import Fill
 from ports.journal import EventEntry, FillEntry, RecordedBar

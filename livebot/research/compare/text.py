@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from livebot.backtest.data.timerange import show_time
 from livebot.backtest.tables import aligned
-from livebot.compare.comparison import Comparison
-from livebot.compare.differences import Difference
-from livebot.compare.positions import Position
+from livebot.data.timerange import show_time
+from livebot.research.compare.comparison import Comparison
+from livebot.research.compare.differences import Difference
+from livebot.research.compare.positions import Position
 
 
 def lines_of(comparison: Comparison) -> Iterator[str]:

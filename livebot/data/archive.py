@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from livebot.backtest.data.dataset import Times
-from livebot.backtest.data.timerange import TimeRange
+from livebot.data.dataset import Times
+from livebot.data.timerange import TimeRange
 from livebot.errors import UserError
 from ports.snapshots import write_atomically
 

@@ -6,9 +6,9 @@ from typing import get_args
 
 from msgspec import Struct
 
-from livebot.compare.differences import Cause, Difference, Explainer
-from livebot.compare.positions import held_by_bot, on_same_bar, pair_up, positions_of
-from livebot.compare.recording import Record
+from livebot.research.compare.differences import Cause, Difference, Explainer
+from livebot.research.compare.positions import held_by_bot, on_same_bar, pair_up, positions_of
+from livebot.research.compare.recording import Record
 from ports.records import Trade
 
 

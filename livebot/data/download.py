@@ -7,11 +7,11 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from livebot.backtest.data.archive import Archive
-from livebot.backtest.data.folder import CANDLES, file_name
-from livebot.backtest.data.rows import describe_gaps
-from livebot.backtest.data.series import LONGEST_FUNDING_INTERVAL
-from livebot.backtest.data.timerange import EARLIEST, TimeRange, show_time
+from livebot.data.archive import Archive
+from livebot.data.folder import CANDLES, file_name
+from livebot.data.rows import describe_gaps
+from livebot.data.series import LONGEST_FUNDING_INTERVAL
+from livebot.data.timerange import EARLIEST, TimeRange, show_time
 from livebot.strategy.calls import StrategyInfo
 from ports.durations import DAY_MS
 from ports.exchange.data import PublicData

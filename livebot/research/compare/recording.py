@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from livebot.backtest.data.dataset import Candles, Series, SymbolData
-from livebot.backtest.data.timerange import TimeRange, show_time
+from livebot.data.dataset import Candles, Series, SymbolData
+from livebot.data.timerange import TimeRange, show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 from ports.journal import EventEntry, FillEntry, JournalError, JournalReader, RecordedBar

@@ -9,8 +9,8 @@ from typing import IO, Any
 import orjson
 import polars as pl
 
-from livebot.backtest.data.layout import find_layout, names_by_position
-from livebot.backtest.data.unpacking import check_expansion, open_unpacked
+from livebot.data.layout import find_layout, names_by_position
+from livebot.data.unpacking import check_expansion, open_unpacked
 from livebot.errors import UserError
 
 PLACE = "@place"

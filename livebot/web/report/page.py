@@ -10,15 +10,15 @@ from typing import get_args
 
 import msgspec
 
-from livebot.backtest.data.dataset import SymbolData
-from livebot.backtest.data.timerange import show_time
 from livebot.backtest.metrics import Period
-from livebot.backtest.report.markets import DEFAULT_AVERAGES, drawn_timeframe, market_of
-from livebot.backtest.report.packing import pack_column, pack_json
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.tables import period_table, summary_rows
+from livebot.data.dataset import SymbolData
+from livebot.data.timerange import show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
+from livebot.web.report.markets import DEFAULT_AVERAGES, drawn_timeframe, market_of
+from livebot.web.report.packing import pack_column, pack_json
 from ports.market import TIMEFRAME_MS
 
 _SCRIPTS = ("chart.js", "unpack.js", "trades.js", "report.js")
