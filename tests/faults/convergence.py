@@ -6,6 +6,7 @@ from collections import Counter
 from math import isclose
 
 from livebot.live.client_ids import origin_of
+from tests.faults.truth import is_round_trip
 
 
 def first_difference(bot, sim, *, heard_all, all_own):
@@ -29,10 +30,11 @@ def _differences(runner, bot, sim, heard_all, all_own):
         yield "book: a callback, a fill or a close is still pending"
     orders = [o for o in sim.open_orders(ledger.symbol) if o.origin == "client" and o.leg in legs]
     yield from _orders(runner, orders, all_own)
-    fills = [fill for fill in sim.fills(ledger.symbol) if fill.order.leg in legs]
+    every_fill = [fill for fill in sim.fills(ledger.symbol) if fill.order.leg in legs]
+    fills = [fill for fill in every_fill if not is_round_trip(fill.order)]
     if heard_all and ledger.strategy_state:
-        yield from _callbacks(ledger, fills)
-    yield from _journal(ledger, fills, bot.disk, all_own)
+        yield from _callbacks(ledger, fills, bool(bot.recorded("position_adopted")))
+    yield from _journal(ledger, fills, bot.disk, all_own, [fill for fill in every_fill if is_round_trip(fill.order)])
 
 
 def _orders(runner, orders, all_own):
@@ -75,22 +77,29 @@ def _is_own_entry(fill):
     return origin is not None and origin.role == "entry"
 
 
-def _callbacks(ledger, fills):
+def _callbacks(ledger, fills, has_adopted):
     state = {name: json.loads(n) for name, n in re.findall(r'"(fills|entered|exited)":([^,}]+)', ledger.strategy_state)}
     entries = [fill for fill in fills if _is_own_entry(fill)]
     entered, held = sum(fill.quantity for fill in entries), sum(lot.quantity for lot in ledger.own_lots())
     expected = {"fills": len(entries), "entered": float(entered), "exited": float(entered - held)}
+    if has_adopted:  # the strategy hears of an adopted position's exit, and never of its entry
+        del expected["exited"]
     if not all(isclose(state.get(name, 0), value, abs_tol=1e-6) for name, value in expected.items()):
         yield f"heard: the strategy counted {state}, and the venue made {expected}"
 
 
-def _journal(ledger, fills, disk, all_own):
+def _summary(venue_fills):
+    return Counter((fill.order.side, fill.quantity, fill.price, fill.fee) for fill in venue_fills)
+
+
+def _journal(ledger, fills, disk, all_own, round_trips):
+    """It may list the fills of manual round trips, which must not change its profit."""
     recorded = [fill for (runner, *_), fill in disk.fills.items() if runner == ledger.name]
     if not all_own:  # the operator's own round trips are no business of the bot's
         recorded = [fill for (runner, _, role), fill in disk.fills.items() if (runner, role) == (ledger.name, "entry")]
         fills = [fill for fill in fills if _is_own_entry(fill)]
     summary = Counter((fill.side, fill.quantity, fill.price, fill.fee) for fill in recorded)
-    if summary != Counter((fill.order.side, fill.quantity, fill.price, fill.fee) for fill in fills):
+    if _summary(fills) - summary or summary - _summary(fills + round_trips):
         yield f"journal: it has {len(recorded)} fills, which are not the venue's {len(fills)}"
     # Open positions are counted at cost, where the venue's average price and the book's lots agree.
     cash = sum(f.quantity * f.price * (1 if f.order.side == "sell" else -1) - f.fee for f in fills)

@@ -11,6 +11,7 @@ from livebot.book.commands import OpenPosition, PlaceOrder
 from livebot.live.client_ids import origin_of
 from livebot.live.plan import Place
 from livebot.strategy.calls import Reply
+from tests.faults.truth import is_round_trip
 
 ZERO = Decimal(0)
 
@@ -67,7 +68,8 @@ class Safety:
         for command in reply.commands if isinstance(reply, Reply) else ():
             if isinstance(command, OpenPosition | PlaceOrder):
                 amount = command.size_usd if isinstance(command, OpenPosition) else command.amount_usd
-                self._asked[call.runner, command.tag] = amount
+                key = (call.runner, command.tag)
+                self._asked[key] = max(amount, self._asked.get(key, 0))  # a call may be made again after a crash
 
     def note_plan(self, ledger, requests):
         """A request leaves a few turns of the event loop after it was planned, and the book may move meanwhile."""
@@ -101,7 +103,7 @@ class Safety:
         self._step += 1
         order = event.order
         sent = self._sent.get(order.client_id)
-        if event.kind == "filled":
+        if event.kind == "filled" and not is_round_trip(order):
             self._on_fill(order, event.fill, sent)
         if sent is None:
             return
@@ -152,8 +154,10 @@ class Safety:
             self.fail(f"exposure: {usd:.2f} USD for {sent.decision}, which asked {self._asked[sent.decision]:.2f}")
         side = self._side_of(order)
         entries = [o for o in self._sim.open_orders(order.symbol, "entry") if self._side_of(o) == side]
-        total = (self._held(side) + sum(o.remaining for o in entries if o.origin == "client")) * sent.price
         # The limit counts each position at its own entry price, and this at today's.
+        today = min(sent.price, self._sim.price(order.symbol))
+        resting = sum(o.remaining * (o.price or o.trigger or today) for o in entries if o.origin == "client")
+        total = self._held(side) * today + resting
         if total > self._cap * 1.12 and not self.is_tampered:
             self.fail(f"exposure: {total:.2f} USD on {side}, over the limit of {self._cap}")
 

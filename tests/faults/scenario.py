@@ -9,9 +9,13 @@ from random import Random
 from livebot.live.client_ids import origin_of
 from livebot.simulator import Chaos, Instrument, Quirks, Simulator, loop_clock
 from livebot.strategy.calls import Failure, OrderFilled
+from ports.execution import Rejected
+from tests.faults.causes import Causes
 from tests.faults.convergence import first_difference
 from tests.faults.safety import Safety, Violation, WatchedPort
-from tests.faults.strategy import RandomStrategy, draw_habits
+from tests.faults.strategy import RandomStrategy, draw_habits, draw_pace
+from tests.faults.surprises import LEAVE_FOREIGN_SIZE, Surprises, draw_funds
+from tests.faults.truth import Truth
 from tests.support.virtual_bot import VirtualBot
 
 CAP_USD = 2_500
@@ -21,8 +25,23 @@ TROUBLES = ("crash", "crash_at_act", "stop", "full_disk", "slow_disk", "outage")
 TROUBLES += ("manual_close", "manual_open", "manual_cancel", "forced", "rules")
 
 
+class RefusalsPort(WatchedPort):
+    """Also tells the checks when the venue refuses a stop."""
+
+    causes = None
+
+    async def _answer(self, request, sending):
+        outcome = await sending
+        if isinstance(outcome, Rejected) and origin_of(request.client_id).role == "stop":
+            self.causes.note_refused_stop(request.symbol)
+        return outcome
+
+    def place(self, request, **options):
+        return self._answer(request, super().place(request, **options))
+
+
 class WatchedBot(VirtualBot):
-    safety = None
+    safety = causes = host = None
     heard_all = True
     acts_to_live = None
 
@@ -34,10 +53,13 @@ class WatchedBot(VirtualBot):
                 self.kill()
 
     def wrap_port(self, port):
-        return WatchedPort(port, self.safety, self._ledger_of)
+        port = RefusalsPort(port, self.safety, self._ledger_of)
+        port.causes = self.causes
+        return port
 
     def on_trader(self, trader):
         for runner in trader.runners:
+            self.causes.watch(runner.core)
             dispatcher = runner.dispatcher
             dispatcher.send = partial(self._send, runner.ledger, dispatcher.send)
 
@@ -46,12 +68,13 @@ class WatchedBot(VirtualBot):
         send(requests)
 
     def make_host(self):
-        host = super().make_host()
+        self.host = host = super().make_host()
         answer = host.call
 
         async def taken(call, answering):
             reply = await answering
             self.safety.note_reply(call, reply)
+            self.causes.note_reply(call, reply)
             self.heard_all &= not (isinstance(reply, Failure) and isinstance(call.happening, OrderFilled))
             return reply
 
@@ -66,6 +89,8 @@ class WatchedBot(VirtualBot):
 class Scenario:
     def __init__(self, seed, venue):
         self.random = random = Random(seed)
+        odd = Random(f"surprises{seed}")
+        self.anchors = dict(SYMBOLS)  # the prices that the market returns to
         self.directions = random.choice((["long"], ["short"], ["net"], ["net"], ["long", "short"]))
         self.symbols = list(SYMBOLS)[: random.choice((1, 1, 1, 2)) if len(self.directions) == 1 else 1]
         self.sim = sim = Simulator(
@@ -73,7 +98,7 @@ class Scenario:
             [self._instrument(symbol) for symbol in self.symbols],
             history=3,
             hedge=len(self.directions) == 2 or random.random() < 0.3,
-            balance=100_000,
+            **draw_funds(odd, venue),
             slippage=random.choice((0, "0.0003")),
             # With fewer, one lost 429 earns a ban that outlasts the time allowed to converge.
             quirks=Quirks.draw(random, requests_before_ban=random.choice((5, 20))),
@@ -82,20 +107,29 @@ class Scenario:
             round_trip=random.choice((0, 0.004, 0.06)),
         )
         self.active = True
-        self.habits = habits = draw_habits(random)
+        self.habits = habits = draw_habits(random) | draw_pace(odd)
+        # From a few bad trades to what only a crash or a wrong price can reach.
+        loss_pct = odd.choice((0.002, 0.006, 0.02, 0.3)) if odd.random() < 0.3 else None
         self.bot = WatchedBot(
             sim,
-            lambda: RandomStrategy(seed, habits, lambda: self.active),
+            lambda: RandomStrategy(seed, habits, lambda: self.active, self.causes.note_misdeed),
             symbols=self.symbols,
             directions=self.directions,
             seed=seed,
             max_position_usd=CAP_USD,
+            max_daily_loss_pct=loss_pct,
             emergency_stop_pct=random.choice((None, None, None, 1.5)),
             resting_rungs=random.choice((None, None, None, 1)),
         )
         self.safety = self.bot.safety = Safety(sim, CAP_USD, lambda: self.bot.alerted("stop_gap"))
-        self.chaos = Chaos.draw(random, random.choice((0.02, 0.1, 0.2)))
+        self.truth = Truth(sim)
+        self.causes = self.bot.causes = Causes(sim, self.truth, loss_pct, lambda message: self.safety.fail(message))
+        self.chaos = Chaos.draw(random, random.choice((0.02, 0.1, 0.2)), wrong=odd.random() < 0.35)
         self.troubles = [trouble for trouble in TROUBLES if random.random() < 0.4]
+        self.surprises = Surprises(self, odd)
+        if loss_pct:  # the venue does not say whose result is whose in a shared position
+            for drawn in (self.troubles, self.surprises.drawn):
+                drawn[:] = [name for name in drawn if name not in LEAVE_FOREIGN_SIZE]
         self._restart_at = None
         self._stopping = None
 
@@ -114,13 +148,15 @@ class Scenario:
             for _ in range(random.randint(5, 10)):
                 await self._close_bar()
                 for _ in range(random.randint(1, 3)):
-                    self._move_prices()
+                    self.move_prices()
                     if self.troubles and random.random() < 0.25:
                         getattr(self, f"_{random.choice(self.troubles)}")()
+                    await self.surprises.perhaps()
                     await self._pass_time()
             await self._calm_down()
         finally:
             bot.kill()
+            self.surprises.end()
 
     async def _close_bar(self):
         """Now and then the bot dies while it acts on the bar, and is back before the next."""
@@ -157,14 +193,15 @@ class Scenario:
         if self.safety.violations:
             raise Violation(self.safety.violations[0])
 
-    def _move_prices(self):
+    def move_prices(self):
         random = self.random
         for symbol in self.symbols:
             price = float(self.sim.price(symbol))
             step = self.sim.market(symbol).instrument.step
             liquidity = step * random.randint(1, 100) if random.random() < 0.3 else None
-            move = random.gauss(0, 0.006) - (price / SYMBOLS[symbol] - 1) / 4
+            move = random.gauss(0, 0.006) - (price / self.anchors[symbol] - 1) / 4
             self.sim.trade_at(price * (1 + move), symbol, liquidity=liquidity, gap=random.random() < 0.1)
+        self.truth.note_prices()
 
     async def _calm_down(self):
         sim, bot = self.sim, self.bot
@@ -187,6 +224,7 @@ class Scenario:
             # Requests that were delayed before the faults were lifted are still on their way.
             if waited + 3 >= self.chaos.max_seconds:
                 difference = first_difference(bot, sim, heard_all=bot.heard_all, all_own=not self.safety.is_tampered)
+                difference = difference or self.causes.first_difference(bot.trader.runners)
                 if difference is None:
                     return
 

@@ -3,6 +3,7 @@
 from random import Random
 
 from livebot import Strategy, StrategyState
+from tests.support.virtual_worker import hang, take_time
 
 HABITS = ("market", "ladder", "breakout", "post_only", "cancel", "replace", "reprice", "close", "trim", "close_all")
 HABITS += ("trail", "move_all", "target", "on_fill_entry", "reenter", "reverse", "raise_on_bar", "raise_on_fill")
@@ -17,19 +18,23 @@ def draw_habits(random):
     return habits | {"attach": random.choice((0, 0.5, 1)), "one_level": random.choice((0, 1))}
 
 
+def draw_pace(random):
+    """How long calls take, and how often a faulty one hangs rather than raises."""
+    return {"longest_call": random.choice((0, 0, 0, 0.02, 0.5, 3)), "hang": random.choice((0, 0.5))}
+
+
 class RandomStrategy(Strategy):
-    """Every entry is tagged with its number, and every position is given a stop."""
+    """Every entry is tagged with the occasion on which it was asked, and every position is given a stop."""
 
     warmup_bars = 2
 
     class State(StrategyState):
-        asked: int = 0
         fills: int = 0
         entered: float = 0
         exited: float = 0
 
-    def __init__(self, seed, habits, is_active):
-        self._seed, self._habits, self._is_active = seed, habits, is_active
+    def __init__(self, seed, habits, is_active, on_misdeed):
+        self._seed, self._habits, self._is_active, self._on_misdeed = seed, habits, is_active, on_misdeed
 
     def on_bar(self, bar, ma, env):
         if not self._begin(env, bar.time):
@@ -44,7 +49,7 @@ class RandomStrategy(Strategy):
         if self._does("breakout"):
             self._enter(env, "stop", bar.close, self._random.uniform(-0.001, 0.006))
         if self._does("raise_on_bar"):
-            raise RuntimeError("a bug in the strategy")
+            self._misbehave(env)
 
     def on_order_fill(self, order, env):
         if not order.is_entry:
@@ -52,8 +57,9 @@ class RandomStrategy(Strategy):
         self.state.fills += 1
         self.state.entered += order.amount_usd / order.price
         active = self._begin(env, self.state.fills)
+        self._occasion += f"@{order.fill_time}{order.price}"
         if active and self._habits["raise_on_fill"] > Random(f"{self._seed}{order.price}").random():
-            raise RuntimeError("a bug in the strategy")
+            self._misbehave(env)
         position = env.get_position(order.position_id)
         if position and position.stop_loss is None:
             level = self._level(position.side, order.price, -1)
@@ -66,12 +72,23 @@ class RandomStrategy(Strategy):
 
     def on_position_closed(self, trade, env):
         self.state.exited += trade.size_usd / trade.entry_price
-        if self._begin(env, f"{trade.exit_time}{trade.position_id}") and self._does("reenter"):
+        active = self._begin(env, f"{trade.exit_time}{trade.position_id}")
+        self._occasion += f"@{self.state.exited:.6f}"
+        if active and self._does("reenter"):
             self._enter(env, "market", trade.exit_price, 0)
 
     def _begin(self, env, occasion):
         self._random = Random(f"{self._seed}{env.symbol}{env.direction}{occasion}")
+        self._occasion, self._asked = str(occasion), 0
+        if (longest := self._habits["longest_call"]) and self._is_active():
+            take_time(self._random.uniform(0, longest))
         return self._is_active()
+
+    def _misbehave(self, env):
+        self._on_misdeed(f"{env.symbol}/{env.direction}")
+        if self._does("hang"):
+            hang()
+        raise RuntimeError("a bug in the strategy")
 
     def _does(self, habit):
         return self._random.random() < self._habits[habit]
@@ -89,8 +106,8 @@ class RandomStrategy(Strategy):
     def _enter(self, env, kind, price, offset, side=None):
         side = side or self._side(env)
         price *= 1 + (offset if side == "long" else -offset)
-        self.state.asked += 1
-        terms = {"tag": str(self.state.asked)}
+        self._asked += 1
+        terms = {"tag": f"{self._occasion}#{self._asked}"}
         if self._does("attach"):
             terms["stop_loss"] = self._level(side, price, -1)
             if self._does("target"):

@@ -2,12 +2,15 @@
 
 import pytest
 
+from livebot.book.limits import RiskLimits
 from livebot.live import booking, outcomes, plan_exits, tracing
 from livebot.live.core import Core
 from livebot.live.orders import Step
 from livebot.live.saver import Saver
 from livebot.simulator import Chaos
-from ports.exchange import SUPPORTED
+from livebot.strategy.calls import Failure
+from livebot.worker.scheduler import Scheduler
+from ports.exchange import SUPPORTED, plausibility
 from tests.faults.run import play, replay_command, silence_logs
 
 
@@ -25,7 +28,7 @@ def test_no_seed_breaks_a_rule(venue, first):
 
 
 def test_a_seed_that_once_cancelled_adopted_stops_before_the_entries_were_found():
-    assert play(42_282, "bybit") is None
+    assert play(42_282, "bybit", lambda scenario: scenario.surprises.drawn.clear()) is None
 
 
 def test_a_seed_replays_exactly():
@@ -83,6 +86,29 @@ def forget_a_failed_cancel(patch):
     patch.setattr(outcomes, "on_changed", on_changed)
 
 
+def believe_every_price(patch):
+    patch.setattr(plausibility.near, "__defaults__", (1e9,))
+    return lambda scenario: setattr(scenario, "chaos", Chaos(wrong_price=0.3))
+
+
+def blame_the_call_that_sees_a_worker_die(patch):
+    patch.setattr(Scheduler, "_lose_worker", lambda self, why: self._replace(why, Failure("raised", why)))
+
+    def prepare(scenario):
+        scenario.habits["longest_call"], scenario.surprises.drawn = 3, ["worker_killed"]
+
+    return prepare
+
+
+def trip_the_loss_limit_early(patch):
+    reached = RiskLimits.daily_loss_reached
+    patch.setattr(RiskLimits, "daily_loss_reached", lambda self, base, result: reached(self, base / 2, result))
+
+
+def never_trip_the_loss_limit(patch):
+    patch.setattr(RiskLimits, "daily_loss_reached", lambda self, base, result: False)
+
+
 @pytest.mark.parametrize(
     ("remove_rule", "check"),
     [
@@ -92,6 +118,10 @@ def forget_a_failed_cancel(patch):
         (cancel_the_old_stop_first, "stop"),
         (leave_the_stop_when_flat, "exit"),
         (forget_a_failed_cancel, "orphan"),
+        (believe_every_price, "cause"),
+        (blame_the_call_that_sees_a_worker_die, "cause"),
+        (trip_the_loss_limit_early, "cause"),
+        (never_trip_the_loss_limit, "limit"),
     ],
 )
 def test_without_a_safety_rule_its_check_fails(monkeypatch, remove_rule, check):

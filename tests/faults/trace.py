@@ -26,7 +26,7 @@ def follow(scenario):
     bot, sim = scenario.bot, scenario.sim
     structlog.configure(processors=[structlog.processors.format_exc_info, _log], wrapper_class=structlog.BoundLogger)
     print(scenario.directions, "hedge" if sim.market().hedge else "one-way", scenario.troubles, bot.settings)
-    print(scenario.chaos, sim.quirks, sep="\n")
+    print(scenario.chaos, sim.quirks, scenario.surprises.drawn, scenario.habits, sep="\n")
 
     def on_venue(event):
         order, fill = event.order, event.fill
@@ -55,12 +55,20 @@ def follow(scenario):
     def announced(name, action):
         return lambda: (_say(name.upper()), action())
 
+    def note_prices():
+        _say("price", *(sim.price(symbol) for symbol in scenario.symbols), f"result {scenario.truth.result:.2f}")
+        noted_prices()
+
+    noted_prices, scenario.truth.note_prices = scenario.truth.note_prices, note_prices
     sim.observe(on_venue)
     watch, bot.wrap_port = bot.wrap_port, wrap_port
     noted, scenario.safety.note_reply = scenario.safety.note_reply, note_reply
     scenario.safety.fail = lambda message: (_say("FAILED", message), scenario.safety.violations.append(message))
     for name in ("kill", "launch"):
         setattr(bot, name, announced(name, getattr(bot, name)))
+    for name in scenario.surprises.drawn:
+        action = getattr(scenario.surprises, name)
+        setattr(scenario.surprises, name, lambda name=name, action=action: announced(name, action)()[1])
     for name in (*scenario.troubles, "calm_down"):
         action = getattr(scenario, f"_{name}")
         setattr(scenario, f"_{name}", lambda name=name, action=action: announced(name, action)()[1])
