@@ -31,7 +31,7 @@ with _as_if_missing("rich"):
     import structlog
 
 # At debug level these print whole requests and frames, cut short in ways that hide a secret from `redact`.
-_WIRE_LOGGERS = ("ccxt", "picows", "aiohttp", "urllib3", "httpx", "httpcore")
+_WIRE_LOGGERS = ("ccxt", "websockets", "aiohttp", "urllib3", "httpx", "httpcore")
 _JSON_OPTIONS = orjson.OPT_NON_STR_KEYS
 
 

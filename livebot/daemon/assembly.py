@@ -1,6 +1,5 @@
 """Builds a `Trader` from a config: its saved state, its exchange, and the live or paper port."""
 
-import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -31,6 +30,7 @@ from ports.execution import KeyRefused, ReadFailed
 from ports.journal import JOURNAL_FILE, Journal
 from ports.market import MarketFeed
 from ports.records import AlertSink, Recorder
+from ports.retry import retry
 from ports.snapshots import Binding, SnapshotStore
 
 log = structlog.get_logger()
@@ -82,16 +82,14 @@ async def connect(
 async def until_answered(
     config: Config, read: Callable[[], Awaitable[T]], on_failure: Callable[[str], Awaitable[None]]
 ) -> T:
-    pause = _FIRST_RETRY_SECONDS
-    while True:
-        try:
-            return await read()
-        except ReadFailed as error:
-            log.warning("exchange_unreachable", reason=str(error), retry_in=pause)
-            trouble = "refuses the API key" if isinstance(error, KeyRefused) else "cannot be reached"
-            await on_failure(f"{config.exchange.venue} {trouble}: {error}")
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
+    async def report(error: ReadFailed, pause: float) -> None:
+        log.warning("exchange_unreachable", reason=str(error), retry_in=pause)
+        trouble = "refuses the API key" if isinstance(error, KeyRefused) else "cannot be reached"
+        await on_failure(f"{config.exchange.venue} {trouble}: {error}")
+
+    return await retry(
+        read, on=ReadFailed, first=_FIRST_RETRY_SECONDS, longest=_LONGEST_RETRY_SECONDS, on_failure=report
+    )
 
 
 def unlisted(exchange: Exchange, symbols: list[str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ import structlog
 
 from livebot.daemon.notify import notify
 from ports.records import AlertSink
+from ports.retry import retry
 
 log = structlog.get_logger()
 
@@ -35,18 +36,11 @@ class Services:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _supervise(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
-        pause = _FIRST_PAUSE_SECONDS
-        while True:
-            try:
-                return await run()
-            except Exception as error:
-                log.exception("service_failed", service=name, retry_in=pause)
-                self._failures[name] = (
-                    f"The {name} has failed: {error!r}",
-                    time.monotonic() + pause + _PROBATION_SECONDS,
-                )
-                if pause == _FIRST_PAUSE_SECONDS:
-                    message = f"The {name} failed and is being restarted. Trading goes on. {error!r}"
-                    notify(self._alerts, "service_failed", message)
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+        def report(error: Exception, pause: float) -> None:
+            log.error("service_failed", service=name, retry_in=pause, exc_info=error)
+            self._failures[name] = f"The {name} has failed: {error!r}", time.monotonic() + pause + _PROBATION_SECONDS
+            if pause == _FIRST_PAUSE_SECONDS:
+                message = f"The {name} failed and is being restarted. Trading goes on. {error!r}"
+                notify(self._alerts, "service_failed", message)
+
+        await retry(run, on=Exception, first=_FIRST_PAUSE_SECONDS, longest=_LONGEST_PAUSE_SECONDS, on_failure=report)

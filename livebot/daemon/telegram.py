@@ -23,6 +23,7 @@ from ports.alerts.message import clip
 from ports.alerts.telegram_inbox import ChatMessage, Press, TelegramInbox
 from ports.journal import Journal, JournalError
 from ports.records import Alert, AlertSink
+from ports.retry import retry
 
 log = structlog.get_logger()
 
@@ -59,22 +60,26 @@ class TelegramCommands:
         self._questions: dict[int, _Question] = {}  # by chat
         self._speaking = asyncio.Lock()
         self._username = ""
+        self._alerted = False
 
     async def run(self) -> None:
         """Serve until cancelled, outliving any fault of Telegram's."""
-        retry, alerted = _FIRST_RETRY_SECONDS, False
         async with new_session() as self._session, asyncio.TaskGroup() as self._tasks:
             while True:
-                try:
-                    await self._poll()
-                    retry = _FIRST_RETRY_SECONDS
-                except DeliveryFailed as failure:
-                    log.warning("telegram_not_read", reason=str(failure))
-                    if failure.final and not alerted:
-                        alerted = True
-                        self._alert(failure)
-                    await asyncio.sleep(max(retry, failure.retry_after))
-                    retry = min(retry * 2, 30.0)
+                await retry(
+                    self._poll,
+                    on=DeliveryFailed,
+                    first=_FIRST_RETRY_SECONDS,
+                    longest=30.0,
+                    pause=lambda failure, backoff: max(backoff, failure.retry_after),
+                    on_failure=self._on_poll_failure,
+                )
+
+    def _on_poll_failure(self, failure: DeliveryFailed, _pause: float) -> None:
+        log.warning("telegram_not_read", reason=str(failure))
+        if failure.final and not self._alerted:
+            self._alerted = True
+            self._alert(failure)
 
     async def _poll(self) -> None:
         self._username = self._username or (await self._inbox.username(self._session)).lower()

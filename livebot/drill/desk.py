@@ -23,6 +23,7 @@ from ports.execution import (
     Rejected,
     Unknown,
 )
+from ports.retry import retry
 from ports.rules import ZERO
 
 T = TypeVar("T")
@@ -41,23 +42,28 @@ class Untraced(Failed):
     """The reply left the outcome open, and no look-up shows the request carried out."""
 
 
+class _NotYet(Failed):
+    pass
+
+
 async def eventually(read: Callable[[], Awaitable[T | None]], complaint: str, seconds: float = PATIENCE) -> T:
     """The first reading that is true. Reads may lag or fail for a while."""
     now = asyncio.get_running_loop().time
-    deadline, pause = now() + seconds, _FIRST_PAUSE
-    while True:
+    deadline = now() + seconds
+
+    async def attempt() -> T:
         try:
             if found := await read():
                 return found
-            why = complaint
         except KeyRefused:
             raise
         except ReadFailed as error:
-            why = f"{complaint}: {error}"
-        if now() > deadline:
-            raise Failed(why)
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, _LONGEST_PAUSE)
+            raise _NotYet(f"{complaint}: {error}") from None
+        raise _NotYet(complaint)
+
+    return await retry(
+        attempt, on=_NotYet, first=_FIRST_PAUSE, longest=_LONGEST_PAUSE, when=lambda _: now() <= deadline
+    )
 
 
 class Desk:

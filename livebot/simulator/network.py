@@ -20,7 +20,7 @@ class Socket:
         self._frames: asyncio.Queue[str | None] = asyncio.Queue()
         self._connection = gateway.connect(*_path_and_query(url), self._frames.put_nowait)
 
-    async def send(self, text: str, *, gather: bool = False) -> None:
+    async def send(self, text: str) -> None:
         if self._connection.closed:
             raise ConnectionResetError("The socket is closed.")
         self._gateway.frame(self._connection, text)

@@ -13,6 +13,7 @@ from ports.alerts.channels import Channel
 from ports.alerts.http import DeliveryFailed
 from ports.alerts.message import Message, Sender
 from ports.records import Alert
+from ports.retry import retry
 
 log = structlog.get_logger()
 
@@ -80,21 +81,29 @@ class Outbox:
         self._changed.set()
 
     async def run(self, session: aiohttp.ClientSession) -> None:
-        retry = self._timing.first_retry
         while True:
-            name = await self._next_kind()
-            try:
-                pause = await self._deliver(session, self._kinds[name])
-                retry, self.fault, self._failures_in_a_row = self._timing.first_retry, None, 0
-            except DeliveryFailed as failure:
-                self._count(failure)
-                log.warning("alert_not_delivered", channel=self.channel.name, kind=name, reason=str(failure))
-                self._to_the_back(name)  # a message that a receiver chokes on must not block others
-                pause = 0.0 if failure.final else max(failure.retry_after, retry)
-                retry = min(retry * 2, self._timing.longest_retry)
+            pause = await retry(
+                lambda: self._deliver_next(session),
+                on=DeliveryFailed,
+                first=self._timing.first_retry,
+                longest=self._timing.longest_retry,
+                pause=lambda failure, backoff: 0.0 if failure.final else max(failure.retry_after, backoff),
+            )
+            self.fault, self._failures_in_a_row = None, 0
+            await asyncio.sleep(pause)
+
+    async def _deliver_next(self, session: aiohttp.ClientSession) -> float:
+        name = await self._next_kind()
+        try:
+            return await self._deliver(session, self._kinds[name])
+        except DeliveryFailed as failure:
+            self._count(failure)
+            log.warning("alert_not_delivered", channel=self.channel.name, kind=name, reason=str(failure))
+            self._to_the_back(name)  # a message that a receiver chokes on must not block others
+            raise
+        finally:
             if not any(kind.waiting for kind in self._kinds.values()):
                 self.empty.set()
-            await asyncio.sleep(pause)
 
     def _count(self, failure: DeliveryFailed) -> None:
         self.failures += 1

@@ -5,11 +5,11 @@ import re
 
 import aiohttp
 import msgspec
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt, stop_before_delay
 
 from ports.chat.dialects import Answer, ChatSettings, read_answer, write_question
 from ports.chat.providers import PROVIDERS
 from ports.http_body import BodyTooLarge, read_body
+from ports.retry import retry
 from ports.retry_after import seconds_asked
 
 _RETRY_DELAY = re.compile(r'"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"')
@@ -52,24 +52,19 @@ class ChatClient:
 
     async def ask(self, system: str, user: str) -> Answer:
         settings = self._settings
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(_WorthRetrying),
-            wait=self._wait,
-            stop=stop_after_attempt(settings.attempts) | stop_before_delay(settings.timeout_seconds),
-            reraise=True,
-        )
         try:
             # A read timeout would not do: a loaded provider keeps the connection alive with blank lines.
             async with asyncio.timeout(settings.timeout_seconds):
-                return await retrying(self._attempt, system, user)
+                return await retry(
+                    lambda: self._attempt(system, user),
+                    on=_WorthRetrying,
+                    first=self._first_wait,
+                    attempts=settings.attempts,
+                    seconds=settings.timeout_seconds,
+                    pause=lambda error, backoff: backoff if error.wait is None else error.wait,
+                )
         except TimeoutError:
             raise ChatTimedOut(f"No answer within {settings.timeout_seconds:g} s (timeout_seconds).") from None
-
-    def _wait(self, state: RetryCallState) -> float:
-        error = state.outcome.exception() if state.outcome else None
-        if isinstance(error, _WorthRetrying) and error.wait is not None:
-            return error.wait
-        return self._first_wait * 2.0 ** (state.attempt_number - 1)
 
     async def _attempt(self, system: str, user: str) -> Answer:
         question = write_question(self._settings, self._key, system, user, self._refused_fields)

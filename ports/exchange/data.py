@@ -7,7 +7,6 @@ from math import inf
 from typing import TypeVar
 
 from msgspec.structs import replace
-from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from ports.durations import DAY_MS, HOUR_MS
 from ports.exchange.checked_reads import CheckedReads
@@ -18,6 +17,7 @@ from ports.exchange.venue import PublicApi
 from ports.exchange.wire import Market, RequestFailed, Trouble, parsing
 from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar
+from ports.retry import retry
 
 T = TypeVar("T")
 
@@ -229,13 +229,8 @@ async def _once(read: Callable[[], Awaitable[T]]) -> T:
 
 async def _persistently(read: Callable[[], Awaitable[T]]) -> T:
     """One dropped connection should not end a long download."""
-    retrying = AsyncRetrying(
-        retry=retry_if_exception(_may_pass), stop=stop_after_attempt(4), wait=wait_exponential(0.25), reraise=True
-    )
-    return await retrying(_once, read)
+    return await retry(read, on=ReadFailed, when=_is_transient, first=0.25, attempts=4)
 
 
-def _may_pass(error: BaseException) -> bool:
-    if isinstance(error, RequestFailed):
-        return error.kind in (Trouble.UNKNOWN, Trouble.UNAVAILABLE)
-    return isinstance(error, ReadFailed)
+def _is_transient(error: ReadFailed) -> bool:
+    return not isinstance(error, RequestFailed) or error.kind in (Trouble.UNKNOWN, Trouble.UNAVAILABLE)

@@ -41,7 +41,7 @@ class Dispatcher:
             if wait := budget.take(request.cost, priority):
                 return _no_budget(wait)
             try:
-                return await self.socket.call(request, priority)
+                return await self.socket.call(request)
             except ConnectionRefusedError:
                 budget.refund(request.cost)
         if request.batchable:

@@ -14,6 +14,7 @@ from ports.exchange.transport import Socket
 from ports.exchange.wire import MALFORMED, Json
 from ports.execution import ReadFailed
 from ports.market_guard import report_own_fault
+from ports.retry import retry
 
 Event = TypeVar("Event")
 
@@ -21,6 +22,10 @@ LONGEST_PAUSE = 5.0
 _FIRST_PAUSE = 0.1
 
 log = structlog.get_logger()
+
+
+class _Down(Exception):
+    """A connection could not be opened, or has ended."""
 
 
 class Link(ABC):
@@ -69,18 +74,24 @@ class Link(ABC):
             self._lease.reschedule(0)
 
     async def run(self) -> None:
-        now = asyncio.get_running_loop().time
-        pause = 0.0
         while True:
-            began = now()
-            try:
-                await self._serve()
-            except* (OSError, ReadFailed, *MALFORMED) as errors:
-                reason = self.client.redact(str(errors.exceptions[0])) or "It stopped answering or missed events."
-                # One warning for an outage, not one for each attempt.
-                (log.debug if pause > _FIRST_PAUSE else log.warning)("link_down", link=self._name, reason=reason)
-            pause = 0.0 if now() - began > 3 * READ_TIMEOUT else min(max(2 * pause, _FIRST_PAUSE), LONGEST_PAUSE)
-            await asyncio.sleep(pause)
+            await retry(self._connect, on=_Down, first=_FIRST_PAUSE, longest=LONGEST_PAUSE, on_failure=self._log_down)
+
+    async def _connect(self) -> None:
+        """Serve one connection. If it lasted, this returns, and the next is opened at once."""
+        now = asyncio.get_running_loop().time
+        began = now()
+        try:
+            await self._serve()
+        except* (OSError, ReadFailed, *MALFORMED) as errors:
+            down = _Down(self.client.redact(str(errors.exceptions[0])) or "It stopped answering or missed events.")
+        if now() - began <= 3 * READ_TIMEOUT:
+            raise down
+        self._log_down(down, 0)
+
+    def _log_down(self, down: _Down, pause: float) -> None:
+        """Warn as an outage begins, and not at each attempt."""
+        (log.debug if pause > _FIRST_PAUSE else log.warning)("link_down", link=self._name, reason=str(down))
 
     async def _serve(self) -> None:
         url = await self.address()

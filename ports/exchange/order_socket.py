@@ -35,7 +35,7 @@ class OrderSocket(Link):
         number = next(self._numbers)
         return number, orjson.dumps(self._api.socket_frame(request, number)).decode()
 
-    async def call(self, request: Request, priority: Priority) -> Json | Failure:
+    async def call(self, request: Request) -> Json | Failure:
         """One attempt, whose cost has been taken. Raises `ConnectionRefusedError` if nothing was sent."""
         assert self.socket
         try:
@@ -46,7 +46,7 @@ class OrderSocket(Link):
         self._waiting[number] = self._loop.time(), reply
         self._timer = self._timer or self._loop.call_later(ORDER_TIMEOUT, self._expire)
         try:
-            await self.socket.send(frame, gather=priority is not Priority.URGENT)
+            await self.socket.send(frame)
         except ConnectionRefusedError:
             self._waiting.pop(number, None)
             self.drop()

@@ -8,8 +8,7 @@ from typing import NoReturn, Protocol
 
 
 class Socket(Protocol):
-    async def send(self, text: str, /, *, gather: bool = False) -> None:
-        """With `gather`, it may share a packet with those that follow it in this turn of the loop."""
+    async def send(self, text: str, /) -> None: ...
 
     async def recv(self) -> str | bytes:
         """The next message. For a greeting, before `listen`."""

@@ -145,7 +145,7 @@ import sys
 from ports.exchange import SUPPORTED, Needs, unavailable_series
 for venue in SUPPORTED:
     unavailable_series(venue, Needs(), "1m")
-assert not {"ccxt", "aiohttp", "picows"} & set(sys.modules)
+assert not {"ccxt", "aiohttp", "websockets"} & set(sys.modules)
 
 loaded = set()
 sys.addaudithook(lambda event, args: event == "import" and loaded.add(args[0]))

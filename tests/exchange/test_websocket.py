@@ -1,4 +1,4 @@
-"""The real socket, against a server from another library."""
+"""The real socket, against a local server."""
 
 import asyncio
 import contextlib
@@ -42,12 +42,11 @@ async def heard_until_it_closes(socket):
     return heard
 
 
-@pytest.mark.parametrize("gather", [False, True])
-async def test_a_burst_of_frames_arrives_whole_and_in_order_and_a_closed_socket_sends_none(gather):
+async def test_a_burst_of_frames_arrives_whole_and_in_order_and_a_closed_socket_sends_none():
     async with socket_to(echo) as socket:
         for size in (1, 300, 2):
             frames = [f"order {number} é" for number in range(size)]
-            await asyncio.gather(*(socket.send(frame, gather=gather) for frame in frames))
+            await asyncio.gather(*(socket.send(frame) for frame in frames))
             assert [(await socket.recv()).decode() for _ in frames] == frames
     with pytest.raises(ConnectionRefusedError):
         await socket.send("late")
@@ -68,6 +67,15 @@ async def test_what_came_before_listening_comes_first_and_fragments_are_joined()
         assert await heard_until_it_closes(socket) == [b"early", b"in three parts", b"last"]
         with pytest.raises(ConnectionRefusedError):
             await socket.send("late")
+
+
+async def test_a_proxy_in_the_environment_is_not_used(monkeypatch):
+    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0) as proxy:
+        monkeypatch.setenv("ws_proxy", f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        async with socket_to(echo) as socket:
+            await socket.send("direct")
+            assert await socket.recv() == b"direct"
 
 
 async def test_a_fault_in_the_receiver_reaches_the_task_that_listens():
@@ -96,7 +104,7 @@ async def test_a_venue_that_answers_no_ping_is_given_up(monkeypatch):
         await served
         connection.transport.resume_reading()
 
-    monkeypatch.setattr(websocket, "IDLE_BEFORE_PING", 0.05)
+    monkeypatch.setattr(websocket, "PING_INTERVAL", 0.05)
     monkeypatch.setattr(websocket, "PONG_TIMEOUT", 0.05)
     async with socket_to(frozen) as socket:
         assert await heard_until_it_closes(socket) == []
@@ -121,18 +129,18 @@ async def test_a_failed_handshake_is_a_refusal_that_is_not_repeated_and_quotes_n
     assert len(requests) == 1 and "listen-key" not in str(refusal.value)
 
 
-async def test_a_handshake_that_succeeds_after_it_was_given_up_leaves_no_connection():
+async def test_a_handshake_that_is_given_up_leaves_no_connection():
     asked, given_up, ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
-    async def hesitate(connection, request):
+    async def venue(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
         asked.set()
         await given_up.wait()
-
-    async def venue(connection):
-        await connection.wait_closed()
+        await reader.read()
         ended.set()
+        writer.close()
 
-    async with serve(venue, "127.0.0.1", 0, process_request=hesitate) as server:
+    async with await asyncio.start_server(venue, "127.0.0.1", 0) as server:
         opening = asyncio.create_task(WebSocket.open(address(server), None))
         await asked.wait()
         opening.cancel()
@@ -162,6 +170,6 @@ async def test_frames_cross_tls_and_an_unknown_certificate_is_refused(tmp_path):
 
         socket = await WebSocket.open(address(server, "wss"), ssl.create_default_context(cafile=certificate))
         for text in "abc":
-            await socket.send(text, gather=True)
+            await socket.send(text)
         assert [await socket.recv() for _ in range(3)] == [b"a", b"b", b"c"]
         await socket.close()

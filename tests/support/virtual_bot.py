@@ -136,7 +136,7 @@ class _Socket:
         self._socket, self._act = socket, act
         self.recv, self.listen, self.close = socket.recv, socket.listen, socket.close
 
-    async def send(self, text, *, gather=False):
+    async def send(self, text):
         await self._act("send")
         await self._socket.send(text)
 
