@@ -14,7 +14,7 @@ from livebot.data.series import LONGEST_FUNDING_INTERVAL
 from livebot.data.timerange import EARLIEST, TimeRange, show_time
 from livebot.strategy.calls import StrategyInfo
 from ports.durations import DAY_MS
-from ports.exchange.data import PublicData
+from ports.exchange.market_data.public_data import PublicData
 from ports.market import TIMEFRAME_MS, Bar
 
 DEFAULT_DAYS = 90

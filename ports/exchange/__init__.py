@@ -1,5 +1,6 @@
 """Real exchanges: one general port and feed, and a thin package per venue that holds only that venue's facts.
 
+Each layer uses only those after it: `account`, `market_data`, `adapter`, `connection`. `venues` plugs into `adapter`.
 Importing this loads neither ccxt nor aiohttp. `open_exchange` does.
 """
 
@@ -12,14 +13,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ports.exchange.hold_file import HoldFile
-from ports.exchange.private_key import standard_pem
+from ports.exchange.connection.hold_file import HoldFile
+from ports.exchange.connection.private_key import standard_pem
 from ports.exchange.records import Credentials, Needs, UnknownSymbol, UnsupportedVenue, UnusableSecret
 
 if TYPE_CHECKING:
+    from ports.exchange.adapter.api import Venue
+    from ports.exchange.connection.transport import Transport
     from ports.exchange.exchange import Exchange
-    from ports.exchange.transport import Transport
-    from ports.exchange.venue import Venue
 
 __all__ = [
     "SUPPORTED",
@@ -36,7 +37,7 @@ __all__ = [
     "usable_secret",
 ]
 
-_PACKAGES = {"binanceusdm": "ports.exchange.binance", "bybit": "ports.exchange.bybit"}
+_PACKAGES = {"binanceusdm": "ports.exchange.venues.binance", "bybit": "ports.exchange.venues.bybit"}
 SUPPORTED = tuple(_PACKAGES)
 
 
@@ -86,7 +87,7 @@ async def open_exchange(
     With `base_url`, only each address's path is kept. `hold_file` carries a wait that the venue has ordered
     across a restart. A `transport` that is passed in is left open.
     """
-    from ports.exchange.client import Client
+    from ports.exchange.connection.rest_client import RestClient
     from ports.exchange.exchange import Exchange
 
     venue = find_venue(venue_id)
@@ -94,11 +95,11 @@ async def open_exchange(
     async with AsyncExitStack() as stack:
         writer = None  # a transport that is passed in may run in virtual time, where threads have no place
         if transport is None:
-            from ports.exchange.network import Network
+            from ports.exchange.connection.network import Network
 
             transport = await stack.enter_async_context(Network())
             writer = ThreadPoolExecutor(1, "hold")
             stack.push_async_callback(asyncio.to_thread, writer.shutdown)
         hold = HoldFile(hold_file, writer) if hold_file else None
-        client = Client(venue, hosts.at(base_url) if base_url else hosts, credentials, transport, wall_clock, hold)
-        yield await stack.enter_async_context(Exchange(client))
+        client = RestClient(venue, hosts.at(base_url) if base_url else hosts, credentials, transport, wall_clock, hold)
+        yield await stack.enter_async_context(Exchange(venue, client))

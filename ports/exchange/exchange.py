@@ -2,13 +2,15 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
-from ports.exchange.client import Client
-from ports.exchange.data import PublicData
-from ports.exchange.feed import ExchangeFeed
-from ports.exchange.markets import Markets
-from ports.exchange.port import ExchangePort
+from ports.exchange.account.port import ExchangePort
+from ports.exchange.adapter.api import Venue
+from ports.exchange.connection.rest_client import RestClient
+from ports.exchange.market_data.feed import ExchangeFeed
+from ports.exchange.market_data.markets import Markets
+from ports.exchange.market_data.public_data import PublicData
 from ports.exchange.records import Needs
 from ports.execution import ReadFailed
 from ports.market import MarketFeed, canonical_timeframe
@@ -18,14 +20,14 @@ CLOCK_SECONDS = 45.0  # between readings, which also keep a REST connection warm
 
 
 class Exchange:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, venue: Venue, client: RestClient) -> None:
         self._client = client
-        public = client.venue.public(client)
-        self._markets = Markets(public)
+        public = venue.public(client)
+        self._markets = Markets(public, partial(venue.read_markets, client))
         self.data = PublicData(public, self._markets)
         self._port = None
         if client.credentials:
-            self._port = ExchangePort(client.venue.account(client), self._markets, self.data, self.keep_fresh)
+            self._port = ExchangePort(venue.account(client), self._markets, self.data, self.keep_fresh)
 
     async def __aenter__(self) -> Self:
         # One after the other: the first reply shows how much of the address's budget is already spent.

@@ -11,7 +11,7 @@ from random import Random
 import pytest
 
 from livebot.simulator import Chaos
-from ports.exchange.plausibility import first_surprise, is_possible
+from ports.exchange.market_data.plausibility import first_surprise, is_possible
 from ports.execution import ReadFailed
 from ports.market import Bar
 from tests.support.exchange import ETH, Heard, opened, running, until

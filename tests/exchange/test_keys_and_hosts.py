@@ -18,8 +18,8 @@ from structlog.testing import capture_logs
 
 from livebot.simulator import Simulator
 from ports.exchange import SUPPORTED, Credentials, UnsupportedVenue, open_exchange
-from ports.exchange.network import Network
-from ports.exchange.signing import signer
+from ports.exchange.connection.network import Network
+from ports.exchange.connection.signing import signer
 from ports.execution import Cause, ReadFailed
 from tests.support.exchange import ETH, Heard, Tap, open_on, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time
@@ -149,7 +149,7 @@ assert not {"ccxt", "aiohttp", "websockets"} & set(sys.modules)
 
 loaded = set()
 sys.addaudithook(lambda event, args: event == "import" and loaded.add(args[0]))
-from ports.exchange.signing import signer
+from ports.exchange.connection.signing import signer
 for venue in SUPPORTED:
     assert signer(venue, None, lambda: 7, {}).nonce() == 7
 assert "ccxt.base.exchange" in loaded and "ccxt.kraken" not in loaded

@@ -6,7 +6,7 @@ import pytest
 
 from livebot.simulator import Instrument
 from ports.exchange import UnknownSymbol
-from ports.exchange.markets import REFRESH_SECONDS
+from ports.exchange.market_data.markets import REFRESH_SECONDS
 from tests.support.exchange import BTC, ETH, open_on, opened, order, trading
 from tests.support.virtual_time import in_virtual_time
 

@@ -7,7 +7,7 @@ from livebot.config.model import Config, ExchangeConfig
 from livebot.daemon.assembly import read_credentials
 from livebot.errors import UserError
 from livebot.redaction import redact
-from ports.exchange import bybit
+from ports.exchange.venues import bybit
 
 
 def test_a_passphrase_is_read_and_concealed_only_where_the_venue_needs_one(monkeypatch):

@@ -9,11 +9,12 @@ import orjson
 import pytest
 
 from ports.exchange import Credentials, find_venue
-from ports.exchange.binance import parse
-from ports.exchange.client import Client
+from ports.exchange.adapter.events import BalanceUpdate, Kline, Market, StreamExpired, SubscriptionReply
+from ports.exchange.connection.messages import Failure, FailureKind
+from ports.exchange.connection.rest_client import RestClient
+from ports.exchange.connection.signing import signer
 from ports.exchange.records import Bracket, SymbolSettings
-from ports.exchange.signing import signer
-from ports.exchange.wire import Answer, Failure, Kline, Market, StreamExpired, Trouble, Wallet
+from ports.exchange.venues.binance import parse
 from ports.execution import Cause, Margin, OrderRequest
 from ports.market import Bar
 
@@ -32,7 +33,9 @@ class Examples:
         self.unread = {path.stem for path in self._folder.glob("*.json")}
         self._replies = []
         transport = SimpleNamespace(request=self._request)
-        client = Client(self.venue, self.venue.hosts, Credentials("key", "secret"), transport, lambda: T / 1000, None)
+        client = RestClient(
+            self.venue, self.venue.hosts, Credentials("key", "secret"), transport, lambda: T / 1000, None
+        )
         self.public, self.account = self.venue.public(client), self.venue.account(client)
 
     def __getitem__(self, name):
@@ -109,7 +112,7 @@ async def binance_market_data(examples):
     assert (liquidation.series, liquidation.value) == ("liq_long", pytest.approx(8000.32))
     exchange = examples["ws-subscribe"]
     assert public.subscription(exchange["request"]["params"], 1, wanted=True) == exchange["request"]
-    assert [*public.events(exchange["reply"])] == [Answer(1, True)]
+    assert [*public.events(exchange["reply"])] == [SubscriptionReply(1, True)]
     for never_subscribed in "ws-mark-price", "ws-contract-info":
         assert not public.events(examples[never_subscribed])
 
@@ -197,8 +200,8 @@ def binance_user_stream(examples):
         (STOP, "done", Decimal("0.5"))
     ]
     assert (trade.fill.client_id, trade.fill.order_id) == (STOP.client_id, done.order_id)
-    assert events("user-account-update-order") == [Wallet("USDT", Decimal("9999.3744"))]
-    assert events("user-account-update-funding") == [Wallet("USDT", Decimal("9999.2492"))]
+    assert events("user-account-update-order") == [BalanceUpdate("USDT", Decimal("9999.3744"))]
+    assert events("user-account-update-funding") == [BalanceUpdate("USDT", Decimal("9999.2492"))]
     assert events("user-listen-key-expired") == [StreamExpired()]
     assert events("user-trade-lite") == events("user-account-config-update") == []
 
@@ -207,10 +210,10 @@ def binance_errors(examples):
     failures = {
         each["body"].get("code"): examples.failure(each["body"], each["http"]) for each in examples["rest-errors"]
     }
-    assert {code for code, each in failures.items() if each.kind is Trouble.UNKNOWN} == {-1000, -1007, -4116, None}
+    assert {code for code, each in failures.items() if each.kind is FailureKind.UNKNOWN} == {-1000, -1007, -4116, None}
     assert failures[-1003].wait == 120
     kinds = [failures[code].kind for code in (-2021, -4045, -2015, -1021, -4046)]
-    assert kinds == [Cause.CROSSED, Cause.NO_SLOT, Cause.ACCOUNT, Trouble.CLOCK, Trouble.UNCHANGED]
+    assert kinds == [Cause.CROSSED, Cause.NO_SLOT, Cause.ACCOUNT, FailureKind.CLOCK, FailureKind.UNCHANGED]
 
 
 async def test_bybit():
@@ -236,7 +239,7 @@ async def bybit_market_data(examples):
     assert await answer(public.funding_history(ID, T, T), "rest-funding-history") == [(T, 0.00008)]
     assert public.events(examples["ws-kline-closed"]) == [Kline(public.kline_topic(ID, "1m"), bar, True)]
     answers = [event for frame in examples["ws-control"].values() for event in public.events(frame)]
-    assert answers == [Answer(1, True), Answer(2, False)]
+    assert answers == [SubscriptionReply(1, True), SubscriptionReply(2, False)]
 
 
 async def bybit_account(examples):
@@ -244,7 +247,7 @@ async def bybit_account(examples):
     rung = OrderRequest("lbL1e1", ID, "limit", "long", False, Decimal(2), Decimal(2490))
     stop = OrderRequest("lbL1s1", ID, "stop", "long", True, Decimal(2), Decimal(2400))
     assert examples.failure(examples["rest-order-ack"]) is None
-    assert examples.failure(examples["rest-error"]).kind is Trouble.POSITION_MODE
+    assert examples.failure(examples["rest-error"]).kind is FailureKind.POSITION_MODE
     taken, refused = account.unbatch(None, examples["rest-batch-partial"])
     assert (taken["orderLinkId"], refused.kind) == ("lbL1e1", Cause.INVALID)
     last_page = {"retCode": 0, "retMsg": "OK", "result": {"list": [], "nextPageCursor": ""}}
@@ -269,4 +272,8 @@ async def bybit_account(examples):
 
 
 async def usable_markets(public):
-    return [row for row in await public.client.venue.read_markets(public.client) if isinstance(row, Market)]
+    return [
+        row
+        for row in await find_venue(public.client.venue.ccxt_id).read_markets(public.client)
+        if isinstance(row, Market)
+    ]

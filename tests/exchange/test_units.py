@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from livebot.simulator import Instrument
-from ports.exchange import binance
-from ports.exchange.binance.market_list import read_markets
+from ports.exchange.venues import binance
+from ports.exchange.venues.binance.market_list import read_markets
 from tests.support.exchange import ETH, Heard, Rewritten, open_on, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time
 

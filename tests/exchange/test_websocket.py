@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from websockets.asyncio.server import serve
 
-from ports.exchange import websocket
-from ports.exchange.network import Network
-from ports.exchange.websocket import WebSocket
+from ports.exchange.connection import websocket
+from ports.exchange.connection.network import Network
+from ports.exchange.connection.websocket import WebSocket
 
 
 async def echo(connection):

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from ports.durations import DAY_MS
-from ports.exchange.network import LARGEST_REPLY, Network
+from ports.exchange.connection.network import LARGEST_REPLY, Network
 from ports.execution import Accepted, ReadFailed, Unknown
 from tests.support.exchange import ETH, opened, order, trading, until
 from tests.support.virtual_time import in_virtual_time

@@ -10,7 +10,8 @@ from livebot.live.saver import Saver
 from livebot.simulator import Chaos
 from livebot.strategy.calls import Failure
 from livebot.worker.scheduler import Scheduler
-from ports.exchange import SUPPORTED, plausibility
+from ports.exchange import SUPPORTED
+from ports.exchange.market_data import plausibility
 from tests.faults.run import play, replay_command, silence_logs
 
 

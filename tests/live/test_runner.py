@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from livebot.simulator import Instrument
-from ports.exchange.orders import Orders
+from ports.exchange.account.order_executor import OrderExecutor
 from tests.support.exchange import BTC, ETH
 from tests.support.stage import ladder, limit, staged, stop_at
 
@@ -260,11 +260,11 @@ async def test_an_entry_is_signed_as_its_write_begins_and_sent_once_that_has_end
     bot.disk.write_seconds, now, times = 0.05, asyncio.get_running_loop().time, {}
     for name in ("sign_ahead", "submit"):
 
-        def timed(*given, name=name, method=getattr(Orders, name), **options):  # noqa: B008
+        def timed(*given, name=name, method=getattr(OrderExecutor, name), **options):  # noqa: B008
             times[name] = now()
             return method(*given, **options)
 
-        monkeypatch.setattr(Orders, name, timed)
+        monkeypatch.setattr(OrderExecutor, name, timed)
     await stage.bar(limit(99, 1))
     assert times["submit"] - times["sign_ahead"] == pytest.approx(0.05, abs=0.002)
     assert stage.resting("entry") == [(99, 1)]

@@ -1,0 +1,1 @@
+"""The account on any venue: orders, fills, positions and the private stream."""

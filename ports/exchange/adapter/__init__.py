@@ -1,0 +1,1 @@
+"""What a venue package implements, the records that it returns, and the helpers that it parses with."""

@@ -1,0 +1,52 @@
+"""A venue's fixed facts: its hosts and rate limits, the series that it publishes, and how it reports a failure."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import orjson
+from msgspec import Struct
+
+from ports.exchange.connection.messages import Failure, Hosts, Json, Request, Usage
+from ports.exchange.connection.rate_budget import Limit
+from ports.exchange.records import Needs
+from ports.market import TIMEFRAME_MS, canonical_timeframe
+
+
+class Series(Struct, frozen=True):
+    """A series that the venue publishes at fixed periods."""
+
+    timeframes: Collection[str]
+    page: int  # points
+    history_ms: int | None = None  # None if it reaches back to the listing
+
+
+class VenueProfile(Struct, frozen=True, kw_only=True):
+    ccxt_id: str
+    name: str
+    hosts: Hosts
+    demo_hosts: Hosts
+    needs_passphrase: bool = False
+    private_keys: tuple[str, ...]  # the kinds that it takes in place of an HMAC secret
+    limits: Mapping[str, Limit]
+    ban_seconds: tuple[float, float]  # the shortest and the longest
+    timeframes: Collection[str] = tuple(TIMEFRAME_MS)
+    series: Mapping[str, Series]
+    ccxt_settings: Callable[[str], Mapping[str, Json]]  # for a REST host
+    time_request: Request
+    read_time: Callable[[Json], int]
+    # From a request, its reply's status, lower-case headers and JSON (or else its text), and the venue's time.
+    # It proves a refusal by a list of known codes. All else that is not success is `FailureKind.UNKNOWN`.
+    failure: Callable[[Request, int, Mapping[str, str], Json, int], Failure | None]
+    usage: Callable[[Request, Mapping[str, str]], Sequence[Usage]]
+    read_frame: Callable[[str | bytes], Json] = orjson.loads
+
+    def unavailable(self, needs: Needs, timeframe: str | None) -> list[str]:
+        wanted = [("candles", each) for each in filter(None, (timeframe, *needs.timeframes))]
+        wanted += [(name, each) for each, names in needs.series.items() for name in names]
+        return [reason for name, each in dict.fromkeys(wanted) if (reason := self.lacks(name, each))]
+
+    def lacks(self, name: str, timeframe: str) -> str | None:
+        """Why a series cannot be had. One that is not listed, such as "candles", comes at any of `timeframes`."""
+        offered = self.series[name].timeframes if name in self.series else self.timeframes
+        if canonical_timeframe(timeframe) in offered:
+            return None
+        return f"{self.name} has no {name!r} series at {timeframe}. Use one of {', '.join(offered)}."

@@ -1,0 +1,1 @@
+"""One package for each venue, which holds that venue's facts and nothing else."""
