@@ -3,7 +3,8 @@
 from operator import is_
 
 from livebot.strategy.base import Strategy, overrides
-from livebot.strategy.state import StateKeeper, StrategyState
+from livebot.strategy.state import StrategyState
+from livebot.strategy.state_keeper import StateKeeper
 
 _BYTES_A_CALL = 256
 _IMMUTABLE = frozenset({bool, int, float, str, type(None)})

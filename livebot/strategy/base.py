@@ -1,25 +1,21 @@
 """The class that every strategy extends."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from inspect import isfunction
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from livebot.book.averages import MaValues
 from livebot.book.limits import Capabilities
+from livebot.book.notices import FilledOrder, RejectedOrder
+from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError
 from livebot.strategy.params import TypedParameters
 from livebot.strategy.state import StrategyState
-
-if TYPE_CHECKING:
-    from livebot.book.averages import MaValues
-    from livebot.book.notices import FilledOrder, RejectedOrder
-    from livebot.strategy.env import TradingEnv
-    from ports.market import Bar
-    from ports.records import Trade
+from ports.market import Bar
+from ports.records import Trade
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 

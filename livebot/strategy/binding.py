@@ -13,7 +13,8 @@ from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.declarations import describe
 from livebot.strategy.faults import InvalidConfig
 from livebot.strategy.params import TypedParameters, read_only, typed_params
-from livebot.strategy.state import StrategyState, fresh_state
+from livebot.strategy.state import StrategyState
+from livebot.strategy.state_keeper import fresh_state
 from ports.market import canonical_timeframe
 
 _Base = TypeVar("_Base")

@@ -33,7 +33,7 @@ from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError, summary
 from livebot.strategy.notify import notify
 from livebot.strategy.quota import Quota
-from livebot.strategy.state import StateKeeper
+from livebot.strategy.state_keeper import StateKeeper
 
 DASHBOARD_FAILED = "dashboard failed"
 

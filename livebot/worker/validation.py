@@ -6,7 +6,7 @@ from livebot.book.commands import OpenPosition, PlaceOrder
 from livebot.errors import UserError
 from livebot.strategy.calls import Call, Failure, Reply, StrategyInfo
 from livebot.strategy.quota import Quota
-from livebot.strategy.state import MAX_STATE_BYTES
+from livebot.strategy.state_keeper import MAX_STATE_BYTES
 from ports.market import TIMEFRAME_MS
 
 MAX_HISTORY_BARS = 100_000  # the daemon holds them for each runner
