@@ -6,10 +6,10 @@ from math import inf
 import msgspec
 
 from livebot.backtest.account import Account
-from livebot.backtest.fills import closing_side, slipped
 from livebot.backtest.rounding import in_steps
 from livebot.book.book import Book, Entry, Holding, position_id_of, side_opened_by
 from livebot.book.notices import FilledOrder, RejectedOrder
+from livebot.matching.prices import closing_side, slipped
 from livebot.strategy.calls import OrderFilled, OrderRejected, PositionClosed
 from livebot.strategy.notify import Notice
 from ports.durations import END_OF_TIME

@@ -1,9 +1,9 @@
 """The plain rules, for a run with no direction: commands act at once, and everything fills at its own price."""
 
-from livebot.backtest.fills import closing_side, limit_reached, stop_reached
 from livebot.backtest.runner import Runner
 from livebot.book.book import Holding, position_id_of
 from livebot.book.commands import Command, OpenPosition, SetStopLoss
+from livebot.matching.prices import closing_side, reached
 from ports.market import Bar
 
 
@@ -32,8 +32,7 @@ class Player(Runner):
 
         born = []
         for order in orders:
-            reached = limit_reached if order.type == "limit" else stop_reached
-            if order.id in book.orders and reached(order.side, order.price, bar):
+            if order.id in book.orders and reached(bar, order.side, order.price, stop=order.type == "stop"):
                 self._fill_price = order.price
                 self.ledger.fill(order, order.price, bar.time, bar.time)
                 self._fresh_stops += (position_id_of(order.id),)
@@ -45,7 +44,9 @@ class Player(Runner):
 
     def _check_stop(self, held: Holding, bar: Bar) -> bool:
         stop = held.stop
-        if not (stop and held.id in self.book.positions and stop_reached(closing_side(held.side), stop.price, bar)):
+        if not (
+            stop and held.id in self.book.positions and reached(bar, closing_side(held.side), stop.price, stop=True)
+        ):
             return False
         self._fill_price = stop.price
         self._stop_out(held, stop, stop.price)
@@ -53,8 +54,8 @@ class Player(Runner):
         return True
 
     def _check_take_profit(self, held: Holding, bar: Bar) -> None:
-        target = held.take_profit
-        if target and held.id in self.book.positions and limit_reached(closing_side(held.side), target.price, bar):
+        target, side = held.take_profit, closing_side(held.side)
+        if target and held.id in self.book.positions and reached(bar, side, target.price, stop=False):
             self._fill_price = target.price
             self._take_profit(held, target, target.price)
             self.settle()

@@ -1,38 +1,25 @@
 """The live runner's rules, for a run with a direction: the backtest as a forecast of what the bot would have done."""
 
-from collections.abc import Iterator
-from itertools import pairwise
-
-from msgspec import Struct
 from msgspec.structs import replace
 
 from livebot.backtest.account import DAILY_LOSS, Account
-from livebot.backtest.fills import limit_reached, price_path, stop_fill_price, stop_reached, straight
 from livebot.backtest.rounding import fitted, too_small
 from livebot.backtest.runner import Role, Runner
 from livebot.book.book import Entry, Holding, side_opened_by
 from livebot.book.commands import Command, Level, NewEntry, PlaceOrder, RepriceOrder
 from livebot.book.limits import EntryGate
+from livebot.matching.bar_matcher import RestingOrder, match_bar
+from livebot.matching.prices import waits_below
 from livebot.strategy.base import Strategy
 from livebot.strategy.calls import MAX_COMMANDS, OrderFilled
 from livebot.strategy.notify import Notice
 from livebot.strategy.quota import Quota
-from ports.execution import OrderSide, Side
+from ports.execution import Side
 from ports.market import Bar
 
 _HALTED = "risk.max_daily_loss_pct was reached"
 
-
-class _Opening(Struct):
-    """What rested when a bar opened. What is placed during the bar might have come too late for it."""
-
-    orders: dict[str, float]
-    targets: dict[str, Level | None]
-    close: float
-
-    def counts(self, held: Holding, target: Level) -> bool:
-        """A newer take-profit counts only if the bar closes beyond it, and so surely passed it."""
-        return self.targets.get(held.id) == target or _target_is_crossed(held.side, target, self.close)
+_Resting = RestingOrder[Entry | None]  # an exit has no order of its own
 
 
 class Predictor(Runner):
@@ -153,7 +140,7 @@ class Predictor(Runner):
 
     def _send(self, order: Entry) -> None:
         price = self.price
-        if order.type == "stop" and price and stop_reached(order.side, order.price, straight(price, price)):
+        if order.type == "stop" and price and (price >= order.price if order.side == "buy" else price <= order.price):
             self._fill_now(order)
         else:
             super()._rest(order)
@@ -192,55 +179,41 @@ class Predictor(Runner):
     # Fills
 
     def _fill(self, bar: Bar, index: int) -> None:
-        """Walk the bar's likely path, and fill what rested at its open in the order that the price meets it."""
         if self._summary.levels.reached_by(bar):
-            orders = {order.id: order.price for order in self.book.orders.values()}
-            opening = _Opening(orders, self._current_targets(), bar.close)
-            for start, end in pairwise((bar.open, *self._path(bar))):
-                self._walk(start, end, opening, bar.time)
+            span = bar
+            if not (bar.low <= bar.open <= bar.high and bar.low <= bar.close <= bar.high):  # `run_backtest` allows it
+                span = replace(bar, low=min(bar.low, bar.open, bar.close), high=max(bar.high, bar.open, bar.close))
+            entries, targets = self._entries_within(span), self._current_targets()
+            for price, orders in match_bar(bar, lambda: self._in_play(span, entries, targets)):
+                self.env.price, self._targets = price, self._current_targets()
+                for order in filter(None, orders):
+                    self.ledger.fill(order, order.price if order.type == "limit" else price, bar.time, bar.time)
+                self.settle()  # which also takes the exits at this price
             self._targets = {}
         self._summary.take_bests(self.book, bar)
-
-    def _walk(self, price: float, end: float, opening: _Opening, time: int) -> None:
-        while self._summary.levels.reached_by(move := straight(price, end)) and (hits := [*self._hits(move, opening)]):
-            self.env.price = price = (min if end > price else max)([at for at, _ in hits])
-            self._targets = self._current_targets()
-            met = [order for at, order in hits if order and at == price]
-            for order in sorted(met, key=lambda order: -abs(order.price - price)):  # as a gap passed them
-                self.ledger.fill(order, order.price if order.type == "limit" else price, time, time)
-            self.settle()
 
     def _current_targets(self) -> dict[str, Level | None]:
         return {key: held.take_profit for key, held in self.book.positions.items()}
 
-    def _path(self, bar: Bar) -> tuple[float, ...]:
-        """Where either could be first, a stop beats a take-profit."""
-        stopped, taken = self._summary.stops.reached_by(bar), self._summary.targets.reached_by(bar)
-        low_first = stopped == (self._side == "long") if stopped or taken else bar.close >= bar.open
-        return price_path(bar, low_first=low_first)
+    def _entries_within(self, bar: Bar) -> dict[str, _Resting]:
+        entries: dict[str, _Resting] = {}
+        for order in self.book.orders.values() if self._summary.entries.reached_by(bar) else ():
+            below = waits_below(order.side, stop=order.type == "stop")
+            if bar.low <= order.price if below else bar.high >= order.price:
+                entries[order.id] = RestingOrder(order, "entry", order.price, below)
+        return entries
 
-    def _hits(self, move: Bar, opening: _Opening) -> Iterator[tuple[float, Entry | None]]:
-        """The market price at which a move first meets each entry that it reaches, and each exit."""
-        summary, book = self._summary, self.book
-        if summary.entries.reached_by(move):
-            for order in book.orders.values():
-                limit = order.type == "limit"
-                reached = (limit_reached if limit else stop_reached)(order.side, order.price, move)
-                if reached and opening.orders.get(order.id) == order.price:
-                    yield (_limit_met_at if limit else stop_fill_price)(order.side, order.price, move.open), order
-        closing: OrderSide = "sell" if self._side == "long" else "buy"
-        if summary.stops.reached_by(move):
-            nearest = summary.stops.below if closing == "sell" else summary.stops.above
-            yield stop_fill_price(closing, nearest, move.open), None
-        if summary.targets.reached_by(move):
-            for held in book.positions.values():
-                target = held.take_profit
-                if target and limit_reached(closing, target.price, move) and opening.counts(held, target):
-                    yield _limit_met_at(closing, target.price, move.open), None
-
-
-def _limit_met_at(side: OrderSide, price: float, first_price: float) -> float:
-    return min(price, first_price) if side == "buy" else max(price, first_price)
+    def _in_play(self, bar: Bar, entries: dict[str, _Resting], targets: dict[str, Level | None]) -> list[_Resting]:
+        """What can still fill, given the entries and take-profits at the bar's open. A newer entry waits a bar."""
+        summary, book, long = self._summary, self.book, self._side == "long"
+        orders = [each for key, each in entries.items() if key in book.orders and book.orders[key].price == each.price]
+        if summary.stops.reached_by(bar):
+            orders.append(RestingOrder(None, "stop", summary.stops.below if long else summary.stops.above, long))
+        if summary.targets.reached_by(bar):
+            for key, held in book.positions.items():
+                if (target := held.take_profit) and (target.price <= bar.high if long else target.price >= bar.low):
+                    orders.append(RestingOrder(None, "take_profit", target.price, not long, target != targets.get(key)))
+        return orders
 
 
 def _target_is_crossed(side: Side, target: Level, price: float) -> bool:

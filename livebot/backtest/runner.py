@@ -7,7 +7,6 @@ from typing import Any, get_args
 from msgspec import Struct, field
 
 from livebot.backtest.account import Account
-from livebot.backtest.fills import would_cross
 from livebot.backtest.ledger import Ledger
 from livebot.backtest.state_watch import StateWatch
 from livebot.backtest.summary import Summary
@@ -27,6 +26,7 @@ from livebot.book.limits import RiskLimits
 from livebot.book.market import MarketView, OiProvider
 from livebot.data.timerange import show_time
 from livebot.errors import UserError
+from livebot.matching.prices import would_cross
 from livebot.strategy.base import CreateTradingEnvOptions, Strategy
 from livebot.strategy.binding import bind
 from livebot.strategy.calls import MAX_COMMANDS, OrderRejected

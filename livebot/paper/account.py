@@ -3,31 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from livebot.backtest.fills import slipped, would_cross
+from msgspec.structs import replace
+
+from livebot.config.model import BacktestConfig
+from livebot.matching.bar_matcher import filling_at
+from livebot.matching.prices import slipped, would_cross
+from livebot.paper.fills import fills_of
 from livebot.paper.state import Desk, Leg, PaperState, Resting
-from livebot.paper.walk import filling_at, level_of, reached, walk
 from ports.execution import Accepted, Cause, Fill, FundingPayment, OrderReport, OrderRequest, Rejected
 from ports.market import Bar
 from ports.rules import ZERO, exact
 
 Rates = Sequence[tuple[int, float]]
-
-
-class Costs(Protocol):
-    """Rates and slippage are fractions."""
-
-    @property
-    def initial_balance(self) -> float: ...
-    @property
-    def maker_rate(self) -> float: ...
-    @property
-    def taker_rate(self) -> float: ...
-    @property
-    def slippage(self) -> float: ...
-    @property
-    def use_funding(self) -> bool: ...
 
 
 class _Pin(NamedTuple):
@@ -41,7 +30,7 @@ class _Pin(NamedTuple):
 class PaperAccount:
     """Long and short positions are kept apart, as in hedge mode."""
 
-    def __init__(self, state: PaperState, costs: Costs, bar_ms: int, now: Callable[[], int]) -> None:
+    def __init__(self, state: PaperState, costs: BacktestConfig, bar_ms: int, now: Callable[[], int]) -> None:
         self.state, self.costs, self.bar_ms, self._now = state, costs, bar_ms, now
         self.news: list[Fill | OrderReport | FundingPayment] = []
         self.changes = 0
@@ -73,13 +62,13 @@ class PaperAccount:
         assert price is not None
         if request.reduces and request.position_side not in desk.legs:
             return Rejected(Cause.NOTHING_TO_REDUCE, "the paper account has no such position")
-        if request.conditional and reached(request, price, price):
-            return Rejected(Cause.CROSSED, "it would trigger at once")
-        if request.post_only and would_cross(request.side, level_of(request), price):
-            return Rejected(Cause.CROSSED, "it is post-only and would have traded at once")
         time, pin = self._time(request.symbol), self._pins.get(request.symbol)
-        counts_from = pin.next_open if pin else self._bar_open(time) + self.bar_ms
-        order = desk.orders[request.client_id] = Resting(request, self._new_id(), time, counts_from)
+        order = Resting(request, "", time, pin.next_open if pin else self._bar_open(time) + self.bar_ms)
+        if request.conditional and order.resting().fills_at(price):
+            return Rejected(Cause.CROSSED, "it would trigger at once")
+        if request.post_only and would_cross(request.side, order.resting().price, price):
+            return Rejected(Cause.CROSSED, "it is post-only and would have traded at once")
+        order = desk.orders[request.client_id] = replace(order, order_id=self._new_id())
         return Accepted(self._fill(order, price) if request.kind == "market" else _report(order))
 
     def cancel(self, request: OrderRequest) -> Accepted | Rejected:
@@ -102,7 +91,9 @@ class PaperAccount:
         """A price within the forming bar. It fills only orders that came too late to be judged by the whole bar."""
         desk = self.desk(symbol)
         desk.price = price
-        for order in filling_at(price, (o for o in desk.orders.values() if o.counts_from > desk.walked_until)):
+        for order in filling_at(
+            price, (o.resting() for o in desk.orders.values() if o.counts_from > desk.walked_until)
+        ):
             self._fill(order, price)
 
     def play(self, symbol: str, bar: Bar, rates: Rates | None) -> Iterator[None]:
@@ -112,7 +103,7 @@ class PaperAccount:
             return
         self.changes += desk.active
         with self._pinned(symbol, _Pin(close_time - 1, close_time - 1, close_time)):
-            for price, orders in walk(desk.orders, bar) if desk.orders else ():
+            for price, orders in fills_of(bar, desk.orders) if desk.orders else ():
                 desk.price = price
                 for order in orders:
                     self._fill(order, price)
@@ -147,7 +138,7 @@ class PaperAccount:
         if not quantity:
             return self._finish(order, ZERO, time, "there was nothing to reduce")
 
-        worth = level_of(request) if request.kind in ("limit", "take_profit") else market_price
+        worth = order.resting().price if request.kind in ("limit", "take_profit") else market_price
         maker = request.kind == "limit"
         price = exact(worth if maker else slipped(request.side, worth, costs.slippage))
         fee = quantity * price * exact(costs.maker_rate if maker else costs.taker_rate)

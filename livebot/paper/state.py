@@ -2,12 +2,15 @@
 
 from decimal import Decimal
 from pathlib import Path
+from typing import Self
 
 import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from livebot.errors import UserError
+from livebot.matching.bar_matcher import Purpose, RestingOrder
+from livebot.matching.prices import waits_below
 from ports.execution import Fill, FundingPayment, OrderReport, OrderRequest, Side
 
 STATE_FILE = "paper.json"
@@ -19,6 +22,12 @@ class Resting(Struct, frozen=True):
     order_id: str
     placed_at: int
     counts_from: int  # the open of the first bar that it is there for from start to end
+
+    def resting(self, *, needs_close: bool = False) -> RestingOrder[Self]:
+        request, stop = self.request, self.request.kind == "stop"
+        assert request.price is not None
+        purpose: Purpose = "entry" if not request.reduces else "stop" if stop else "take_profit"
+        return RestingOrder(self, purpose, float(request.price), waits_below(request.side, stop=stop), needs_close)
 
 
 class Leg(Struct):

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from livebot.config.model import BacktestConfig
 from livebot.live.trader import Trader
-from livebot.paper.account import Costs, PaperAccount
+from livebot.paper.account import PaperAccount
 from livebot.paper.feed import PaperFeed
 from livebot.paper.port import PaperPort
 from livebot.paper.state import FORMAT, STATE_FILE, PaperState, read_state
@@ -20,7 +21,9 @@ class PaperVenue:
 
     _trader: Trader
 
-    def __init__(self, state_dir: Path, exchange: "Exchange", feed: MarketFeed, timeframe: str, costs: Costs) -> None:
+    def __init__(
+        self, state_dir: Path, exchange: "Exchange", feed: MarketFeed, timeframe: str, costs: BacktestConfig
+    ) -> None:
         path = state_dir / STATE_FILE
         state = read_state(path) or PaperState(FORMAT, exact(costs.initial_balance))
         account = PaperAccount(state, costs, TIMEFRAME_MS[timeframe], exchange.now)

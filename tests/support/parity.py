@@ -7,7 +7,6 @@ from pathlib import Path
 from random import Random
 
 from livebot.backtest.account import Terms
-from livebot.backtest.fills import price_path
 from livebot.backtest.replay import replay
 from livebot.backtest.runner import Role
 from livebot.book.limits import RiskLimits
@@ -18,6 +17,7 @@ from livebot.data.load import load_data
 from livebot.data.timerange import TimeRange
 from livebot.live.saved import load
 from livebot.live.trader import Trader, TraderSettings
+from livebot.matching.bar_matcher import price_path
 from livebot.paper.venue import PaperVenue
 from livebot.simulator import Simulator, loop_clock
 from livebot.strategy.local import LocalHost

@@ -1,0 +1,1 @@
+"""How a closed bar fills resting orders, for backtests and paper trading alike. No I/O."""
