@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from livebot.backtest.paper import PaperStrategyRunner as PaperStrategyRunner
+    from livebot.backtest.bar_by_bar import PaperStrategyRunner as PaperStrategyRunner
     from livebot.backtest.result import BacktestResult as BacktestResult
     from livebot.backtest.run import run_backtest as run_backtest
     from livebot.book.averages import MaValues as MaValues
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from ports.records import Trade as Trade
 
 _EXPORTS = {
-    "livebot.backtest.paper": ["PaperStrategyRunner"],
+    "livebot.backtest.bar_by_bar": ["PaperStrategyRunner"],
     "livebot.backtest.result": ["BacktestResult"],
     "livebot.backtest.run": ["run_backtest"],
     "livebot.book.averages": ["MaValues"],

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from livebot.backtest.paper import PaperStrategyRunner
+from livebot.backtest.bar_by_bar import PaperStrategyRunner
 from livebot.book.book import Book, Direction
 from livebot.book.commands import Command, EmitEvent
 from livebot.book.market import MarketView, OiProvider

@@ -9,9 +9,9 @@ from harness.prices import prices
 from workload import BALANCE, BARS, CSV, FOLDER, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, report
 
 from livebot import Strategy, run_backtest
-from livebot.backtest.account import Terms
+from livebot.backtest.account import BacktestSettings
 from livebot.backtest.replay import replay
-from livebot.backtest.runner import Role
+from livebot.backtest.runner import RunnerSpec
 from livebot.data.dataset import Candles, SymbolData
 
 
@@ -40,8 +40,8 @@ if JOB == "file":
     report(whole_command)
 elif JOB == "symbols":
     data = {str(seed): SymbolData(Candles(*prices(BARS // SYMBOLS, seed))) for seed in range(SYMBOLS)}
-    cast = [(cross.Cross(), Role(symbol, "long", "1m")) for symbol in data]
-    report(lambda: replay(cast, data, Terms(BALANCE)).metrics["trades"])
+    cast = [(cross.Cross(), RunnerSpec(symbol, "long", "1m")) for symbol in data]
+    report(lambda: replay(cast, data, BacktestSettings(BALANCE)).metrics["trades"])
 else:
     bars, strategy = Candles(*prices(BARS)), Ladder() if JOB == "ladder" else cross.Cross()
     report(lambda: run_backtest(strategy, bars, direction="long", initial_balance=BALANCE).metrics["trades"])

@@ -1,4 +1,4 @@
-"""The one balance that all of a backtest's runners trade on, and the terms on which they do."""
+"""The one balance that all of a backtest's runners trade on, with its fees and risk limits."""
 
 from collections.abc import Callable, Collection
 
@@ -11,7 +11,7 @@ from ports.records import Event, Trade
 DAILY_LOSS = "daily_loss_limit"  # the event, and the exit reason
 
 
-class Terms(Struct, frozen=True):
+class BacktestSettings(Struct, frozen=True):
     """Rates and slippage are fractions."""
 
     initial_balance: float = 10_000.0
@@ -24,10 +24,10 @@ class Terms(Struct, frozen=True):
     isolated: bool = False
 
 
-class Account:
-    def __init__(self, terms: Terms) -> None:
-        self.terms = terms
-        self.balance = float(terms.initial_balance)
+class BacktestAccount:
+    def __init__(self, settings: BacktestSettings) -> None:
+        self.settings = settings
+        self.balance = float(settings.initial_balance)
         self.open_pnl = 0.0
         self.trades: list[Trade] = []
         self.events: list[Event] = []
@@ -55,7 +55,7 @@ class Account:
     def halted(self, time: int, equity: float) -> bool:
         """Whether the daily loss limit has tripped. That lasts to the end of the run, as nobody is there to resume."""
         result = equity - self._opening_equity
-        if self.halted_at is None and self.terms.limits.daily_loss_reached(self._opening_balance, result):
+        if self.halted_at is None and self.settings.limits.daily_loss_reached(self._opening_balance, result):
             self.halted_at = time
             self.events.append(Event(DAILY_LOSS, time, {"result": result}))
         return self.halted_at is not None

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, field
 
-from livebot.backtest.account import Terms
+from livebot.backtest.account import BacktestSettings
 from livebot.backtest.metrics import Metrics
 from livebot.backtest.replay import replay
 from livebot.backtest.result import BacktestResult
-from livebot.backtest.runner import Role
+from livebot.backtest.runner import RunnerSpec
 from livebot.book.book import Direction
 from livebot.data.dataset import SymbolData
 from livebot.data.timerange import ALL_TIME, TimeRange
@@ -25,18 +25,18 @@ from ports.rules import MarketRules
 MOST_EVENTS = 100_000
 
 
-class Plan(Struct, frozen=True):
+class BacktestRequest(Struct, frozen=True):
     """One run over the job's data, which is a `SymbolData` for each symbol."""
 
     timeframe: str
     directions: tuple[Direction, ...]
-    terms: Terms
+    settings: BacktestSettings
     params: dict[str, Any]
     rules: Mapping[str, MarketRules] = field(default_factory=dict)
     window: TimeRange = ALL_TIME  # earlier bars are history
 
 
-class Played(Struct):
+class BacktestReply(Struct):
     trades: list[Trade]
     events: list[Event]  # the first `MOST_EVENTS`
     equity: memoryview  # of native float64s, as bytes
@@ -44,46 +44,49 @@ class Played(Struct):
     warnings: list[str]
 
 
-class Scored(Struct):
+class MetricsReply(Struct):
     metrics: Metrics
     warnings: list[str]
 
 
-class Verdict(Struct):
+class DescribeReply(Struct):
     """What the strategy declares with these parameters, or why it refuses them."""
 
     answer: StrategyInfo | str
 
 
-def describe(job: Job, plan: Plan) -> Verdict:
+def describe(job: Job, request: BacktestRequest) -> DescribeReply:
     try:
-        return Verdict(admit(job.make_strategy(), plan.params, plan.timeframe))
+        return DescribeReply(admit(job.make_strategy(), request.params, request.timeframe))
     except InvalidConfig as refusal:
-        return Verdict(str(refusal))
+        return DescribeReply(str(refusal))
 
 
-def play(job: Job, plan: Plan) -> Played:
-    result = _run(job, plan)
+def play(job: Job, request: BacktestRequest) -> BacktestReply:
+    result = _run(job, request)
     equity = np.asarray(result.equity).data.cast("B")
     if len(result.events) > MOST_EVENTS:
         kept = f"Only the first {MOST_EVENTS:,} of {len(result.events):,} events were kept"
         result.warnings.append(f"{kept}. The trades, metrics and warnings are of the whole run.")
-    return Played(result.trades, result.events[:MOST_EVENTS], equity, result.final_balance, result.warnings)
+    return BacktestReply(result.trades, result.events[:MOST_EVENTS], equity, result.final_balance, result.warnings)
 
 
-def score(job: Job, plan: Plan) -> Scored:
-    result = _run(job, plan)
-    return Scored(result.metrics, result.warnings)
+def score(job: Job, request: BacktestRequest) -> MetricsReply:
+    result = _run(job, request)
+    return MetricsReply(result.metrics, result.warnings)
 
 
-def _run(job: Job, plan: Plan) -> BacktestResult:
-    data = {symbol: _within(each, plan.window) for symbol, each in job.data.items()}
-    cast = [
-        (job.make_strategy(), Role(symbol, direction, plan.timeframe, plan.params, plan.params, plan.rules.get(symbol)))
+def _run(job: Job, request: BacktestRequest) -> BacktestResult:
+    data = {symbol: _within(each, request.window) for symbol, each in job.data.items()}
+    strategies = [
+        (
+            job.make_strategy(),
+            RunnerSpec(symbol, direction, request.timeframe, request.params, request.params, request.rules.get(symbol)),
+        )
         for symbol in data
-        for direction in plan.directions
+        for direction in request.directions
     ]
-    return replay(cast, data, plan.terms, job.progress)
+    return replay(strategies, data, request.settings, job.progress)
 
 
 def _within(data: SymbolData, window: TimeRange) -> SymbolData:

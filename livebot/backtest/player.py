@@ -1,13 +1,13 @@
 """The plain rules, for a run with no direction: commands act at once, and everything fills at its own price."""
 
-from livebot.backtest.runner import Runner
+from livebot.backtest.runner import BacktestRunner
 from livebot.book.book import Holding, position_id_of
 from livebot.book.commands import Command, OpenPosition, SetStopLoss
 from livebot.matching.prices import closing_side, reached
 from ports.market import Bar
 
 
-class Player(Runner):
+class PlainPlayer(BacktestRunner):
     _fresh_stops: tuple[str, ...] = ()  # the positions whose stop the last hook set
 
     def _history_limit(self) -> None:
@@ -34,7 +34,7 @@ class Player(Runner):
         for order in orders:
             if order.id in book.orders and reached(bar, order.side, order.price, stop=order.type == "stop"):
                 self._fill_price = order.price
-                self.ledger.fill(order, order.price, bar.time, bar.time)
+                self.broker.fill(order, order.price, bar.time, bar.time)
                 self._fresh_stops += (position_id_of(order.id),)
                 if order.type == "limit":  # the bar's worst price came after a limit's fill, but perhaps not a stop's
                     born.append(book.positions[position_id_of(order.id)])

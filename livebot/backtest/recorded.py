@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from livebot.book.averages import MaValues, MeanAt, Means, mean
 from livebot.book.bars import Bars
 from livebot.book.series import Points
-from livebot.data.dataset import Candles, Series
+from livebot.data.dataset import Candles, TimeSeries
 from ports.market import Bar
 
 _WINDOWS_AT_ONCE = 8_192  # stays in the processor's cache
@@ -72,7 +72,7 @@ def _with_fields(*periods: int) -> Any:
     return defstruct("MaValues", [f"ma{period}" for period in periods], bases=(MaValues,))
 
 
-def points_of(series: Series) -> Points:
+def points_of(series: TimeSeries) -> Points:
     return Points(_view(series.time), _view(series.value))
 
 

@@ -7,26 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from livebot.backtest.account import Account, Terms
-from livebot.backtest.hazards import hazards
-from livebot.backtest.player import Player
-from livebot.backtest.predictor import Predictor
+from livebot.backtest.account import BacktestAccount, BacktestSettings
+from livebot.backtest.live_rules import LiveRulesRunner
+from livebot.backtest.player import PlainPlayer
 from livebot.backtest.recorded import RecordedBars, points_of
 from livebot.backtest.result import BacktestResult
-from livebot.backtest.runner import Role, Row, Runner
+from livebot.backtest.result_warnings import result_warnings
+from livebot.backtest.runner import BacktestRunner, BarRow, RunnerSpec
 from livebot.book.averages import NO_AVERAGES
 from livebot.data.dataset import SymbolData, Times
 from livebot.strategy.base import Strategy
 from livebot.strategy.declarations import undeclared_series
 
-Progress = Callable[[int, int], None]  # ticks of the clock done, and in all
+OnProgress = Callable[[int, int], None]  # ticks of the clock done, and in all
 
 _BARS_BETWEEN_REPORTS = 16  # so that a slow strategy is not taken to hang
-_ABSENT: Row = (-1, None, NO_AVERAGES)
+_ABSENT: BarRow = (-1, None, NO_AVERAGES)
 
 
-def runner_for(strategy: Strategy, role: Role, account: Account) -> Runner:
-    return (Predictor if role.direction else Player)(strategy, role, account)
+def runner_for(strategy: Strategy, spec: RunnerSpec, account: BacktestAccount) -> BacktestRunner:
+    return (LiveRulesRunner if spec.direction else PlainPlayer)(strategy, spec, account)
 
 
 def clock_of(data: Mapping[str, SymbolData]) -> Times:
@@ -39,40 +39,42 @@ def clock_of(data: Mapping[str, SymbolData]) -> Times:
 
 
 def replay(
-    cast: Sequence[tuple[Strategy, Role]],
+    strategies: Sequence[tuple[Strategy, RunnerSpec]],
     data: Mapping[str, SymbolData],
-    terms: Terms,
-    progress: Progress | None = None,
+    settings: BacktestSettings,
+    progress: OnProgress | None = None,
 ) -> BacktestResult:
     """At each tick, every runner's fills come before any runner's `on_bar`."""
-    account, clock = Account(terms), clock_of(data)
+    account, clock = BacktestAccount(settings), clock_of(data)
     recorded = {symbol: RecordedBars(each.bars) for symbol, each in data.items()}
-    in_step = len(cast) > 1 or terms.limits.max_daily_loss_pct is not None
-    lives: list[Iterator[float]] = []
+    in_step = len(strategies) > 1 or settings.limits.max_daily_loss_pct is not None
+    runs: list[Iterator[float]] = []
     warnings, live_like = [], []
-    for strategy, role in cast:
-        runner = runner_for(strategy, role, account)
-        live_like += [runner] if role.direction else []
-        rows = _seat(runner, data[role.symbol], recorded[role.symbol], clock)
+    for strategy, spec in strategies:
+        runner = runner_for(strategy, spec, account)
+        live_like += [runner] if spec.direction else []
+        rows = _load_data(runner, data[spec.symbol], recorded[spec.symbol], clock)
         steps = chain(_step(runner.start), runner.play(rows, in_step=in_step), _step(runner.finish), repeat(0.0))
-        shortfall = runner.warmup_shortfall(len(data[role.symbol].bars))
+        shortfall = runner.warmup_shortfall(len(data[spec.symbol].bars))
         warnings += [shortfall] if shortfall else []
         # A bot does not even call `init`, whose orders would trade on too little history.
-        lives.append(repeat(0.0) if shortfall and role.direction else steps)
-    for life in lives:
-        next(life)
-    open_pnls = _in_step(lives, account, clock) if in_step else lives[0]
-    equity = _equity_curve(account, open_pnls, len(clock), progress, len(cast))
+        runs.append(repeat(0.0) if shortfall and spec.direction else steps)
+    for run in runs:
+        next(run)
+    open_pnls = _in_step(runs, account, clock) if in_step else runs[0]
+    equity = _equity_curve(account, open_pnls, len(clock), progress, len(strategies))
 
     for runner in live_like:
         warnings += undeclared_series(runner.info, runner.market.series_read, runner.market.timeframe)
-    result = BacktestResult(account.trades, account.events, clock.data, equity, terms.initial_balance, account.balance)
-    result.warnings += [*dict.fromkeys(warnings), *hazards(result, data, terms)]
+    result = BacktestResult(
+        account.trades, account.events, clock.data, equity, settings.initial_balance, account.balance
+    )
+    result.warnings += [*dict.fromkeys(warnings), *result_warnings(result, data, settings)]
     return result
 
 
 def _equity_curve(
-    account: Account, open_pnls: Iterator[float], ticks: int, progress: Progress | None, runners: int
+    account: BacktestAccount, open_pnls: Iterator[float], ticks: int, progress: OnProgress | None, runners: int
 ) -> Sequence[float]:
     equity = array("d", [0.0]) * ticks
     slots: Any = memoryview(equity)  # quicker to write to
@@ -88,10 +90,10 @@ def _equity_curve(
     return equity
 
 
-def _in_step(lives: Sequence[Iterator[float]], account: Account, clock: Times) -> Iterator[float]:
-    """Several lives as one, under the account's daily loss limit."""
-    steps = zip(*lives, strict=True)
-    watched = account.terms.limits.max_daily_loss_pct is not None
+def _in_step(runs: Sequence[Iterator[float]], account: BacktestAccount, clock: Times) -> Iterator[float]:
+    """Several runs as one, under the account's daily loss limit."""
+    steps = zip(*runs, strict=True)
+    watched = account.settings.limits.max_daily_loss_pct is not None
     for time in clock.data:
         if watched:
             account.begin_bar(time)
@@ -107,7 +109,7 @@ def _step(action: Callable[[], None]) -> Iterator[float]:
     yield 0.0
 
 
-def _seat(runner: Runner, data: SymbolData, bars: RecordedBars, clock: Times) -> Iterator[Row]:
+def _load_data(runner: BacktestRunner, data: SymbolData, bars: RecordedBars, clock: Times) -> Iterator[BarRow]:
     """Give a runner its data. Returns a row for each tick of the clock, up to its own last bar."""
     first = min(max(data.warmup, runner.info.warmup_bars or 0), len(bars))
     market = runner.market
@@ -118,12 +120,12 @@ def _seat(runner: Runner, data: SymbolData, bars: RecordedBars, clock: Times) ->
         market.preload(timeframe, other, other.means)
     aux = {name: {kind: points_of(series) for kind, series in kinds.items()} for name, kinds in data.aux.items()}
     market.preload_points(aux, points_of(data.funding), points_of(data.volume_24h))
-    runner.ledger.expect_funding(list(data.funding))
+    runner.broker.expect_funding(list(data.funding))
     rows = zip(count(first), bars.rows(first, len(bars)), bars.averages_from(first))
     return _on_the_clock(rows, data.bars.time[first:], clock)
 
 
-def _on_the_clock(rows: Iterator[Row], times: Times, clock: Times) -> Iterator[Row]:
+def _on_the_clock(rows: Iterator[BarRow], times: Times, clock: Times) -> Iterator[BarRow]:
     late = len(clock) - len(times)
     if np.array_equal(times, clock[late:]):
         return chain(repeat(_ABSENT, late), rows) if len(times) else rows

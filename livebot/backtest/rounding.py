@@ -20,7 +20,7 @@ def in_steps(amount_usd: float, price: float, rules: MarketRules) -> float:
     return float(rules.quantity_for(amount_usd, exact(price))) * price
 
 
-def fitted(command: Command, rules: MarketRules, book: Book) -> Command:
+def rounded(command: Command, rules: MarketRules, book: Book) -> Command:
     def on_tick(price: float) -> float:
         return float(rules.round_price(price))
 

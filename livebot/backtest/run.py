@@ -5,20 +5,20 @@ from typing import Any, get_args
 
 import numpy as np
 
-from livebot.backtest.account import Terms
+from livebot.backtest.account import BacktestSettings
 from livebot.backtest.replay import replay
 from livebot.backtest.result import BacktestResult
-from livebot.backtest.runner import Role
+from livebot.backtest.runner import RunnerSpec
 from livebot.book.book import Direction
 from livebot.book.limits import RiskLimits
 from livebot.book.market import OiProvider
-from livebot.data.dataset import Candles, Series, SymbolData
+from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.strategy.base import Strategy
 from ports.market import AuxKind, Bar, canonical_timeframe
 
 Values = Mapping[int, float | None] | Iterable[tuple[int, float]]  # by time
 
-_DEFAULT = Terms()
+_DEFAULT = BacktestSettings()
 
 
 def run_backtest(
@@ -53,9 +53,11 @@ def run_backtest(
         aux=all_aux | ({timeframe: _aux(aux)} if aux else {}),
         volume_24h=_series(volume_24h),
     )
-    terms = Terms(initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits())
-    role = Role(symbol, direction, timeframe, params or {}, config or {}, oi_provider=oi_provider)
-    return replay([(strategy, role)], {symbol: data}, terms)
+    settings = BacktestSettings(
+        initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits()
+    )
+    spec = RunnerSpec(symbol, direction, timeframe, params or {}, config or {}, oi_provider=oi_provider)
+    return replay([(strategy, spec)], {symbol: data}, settings)
 
 
 def _candles(bars: Iterable[Bar], name: str) -> Candles:
@@ -71,11 +73,11 @@ def _candles(bars: Iterable[Bar], name: str) -> Candles:
     return bars
 
 
-def _series(values: Values) -> Series:
-    return Series.of((time, value) for time, value in dict(values).items() if value is not None)
+def _series(values: Values) -> TimeSeries:
+    return TimeSeries.of((time, value) for time, value in dict(values).items() if value is not None)
 
 
-def _aux(kinds: Mapping[AuxKind, Values]) -> dict[AuxKind, Series]:
+def _aux(kinds: Mapping[AuxKind, Values]) -> dict[AuxKind, TimeSeries]:
     if unknown := kinds.keys() - get_args(AuxKind):
         raise ValueError(f"{min(unknown)!r} is not an auxiliary series. Use {', '.join(get_args(AuxKind))}.")
     return {kind: _series(values) for kind, values in kinds.items()}

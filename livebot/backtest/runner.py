@@ -6,10 +6,10 @@ from typing import Any, get_args
 
 from msgspec import Struct, field
 
-from livebot.backtest.account import Account
-from livebot.backtest.ledger import Ledger
+from livebot.backtest.account import BacktestAccount
+from livebot.backtest.broker import BacktestBroker
 from livebot.backtest.state_watch import StateWatch
-from livebot.backtest.summary import Summary
+from livebot.backtest.summary import BookSummary
 from livebot.book.averages import MaValues
 from livebot.book.book import Direction, Entry, Holding, entry_of, stop_is_crossed
 from livebot.book.commands import (
@@ -33,17 +33,17 @@ from livebot.strategy.calls import MAX_COMMANDS, OrderRejected
 from livebot.strategy.declarations import describe
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError
-from livebot.strategy.notify import Notice, notify
+from livebot.strategy.notify import BookEvent, notify
 from ports.market import TIMEFRAME_MS, Bar
 from ports.records import Event
 from ports.rules import MarketRules
 
-Row = tuple[int, Bar | None, MaValues]  # the bar's index in the market view; no bar where the symbol has a gap
+BarRow = tuple[int, Bar | None, MaValues]  # the bar's index in the market view; no bar where the symbol has a gap
 
 _MOST_CALLBACKS = 2 * MAX_COMMANDS  # at one price
 
 
-class Role(Struct, frozen=True):
+class RunnerSpec(Struct, frozen=True):
     """What a strategy instance is set to do."""
 
     symbol: str
@@ -55,40 +55,40 @@ class Role(Struct, frozen=True):
     oi_provider: OiProvider | None = None
 
 
-class Runner(ABC):
-    def __init__(self, strategy: Strategy, role: Role, account: Account) -> None:
-        if role.direction not in (None, *get_args(Direction)):
-            raise ValueError(f'direction must be "long", "short", "net" or None, not {role.direction!r}.')
-        if not role.direction and account.terms.limits != RiskLimits():
+class BacktestRunner(ABC):
+    def __init__(self, strategy: Strategy, spec: RunnerSpec, account: BacktestAccount) -> None:
+        if spec.direction not in (None, *get_args(Direction)):
+            raise ValueError(f'direction must be "long", "short", "net" or None, not {spec.direction!r}.')
+        if not spec.direction and account.settings.limits != RiskLimits():
             raise ValueError('Risk limits bind a live runner. Give a direction as well: "long", "short" or "net".')
-        params = bind(strategy, role.params)
+        params = bind(strategy, spec.params)
         self.strategy = strategy
-        self.symbol = role.symbol
-        self.info = describe(strategy, role.timeframe)
+        self.symbol = spec.symbol
+        self.info = describe(strategy, spec.timeframe)
         self.account = account
-        self.ledger = Ledger(account, role.symbol, role.rules)
-        self.book = self.ledger.book
-        self.market = MarketView(role.timeframe, self.info.required_timeframes, self._history_limit(), role.oi_provider)
+        self.broker = BacktestBroker(account, spec.symbol, spec.rules)
+        self.book = self.broker.book
+        self.market = MarketView(spec.timeframe, self.info.required_timeframes, self._history_limit(), spec.oi_provider)
         self.env = TradingEnv(
             self.book,
             self.market,
             self._submit,
-            symbol=role.symbol,
-            direction=role.direction,
+            symbol=spec.symbol,
+            direction=spec.direction,
             params=params,
-            config=role.config,
+            config=spec.config,
             funds=self,
         )
-        options = CreateTradingEnvOptions(role.config or role.params, role.symbol, role.timeframe)
+        options = CreateTradingEnvOptions(spec.config or spec.params, spec.symbol, spec.timeframe)
         self._hook_env = strategy.create_trading_env(self.env, options)
         self.crashed = False
         # The plain rules promise nothing about a live bot, so they leave state alone unless it is typed.
-        self._watch = StateWatch(strategy) if role.direction or strategy.State is not Strategy.State else None
+        self._watch = StateWatch(strategy) if spec.direction or strategy.State is not Strategy.State else None
         self._asked = False  # the strategy has given a command that `settle` has not seen
         self._filling: Bar | None = None  # the bar whose fills are under way
         self._fill_price: float | None = None
         self._answering_rejection = False
-        self._summary = Summary()
+        self._summary = BookSummary()
         self._marked_pnl = 0.0  # this runner's share of `account.open_pnl`
 
     @abstractmethod
@@ -121,9 +121,9 @@ class Runner(ABC):
             self._watch.check_now()
         self.settle()
 
-    def play(self, rows: Iterable[Row], *, in_step: bool = True) -> Iterator[float]:
+    def play(self, rows: Iterable[BarRow], *, in_step: bool = True) -> Iterator[float]:
         """Yield the open profit between each bar's fills and its `on_bar`. To keep `in_step`, yield after that too."""
-        env, market, ledger, summary = self.env, self.market, self.ledger, self._summary
+        env, market, broker, summary = self.env, self.market, self.broker, self._summary
         on_bar, hook_env = self.strategy.on_bar, self._hook_env
         watch = self._watch if self._watch and self._watch.can_change else None
         number, bar = env.bar_index, None
@@ -134,7 +134,7 @@ class Runner(ABC):
                     if in_step:
                         yield 0.0
                     continue
-                if bar.low <= summary.floor or bar.high >= summary.ceiling or bar.time >= ledger.next_funding:
+                if bar.low <= summary.floor or bar.high >= summary.ceiling or bar.time >= broker.next_funding:
                     self._trade_through(bar, index)
                 env.price = close = bar.close
                 self._marked_pnl = pnl = summary.quantity * close - summary.cost
@@ -163,8 +163,8 @@ class Runner(ABC):
         self.run_hook(self.strategy.on_end)
         self.book.orders.clear()
         for held in list(self.book.positions.values()):
-            self.ledger.close(held, self.price, self.time, "end_of_data")
-        self.ledger.notices.clear()
+            self.broker.close(held, self.price, self.time, "end_of_data")
+        self.broker.pending_events.clear()
         self.settle()
 
     def settle(self) -> None:
@@ -175,10 +175,10 @@ class Runner(ABC):
                 self._asked = False
                 self._carry_out()
                 self._exit_crossed_levels()
-            if not self.ledger.notices:
+            if not self.broker.pending_events:
                 self._answering_rejection = False
                 return self._summarise()
-            self._tell(self.ledger.notices.popleft())
+            self._tell(self.broker.pending_events.popleft())
         raise UserError(
             f"{self.info.name} made {_MOST_CALLBACKS} callbacks at one price on {show_time(self.time)}. Check that "
             "on_order_fill and on_position_closed do not answer every call with another order."
@@ -206,7 +206,7 @@ class Runner(ABC):
         self.env.bar_index += 1
         self._fill(bar, index)
         self._filling = self._fill_price = None
-        self.ledger.settle_funding(bar.time)
+        self.broker.settle_funding(bar.time)
 
     def _summarise(self) -> None:
         self._summary.take_levels(self.book, self._stop_of)
@@ -254,14 +254,14 @@ class Runner(ABC):
 
     def _fill_now(self, order: Entry) -> None:
         into_the_bar = 0 if self._filling else TIMEFRAME_MS[self.env.timeframe]
-        self.ledger.fill(order, self.price, self.time, self.time + into_the_bar)
+        self.broker.fill(order, self.price, self.time, self.time + into_the_bar)
 
     def _reject(self, order: Entry, reason: str) -> None:
         """A strategy that answers each refusal with another order must not loop."""
-        self.ledger.reject(order, reason, self.time, tell=not self._answering_rejection)
+        self.broker.reject(order, reason, self.time, tell=not self._answering_rejection)
 
     def _close(self, held: Holding, price: float, reason: str, *, fraction: float = 1.0, by_stop: bool = False) -> None:
-        self.ledger.close(held, price, self.time, reason, fraction=fraction, by_stop=by_stop)
+        self.broker.close(held, price, self.time, reason, fraction=fraction, by_stop=by_stop)
 
     def _stop_out(self, held: Holding, stop: Level, price: float) -> None:
         self._close(held, price, stop.reason or "stop_loss", by_stop=True)
@@ -278,8 +278,8 @@ class Runner(ABC):
             if (stop := self._stop_of(held)) and stop_is_crossed(held.side, stop.price, price):
                 self._stop_out(held, stop, price)
 
-    def _tell(self, notice: Notice) -> None:
-        self._answering_rejection = isinstance(notice, OrderRejected)
-        notify(self.strategy, notice, self._hook_env)
+    def _tell(self, event: BookEvent) -> None:
+        self._answering_rejection = isinstance(event, OrderRejected)
+        notify(self.strategy, event, self._hook_env)
         if self._watch and self._watch.can_change:
             self._watch.after_call()

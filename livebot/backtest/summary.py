@@ -10,7 +10,7 @@ from livebot.book.commands import Level
 from ports.market import Bar
 
 
-class Levels(Struct, gc=False):
+class NearestLevels(Struct, gc=False):
     """The nearest on each side of the market."""
 
     below: float = -inf
@@ -20,11 +20,11 @@ class Levels(Struct, gc=False):
         return bar.low <= self.below or bar.high >= self.above
 
 
-class Summary(Struct):
-    entries: Levels = field(default_factory=Levels)
-    stops: Levels = field(default_factory=Levels)
-    targets: Levels = field(default_factory=Levels)
-    levels: Levels = field(default_factory=Levels)  # of all three kinds
+class BookSummary(Struct):
+    entries: NearestLevels = field(default_factory=NearestLevels)
+    stops: NearestLevels = field(default_factory=NearestLevels)
+    targets: NearestLevels = field(default_factory=NearestLevels)
+    levels: NearestLevels = field(default_factory=NearestLevels)  # of all three kinds
     # The same, or a running best if that is nearer.
     floor: float = -inf
     ceiling: float = inf
@@ -34,7 +34,11 @@ class Summary(Struct):
 
     def take_levels(self, book: Book, stop_of: Callable[[Holding], Level | None]) -> None:
         """Compares by hand, as `min` and `max` would make a ladder's backtest much slower."""
-        self.entries, self.stops, self.targets = entries, stops, targets = Levels(), Levels(), Levels()
+        self.entries, self.stops, self.targets = entries, stops, targets = (
+            NearestLevels(),
+            NearestLevels(),
+            NearestLevels(),
+        )
         for order in book.orders.values():
             if (order.side == "buy") == (order.type == "limit"):
                 if order.price > entries.below:
@@ -58,7 +62,7 @@ class Summary(Struct):
                     targets.below = target.price
             quantity += size / held.entry_price
             cost += size
-        self.levels = Levels(
+        self.levels = NearestLevels(
             max(entries.below, stops.below, targets.below), min(entries.above, stops.above, targets.above)
         )
         self.quantity, self.cost = quantity, cost

@@ -7,7 +7,7 @@ from livebot.backtest.metrics import Metrics, Period, measure_trades
 from livebot.backtest.result import BacktestResult
 from ports.records import Trade
 
-Table = tuple[list[str], list[list[str]]]  # headers and rows
+TextTable = tuple[list[str], list[list[str]]]  # headers and rows
 
 
 def _duration(milliseconds: float) -> str:
@@ -57,11 +57,11 @@ def summary_rows(metrics: Metrics) -> list[tuple[str, str]]:
     return [(label, figure(metrics, key)) for key, (label, _, _) in _FIGURES.items()]
 
 
-def period_table(result: BacktestResult, period: Period) -> Table:
+def period_table(result: BacktestResult, period: Period) -> TextTable:
     return _table(period.title(), result.metrics_by(period), _OF_TRADES + _OF_EQUITY + _OF_RHYTHM)
 
 
-def runner_table(trades: Sequence[Trade]) -> Table:
+def runner_table(trades: Sequence[Trade]) -> TextTable:
     groups: defaultdict[str, list[Trade]] = defaultdict(list)
     for trade in trades:
         groups[f"{trade.symbol} {trade.side}"].append(trade)
@@ -75,5 +75,5 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(cells).rstrip() for cells in lines)
 
 
-def _table(title: str, rows: Mapping[str, Metrics], keys: Sequence[str]) -> Table:
+def _table(title: str, rows: Mapping[str, Metrics], keys: Sequence[str]) -> TextTable:
     return [title, *map(header, keys)], [[name, *(figure(each, key) for key in keys)] for name, each in rows.items()]

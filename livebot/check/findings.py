@@ -13,7 +13,7 @@ class Finding(Struct, frozen=True):
     text: Annotated[str, Meta(max_length=20_000)]
 
 
-class Stage(Struct, frozen=True):
+class SampleSetup(Struct, frozen=True):
     """The runner that a rehearsal plays."""
 
     symbol: str

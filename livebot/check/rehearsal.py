@@ -7,8 +7,8 @@ from inspect import isfunction
 from itertools import zip_longest
 
 from livebot.book.commands import OpenPosition, PlaceOrder
-from livebot.check.findings import Finding, Review, Stage
-from livebot.check.performance import Performance
+from livebot.check.findings import Finding, Review, SampleSetup
+from livebot.check.sample_run import SampleRun
 from livebot.strategy.adapter import MODULE_HOOKS, FunctionStrategy
 from livebot.strategy.base import HOOKS
 from livebot.strategy.declarations import undeclared_series
@@ -21,8 +21,8 @@ TEARDOWN_BARS = 200
 _RESTART_EVERY = 150  # bars; it also restarts on the first bar with an order, and the first with a position
 
 
-def rehearse(job: Job, stage: Stage) -> Review:
-    straight, findings = Performance(job, stage), list(_misspelt_hooks(job))
+def rehearse(job: Job, setup: SampleSetup) -> Review:
+    straight, findings = SampleRun(job, setup), list(_misspelt_hooks(job))
     unprotected, deadline = None, time.monotonic() + RUN_SECONDS
     while straight.bars < BARS and time.monotonic() < deadline:
         straight.play_bar()
@@ -31,15 +31,15 @@ def rehearse(job: Job, stage: Stage) -> Review:
     entries = [_size_of(command) for _, command in straight.commands if isinstance(command, OpenPosition | PlaceOrder)]
 
     findings += _activity(straight, len(entries))
-    if unprotected is not None and stage.limits.emergency_stop_pct is None:
+    if unprotected is not None and setup.limits.emergency_stop_pct is None:
         fix = "Pass stop_loss with the entry, call env.set_stop_loss in on_order_fill or set risk.emergency_stop_pct."
         findings.append(Finding("warning", f"A position was held without a stop on sample bar {unprotected}. {fix}"))
-    undeclared = undeclared_series(straight.info, straight.series_read, stage.timeframe)
+    undeclared = undeclared_series(straight.info, straight.series_read, setup.timeframe)
     findings += (Finding("error", text) for text in undeclared)
     if straight.dashboard_fault:
         findings.append(Finding("warning", f"Its dashboard failed: {straight.dashboard_fault}"))
 
-    restarted, lost = _play_with_restarts(job, stage, straight.bars)
+    restarted, lost = _play_with_restarts(job, setup, straight.bars)
     findings.append(_restart_verdict(straight, restarted, lost))
     findings += _teardown(restarted)
     return Review(findings, min(entries, default=None))
@@ -61,7 +61,7 @@ def _misspelt_hooks(job: Job) -> Iterator[Finding]:
             yield Finding("warning", f"livebot never calls {name}, which is a hook of the class style.")
 
 
-def _activity(run: Performance, entries: int) -> Iterator[Finding]:
+def _activity(run: SampleRun, entries: int) -> Iterator[Finding]:
     if entries:
         yield Finding(
             "ok", f"It ran over {run.bars:,} sample bars. Entry orders: {entries:,}; exits: {len(run.paper.trades):,}."
@@ -76,8 +76,8 @@ def _activity(run: Performance, entries: int) -> Iterator[Finding]:
         yield Finding("warning", f"Entries refused: {len(refused):,}, the first because {refused[0].reason}.")
 
 
-def _play_with_restarts(job: Job, stage: Stage, bars: int) -> tuple[Performance, set[str]]:
-    run, lost = Performance(job, stage), set()
+def _play_with_restarts(job: Job, setup: SampleSetup, bars: int) -> tuple[SampleRun, set[str]]:
+    run, lost = SampleRun(job, setup), set()
     situations: set[tuple[bool, bool]] = set()
     for _ in range(bars):
         run.play_bar()
@@ -89,7 +89,7 @@ def _play_with_restarts(job: Job, stage: Stage, bars: int) -> tuple[Performance,
     return run, lost
 
 
-def _restart_verdict(straight: Performance, restarted: Performance, lost: set[str]) -> Finding:
+def _restart_verdict(straight: SampleRun, restarted: SampleRun, lost: set[str]) -> Finding:
     pairs = zip_longest(straight.commands, restarted.commands, fillvalue=(BARS, None))
     parted = next((min(one[0], other[0]) for one, other in pairs if _differ(one, other)), None)
     loss = f"A restart loses {', '.join(sorted(lost)[:20])}"
@@ -108,7 +108,7 @@ def _differ(one: object, other: object) -> bool:
     return one != other and repr(one) != repr(other)  # 50 equals 50.0, and NaN only looks like itself
 
 
-def _teardown(run: Performance) -> Iterator[Finding]:
+def _teardown(run: SampleRun) -> Iterator[Finding]:
     patience = min(TEARDOWN_BARS, run.bars)
 
     def play_until(*, holding: bool) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from livebot.check.findings import Finding, Review, Stage
+from livebot.check.findings import Finding, Review, SampleSetup
 from livebot.config import Config
 from livebot.daemon.hosting import current_source
 from livebot.errors import UserError
@@ -54,8 +54,8 @@ class StrategyCheck:
         with JobWorker(self._tested, self._sandbox, stall_seconds=patience) as worker:
             for direction in config.directions:
                 balance, limits = config.backtest.initial_balance, config.risk.limits
-                stage = Stage(config.symbols[0], direction, config.timeframe, price, balance, limits)
-                review = worker.run("livebot.check.rehearsal:rehearse", stage, returns=Review)
+                setup = SampleSetup(config.symbols[0], direction, config.timeframe, price, balance, limits)
+                review = worker.run("livebot.check.rehearsal:rehearse", setup, returns=Review)
                 sizes.append(review.smallest_entry_usd)
                 label = f"({direction}) " if len(config.directions) > 1 else ""
                 yield from (replace(finding, text=label + finding.text) for finding in review.findings)

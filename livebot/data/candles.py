@@ -9,7 +9,7 @@ import polars as pl
 from livebot.data.dataset import Candles
 from livebot.data.layout import plain_name
 from livebot.data.rows import ZONE_ADVICE, describe_gaps, in_order, refuse_mixed_symbols, show_spacing, spacing
-from livebot.data.table import Table
+from livebot.data.table import FileTable
 from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from ports.market import TIMEFRAME_MS
@@ -71,7 +71,7 @@ def read_candles(path: Path, timeframe: str | None = None) -> Candles:
 
 def read_source(paths: Sequence[Path], within: TimeRange = ALL_TIME) -> CandleSource:
     """Join files that continue each other, such as a venue's monthly dumps."""
-    tables = [Table(path) for path in paths]
+    tables = [FileTable(path) for path in paths]
     parts = [(table, _rows(table)) for table in tables]
     rows = in_order(parts, within)
     bars = Candles(*(rows[name].to_numpy() for name in ("time", *_PRICES, "volume")))
@@ -86,7 +86,7 @@ def read_source(paths: Sequence[Path], within: TimeRange = ALL_TIME) -> CandleSo
     return CandleSource(name, bars, step, all(_volume_heading(table) for table in tables))
 
 
-def _rows(table: Table) -> pl.DataFrame:
+def _rows(table: FileTable) -> pl.DataFrame:
     headings = {name: table.require(name, f"{name}price", f"price{name}", name[0]) for name in _PRICES}
     if volume := _volume_heading(table):
         headings["volume"] = volume
@@ -108,7 +108,7 @@ def _rows(table: Table) -> pl.DataFrame:
     return rows
 
 
-def _volume_heading(table: Table) -> str | None:
+def _volume_heading(table: FileTable) -> str | None:
     """Volume in the base coin. Of `Volume BTC` and `Volume USDT`, that is the first."""
     by_coin = (
         heading

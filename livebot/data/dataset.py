@@ -64,16 +64,16 @@ class Candles:
             np.add.reduceat(self.volume, starts).round(8),
         )
 
-    def volume_24h(self, step: int) -> "Series":
+    def volume_24h(self, step: int) -> "TimeSeries":
         """The turnover of the day that ends with each bar, at closing prices. The first day has none."""
         totals = np.concatenate(([0.0], np.cumsum(self.volume * self.close)))
         turnover = totals[1:] - totals[np.searchsorted(self.time, self.time - DAY_MS, "right")]
         whole_day = self.index_at(int(self.time[0]) + DAY_MS - step)
-        return Series(self.time[whole_day:], turnover[whole_day:])
+        return TimeSeries(self.time[whole_day:], turnover[whole_day:])
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class TimeSeries:
     """One value for each time, oldest first. Iterating gives `(time, value)` pairs."""
 
     time: Times = field(default_factory=lambda: np.empty(0, np.int64))
@@ -97,8 +97,8 @@ class SymbolData:
 
     bars: Candles
     warmup: int = 0  # this many of the first bars precede the time range: they are history and do not trade
-    funding: Series = field(default_factory=Series)
+    funding: TimeSeries = field(default_factory=TimeSeries)
     timeframes: dict[str, Candles] = field(default_factory=dict)
-    aux: dict[str, dict[AuxKind, Series]] = field(default_factory=dict)  # by timeframe; times are bars' opens
-    volume_24h: Series = field(default_factory=Series)  # in the quote currency; times are bars' opens
+    aux: dict[str, dict[AuxKind, TimeSeries]] = field(default_factory=dict)  # by timeframe; times are bars' opens
+    volume_24h: TimeSeries = field(default_factory=TimeSeries)  # in the quote currency; times are bars' opens
     notes: tuple[str, ...] = ()  # what the user should know, such as gaps

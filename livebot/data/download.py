@@ -23,7 +23,7 @@ _SAVE_SECONDS = 10.0
 _COLUMNS = {CANDLES: Bar.__struct_fields__[1:], "funding": ("rate",), "oi": ("oi",), "lsr": ("lsr",)}
 
 
-class Want(Struct, frozen=True):
+class SeriesRequest(Struct, frozen=True):
     symbol: str
     kind: str
     timeframe: str
@@ -42,17 +42,19 @@ class Fetched(Struct, frozen=True):
     notes: list[str]
 
 
-def wants_of(symbols: Sequence[str], timeframe: str, info: StrategyInfo) -> Iterator[Want]:
+def wants_of(symbols: Sequence[str], timeframe: str, info: StrategyInfo) -> Iterator[SeriesRequest]:
     """Liquidations are left out: venues keep no history of them."""
     counts = {timeframe: info.history_limit}
     for name, count in info.required_timeframes.items():
         counts[name] = max(count + 1, counts.get(name, 0))
     leads = {name: max(count * TIMEFRAME_MS[name], DAY_MS) for name, count in counts.items()}
     for symbol in symbols:
-        yield from (Want(symbol, CANDLES, name, lead) for name, lead in leads.items())
-        yield Want(symbol, "funding", timeframe, leads[timeframe])
+        yield from (SeriesRequest(symbol, CANDLES, name, lead) for name, lead in leads.items())
+        yield SeriesRequest(symbol, "funding", timeframe, leads[timeframe])
         for name, kinds in info.required_series.items():
-            yield from (Want(symbol, kind, name, leads.get(name, 0)) for kind in kinds if kind in ("oi", "lsr"))
+            yield from (
+                SeriesRequest(symbol, kind, name, leads.get(name, 0)) for kind in kinds if kind in ("oi", "lsr")
+            )
 
 
 class Download:
@@ -60,9 +62,9 @@ class Download:
         self._data, self._folder, self._venue = data, folder, venue
         self._start, self._end = asked.start, min(asked.end, now)
         self._turns = asyncio.Semaphore(_FILES_AT_ONCE)
-        self._done: dict[Want, float] = {}
+        self._done: dict[SeriesRequest, float] = {}
 
-    async def run(self, wants: Sequence[Want], progress: Callable[[int, int], None]) -> list[Fetched]:
+    async def run(self, wants: Sequence[SeriesRequest], progress: Callable[[int, int], None]) -> list[Fetched]:
         """What has arrived is saved however this ends. The first failure is raised."""
 
         def report() -> None:
@@ -75,7 +77,7 @@ class Download:
             raise failures.exceptions[0] from None
         return [task.result() for task in tasks]
 
-    async def _fetch(self, want: Want, report: Callable[[], None]) -> Fetched:
+    async def _fetch(self, want: SeriesRequest, report: Callable[[], None]) -> Fetched:
         async with self._turns:
             name = file_name(want.symbol, want.kind, want.timeframe)
             archive = Archive(self._folder / name, self._venue, _COLUMNS[want.kind])
@@ -99,7 +101,7 @@ class Download:
             self._done[want] = 1.0
             return self._account_for(archive, before, want)
 
-    async def _pages(self, want: Want, hole: TimeRange) -> AsyncIterator[Sequence[tuple[float, ...]]]:
+    async def _pages(self, want: SeriesRequest, hole: TimeRange) -> AsyncIterator[Sequence[tuple[float, ...]]]:
         where = want.symbol, want.timeframe, hole.start, hole.end
         if want.kind == CANDLES:
             async for bars in self._data.candle_pages(*where):
@@ -108,7 +110,7 @@ class Download:
             async for points in self._data.series_pages(want.kind, *where):
                 yield points
 
-    def _account_for(self, archive: Archive, before: int, want: Want) -> Fetched:
+    def _account_for(self, archive: Archive, before: int, want: SeriesRequest) -> Fetched:
         name, times = archive.path.name, archive.times
         if not len(times):
             return Fetched(name, 0, 0, "", [f"the exchange has nothing for {name} in this range"])

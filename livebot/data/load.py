@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from livebot.data.candles import CandleSource, read_source
-from livebot.data.dataset import Candles, Series, SymbolData
+from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.data.folder import CANDLES, Folder, file_name
 from livebot.data.rows import describe_gaps, spacing
 from livebot.data.series import LONGEST_FUNDING_INTERVAL, read_aux, read_funding
@@ -64,7 +64,7 @@ class _Loader:
             funding,
             self._other_timeframes(symbol, source, traded, notes),
             self._aux(symbol, traded, notes),
-            everything.volume_24h(size) if "volume_24h" in self._declared else Series(),
+            everything.volume_24h(size) if "volume_24h" in self._declared else TimeSeries(),
             tuple(f"{symbol}: {note}." for note in dict.fromkeys(notes)),
         )
 
@@ -103,7 +103,7 @@ class _Loader:
                     notes.append(f"only {closed} of the strategy's {wanted} {timeframe} bars precede the first bar")
         return others
 
-    def _read_funding(self, symbol: str, traded: TimeRange, notes: list[str]) -> Series:
+    def _read_funding(self, symbol: str, traded: TimeRange, notes: list[str]) -> TimeSeries:
         place = self._funding or (self._data if isinstance(self._data, Folder) else None)
         choices = place.choices(symbol, "funding") if isinstance(place, Folder) else [[place]] if place else []
         if not choices:
@@ -112,14 +112,14 @@ class _Loader:
             if "funding" in self._declared:
                 raise self._missing(symbol, "funding", self._timeframe)
             notes.append("no funding rates were given, so none is paid or received")
-            return Series()
+            return TimeSeries()
         rates = read_funding(choices[0], self._asked)
         # A venue may shorten a symbol's interval for a while, so only a wait past the longest is a gap.
         notes += _holes(rates, max(spacing(rates.time) or 0, LONGEST_FUNDING_INTERVAL), traded, "funding rates")
         return rates
 
-    def _aux(self, symbol: str, traded: TimeRange, notes: list[str]) -> dict[str, dict[AuxKind, Series]]:
-        aux: dict[str, dict[AuxKind, Series]] = {}
+    def _aux(self, symbol: str, traded: TimeRange, notes: list[str]) -> dict[str, dict[AuxKind, TimeSeries]]:
+        aux: dict[str, dict[AuxKind, TimeSeries]] = {}
         for timeframe, names in self._info.required_series.items():
             for kind in names:
                 if kind == "funding" or kind == "volume_24h":
@@ -142,7 +142,7 @@ class _Loader:
         return UserError(f"{self._data.root} has no {what} for {symbol}. {fetch} a file named like {name}.")
 
 
-def _holes(points: Series, step: int, traded: TimeRange, what: str) -> list[str]:
+def _holes(points: TimeSeries, step: int, traded: TimeRange, what: str) -> list[str]:
     """Gaps inside the traded range, counting those at its two ends."""
     inside = points.time[(points.time >= traded.start) & (points.time < traded.end)]
     before, after = (traded.start - 1) // step * step, traded.end + -traded.end % step

@@ -7,7 +7,7 @@ import polars as pl
 
 from livebot.data.dataset import Times
 from livebot.data.formats import PLACE
-from livebot.data.table import Table
+from livebot.data.table import FileTable
 from livebot.data.timerange import TimeRange, show_time
 from livebot.errors import UserError
 from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
@@ -17,7 +17,7 @@ ZONE_ADVICE = "If its times are not UTC, name their zone in the column's heading
 _FILE = "@file"
 
 
-def in_order(parts: Sequence[tuple[Table, pl.DataFrame]], within: TimeRange) -> pl.DataFrame:
+def in_order(parts: Sequence[tuple[FileTable, pl.DataFrame]], within: TimeRange) -> pl.DataFrame:
     """Rows that repeat count once. Rows that disagree about one time are refused, unless it is outside `within`."""
     rows = pl.concat(part for _, part in parts)
     if not (rows["time"][1:] > rows["time"][:-1]).all():
@@ -34,7 +34,7 @@ def in_order(parts: Sequence[tuple[Table, pl.DataFrame]], within: TimeRange) -> 
     return rows
 
 
-def _clash(places: Sequence[tuple[Table, int]], clashes: pl.DataFrame) -> UserError:
+def _clash(places: Sequence[tuple[FileTable, int]], clashes: pl.DataFrame) -> UserError:
     where = " and ".join(table.place(place) for table, place in places)
     return UserError(
         f"{show_time(clashes['time'][0])} appears twice with different values: {where}. "
@@ -42,7 +42,7 @@ def _clash(places: Sequence[tuple[Table, int]], clashes: pl.DataFrame) -> UserEr
     )
 
 
-def refuse_mixed_symbols(table: Table) -> None:
+def refuse_mixed_symbols(table: FileTable) -> None:
     heading = table.find("symbol", "pair", "ticker", "instrument", "market")
     if heading is not None and len(symbols := table.distinct(heading)) > 1:
         raise UserError(f"{table.path} mixes symbols ({', '.join(symbols[:5])}). Save one file for each.")

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from livebot.data.dataset import Series
+from livebot.data.dataset import TimeSeries
 from livebot.data.rows import ZONE_ADVICE, in_order, refuse_mixed_symbols, show_spacing, spacing
-from livebot.data.table import Table
+from livebot.data.table import FileTable
 from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
@@ -25,11 +25,11 @@ _AUX_NAMES: dict[AuxKind, tuple[str, ...]] = {
 }
 
 
-def read_funding(paths: Sequence[Path], within: TimeRange = ALL_TIME) -> Series:
-    return _series(in_order([(table, _funding_rows(table)) for table in map(Table, paths)], within))
+def read_funding(paths: Sequence[Path], within: TimeRange = ALL_TIME) -> TimeSeries:
+    return _series(in_order([(table, _funding_rows(table)) for table in map(FileTable, paths)], within))
 
 
-def _funding_rows(table: Table) -> pl.DataFrame:
+def _funding_rows(table: FileTable) -> pl.DataFrame:
     refuse_mixed_symbols(table)
     heading = table.find("rate", "fundingrate", "lastfundingrate", "funding", "value")
     if heading is None and (heading := table.find("open")) is not None:
@@ -60,9 +60,9 @@ def _funding_rows(table: Table) -> pl.DataFrame:
     return rows
 
 
-def read_aux(paths: Sequence[Path], kind: AuxKind, timeframe: str, within: TimeRange = ALL_TIME) -> Series:
+def read_aux(paths: Sequence[Path], kind: AuxKind, timeframe: str, within: TimeRange = ALL_TIME) -> TimeSeries:
     """Of finer points, a bar takes the sum of liquidations, and otherwise the last."""
-    parts = [(t, t.read({"value": t.require(*_AUX_NAMES[kind])}, optional=True)) for t in map(Table, paths)]
+    parts = [(t, t.read({"value": t.require(*_AUX_NAMES[kind])}, optional=True)) for t in map(FileTable, paths)]
     points = _series(in_order(parts, within))
     size = TIMEFRAME_MS[timeframe]
     summed = kind.startswith("liq")
@@ -76,8 +76,8 @@ def read_aux(paths: Sequence[Path], kind: AuxKind, timeframe: str, within: TimeR
         raise UserError(f"{paths[0]} has no values for {kind}.")
     opens, starts = np.unique(points.time - points.time % size, return_index=True)
     lasts = np.append(starts[1:], len(points)) - 1
-    return Series(opens, np.add.reduceat(points.value, starts) if summed else points.value[lasts])
+    return TimeSeries(opens, np.add.reduceat(points.value, starts) if summed else points.value[lasts])
 
 
-def _series(rows: pl.DataFrame) -> Series:
-    return Series(rows["time"].to_numpy(), rows["value"].to_numpy())
+def _series(rows: pl.DataFrame) -> TimeSeries:
+    return TimeSeries(rows["time"].to_numpy(), rows["value"].to_numpy())

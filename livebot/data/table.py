@@ -39,7 +39,7 @@ _UNREADABLE = (
 )
 
 
-class Table:
+class FileTable:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.zoned = True  # False once `read` has met times that state no zone

@@ -11,7 +11,7 @@ from livebot.config.model import BacktestConfig
 from livebot.matching.bar_matcher import filling_at
 from livebot.matching.prices import slipped, would_cross
 from livebot.paper.fills import fills_of
-from livebot.paper.state import Desk, Leg, PaperState, Resting
+from livebot.paper.state import PaperMarket, PaperOrder, PaperPosition, PaperState
 from ports.execution import Accepted, Cause, Fill, FundingPayment, OrderReport, OrderRequest, Rejected
 from ports.market import Bar
 from ports.rules import ZERO, exact
@@ -19,7 +19,7 @@ from ports.rules import ZERO, exact
 Rates = Sequence[tuple[int, float]]
 
 
-class _Pin(NamedTuple):
+class _ClockBounds(NamedTuple):
     """While a bar is dealt with, its symbol's clock stays within these bounds."""
 
     earliest: int
@@ -34,21 +34,21 @@ class PaperAccount:
         self.state, self.costs, self.bar_ms, self._now = state, costs, bar_ms, now
         self.news: list[Fill | OrderReport | FundingPayment] = []
         self.changes = 0
-        self._pins: dict[str, _Pin] = {}
+        self._pins: dict[str, _ClockBounds] = {}
 
-    def desk(self, symbol: str) -> Desk:
-        if symbol not in self.state.desks:
+    def market(self, symbol: str) -> PaperMarket:
+        if symbol not in self.state.markets:
             start = self._bar_open(self._now()) - self.bar_ms  # the newest closed bar may be still to come
-            self.state.desks[symbol] = Desk(start, start)
-        return self.state.desks[symbol]
+            self.state.markets[symbol] = PaperMarket(start, start)
+        return self.state.markets[symbol]
 
     def is_ahead(self, symbol: str) -> bool:
         """Whether it was saved with a bar from the future."""
-        return self.desk(symbol).walked_until > self._now() + self.bar_ms
+        return self.market(symbol).walked_until > self._now() + self.bar_ms
 
     def recover(self, symbol: str) -> None:
         if self.is_ahead(symbol):
-            self.desk(symbol).rewind(self._now(), self.bar_ms)
+            self.market(symbol).rewind(self._now(), self.bar_ms)
             self.changes += 1
 
     def is_pinned(self, symbol: str) -> bool:
@@ -57,70 +57,70 @@ class PaperAccount:
     # Requests
 
     def place(self, request: OrderRequest) -> Accepted | Rejected:
-        desk = self.desk(request.symbol)
-        price = desk.price
+        market = self.market(request.symbol)
+        price = market.price
         assert price is not None
-        if request.reduces and request.position_side not in desk.legs:
+        if request.reduces and request.position_side not in market.legs:
             return Rejected(Cause.NOTHING_TO_REDUCE, "the paper account has no such position")
         time, pin = self._time(request.symbol), self._pins.get(request.symbol)
-        order = Resting(request, "", time, pin.next_open if pin else self._bar_open(time) + self.bar_ms)
+        order = PaperOrder(request, "", time, pin.next_open if pin else self._bar_open(time) + self.bar_ms)
         if request.conditional and order.resting().fills_at(price):
             return Rejected(Cause.CROSSED, "it would trigger at once")
         if request.post_only and would_cross(request.side, order.resting().price, price):
             return Rejected(Cause.CROSSED, "it is post-only and would have traded at once")
-        order = desk.orders[request.client_id] = replace(order, order_id=self._new_id())
+        order = market.orders[request.client_id] = replace(order, order_id=self._new_id())
         return Accepted(self._fill(order, price) if request.kind == "market" else _report(order))
 
     def cancel(self, request: OrderRequest) -> Accepted | Rejected:
-        order = self.desk(request.symbol).orders.get(request.client_id)
+        order = self.market(request.symbol).orders.get(request.client_id)
         if order is None:
             return Rejected(Cause.NOT_OPEN, "the order is not open")
         return Accepted(self._finish(order, ZERO, self._time(request.symbol)))
 
     def find(self, request: OrderRequest) -> OrderReport | None:
-        desk = self.desk(request.symbol)
-        order = desk.orders.get(request.client_id)
-        return _report(order) if order else desk.finished.get(request.client_id)
+        market = self.market(request.symbol)
+        order = market.orders.get(request.client_id)
+        return _report(order) if order else market.finished.get(request.client_id)
 
     def open_orders(self) -> list[OrderReport]:
-        return [_report(order) for desk in self.state.desks.values() for order in desk.orders.values()]
+        return [_report(order) for market in self.state.markets.values() for order in market.orders.values()]
 
     # Prices
 
     def trade_at(self, symbol: str, price: float) -> None:
         """A price within the forming bar. It fills only orders that came too late to be judged by the whole bar."""
-        desk = self.desk(symbol)
-        desk.price = price
+        market = self.market(symbol)
+        market.price = price
         for order in filling_at(
-            price, (o.resting() for o in desk.orders.values() if o.counts_from > desk.walked_until)
+            price, (o.resting() for o in market.orders.values() if o.counts_from > market.walked_until)
         ):
             self._fill(order, price)
 
     def play(self, symbol: str, bar: Bar, rates: Rates | None) -> Iterator[None]:
         """Fill what a closed bar reaches, pausing at each price where something did. `rates` is None if unknown."""
-        desk, close_time = self.desk(symbol), bar.time + self.bar_ms
-        if close_time <= desk.walked_until:
+        market, close_time = self.market(symbol), bar.time + self.bar_ms
+        if close_time <= market.walked_until:
             return
-        self.changes += desk.active
-        with self._pinned(symbol, _Pin(close_time - 1, close_time - 1, close_time)):
-            for price, orders in fills_of(bar, desk.orders) if desk.orders else ():
-                desk.price = price
+        self.changes += market.active
+        with self._pinned(symbol, _ClockBounds(close_time - 1, close_time - 1, close_time)):
+            for price, orders in fills_of(bar, market.orders) if market.orders else ():
+                market.price = price
                 for order in orders:
                     self._fill(order, price)
                 yield
             if rates is not None:
                 self._pay_funding(symbol, bar, rates)
-        desk.walked_until, desk.price = close_time, bar.close
+        market.walked_until, market.price = close_time, bar.close
 
     @contextmanager
     def at_close(self, symbol: str) -> Iterator[None]:
         """Orders in this block answer the last bar: they trade at its close, and are there for all of the next."""
-        close_time = self.desk(symbol).walked_until
-        with self._pinned(symbol, _Pin(close_time, close_time + self.bar_ms - 1, close_time)):
+        close_time = self.market(symbol).walked_until
+        with self._pinned(symbol, _ClockBounds(close_time, close_time + self.bar_ms - 1, close_time)):
             yield
 
     @contextmanager
-    def _pinned(self, symbol: str, pin: _Pin) -> Iterator[None]:
+    def _pinned(self, symbol: str, pin: _ClockBounds) -> Iterator[None]:
         self._pins[symbol] = pin
         try:
             yield
@@ -129,11 +129,11 @@ class PaperAccount:
 
     # Money
 
-    def _fill(self, order: Resting, market_price: float) -> OrderReport:
+    def _fill(self, order: PaperOrder, market_price: float) -> OrderReport:
         request, costs = order.request, self.costs
-        desk, side = self.desk(request.symbol), request.position_side
+        market, side = self.market(request.symbol), request.position_side
         time = max(self._time(request.symbol), order.placed_at)
-        leg = desk.legs.get(side) or Leg(ZERO, ZERO, self._entered_at(order, time), time)
+        leg = market.legs.get(side) or PaperPosition(ZERO, ZERO, self._entered_at(order, time), time)
         quantity = min(request.quantity, leg.quantity) if request.reduces else request.quantity
         if not quantity:
             return self._finish(order, ZERO, time, "there was nothing to reduce")
@@ -149,39 +149,39 @@ class PaperAccount:
             leg.quantity, leg.cost = leg.quantity - quantity, leg.cost - cost
         else:
             leg.quantity, leg.cost = leg.quantity + quantity, leg.cost + quantity * price
-        leg.changed_at, desk.legs[side] = time, leg
+        leg.changed_at, market.legs[side] = time, leg
         if not leg.quantity:
-            del desk.legs[side]
+            del market.legs[side]
 
         names = request.symbol, self._new_id(), order.order_id, request.client_id
         fill = Fill(*names, request.side, side, quantity, price, fee, time)
-        desk.fills.append(fill)
+        market.fills.append(fill)
         self.news.append(fill)
         return self._finish(order, quantity, time)
 
-    def _finish(self, order: Resting, filled: Decimal, time: int, reason: str = "") -> OrderReport:
+    def _finish(self, order: PaperOrder, filled: Decimal, time: int, reason: str = "") -> OrderReport:
         request = order.request
-        desk = self.desk(request.symbol)
-        del desk.orders[request.client_id]
-        report = desk.finished[request.client_id] = OrderReport(request, "done", filled, order.order_id, time, reason)
+        market = self.market(request.symbol)
+        del market.orders[request.client_id]
+        report = market.finished[request.client_id] = OrderReport(request, "done", filled, order.order_id, time, reason)
         self.news.append(report)
         self.changes += 1
         return report
 
     def _pay_funding(self, symbol: str, bar: Bar, rates: Rates) -> None:
         """As in a backtest: after the fills of the first bar that opens at or after the rate's time, on the cost."""
-        desk = self.desk(symbol)
+        market = self.market(symbol)
         for time, rate in rates:
-            for side, leg in desk.legs.items() if desk.funded_until < time <= bar.time else ():
+            for side, leg in market.legs.items() if market.funded_until < time <= bar.time else ():
                 if leg.opened_at <= time:
                     amount = leg.cost * exact(-rate if side == "long" else rate)
                     payment = FundingPayment(self._new_id(), symbol, amount, self._time(symbol), side)
                     self.state.wallet += amount
-                    desk.payments.append(payment)
+                    market.payments.append(payment)
                     self.news.append(payment)
-        desk.funded_until = bar.time
+        market.funded_until = bar.time
 
-    def _entered_at(self, order: Resting, time: int) -> int:
+    def _entered_at(self, order: PaperOrder, time: int) -> int:
         """A fill within a bar counts from that bar's open, unless it is known to have come later."""
         return self._bar_open(time) if self.is_pinned(order.request.symbol) else time
 
@@ -189,8 +189,8 @@ class PaperAccount:
         if pin := self._pins.get(symbol):
             return min(max(self._now(), pin.earliest), pin.latest)
         # A new process may know an earlier time than the last one did, and a fill dated back would be taken for old.
-        desk = self.desk(symbol)
-        return max(self._now(), desk.walked_until, desk.fills[-1].time if desk.fills else 0)
+        market = self.market(symbol)
+        return max(self._now(), market.walked_until, market.fills[-1].time if market.fills else 0)
 
     def _bar_open(self, time: int) -> int:
         return time - time % self.bar_ms
@@ -201,5 +201,5 @@ class PaperAccount:
         return str(self.state.last_id)
 
 
-def _report(order: Resting) -> OrderReport:
+def _report(order: PaperOrder) -> OrderReport:
     return OrderReport(order.request, "open", ZERO, order.order_id, order.placed_at)

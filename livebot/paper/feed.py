@@ -97,7 +97,7 @@ class PaperFeed:
                 await port.publish()
             self._sink.on_bars(symbol, [closed])
             await self._answered(symbol)
-        account.desk(symbol).forget_before(bar.time - _RECORDS_KEPT_MS)
+        account.market(symbol).forget_before(bar.time - _RECORDS_KEPT_MS)
         await port.publish()
 
     async def _answered(self, symbol: str) -> None:

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from livebot.matching.bar_matcher import filling_at, match_bar
-from livebot.paper.state import Resting
+from livebot.paper.state import PaperOrder
 from ports.execution import Side
 from ports.market import Bar
 
-FillsAtPrice = tuple[float, list[Resting]]
+FillsAtPrice = tuple[float, list[PaperOrder]]
 
 
-def fills_of(bar: Bar, orders: Mapping[str, Resting]) -> Iterator[FillsAtPrice]:
+def fills_of(bar: Bar, orders: Mapping[str, PaperOrder]) -> Iterator[FillsAtPrice]:
     """Between prices, the caller takes the filled orders out of `orders`, and the strategy may change the rest."""
     late = {key: order for key, order in orders.items() if order.counts_from > bar.time}
     # Orders on both sides are two runners', and a backtest gives each runner the path that is worse for it.
@@ -24,14 +24,14 @@ def fills_of(bar: Bar, orders: Mapping[str, Resting]) -> Iterator[FillsAtPrice]:
 
 
 def _match_runner(
-    bar: Bar, orders: Mapping[str, Resting], sides: Collection[Side], late: Collection[str]
+    bar: Bar, orders: Mapping[str, PaperOrder], sides: Collection[Side], late: Collection[str]
 ) -> Iterator[FillsAtPrice]:
-    def in_play() -> list[Resting]:
+    def in_play() -> list[PaperOrder]:
         """An entry that a fill callback places can fill from the next bar on. An exit can fill on this one."""
         own = [order for key, order in orders.items() if order.request.position_side in sides and key not in late]
         return [order for order in own if order.counts_from <= bar.time or order.request.reduces]
 
-    def is_new_target(order: Resting) -> bool:
+    def is_new_target(order: PaperOrder) -> bool:
         return order.request.kind == "take_profit" and order.request.price not in targets
 
     targets = {order.request.price for order in in_play() if order.request.kind == "take_profit"}

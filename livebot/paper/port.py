@@ -65,7 +65,7 @@ class PaperPort:
         self._published = 0  # of the account's changes
         self._writing: asyncio.Task[None] | None = None
         self._catching_up: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._unchecked = set(account.state.desks)  # for bars that closed while the bot was down
+        self._unchecked = set(account.state.markets)  # for bars that closed while the bot was down
         self._priced_at: dict[str, float] = {}
 
     def rules(self, symbol: str) -> MarketRules:
@@ -120,39 +120,39 @@ class PaperPort:
         return await self._read([order.symbol], lambda: self._account.find(order))
 
     async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None:
-        fills = self._account.desk(symbol).fills
+        fills = self._account.market(symbol).fills
         return next((OrderOrigin(fill.client_id or "") for fill in fills if fill.order_id == order_id), None)
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
         return await self._read(symbols, self._account.open_orders)
 
     async def positions(self) -> list[PositionReport]:
-        desks = self._account.state.desks
+        markets = self._account.state.markets
         return await self._read(
-            desks,
+            markets,
             lambda: [
                 PositionReport(
                     symbol, side, leg.quantity * (1 if side == "long" else -1), leg.cost / leg.quantity, leg.changed_at
                 )
-                for symbol, desk in desks.items()
-                for side, leg in desk.legs.items()
+                for symbol, market in markets.items()
+                for side, leg in market.legs.items()
             ],
         )
 
     async def fills(self, symbol: str, since: int) -> list[Fill]:
-        return await self._read([symbol], lambda: [f for f in self._account.desk(symbol).fills if f.time >= since])
+        return await self._read([symbol], lambda: [f for f in self._account.market(symbol).fills if f.time >= since])
 
     async def funding(self, since: int) -> list[FundingPayment]:
-        desks = self._account.state.desks
-        return await self._read(desks, lambda: [p for d in desks.values() for p in d.payments if p.time >= since])
+        markets = self._account.state.markets
+        return await self._read(markets, lambda: [p for d in markets.values() for p in d.payments if p.time >= since])
 
     async def margin(self, settle: str) -> Margin:
-        wallet = await self._read(self._account.state.desks, lambda: self._account.state.wallet)
+        wallet = await self._read(self._account.state.markets, lambda: self._account.state.wallet)
         return Margin(SHARED_POOL, wallet, wallet)
 
     async def last_price(self, symbol: str) -> float:
         """The price at which a paper order would trade now."""
-        known = self._account.desk(symbol).price if self._has_price(symbol) else None
+        known = self._account.market(symbol).price if self._has_price(symbol) else None
         return float(known) if known else await self._exchange.data.last_price(symbol)
 
     async def _read(self, symbols: Collection[str], answer: Callable[[], Answer]) -> Answer:
@@ -171,7 +171,7 @@ class PaperPort:
     def _has_price(self, symbol: str) -> bool:
         recent = symbol in self._priced_at and self._clock() < self._priced_at[symbol] + _PRICE_LIFE_SECONDS
         final = (
-            self.rules(symbol).closed_because and self._account.desk(symbol).price
+            self.rules(symbol).closed_because and self._account.market(symbol).price
         )  # a delisted symbol gets no other
         return recent or self._account.is_pinned(symbol) or bool(final)
 
@@ -185,13 +185,15 @@ class PaperPort:
 
     async def funding_rates(self, symbol: str, until: int) -> Rates | None:
         """Those not yet charged, up to a bar's open. None leaves them for a later bar."""
-        desk = self._account.desk(symbol)
+        market = self._account.market(symbol)
         # Funding is settled on the hour.
-        if not (self._account.costs.use_funding and desk.active and until // HOUR_MS > desk.funded_until // HOUR_MS):
+        if not (
+            self._account.costs.use_funding and market.active and until // HOUR_MS > market.funded_until // HOUR_MS
+        ):
             return []
         try:
             async with asyncio.timeout(_RATES_SECONDS):
-                start = desk.funded_until + 1
+                start = market.funded_until + 1
                 return await self._exchange.data.series("funding", symbol, self._timeframe, start, until + 1)
         except (ReadFailed, TimeoutError) as failure:
             log.warning("funding_unread", symbol=symbol, reason=str(failure) or "no answer")
@@ -205,15 +207,15 @@ class PaperPort:
         if self._is_behind(symbol):
             async with self._catching_up[symbol]:
                 if self._is_behind(symbol):
-                    start = self._account.desk(symbol).walked_until
+                    start = self._account.market(symbol).walked_until
                     if bars := await self._exchange.data.candles(symbol, self._timeframe, start, self.now()):
                         await self.play_unattended(symbol, bars, await self.funding_rates(symbol, bars[-1].time))
         self._unchecked.discard(symbol)
 
     def _is_behind(self, symbol: str) -> bool:
         account = self._account
-        desk, patience = account.desk(symbol), 0 if symbol in self._unchecked else _FEED_PATIENCE_MS
-        overdue = desk.active and self.now() >= desk.walked_until + account.bar_ms + patience
+        market, patience = account.market(symbol), 0 if symbol in self._unchecked else _FEED_PATIENCE_MS
+        overdue = market.active and self.now() >= market.walked_until + account.bar_ms + patience
         return overdue and not account.is_pinned(symbol) and not self.rules(symbol).closed_because
 
     # The disk and the trader

@@ -17,7 +17,7 @@ STATE_FILE = "paper.json"
 FORMAT = 1
 
 
-class Resting(Struct, frozen=True):
+class PaperOrder(Struct, frozen=True):
     request: OrderRequest
     order_id: str
     placed_at: int
@@ -30,21 +30,21 @@ class Resting(Struct, frozen=True):
         return RestingOrder(self, purpose, float(request.price), waits_below(request.side, stop=stop), needs_close)
 
 
-class Leg(Struct):
+class PaperPosition(Struct):
     quantity: Decimal
     cost: Decimal
     opened_at: int
     changed_at: int
 
 
-class Desk(Struct, omit_defaults=True):
+class PaperMarket(Struct, omit_defaults=True):
     """One symbol's part of the account."""
 
     walked_until: int  # the close of the last bar whose fills are done
     funded_until: int
     price: float | None = None
-    orders: dict[str, Resting] = field(default_factory=dict)  # by client id, oldest first
-    legs: dict[Side, Leg] = field(default_factory=dict)
+    orders: dict[str, PaperOrder] = field(default_factory=dict)  # by client id, oldest first
+    legs: dict[Side, PaperPosition] = field(default_factory=dict)
     finished: dict[str, OrderReport] = field(default_factory=dict)
     fills: list[Fill] = field(default_factory=list)
     payments: list[FundingPayment] = field(default_factory=list)
@@ -83,7 +83,7 @@ class _Version(Struct):
 class PaperState(_Version):
     wallet: Decimal
     last_id: int = 0
-    desks: dict[str, Desk] = field(default_factory=dict)
+    markets: dict[str, PaperMarket] = field(default_factory=dict, name="desks")
 
 
 def read_state(path: Path) -> PaperState | None:

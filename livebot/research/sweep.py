@@ -10,8 +10,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from livebot.backtest.job import Plan, Scored, Verdict
-from livebot.backtest.replay import Progress, clock_of
+from livebot.backtest.job import BacktestRequest, DescribeReply, MetricsReply
+from livebot.backtest.replay import OnProgress, clock_of
 from livebot.config.overrides import MOST_COMBINATIONS
 from livebot.data.dataset import SymbolData
 from livebot.data.timerange import TimeRange
@@ -30,27 +30,29 @@ class Trial(Struct, omit_defaults=True):
     """One combination, with its two results or the reason that it has none."""
 
     params: Params
-    in_sample: Scored | None = None
-    out_of_sample: Scored | None = None
+    in_sample: MetricsReply | None = None
+    out_of_sample: MetricsReply | None = None
     error: str | None = None
 
 
 class Sweep(Struct, frozen=True):
-    """What all trials share. `plan.params` are those that the grid leaves alone."""
+    """What all trials share. `request.params` are those that the grid leaves alone."""
 
     source: Source
     sandbox: Sandbox
-    plan: Plan
+    request: BacktestRequest
 
-    def plan_for(self, params: Params) -> Plan:
-        return replace(self.plan, params=self.plan.params | params)
+    def plan_for(self, params: Params) -> BacktestRequest:
+        return replace(self.request, params=self.request.params | params)
 
     def screen(self, grid: Sequence[Params]) -> tuple[list[Params], list[Trial], StrategyInfo]:
         """The combinations that the strategy takes, those that it refuses, and all the data that the first need."""
         taken, refused, needs = [], [], StrategyInfo("", "")
         with JobWorker(self.source, self.sandbox) as worker:
             for params in grid:
-                answer = worker.run("livebot.backtest.job:describe", self.plan_for(params), returns=Verdict).answer
+                answer = worker.run(
+                    "livebot.backtest.job:describe", self.plan_for(params), returns=DescribeReply
+                ).answer
                 if isinstance(answer, str):
                     refused.append(Trial(params, error=answer))
                 else:
@@ -61,14 +63,14 @@ class Sweep(Struct, frozen=True):
         return taken, refused, needs
 
     def trials(
-        self, grid: Iterable[Params], data: Data, split: int, on_progress: Progress | None = None
+        self, grid: Iterable[Params], data: Data, split: int, on_progress: OnProgress | None = None
     ) -> Iterator[Trial]:
         """Run combinations one after another in one confined worker."""
         with JobWorker(self.source, self.sandbox, data) as worker:
 
-            def score(params: Params, window: TimeRange) -> Scored:
-                plan = replace(self.plan_for(params), window=window)
-                return worker.run("livebot.backtest.job:score", plan, returns=Scored, on_progress=on_progress)
+            def score(params: Params, window: TimeRange) -> MetricsReply:
+                request = replace(self.plan_for(params), window=window)
+                return worker.run("livebot.backtest.job:score", request, returns=MetricsReply, on_progress=on_progress)
 
             for params in grid:
                 try:

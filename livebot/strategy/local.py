@@ -9,7 +9,7 @@ import structlog
 from livebot.strategy.base import Strategy
 from livebot.strategy.calls import Call, Failure, Reply, Seat, StrategyInfo
 from livebot.strategy.faults import strategy_traceback
-from livebot.strategy.session import Sessions
+from livebot.strategy.session import StrategySessions
 
 log = structlog.get_logger()
 
@@ -20,7 +20,7 @@ class LocalHost:
     def __init__(
         self, make_strategy: Callable[[], Strategy], params: Mapping[str, Any] | None = None, timeframe: str = "1m"
     ) -> None:
-        self._sessions = Sessions(make_strategy, params or {}, timeframe, _log_crash)
+        self._sessions = StrategySessions(make_strategy, params or {}, timeframe, _log_crash)
 
     @property
     def info(self) -> StrategyInfo:

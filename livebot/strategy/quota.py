@@ -8,7 +8,7 @@ MAX_RECORDED_BYTES = 128 << 10  # all of a call's events and display data, as JS
 MAX_DISPLAY_BYTES = 4 << 10  # of one position
 
 
-class Quota:
+class RecordingQuota:
     """One call's count."""
 
     def __init__(self) -> None:

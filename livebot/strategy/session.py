@@ -32,7 +32,7 @@ from livebot.strategy.calls import (
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError, summary
 from livebot.strategy.notify import notify
-from livebot.strategy.quota import Quota
+from livebot.strategy.quota import RecordingQuota
 from livebot.strategy.state_keeper import StateKeeper
 
 DASHBOARD_FAILED = "dashboard failed"
@@ -44,7 +44,7 @@ class DashboardTooSlow(BaseException):
     """Raised into a `dashboard` by a host that can interrupt it. No runner's is called again."""
 
 
-class Sessions:
+class StrategySessions:
     """Every runner's instance of one strategy. `on_crash` is told what a failed call raised."""
 
     def __init__(
@@ -62,7 +62,7 @@ class Sessions:
         self._params = params
         self._on_crash = on_crash
         self._dashboard_limit = dashboard_limit
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[str, StrategySession] = {}
 
     def __contains__(self, runner: str) -> bool:
         return runner in self._sessions
@@ -96,7 +96,7 @@ class Sessions:
         """Give the runner a new instance, for this call to be answered on."""
         self.forget(call.runner)
         try:
-            session = Session(self._make_strategy(), self._params, self.info, seat)
+            session = StrategySession(self._make_strategy(), self._params, self.info, seat)
             session.init(call, first=seat.state is None)
         except (Exception, SystemExit) as error:
             return self._failed("raised", call, error)
@@ -123,14 +123,14 @@ class Sessions:
         return Failure(kind, summary(error))
 
 
-class Session:
+class StrategySession:
     """One runner's strategy instance, with its env and market history."""
 
     def __init__(self, strategy: Strategy, params: Mapping[str, Any], info: StrategyInfo, seat: Seat) -> None:
         self.strategy = strategy
         self.saved: str | None = None  # the state that a failed call goes back to; None if there is no way back
         self._commands: list[Command] = []
-        self._quota = Quota()
+        self._quota = RecordingQuota()
         self.market = MarketView(seat.timeframe, info.required_timeframes, info.history_limit)
         self.market.load(seat.history)
         self._env = TradingEnv(
@@ -214,7 +214,7 @@ class Session:
         self._commands.append(command)
 
     def _clear_commands(self) -> None:
-        self._commands, self._quota = [], Quota()
+        self._commands, self._quota = [], RecordingQuota()
 
     def _roll_back(self, attributes: dict[str, Any], *, state: bool = True) -> None:
         vars(self.strategy).clear()

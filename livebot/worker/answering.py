@@ -9,7 +9,7 @@ import msgspec
 from livebot.strategy.base import Strategy
 from livebot.strategy.calls import Failure, Reply
 from livebot.strategy.faults import strategy_traceback
-from livebot.strategy.session import Sessions
+from livebot.strategy.session import StrategySessions
 from livebot.worker.wire import Answer, Ask, Batch, Seated, clipped
 
 # No further call of a batch is begun after this long, since a more urgent one may be waiting in the daemon.
@@ -28,7 +28,7 @@ class Answerer:
         clock: Callable[[], float],
         dashboard_limit: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        self._sessions = Sessions(make_strategy, params, timeframe, self._note_crash, dashboard_limit)
+        self._sessions = StrategySessions(make_strategy, params, timeframe, self._note_crash, dashboard_limit)
         self.info = self._sessions.info
         self._clock = clock
         self._traceback: str | None = None

@@ -2,7 +2,7 @@
 
 import pytest
 
-from livebot.check.sample import SampleMarket
+from livebot.check.sample_market import SampleMarket
 from livebot.simulator import Simulator
 from livebot.strategy.calls import StrategyInfo
 from tests.support.process import bot_on

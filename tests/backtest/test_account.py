@@ -4,9 +4,9 @@ import pytest
 from pytest import approx
 
 from livebot import RiskLimits
-from livebot.backtest.account import Terms
+from livebot.backtest.account import BacktestSettings
 from livebot.backtest.replay import replay
-from livebot.backtest.runner import Role
+from livebot.backtest.runner import RunnerSpec
 from livebot.data.dataset import Candles, SymbolData
 from livebot.testing import START, make_bars
 from tests.support.scripted import Scripted
@@ -17,8 +17,8 @@ FREE = {"maker_rate": 0, "taker_rate": 0}
 
 def run(runners, **terms):
     data = {symbol: SymbolData(Candles.of(bars)) for symbol, (_, bars) in runners.items()}
-    cast = [(strategy, Role(symbol, "net", "1m")) for symbol, (strategy, _) in runners.items()]
-    return replay(cast, data, Terms(**FREE, **terms))
+    cast = [(strategy, RunnerSpec(symbol, "net", "1m")) for symbol, (strategy, _) in runners.items()]
+    return replay(cast, data, BacktestSettings(**FREE, **terms))
 
 
 def buy(size, **terms):
@@ -60,8 +60,8 @@ def test_a_wick_that_would_have_liquidated_the_account_is_reported(low, warned):
 def test_two_wicks_add_up_but_a_hedge_on_one_symbol_does_not():
     bars = make_bars([100, (100, 106, 94, 100), 100])
     both = run({"A": (Scripted(buy(100_000)), bars), "B": (Scripted(buy(100_000)), bars)})
-    cast = [(Scripted(lambda env: (env.open_long(200_000), env.open_short(200_000))), Role("A", None, "1m"))]
-    hedged = replay(cast, {"A": SymbolData(Candles.of(bars))}, Terms(**FREE))
+    cast = [(Scripted(lambda env: (env.open_long(200_000), env.open_short(200_000))), RunnerSpec("A", None, "1m"))]
+    hedged = replay(cast, {"A": SymbolData(Candles.of(bars))}, BacktestSettings(**FREE))
     assert (len(both.warnings), hedged.warnings) == (1, [])
 
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from livebot import PaperStrategyRunner, RiskLimits, run_backtest
-from livebot.backtest.summary import Summary
+from livebot.backtest.summary import BookSummary
 from ports.market import MarketContext
 from tests.support.scripted import Erratic, random_bars
 
@@ -47,13 +47,13 @@ def test_paper_trading_bar_by_bar_gives_the_backtest(case):
 
 def test_skipping_quiet_bars_changes_nothing(case, monkeypatch):
     seed, bars, funding, options, result = case
-    take_bests = Summary.take_bests
+    take_bests = BookSummary.take_bests
 
     def never_quiet(summary, *arguments):
         take_bests(summary, *arguments)
         summary.floor = summary.levels.below = summary.entries.below = inf
 
-    monkeypatch.setattr(Summary, "take_bests", never_quiet)
+    monkeypatch.setattr(BookSummary, "take_bests", never_quiet)
     assert outcome(run_backtest(Erratic(seed), bars, funding=funding, **options)) == outcome(result)
 
 

@@ -6,9 +6,9 @@ import pytest
 from pytest import approx
 
 from livebot import RiskLimits, run_backtest
-from livebot.backtest.account import Terms
+from livebot.backtest.account import BacktestSettings
 from livebot.backtest.replay import replay
-from livebot.backtest.runner import Role
+from livebot.backtest.runner import RunnerSpec
 from livebot.data.dataset import Candles, SymbolData
 from livebot.testing import START, make_bars
 from ports.rules import MarketRules
@@ -154,7 +154,7 @@ def test_a_venues_rules_round_prices_to_the_tick_and_sizes_down_to_the_step():
         lambda env: env.close_position(fraction=0.33),
     )
     data = {"X": SymbolData(Candles.of(make_bars([100, 100, 94, 80])))}
-    result = replay([(strategy, Role("X", "long", "1m", rules=rules))], data, Terms())
+    result = replay([(strategy, RunnerSpec("X", "long", "1m", rules=rules))], data, BacktestSettings())
     assert round_trips(result) == [(95, 94, "close"), (95, 90.5, "stop_loss")]
     assert [trade.size_usd / 95 for trade in result.trades] == approx([0.3, 0.7])
     assert "under the venue's minimum" in strategy.heard[0][1]
@@ -165,7 +165,7 @@ def test_an_order_rests_on_the_tick_but_shows_the_price_that_was_asked():
     shown = []
     strategy = Scripted(ladder(99.1), lambda env: shown.extend(order.price for order in env.get_pending_order_list()))
     data = {"X": SymbolData(Candles.of(make_bars([100, 99.1, 99])))}
-    result = replay([(strategy, Role("X", "long", "1m", rules=rules))], data, Terms())
+    result = replay([(strategy, RunnerSpec("X", "long", "1m", rules=rules))], data, BacktestSettings())
     assert (shown, result.trades[0].entry_price) == ([99.1], 99)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from livebot import Bar, Strategy
-from livebot.backtest.paper import PaperStrategyRunner
+from livebot.backtest.bar_by_bar import PaperStrategyRunner
 from livebot.backtest.run import run_backtest
 from livebot.data.load import load_data
 from livebot.data.timerange import TimeRange

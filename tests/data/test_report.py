@@ -5,10 +5,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from livebot import Strategy
-from livebot.backtest.account import Terms
+from livebot.backtest.account import BacktestSettings
 from livebot.backtest.replay import replay
-from livebot.backtest.runner import Role
-from livebot.data.dataset import Candles, Series, SymbolData
+from livebot.backtest.runner import RunnerSpec
+from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.errors import UserError
 from livebot.strategy.declarations import describe
 from livebot.web.report import markets
@@ -41,14 +41,14 @@ def symbol_data(count, seed=0, price=30_000, decimals=1):
     low = (np.minimum(start, close) * (1 - random.random(count) / 2000)).round(decimals)
     return SymbolData(
         Candles(time, start, high, low, close, (random.random(count) * 500).round(3)),
-        funding=Series(time[::480], random.normal(0.0001, 0.0001, len(time[::480])).round(8)),
-        aux={"1m": {"oi": Series(time, (90_000 + np.cumsum(random.normal(0, 9, count))).round(3))}},
+        funding=TimeSeries(time[::480], random.normal(0.0001, 0.0001, len(time[::480])).round(8)),
+        aux={"1m": {"oi": TimeSeries(time, (90_000 + np.cumsum(random.normal(0, 9, count))).round(3))}},
         notes=(f"A note {MARKUP}",),
     )
 
 
 def report(path, data):
-    result = replay([(Pulse(), Role(symbol, "long", "1m")) for symbol in data], data, Terms())
+    result = replay([(Pulse(), RunnerSpec(symbol, "long", "1m")) for symbol in data], data, BacktestSettings())
     write_report(path, result, data, describe(Pulse(), "1m"), title=MARKUP, timeframe="1m")
     return result
 

@@ -7,7 +7,7 @@ import pytest
 from livebot.cli.main import main
 from livebot.data.dataset import Candles, SymbolData
 from livebot.research.compare.comparison import compare
-from livebot.research.compare.recording import Record, data_of
+from livebot.research.compare.recording import BotRecording, data_of
 from livebot.research.compare.text import lines_of
 from livebot.simulator import Simulator
 from ports.execution import Fill
@@ -29,7 +29,7 @@ def trade(entered, entry, left, exit_price, *, quantity=2, fees=0.1, funding=0.0
 
 
 def compared(real, predicted, events=(), fills=()):
-    record = Record(
+    record = BotRecording(
         {"X": SymbolData(Candles.of(BARS), 2)}, real, list(fills), [EventEntry("X/long", e) for e in events]
     )
     found = compare(record, predicted, STEP)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from livebot.backtest.account import Terms
+from livebot.backtest.account import BacktestSettings
 from livebot.backtest.replay import replay
-from livebot.backtest.runner import Role
+from livebot.backtest.runner import RunnerSpec
 from livebot.book.limits import RiskLimits
 from livebot.config.model import BacktestConfig
 from livebot.config.symbols import canonical_symbol
@@ -174,9 +174,10 @@ class Setup:
             rules = exchange.rules(ETH)
         data = load_data(folder, [ETH], self.timeframe, timerange=span, info=info)
         cast = [
-            (self.strategy(), Role(ETH, d, self.timeframe, self.params, self.params, rules)) for d in self.directions
+            (self.strategy(), RunnerSpec(ETH, d, self.timeframe, self.params, self.params, rules))
+            for d in self.directions
         ]
-        return replay(cast, data, Terms(**dict(self.costs), limits=self.limits))
+        return replay(cast, data, BacktestSettings(**dict(self.costs), limits=self.limits))
 
     def made(self, mode):
         return outline(self.notebooks[mode].trades.values(), self.step, real_times=True)

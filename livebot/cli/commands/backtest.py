@@ -39,7 +39,7 @@ def backtest(
     """Run a config over recorded candles: all its symbols and directions, on one balance."""
     import msgspec
 
-    from livebot.backtest.configured import backtest_config, source_of, worker_for
+    from livebot.backtest.worker_client import backtest_config, source_of, worker_for
     from livebot.config import load_config
     from livebot.config.overrides import parse_params
     from livebot.data.timerange import TimeRange

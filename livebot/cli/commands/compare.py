@@ -33,7 +33,7 @@ def compare(
 
     import msgspec
 
-    from livebot.backtest.configured import backtest_config, worker_for
+    from livebot.backtest.worker_client import backtest_config, worker_for
     from livebot.config import load_config
     from livebot.daemon.captured import read_captured
     from livebot.data.timerange import TimeRange, show_time
@@ -61,7 +61,7 @@ def compare(
 
 
 def _source_that_ran(bot: Config, captured: Captured | None) -> Source:
-    from livebot.backtest.configured import source_of
+    from livebot.backtest.worker_client import source_of
 
     current = source_of(bot)
     if captured is None or captured.source == current:
@@ -74,7 +74,7 @@ async def _ask_exchange(
     bot: Config, recorded: dict[str, SymbolData]
 ) -> tuple[dict[str, SymbolData], dict[str, MarketRules]]:
     """The journal lacks ticks and lot steps, and has funding rates only if the strategy reads them."""
-    from livebot.data.dataset import Series
+    from livebot.data.dataset import TimeSeries
     from ports.exchange import UnknownSymbol, open_exchange
     from ports.execution import ReadFailed
 
@@ -90,7 +90,7 @@ async def _ask_exchange(
                 if bot.backtest.use_funding and not each.funding:
                     first, last = int(each.bars.time[each.warmup]), int(each.bars.time[-1])
                     rates = await exchange.data.series("funding", symbol, bot.timeframe, first, last + 1)
-                    data[symbol] = replace(each, funding=Series.of(rates))
+                    data[symbol] = replace(each, funding=TimeSeries.of(rates))
     except ReadFailed as error:
         tell("Note", [f"The exchange cannot be read ({error}), so the backtest may lack rounding and funding."])
     return data, rules

@@ -65,7 +65,7 @@ def download(
 
 
 def _declarations(bot: Config) -> StrategyInfo:
-    from livebot.backtest.configured import source_of
+    from livebot.backtest.worker_client import source_of
     from livebot.config.needs import needs_of
     from livebot.worker.jobs import describe
     from livebot.worker.sandbox import Sandbox

@@ -40,7 +40,7 @@ def sweep(
 
     import msgspec
 
-    from livebot.backtest.configured import plan_of, source_of
+    from livebot.backtest.worker_client import request_for, source_of
     from livebot.config import load_config
     from livebot.config.overrides import parse_grid
     from livebot.config.sweep import RankBy
@@ -56,7 +56,7 @@ def sweep(
     if metric not in get_args(RankBy):
         raise UserError(f"--rank-by: {metric!r} is not one of {', '.join(get_args(RankBy))}.")
     source = source_of(bot)
-    search = Sweep(source, Sandbox.of(bot), plan_of(bot, source.params))
+    search = Sweep(source, Sandbox.of(bot), request_for(bot, source.params))
     grid, refused, needs = search.screen(combinations(bot.sweep.grid | parse_grid(param)))
     markets = load_data(data, bot.symbols, bot.timeframe, funding=funding, timerange=span, info=needs)
     tell("Note", (note for market in markets.values() for note in market.notes))

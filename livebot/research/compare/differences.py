@@ -9,11 +9,13 @@ from typing import Literal
 from msgspec import Struct
 
 from livebot.data.dataset import Candles
-from livebot.research.compare.positions import Position, on_same_bar
+from livebot.research.compare.positions import ComparedPosition, on_same_bar
 from ports.journal import EventEntry
 from ports.records import Event
 
-Cause = Literal["slippage", "fees", "funding", "size", "other entries", "other exits", "missed fills", "extra fills"]
+DifferenceCause = Literal[
+    "slippage", "fees", "funding", "size", "other entries", "other exits", "missed fills", "extra fills"
+]
 
 _HALF_A_CENT = 0.005
 _REFUSALS = ("entry_order_rejected", "market_entry_rejected")
@@ -22,9 +24,9 @@ _REFUSALS = ("entry_order_rejected", "market_entry_rejected")
 class Difference(Struct, frozen=True):
     """The causes add up to the bot's net result less the backtest's."""
 
-    bot: Position | None
-    backtest: Position | None
-    causes: dict[Cause, float]
+    bot: ComparedPosition | None
+    backtest: ComparedPosition | None
+    causes: dict[DifferenceCause, float]
     remarks: list[str]
 
     @property
@@ -40,7 +42,7 @@ class Explainer:
             if entry.event.type in (*_REFUSALS, "strategy_failed") and isinstance(entry.event.data, dict):
                 self._troubles[entry.runner.rpartition("/")[0]].append(entry.event)
 
-    def explain(self, bot: Position | None, backtest: Position | None) -> Difference:
+    def explain(self, bot: ComparedPosition | None, backtest: ComparedPosition | None) -> Difference:
         if bot and backtest:
             return self._both(bot, backtest)
         if backtest:
@@ -48,8 +50,8 @@ class Explainer:
         assert bot
         return Difference(bot, None, {"extra fills": bot.net_pnl}, ["the backtest made no such entry"])
 
-    def _both(self, bot: Position, backtest: Position) -> Difference:
-        causes: defaultdict[Cause, float] = defaultdict(float)
+    def _both(self, bot: ComparedPosition, backtest: ComparedPosition) -> Difference:
+        causes: defaultdict[DifferenceCause, float] = defaultdict(float)
         remarks = []
         entered_alike = on_same_bar(bot.entry_time, backtest.entry_time, self._step)
         if not entered_alike:
@@ -82,7 +84,7 @@ class Explainer:
         bars = real_time // self._step - bar_time // self._step
         return f"{abs(bars)} bar{'s' * (abs(bars) != 1)} {'later' if bars > 0 else 'earlier'}"
 
-    def _why_missed(self, position: Position) -> str:
+    def _why_missed(self, position: ComparedPosition) -> str:
         troubles, time, price = self._troubles[position.symbol], position.entry_time, position.entry_price
         end = bisect_left(troubles, time + 2 * self._step, key=lambda event: event.time)
         for event in reversed(troubles[max(end - 100, 0) : end]):

@@ -13,7 +13,7 @@ from ports.records import Trade
 _ORDER_DELAY_MS = 30_000
 
 
-class Position(Struct, frozen=True, eq=False):
+class ComparedPosition(Struct, frozen=True, eq=False):
     """Amounts are of the part that is closed. Exchanges fill in pieces, so single trades cannot be compared."""
 
     symbol: str
@@ -29,15 +29,18 @@ class Position(Struct, frozen=True, eq=False):
     net_pnl: float = 0.0
 
 
-def positions_of(trades: Iterable[Trade], still_open: Iterable[Trade] = ()) -> list[Position]:
+def positions_of(trades: Iterable[Trade], still_open: Iterable[Trade] = ()) -> list[ComparedPosition]:
     parts: defaultdict[tuple[str, Side, str, int], list[Trade]] = defaultdict(list)
     for trade in trades:
         parts[_key(trade)].append(trade)
     untouched = {_key(trade): trade for trade in still_open if _key(trade) not in parts}.values()
-    return [*map(_whole, parts.values()), *(Position(t.symbol, t.side, t.entry_time, t.entry_price) for t in untouched)]
+    return [
+        *map(_whole, parts.values()),
+        *(ComparedPosition(t.symbol, t.side, t.entry_time, t.entry_price) for t in untouched),
+    ]
 
 
-def held_by_bot(fills: Iterable[FillEntry], known: Iterable[Position]) -> Iterator[Position]:
+def held_by_bot(fills: Iterable[FillEntry], known: Iterable[ComparedPosition]) -> Iterator[ComparedPosition]:
     """The journal has no trade for a position that is still open, but it has the entry's fills."""
     began = {(position.symbol, position.side, position.entry_time) for position in known}
     orders = set()
@@ -47,7 +50,7 @@ def held_by_bot(fills: Iterable[FillEntry], known: Iterable[Position]) -> Iterat
             orders.add((fill.symbol, fill.order_id))
             side: Side = "long" if fill.side == "buy" else "short"
             if (fill.symbol, side, fill.time) not in began:
-                yield Position(fill.symbol, side, fill.time, float(fill.price))
+                yield ComparedPosition(fill.symbol, side, fill.time, float(fill.price))
 
 
 def on_same_bar(real_time: int, bar_time: int, step: int) -> bool:
@@ -56,8 +59,8 @@ def on_same_bar(real_time: int, bar_time: int, step: int) -> bool:
 
 
 def pair_up(
-    real: Sequence[Position], predicted: Sequence[Position], step: int
-) -> list[tuple[Position | None, Position | None]]:
+    real: Sequence[ComparedPosition], predicted: Sequence[ComparedPosition], step: int
+) -> list[tuple[ComparedPosition | None, ComparedPosition | None]]:
     """Oldest first. Two are a pair if they were entered within a bar of each other, or at one price while both open."""
     by_bar, by_price = defaultdict(list), defaultdict(list)
     for other in predicted:
@@ -75,8 +78,8 @@ def pair_up(
             rank = apart > 1e-9, not timely, apart, abs(one.quantity - other.quantity), abs(one.net_pnl - other.net_pnl)
             candidates.append((rank, one, other))
 
-    pairs: list[tuple[Position | None, Position | None]] = []
-    taken: set[Position] = set()
+    pairs: list[tuple[ComparedPosition | None, ComparedPosition | None]] = []
+    taken: set[ComparedPosition] = set()
     for _, one, other in sorted(candidates, key=lambda candidate: candidate[0]):
         if one not in taken and other not in taken:
             taken |= {one, other}
@@ -86,7 +89,7 @@ def pair_up(
     return sorted(pairs, key=lambda pair: min(position.entry_time for position in pair if position))
 
 
-def _overlap(one: Position, other: Position, step: int) -> bool:
+def _overlap(one: ComparedPosition, other: ComparedPosition, step: int) -> bool:
     later = max(one.entry_time, other.entry_time)
     return all(position.exit_time is None or later < position.exit_time + step for position in (one, other))
 
@@ -95,11 +98,11 @@ def _key(trade: Trade) -> tuple[str, Side, str, int]:
     return trade.symbol, trade.side, trade.position_id, trade.entry_time
 
 
-def _whole(parts: Sequence[Trade]) -> Position:
+def _whole(parts: Sequence[Trade]) -> ComparedPosition:
     first, last = parts[0], parts[-1]
     quantities = [trade.size_usd / trade.entry_price for trade in parts]
     quantity = fsum(quantities)
-    return Position(
+    return ComparedPosition(
         first.symbol,
         first.side,
         first.entry_time,

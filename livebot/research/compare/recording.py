@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from livebot.data.dataset import Candles, Series, SymbolData
+from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.data.timerange import TimeRange, show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
@@ -15,7 +15,7 @@ from ports.market import TIMEFRAME_MS, AuxKind, Bar, MarketContext
 from ports.records import Trade
 
 
-class Record(Struct, frozen=True):
+class BotRecording(Struct, frozen=True):
     data: dict[str, SymbolData]
     trades: list[Trade]
     fills: list[FillEntry]
@@ -29,7 +29,7 @@ def history_span(info: StrategyInfo, timeframe: str) -> int:
     return max(TIMEFRAME_MS[each] * (bars + 1) for each, bars in seen)
 
 
-def read_record(path: Path, symbols: Sequence[str], timeframe: str, span: TimeRange, history_ms: int) -> Record:
+def read_record(path: Path, symbols: Sequence[str], timeframe: str, span: TimeRange, history_ms: int) -> BotRecording:
     """Once bars have been pruned, the oldest `history_ms` of the rest only warm the strategy up."""
     cut_at = None
     try:
@@ -40,7 +40,9 @@ def read_record(path: Path, symbols: Sequence[str], timeframe: str, span: TimeRa
             found = {symbol: data_of(journal.bars(symbol, timeframe, None, span.end), span.start) for symbol in symbols}
             data = {symbol: each for symbol, each in found.items() if each}
             trades = [entry.trade for entry in journal.trades(span.start)]
-            record = Record(data, trades, list(journal.fills(span.start)), list(journal.events(span.start)), cut_at)
+            record = BotRecording(
+                data, trades, list(journal.fills(span.start)), list(journal.events(span.start)), cut_at
+            )
     except JournalError as error:
         raise UserError(str(error)) from None
     if not data and cut_at:
@@ -81,8 +83,11 @@ def data_of(recorded: Iterable[RecordedBar], start: int) -> SymbolData | None:
     return SymbolData(
         candles,
         candles.index_at(first),
-        Series.of(point for context in contexts for point in context.funding),
+        TimeSeries.of(point for context in contexts for point in context.funding),
         {timeframe: Candles.of(closed[time] for time in sorted(closed)) for timeframe, closed in others.items()},
-        {timeframe: {kind: Series.of(points) for kind, points in kinds.items()} for timeframe, kinds in aux.items()},
-        Series.of(point for context in contexts for point in context.volume_24h),
+        {
+            timeframe: {kind: TimeSeries.of(points) for kind, points in kinds.items()}
+            for timeframe, kinds in aux.items()
+        },
+        TimeSeries.of(point for context in contexts for point in context.volume_24h),
     )

@@ -6,7 +6,7 @@ from livebot.backtest.tables import aligned
 from livebot.data.timerange import show_time
 from livebot.research.compare.comparison import Comparison
 from livebot.research.compare.differences import Difference
-from livebot.research.compare.positions import Position
+from livebot.research.compare.positions import ComparedPosition
 
 
 def lines_of(comparison: Comparison) -> Iterator[str]:
@@ -26,7 +26,7 @@ def _difference(difference: Difference) -> Iterator[str]:
     yield f"  bot       {_position(difference.bot)}\n"
 
 
-def _position(position: Position | None) -> str:
+def _position(position: ComparedPosition | None) -> str:
     if position is None:
         return "none"
     entry = f"{_minute(position.entry_time)} at {position.entry_price:.8g}"

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 from msgspec import Struct
 
-from livebot.data.dataset import Series, SymbolData
+from livebot.data.dataset import SymbolData, TimeSeries
 from livebot.web.report.packing import Column, decimals_of, pack_column
 from ports.market import TIMEFRAME_MS, AuxKind
 
@@ -29,7 +29,7 @@ class Indicator(Struct):
     time: Column | None = None  # None for the candles' own times, from the end back
 
 
-class Market(Struct):
+class ChartMarket(Struct):
     symbol: str
     step: int
     candles: dict[str, Column]
@@ -43,7 +43,7 @@ def drawn_timeframe(data: Mapping[str, SymbolData], timeframe: str) -> str:
     return next((name for name, step in TIMEFRAME_MS.items() if step % size == 0 and span <= MOST_BARS * step), "1d")
 
 
-def market_of(symbol: str, data: SymbolData, timeframe: str, drawn: str, declared: Collection[str]) -> Market:
+def market_of(symbol: str, data: SymbolData, timeframe: str, drawn: str, declared: Collection[str]) -> ChartMarket:
     bars = data.bars[data.warmup :]
     if drawn != timeframe:
         bars = bars.merged(TIMEFRAME_MS[drawn])
@@ -66,7 +66,7 @@ def market_of(symbol: str, data: SymbolData, timeframe: str, drawn: str, declare
             indicators.append(
                 Indicator(key, label, style, pack_column(series.value[rows]), pack_column(series.time[rows], 0))
             )
-    return Market(symbol, TIMEFRAME_MS[drawn], candles, indicators)
+    return ChartMarket(symbol, TIMEFRAME_MS[drawn], candles, indicators)
 
 
 def _periods(declared: Collection[str]) -> list[int]:
@@ -74,17 +74,17 @@ def _periods(declared: Collection[str]) -> list[int]:
     return sorted({int(match[1]) for match in named if match})
 
 
-def _series(data: SymbolData, timeframe: str, declared: Collection[str]) -> Iterator[tuple[str, str, str, Series]]:
-    yield "funding", "Funding %", "bars", Series(data.funding.time, (data.funding.value * 100).round(8))
+def _series(data: SymbolData, timeframe: str, declared: Collection[str]) -> Iterator[tuple[str, str, str, TimeSeries]]:
+    yield "funding", "Funding %", "bars", TimeSeries(data.funding.time, (data.funding.value * 100).round(8))
     if len(data.volume_24h) or "volume_24h" in declared:
         turnover = data.volume_24h if len(data.volume_24h) else data.bars.volume_24h(TIMEFRAME_MS[timeframe])
-        yield "volume_24h", "24h volume", "line", Series(turnover.time, turnover.value.round())
+        yield "volume_24h", "24h volume", "line", TimeSeries(turnover.time, turnover.value.round())
     for name, kinds in data.aux.items():
         for kind, series in kinds.items():
             key, label = _AUX[kind]
             yield key, label if name == timeframe else f"{label} ({name})", "line", series
 
 
-def _last_in_each_bar(series: Series, first: int, last: int, step: int) -> np.ndarray:
+def _last_in_each_bar(series: TimeSeries, first: int, last: int, step: int) -> np.ndarray:
     opens = series.time - series.time % step
     return np.flatnonzero((opens >= first) & (opens <= last) & (opens != np.append(opens[1:], -1)))

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from livebot.backtest.paper import PaperStrategyRunner
+from livebot.backtest.bar_by_bar import PaperStrategyRunner
 from livebot.book.averages import MaValues
 from livebot.book.book import Entry, entry_of, side_opened_by
 from livebot.book.commands import Command, NewEntry
 from livebot.book.history import History
 from livebot.book.market import MarketView
 from livebot.book.notices import FilledOrder, RejectedOrder
-from livebot.check.findings import Stage
-from livebot.check.memory import remembered
-from livebot.check.sample import SampleMarket
+from livebot.check.findings import SampleSetup
+from livebot.check.sample_market import SampleMarket
+from livebot.check.unsaved_state import remembered
 from livebot.strategy import calls
 from livebot.strategy.base import Strategy
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError, StrategyCrashed, strategy_traceback
-from livebot.strategy.session import DASHBOARD_FAILED, Sessions
+from livebot.strategy.session import DASHBOARD_FAILED, StrategySessions
 from livebot.worker.job import Job
 from ports.market import Bar, ClosedBar
 from ports.records import Trade
@@ -24,16 +24,16 @@ from ports.records import Trade
 _RUNNER = "sample"
 
 
-class Performance(Strategy):
+class SampleRun(Strategy):
     """Stands in for the strategy in a paper runner, and passes each hook on as a call."""
 
-    def __init__(self, job: Job, stage: Stage) -> None:
+    def __init__(self, job: Job, setup: SampleSetup) -> None:
         self.commands: list[tuple[int, Command]] = []  # with the index of their bar
         self.rejections: list[RejectedOrder] = []
         self.crossed_levels: list[str] = []  # what was wrong with each entry that would exit as it filled
         self.dashboard_fault: object = None
         self.index = -1
-        self._job, self._stage = job, stage
+        self._job, self._setup = job, setup
         self._saved: str | None = None
         self._tearing_down = False
         self._new_bars: list[ClosedBar] = []
@@ -42,13 +42,13 @@ class Performance(Strategy):
         self.info = info = self._sessions.info
         self.name, self.capabilities = info.name, info.capabilities
 
-        self._sample = sample = SampleMarket(stage.timeframe, info, stage.price)
-        self._market = MarketView(stage.timeframe, info.required_timeframes, info.history_limit)
+        self._sample = sample = SampleMarket(setup.timeframe, info, setup.price)
+        self._market = MarketView(setup.timeframe, info.required_timeframes, info.history_limit)
         earlier = [sample.bar(index) for index in range(-info.history_limit, 0)]
         self._market.load(History(earlier, sample.context(-1, len(earlier))))
         self.warmup_bars = 1  # gives `init` a price
         self.paper = PaperStrategyRunner(
-            self, stage.timeframe, stage.direction, initial_balance=stage.balance, limits=stage.limits
+            self, setup.timeframe, setup.direction, initial_balance=setup.balance, limits=setup.limits
         )
         self.paper.feed_closed_bar(earlier[-1])
 
@@ -98,22 +98,22 @@ class Performance(Strategy):
     def on_external_command(self, command: calls.Happening, env: TradingEnv) -> None:
         self._call(command, env)
 
-    def _load(self) -> Sessions:
+    def _load(self) -> StrategySessions:
         self._job.reload()
-        return Sessions(self._job.make_strategy, self._job.params, self._stage.timeframe, self._note_crash)
+        return StrategySessions(self._job.make_strategy, self._job.params, self._setup.timeframe, self._note_crash)
 
     def _note_crash(self, runner: str, error: BaseException) -> None:
         self._crash = error
 
     def _call(self, happening: calls.Happening, env: TradingEnv) -> None:
-        stage, real = self._stage, env.book
+        setup, real = self._setup, env.book
         book = real.draft()
         book.balance = env.get_balance()
         call = calls.Call(_RUNNER, happening, book, self.index, self._new_bars, env.price, self._tearing_down)
         self._new_bars = []
         seat = None
         if _RUNNER not in self._sessions:
-            seat = calls.Seat(stage.symbol, stage.direction, stage.timeframe, self._market.export(), self._saved)
+            seat = calls.Seat(setup.symbol, setup.direction, setup.timeframe, self._market.export(), self._saved)
         outcome = self._sessions.answer(call, seat)
         if isinstance(outcome, calls.Failure):
             where = f"on sample bar {self.index}" if self.index >= 0 else "before the first sample bar"

@@ -5,25 +5,25 @@ from math import inf
 
 import msgspec
 
-from livebot.backtest.account import Account
+from livebot.backtest.account import BacktestAccount
 from livebot.backtest.rounding import in_steps
 from livebot.book.book import Book, Entry, Holding, position_id_of, side_opened_by
 from livebot.book.notices import FilledOrder, RejectedOrder
 from livebot.matching.prices import closing_side, slipped
 from livebot.strategy.calls import OrderFilled, OrderRejected, PositionClosed
-from livebot.strategy.notify import Notice
+from livebot.strategy.notify import BookEvent
 from ports.durations import END_OF_TIME
 from ports.records import Event
 from ports.rules import MarketRules
 
 
-class Ledger:
-    def __init__(self, account: Account, symbol: str, rules: MarketRules | None) -> None:
+class BacktestBroker:
+    def __init__(self, account: BacktestAccount, symbol: str, rules: MarketRules | None) -> None:
         self.book = Book()
-        self.notices: deque[Notice] = deque()
+        self.pending_events: deque[BookEvent] = deque()
         self.next_funding = END_OF_TIME  # the time of the first rate that is not yet settled
         self._account = account
-        self._terms = account.terms
+        self._settings = account.settings
         self._symbol = symbol
         self._rules = rules
         self._rates: deque[tuple[int, float]] = deque()
@@ -32,9 +32,9 @@ class Ledger:
 
     def fill(self, order: Entry, price: float, time: int, entered_at: int) -> None:
         """`time` is the bar's open. `entered_at` is its close for an entry made there, and decides what is funded."""
-        rate = self._terms.maker_rate
+        rate = self._settings.maker_rate
         if order.type != "limit":
-            rate, price = self._terms.taker_rate, slipped(order.side, price, self._terms.slippage)
+            rate, price = self._settings.taker_rate, slipped(order.side, price, self._settings.slippage)
         asked = in_steps(order.amount_usd, order.price, self._rules) if self._rules else order.amount_usd
         size = asked * (price / order.price)  # the quantity was fixed when the order was placed
         held = Holding(position_id_of(order.id), side_opened_by(order.side), price, size, time, price)
@@ -43,7 +43,7 @@ class Ledger:
         self._entered_at[held.id] = entered_at
         self.book.orders.pop(order.id, None)
         self.book.add_position(held, order)
-        self.notices.append(
+        self.pending_events.append(
             OrderFilled(FilledOrder(order.id, order.type, order.side, price, size, time, held.id, True))
         )
 
@@ -51,8 +51,8 @@ class Ledger:
         self, held: Holding, price: float, time: int, reason: str, *, fraction: float = 1.0, by_stop: bool = False
     ) -> None:
         side = closing_side(held.side)
-        price = slipped(side, price, self._terms.slippage)
-        fee = held.size_usd * fraction * (price / held.entry_price) * self._terms.taker_rate
+        price = slipped(side, price, self._settings.slippage)
+        fee = held.size_usd * fraction * (price / held.entry_price) * self._settings.taker_rate
         trade = held.split_off(fraction, price, time, reason, fee, self._symbol)
         self._account.balance += trade.pnl - fee
         self._account.trades.append(trade)
@@ -62,7 +62,7 @@ class Ledger:
         if by_stop:
             closed = held.id, False, held.entry_price, held.running_best
             stop_fill = FilledOrder(f"s{held.id[1:]}", "stop", side, price, trade.size_usd, time, *closed)
-        self.notices.append(PositionClosed(trade, stop_fill))
+        self.pending_events.append(PositionClosed(trade, stop_fill))
 
     def reject(self, order: Entry, reason: str, time: int, *, tell: bool = True) -> None:
         self.book.orders.pop(order.id, None)
@@ -70,12 +70,12 @@ class Ledger:
         data = msgspec.structs.asdict(rejected) | {"symbol": self._symbol}
         self._account.events.append(Event(rejected.event_type, time, data))
         if tell:
-            self.notices.append(OrderRejected(rejected))
+            self.pending_events.append(OrderRejected(rejected))
 
     def expect_funding(self, rates: list[tuple[int, float]]) -> None:
         """Take rates in time order. One that was given before is skipped."""
         fresh = [rate for rate in rates if rate[0] > self._last_rate_time]
-        if fresh and self._terms.use_funding:
+        if fresh and self._settings.use_funding:
             self._rates.extend(fresh)
             self._last_rate_time, self.next_funding = fresh[-1][0], self._rates[0][0]
 

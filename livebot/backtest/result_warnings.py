@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from livebot.backtest.account import DAILY_LOSS, Terms
+from livebot.backtest.account import DAILY_LOSS, BacktestSettings
 from livebot.backtest.result import BacktestResult
 from livebot.data.dataset import Candles, Numbers, SymbolData, Times
 from livebot.data.timerange import show_time
@@ -16,14 +16,16 @@ MAINTENANCE_MARGIN = 0.005  # of a position's value; a venue asks more of large 
 _BARS_AT_ONCE = 16_384  # stays in the processor's cache
 
 
-def hazards(result: BacktestResult, data: Mapping[str, SymbolData], terms: Terms) -> Iterator[str]:
+def result_warnings(
+    result: BacktestResult, data: Mapping[str, SymbolData], settings: BacktestSettings
+) -> Iterator[str]:
     by_symbol: defaultdict[str, list[Trade]] = defaultdict(list)
     for trade in result.trades:
         by_symbol[trade.symbol].append(trade)
     held = [(data[symbol].bars, trades) for symbol, trades in by_symbol.items()]
     liquidations = {"The account": _account_liquidations(result, held) if held else []}
-    if terms.isolated and terms.leverage:
-        liquidations["An isolated position"] = [t for each in held for t in _own_liquidations(*each, terms.leverage)]
+    if settings.isolated and settings.leverage:
+        liquidations["An isolated position"] = [t for each in held for t in _own_liquidations(*each, settings.leverage)]
     for who, times in liquidations.items():
         if times:
             yield f"{who} would have been liquidated on {show_time(min(times))}. Later results could not be had."

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from livebot.backtest.account import Account, Terms
+from livebot.backtest.account import BacktestAccount, BacktestSettings
 from livebot.backtest.replay import runner_for
 from livebot.backtest.result import BacktestResult
-from livebot.backtest.runner import Role
+from livebot.backtest.runner import RunnerSpec
 from livebot.book.averages import MaValues
 from livebot.book.book import Direction
 from livebot.book.limits import RiskLimits
@@ -15,7 +15,7 @@ from livebot.strategy.base import Strategy
 from ports.market import Bar, ClosedBar, MarketContext, canonical_timeframe
 from ports.records import Event, Trade
 
-_DEFAULT = Terms()
+_DEFAULT = BacktestSettings()
 
 
 class PaperStrategyRunner:
@@ -38,10 +38,14 @@ class PaperStrategyRunner:
         limits: RiskLimits | None = None,
         symbol: str = "",
     ) -> None:
-        terms = Terms(initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits())
-        role = Role(symbol, direction, canonical_timeframe(resolution), params or {}, config or {}, None, oi_provider)
-        self._account = Account(terms)
-        self._runner = runner_for(strategy, role, self._account)
+        settings = BacktestSettings(
+            initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits()
+        )
+        spec = RunnerSpec(
+            symbol, direction, canonical_timeframe(resolution), params or {}, config or {}, None, oi_provider
+        )
+        self._account = BacktestAccount(settings)
+        self._runner = runner_for(strategy, spec, self._account)
         self.strategy = strategy
         self.env = self._runner.env
         self._warmup_left = self._runner.info.warmup_bars or 0
@@ -79,7 +83,7 @@ class PaperStrategyRunner:
         if volume_24h_usd is not None:
             market.absorb(MarketContext(volume_24h=[(bar.time, volume_24h_usd)]))
         if context:
-            runner.ledger.expect_funding(context.funding)
+            runner.broker.expect_funding(context.funding)
         self._times.append(bar.time)
         if self._warmup_left:
             self._equity.append(account.balance)
@@ -113,7 +117,7 @@ class PaperStrategyRunner:
     def result(self) -> BacktestResult:
         """The run so far. Open positions are in the equity, and not among the trades."""
         account = self._account
-        balances = account.terms.initial_balance, account.balance
+        balances = account.settings.initial_balance, account.balance
         result = BacktestResult(self.trades, list(account.events), list(self._times), list(self._equity), *balances)
         if shortfall := self._runner.warmup_shortfall(len(self._times)):
             result.warnings.append(shortfall)

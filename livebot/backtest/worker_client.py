@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from livebot.backtest.account import Terms
-from livebot.backtest.job import Plan, Played
-from livebot.backtest.replay import Progress, clock_of
+from livebot.backtest.account import BacktestSettings
+from livebot.backtest.job import BacktestReply, BacktestRequest
+from livebot.backtest.replay import OnProgress, clock_of
 from livebot.backtest.result import BacktestResult
 from livebot.config.model import Config
 from livebot.data.dataset import Candles, SymbolData, Times
@@ -27,9 +27,11 @@ def source_of(config: Config) -> Source:
     return capture(config.strategy)
 
 
-def plan_of(config: Config, params: Mapping[str, Any], rules: Mapping[str, MarketRules] | None = None) -> Plan:
+def request_for(
+    config: Config, params: Mapping[str, Any], rules: Mapping[str, MarketRules] | None = None
+) -> BacktestRequest:
     costs = config.backtest
-    terms = Terms(
+    settings = BacktestSettings(
         costs.initial_balance,
         costs.maker_rate,
         costs.taker_rate,
@@ -39,7 +41,7 @@ def plan_of(config: Config, params: Mapping[str, Any], rules: Mapping[str, Marke
         config.leverage,
         config.margin_mode == "isolated",
     )
-    return Plan(config.timeframe, tuple(config.directions), terms, dict(params), rules or {})
+    return BacktestRequest(config.timeframe, tuple(config.directions), settings, dict(params), rules or {})
 
 
 def worker_for(config: Config, source: Source) -> JobWorker:
@@ -54,28 +56,28 @@ def backtest_config(
     data: dict[str, SymbolData],
     *,
     rules: Mapping[str, MarketRules] | None = None,
-    on_progress: Progress | None = None,
+    on_progress: OnProgress | None = None,
 ) -> BacktestResult:
     """Run every direction of the config on every symbol of `data`. With `rules`, orders are rounded as live.
 
     It empties `data`, so that the bars are not held in two processes.
     """
     source = worker.source
-    plan = plan_of(config, source.params, rules)
+    request = request_for(config, source.params, rules)
     clock, symbols = clock_of(data), set(data)
     worker.hand_over(data)
     data.clear()
-    played = worker.run("livebot.backtest.job:play", plan, returns=Played, on_progress=on_progress)
-    if not _fits(played, clock, symbols):
+    reply = worker.run("livebot.backtest.job:play", request, returns=BacktestReply, on_progress=on_progress)
+    if not _fits(reply, clock, symbols):
         raise UserError(f"{source.main}: the backtest's result does not fit its data, so the strategy has altered it.")
-    equity = np.frombuffer(played.equity).copy().data  # in the reply it is not aligned
-    balances = plan.terms.initial_balance, played.final_balance
-    return BacktestResult(played.trades, played.events, clock.data, equity, *balances, played.warnings)
+    equity = np.frombuffer(reply.equity).copy().data  # in the reply it is not aligned
+    balances = request.settings.initial_balance, reply.final_balance
+    return BacktestResult(reply.trades, reply.events, clock.data, equity, *balances, reply.warnings)
 
 
-def _fits(played: Played, clock: Times, symbols: set[str]) -> bool:
+def _fits(reply: BacktestReply, clock: Times, symbols: set[str]) -> bool:
     """Whether tables and charts can be drawn from a reply, which the strategy's code could have written."""
     last = int(clock.max(initial=0))
-    return len(played.equity) == clock.nbytes and all(
-        trade.symbol in symbols and 0 <= trade.entry_time <= trade.exit_time <= last for trade in played.trades
+    return len(reply.equity) == clock.nbytes and all(
+        trade.symbol in symbols and 0 <= trade.entry_time <= trade.exit_time <= last for trade in reply.trades
     )

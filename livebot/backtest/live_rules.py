@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from livebot.backtest.account import DAILY_LOSS, Account
-from livebot.backtest.rounding import fitted, too_small
-from livebot.backtest.runner import Role, Runner
+from livebot.backtest.account import DAILY_LOSS, BacktestAccount
+from livebot.backtest.rounding import rounded, too_small
+from livebot.backtest.runner import BacktestRunner, RunnerSpec
 from livebot.book.book import Entry, Holding, side_opened_by
 from livebot.book.commands import Command, Level, NewEntry, PlaceOrder, RepriceOrder
 from livebot.book.limits import EntryGate
@@ -12,8 +12,8 @@ from livebot.matching.bar_matcher import RestingOrder, match_bar
 from livebot.matching.prices import waits_below
 from livebot.strategy.base import Strategy
 from livebot.strategy.calls import MAX_COMMANDS, OrderFilled
-from livebot.strategy.notify import Notice
-from livebot.strategy.quota import Quota
+from livebot.strategy.notify import BookEvent
+from livebot.strategy.quota import RecordingQuota
 from ports.execution import Side
 from ports.market import Bar
 
@@ -22,15 +22,15 @@ _HALTED = "risk.max_daily_loss_pct was reached"
 _Resting = RestingOrder[Entry | None]  # an exit has no order of its own
 
 
-class Predictor(Runner):
-    def __init__(self, strategy: Strategy, role: Role, account: Account) -> None:
-        super().__init__(strategy, role, account)
-        assert role.direction is not None
-        self._limits = account.terms.limits
-        self._gate = EntryGate(role.symbol, role.direction, self._limits, self.info.capabilities, account)
-        self._rules = role.rules
+class LiveRulesRunner(BacktestRunner):
+    def __init__(self, strategy: Strategy, spec: RunnerSpec, account: BacktestAccount) -> None:
+        super().__init__(strategy, spec, account)
+        assert spec.direction is not None
+        self._limits = account.settings.limits
+        self._gate = EntryGate(spec.symbol, spec.direction, self._limits, self.info.capabilities, account)
+        self._rules = spec.rules
         self._commands: list[Command] = []
-        self._quota = Quota()
+        self._quota = RecordingQuota()
         self._unsent: dict[str, Entry] = {}  # placed or repriced by the commands under way
         self._asked_prices: dict[tuple[str, float], float] = {}  # by order id and price on the tick
         self._held_usd: float | None = None  # kept from one rung of a ladder to the next
@@ -90,7 +90,7 @@ class Predictor(Runner):
         if len(self._commands) >= MAX_COMMANDS:
             raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
         if not self._commands:
-            self.env.book, self._quota = self.env.book.draft(), Quota()
+            self.env.book, self._quota = self.env.book.draft(), RecordingQuota()
         self._quota.charge(command)
         self.env.book.apply(command, self.price, self.time, self.env.bar_index)
         self._commands.append(command)
@@ -100,7 +100,7 @@ class Predictor(Runner):
         commands, self._commands, self._held_usd = self._commands, [], None
         self.book.last_id, self.env.book = self.env.book.last_id, self.book
         for command in commands:
-            self._execute(fitted(command, self._rules, self.book) if self._rules else command)
+            self._execute(rounded(command, self._rules, self.book) if self._rules else command)
             if self._rules and isinstance(command, PlaceOrder | RepriceOrder):
                 self._asked_prices[command.order_id, float(self._rules.round_price(command.price))] = command.price
             if not isinstance(command, NewEntry):  # until the hook's entries are sent, each counts as it was asked
@@ -152,12 +152,12 @@ class Predictor(Runner):
         if not self.book.positions:
             self.book.orders.clear()
 
-    def _tell(self, notice: Notice) -> None:
+    def _tell(self, event: BookEvent) -> None:
         self._show_asked_prices()
-        super()._tell(notice)
-        if isinstance(notice, OrderFilled):
+        super()._tell(event)
+        if isinstance(event, OrderFilled):
             self._carry_out()
-            held = self.book.positions.get(notice.order.position_id)
+            held = self.book.positions.get(event.order.position_id)
             if held and not held.stop:
                 held.join_latest_stop(self.book.positions.values(), self.price)
 
@@ -187,7 +187,7 @@ class Predictor(Runner):
             for price, orders in match_bar(bar, lambda: self._in_play(span, entries, targets)):
                 self.env.price, self._targets = price, self._current_targets()
                 for order in filter(None, orders):
-                    self.ledger.fill(order, order.price if order.type == "limit" else price, bar.time, bar.time)
+                    self.broker.fill(order, order.price if order.type == "limit" else price, bar.time, bar.time)
                 self.settle()  # which also takes the exits at this price
             self._targets = {}
         self._summary.take_bests(self.book, bar)
