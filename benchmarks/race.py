@@ -30,9 +30,9 @@ PEER_ORDERS_A_SECOND = 30  # its own quota for stops, which no setting changes
 
 Samples = dict[str, list[float]]  # by measure
 
-# The row's title, its measure, livebot's job, and the target ratio by the number of symbols.
+# The row's title, its measure, livebot's job, and the target by the number of symbols. A bare number is a ratio.
 ROWS = [
-    ("Bar to last order, ms", "entry", "attached", {1: "1", 100: "2"}),
+    ("Bar to last order, ms", "entry", "attached", {1: "within 1 ms", 100: "2"}),
     ("Fill to last stop, attached, ms", "stop", "attached", {1: "2", 100: "50"}),
     ("Fill to last stop, in the callback, ms", "stop", "callback", {1: "1.5", 100: "50"}),
     ("First bar after the start, ms", "first", "attached", {}),

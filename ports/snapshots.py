@@ -9,9 +9,8 @@ import errno
 import os
 import time
 import zlib
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from io import FileIO
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
@@ -21,11 +20,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ports.locks import is_at
-from ports.writer_thread import WriterThread
 
 FORMAT = 1
-
-_SPARE_BYTES = 16_384
 
 State = TypeVar("State")
 
@@ -58,7 +54,7 @@ class Snapshots(Protocol):
     async def write(self, state: bytes) -> None:
         """Replace the snapshot and its backup. Returns once they would survive a power cut."""
 
-    def write_changes(self, changes: bytes) -> Awaitable[None]:
+    async def write_changes(self, changes: bytes) -> None:
         """The same for all that has changed since the last `write` that returned. One at a time."""
 
     def read_bars(self, runner: str) -> bytes | None: ...
@@ -104,7 +100,7 @@ def _sync_folder(path: Path) -> None:
 
 
 class _InPlaceFile:
-    """In place, so that the file system has nothing of its own to save. What follows the first line is stale."""
+    """Overwritten in place, which takes one synchronous write. Only its first line counts: the rest is stale."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -114,13 +110,6 @@ class _InPlaceFile:
         return self.path.read_bytes().partition(b"\n")[0]
 
     def overwrite(self, line: bytes) -> None:
-        self._write_at(0, line)
-
-    def pad_to(self, size: int) -> None:
-        end = self.path.stat().st_size if self.path.exists() else 0
-        self._write_at(end, b"\n" * (size - end))
-
-    def _write_at(self, offset: int, data: bytes) -> None:
         if self._opened and not is_at(self._opened.fileno(), self.path):  # a restart would not find what is written
             self._opened.close()
             self._opened = None
@@ -130,8 +119,8 @@ class _InPlaceFile:
             _sync_folder(self.path.parent)
             self._opened = file
         written = 0
-        while written < len(data):
-            written += os.pwrite(self._opened.fileno(), data[written:], offset + written)
+        while written < len(line):
+            written += os.pwrite(self._opened.fileno(), line[written:], written)
 
 
 class SnapshotStore:
@@ -142,8 +131,7 @@ class SnapshotStore:
         self._changes = [_InPlaceFile(folder / f"changes-{name}.json") for name in "ab"]  # the older first
         self._bars = folder / "bars"
         self._sequence = 0
-        self._room = 0  # in each file of changes
-        self._writer = WriterThread()  # of its own, so that an order queues behind nothing
+        self._writer = ThreadPoolExecutor(1, "writer")  # of its own, so that an order queues behind nothing
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def read(self, decode: Callable[[Raw], State]) -> Recovered[State]:
@@ -174,15 +162,11 @@ class SnapshotStore:
         data = msgspec.json.encode(_File(FORMAT, self._binding, self._sequence, Raw(state)))
         for path in (self._snapshot, self._backup):
             await asyncio.to_thread(write_atomically, path, data)
-        if (wanted := len(data) + _SPARE_BYTES) > self._room:
-            self._room = 2 * wanted
-            await self._writer.run(self._make_room)
 
-    def write_changes(self, changes: bytes) -> asyncio.Future[None]:
-        """The write begins at once, so that whatever the caller does next is done while the disk works."""
+    async def write_changes(self, changes: bytes) -> None:
         self._sequence += 1
         line = _encode_lines([_Changes(FORMAT, self._sequence, zlib.crc32(changes), Raw(changes))])
-        return self._writer.run(partial(self._overwrite_older, line))
+        await asyncio.get_running_loop().run_in_executor(self._writer, self._overwrite_older, line)
 
     def read_bars(self, runner: str) -> bytes | None:
         try:
@@ -196,12 +180,6 @@ class SnapshotStore:
 
     def _bars_file(self, runner: str) -> Path:
         return self._bars / f"{quote(runner, safe='')}.json"
-
-    def _make_room(self) -> None:
-        """Ahead of need, since a write that creates or lengthens its file takes further trips to the disk."""
-        for file in self._changes:
-            with suppress(OSError):  # changes can do without, and report their own faults
-                file.pad_to(self._room)
 
     def _overwrite_older(self, line: bytes) -> None:
         self._changes[0].overwrite(line)

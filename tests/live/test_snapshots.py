@@ -86,10 +86,7 @@ def test_a_write_that_fails_leaves_the_last_good_state(folder, monkeypatch):
 
 
 def write_changes(store, state):
-    async def write():
-        await store.write_changes(msgspec.json.encode(state))
-
-    asyncio.run(write())
+    asyncio.run(store.write_changes(msgspec.json.encode(state)))
 
 
 def paused(folder, *reasons):
@@ -124,23 +121,6 @@ def test_torn_changes_give_way_to_the_ones_before_and_never_overwrite_them(folde
     assert halt_in(folder) == "first"
     paused(folder, "third")
     assert b"third" in torn.read_bytes()
-
-
-def test_a_snapshot_makes_room_for_later_changes_and_spoils_none_that_are_there(folder):
-    store, state = paused(folder, "first", "second")
-    before = {path: path.read_bytes() for path in folder.glob("changes-*")}
-    asyncio.run(store.write(msgspec.json.encode(state)))
-    assert [path.read_bytes().startswith(data) for path, data in before.items()] == [True, True]
-    sizes = [path.stat().st_size for path in before]
-    paused(folder, "long" * 1_000, reason := "longer" * 1_000)
-    assert ([path.stat().st_size for path in before], halt_in(folder)) == (sizes, reason)
-
-
-def test_room_that_holds_no_changes_yet_is_not_read_as_any(folder):
-    store, state = paused(folder)
-    state.runners[0].halt = "whole"
-    asyncio.run(store.write(msgspec.json.encode(state)))
-    assert (len(list(folder.glob("changes-*"))), halt_in(folder)) == (2, "whole")
 
 
 def test_changes_without_a_snapshot_are_not_an_empty_folder(folder):
@@ -186,16 +166,11 @@ async def test_an_entry_is_saved_while_another_runners_strategy_never_answers(fo
     await asyncio.wait([saving])
 
 
-def test_padding_that_is_cut_short_leaves_the_snapshot_and_later_changes_whole(folder, monkeypatch):
-    def cut_short(file, data, offset, write=os.pwrite):
-        write(file, data[:100], offset)
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    store, state = paused(folder, "first")
-    state.runners[0].halt = "whole"
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "pwrite", cut_short)
-        asyncio.run(store.write(msgspec.json.encode(state)))
-    assert halt_in(folder) == "whole"
-    paused(folder, "later")
-    assert halt_in(folder) == "later"
+def test_changes_that_were_padded_with_line_ends_open_and_are_written_over(folder):
+    """Release 0.1.0 padded both files, so one may hold nothing else."""
+    (folder / "changes-a.json").write_bytes(SAMPLE.with_name("changes-1.json").read_bytes() + b"\n" * 40_000)
+    (folder / "changes-b.json").write_bytes(b"\n" * 40_000)
+    assert halt_in(folder) == "flattened by the operator"
+    for reason in ("later", "later still"):
+        paused(folder, reason)
+        assert halt_in(folder) == reason

@@ -1,10 +1,7 @@
-import asyncio
 import logging
 
 import pytest
 import structlog
-
-from ports.writer_thread import WriterThread
 
 
 @pytest.fixture(autouse=True)
@@ -14,9 +11,3 @@ def quiet_logs():
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     yield
     structlog.configure(**before)
-
-
-@pytest.fixture(autouse=True)
-def writes_in_the_loops_executor(monkeypatch):
-    """Virtual time would run on while a thread of its own wrote. These tests' executor works at once."""
-    monkeypatch.setattr(WriterThread, "run", lambda _, job: asyncio.get_running_loop().run_in_executor(None, job))

@@ -31,14 +31,7 @@ def frame_signer(exchange: Any) -> Callable[[bytes], str]:
     """Signs with the exchange's secret, be that for HMAC, RSA or Ed25519."""
     secret = exchange.secret
     if "PRIVATE KEY" not in secret:
-        keyed = hmac.new(secret.encode(), digestmod="sha256")  # keying costs more than signing, so it is done once
-
-        def sign(payload: bytes) -> str:
-            mac = keyed.copy()
-            mac.update(payload)
-            return mac.hexdigest()
-
-        return sign
+        return lambda payload: hmac.new(secret.encode(), payload, "sha256").hexdigest()
     if len(secret) > 120:  # how ccxt tells RSA from Ed25519
         return lambda payload: exchange.rsa(payload.decode(), secret, "sha256")
     return lambda payload: exchange.eddsa(payload, secret, "ed25519")
