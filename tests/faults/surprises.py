@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from copy import copy
 from itertools import count
 
 from livebot.errors import OperationFailed, UserError
@@ -9,6 +10,7 @@ from livebot.simulator import Collateral
 from tests.faults.truth import ROUND_TRIP
 
 BALANCE = 100_000
+_STATE_FOLDER = ("snapshot", "backup", "changes", "bars", "fills", "trades", "payments")
 
 # The share of seeds that may meet each. Hours of virtual time are costly, so that one is rare.
 SHARES = {
@@ -117,11 +119,11 @@ class Surprises:
         """The first time takes a copy of the state folder, and the second restores it."""
         disk = self._bot.disk
         if self._copy is None:
-            self._copy = (disk.snapshot, disk.backup, disk.changes, dict(disk.bars))
+            self._copy = {name: copy(getattr(disk, name)) for name in _STATE_FOLDER}
             return
         self.drawn.remove("stale_state")
         self._bot.kill()
-        disk.snapshot, disk.backup, disk.changes, disk.bars = self._copy
+        vars(disk).update(self._copy)
         self._bot.heard_all = False
 
     async def hours_away(self):

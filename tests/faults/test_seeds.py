@@ -110,6 +110,16 @@ def never_trip_the_loss_limit(patch):
     patch.setattr(RiskLimits, "daily_loss_reached", lambda self, base, result: False)
 
 
+def book_manual_sales_against_the_bot(patch):
+    meant = booking._Booking._meant
+
+    def own_first(self, lots, role, serves):
+        return meant(self, lots, role, serves) if role else [lot for lot in lots if not lot.foreign]
+
+    patch.setattr(booking._Booking, "_meant", own_first)
+    return lambda scenario: setattr(scenario.surprises, "drawn", ["slow_round_trip"])
+
+
 @pytest.mark.parametrize(
     ("remove_rule", "check"),
     [
@@ -123,6 +133,7 @@ def never_trip_the_loss_limit(patch):
         (blame_the_call_that_sees_a_worker_die, "cause"),
         (trip_the_loss_limit_early, "cause"),
         (never_trip_the_loss_limit, "limit"),
+        (book_manual_sales_against_the_bot, "ownership"),
     ],
 )
 def test_without_a_safety_rule_its_check_fails(monkeypatch, remove_rule, check):
