@@ -111,6 +111,24 @@ async def test_a_venue_that_answers_no_ping_is_given_up(monkeypatch):
         served.set_result(None)
 
 
+async def test_a_socket_that_the_venue_does_not_read_holds_up_neither_sending_nor_closing():
+    served = asyncio.Future()
+
+    async def frozen(connection):
+        connection.transport.pause_reading()
+        await served
+        connection.transport.abort()
+
+    async with socket_to(frozen) as socket:
+        try:
+            async with asyncio.timeout(10):
+                for _ in range(200):  # more than the kernel buffers
+                    await socket.send("x" * 100_000)
+                await socket.close()
+        finally:
+            served.set_result(None)
+
+
 @pytest.mark.parametrize(
     "answer",
     [b"", b"nonsense\r\n\r\n", b"HTTP/1.1 403 No\r\n\r\n", b"HTTP/1.1 302 Found\r\nLocation: /elsewhere\r\n\r\n"],

@@ -43,6 +43,7 @@ class WebSocket:
                 ping_timeout=PONG_TIMEOUT,
                 max_size=LARGEST_MESSAGE,
                 max_queue=None,
+                write_limit=1 << 30,  # above it, pings and `close` would wait for a stalled socket to drain
                 logger=_SILENT,
             )
         except WebSocketException as error:
@@ -50,7 +51,7 @@ class WebSocket:
         return cls(connection)
 
     async def send(self, text: str) -> None:
-        """Unlike the library's `send`, `broadcast` never waits for a stalled socket, which would hold up an order."""
+        """`broadcast` is the library's direct write, which never waits. The rate budget bounds what is buffered."""
         if self._connection.state is not State.OPEN:
             raise ConnectionRefusedError("the socket is closed")
         broadcast([self._connection], text)
