@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from livebot.book.market import OiCandle as OiCandle
     from livebot.book.notices import FilledOrder as FilledOrder
     from livebot.book.notices import RejectedOrder as RejectedOrder
-    from livebot.live.runner import LiveStrategyRunner as LiveStrategyRunner
+    from livebot.live.runner.runner import LiveStrategyRunner as LiveStrategyRunner
     from livebot.strategy.base import CreateTradingEnvOptions as CreateTradingEnvOptions
     from livebot.strategy.base import ParamsValidationResult as ParamsValidationResult
     from livebot.strategy.base import Strategy as Strategy
@@ -44,7 +44,7 @@ _EXPORTS = {
     "livebot.book.limits": ["Capabilities", "RiskLimits"],
     "livebot.book.market": ["OiCandle"],
     "livebot.book.notices": ["FilledOrder", "RejectedOrder"],
-    "livebot.live.runner": ["LiveStrategyRunner"],
+    "livebot.live.runner.runner": ["LiveStrategyRunner"],
     "livebot.strategy.base": ["CreateTradingEnvOptions", "ParamsValidationResult", "Strategy"],
     "livebot.strategy.env": ["TradingEnv"],
     "livebot.strategy.faults": ["InvalidConfig"],

@@ -95,7 +95,7 @@ class SampleRun(Strategy):
     def on_position_closed(self, trade: Trade, env: TradingEnv) -> None:
         self._call(calls.PositionClosed(trade), env)
 
-    def on_external_command(self, command: calls.Happening, env: TradingEnv) -> None:
+    def on_external_command(self, command: calls.StrategyEvent, env: TradingEnv) -> None:
         self._call(command, env)
 
     def _load(self) -> StrategySessions:
@@ -105,16 +105,18 @@ class SampleRun(Strategy):
     def _note_crash(self, runner: str, error: BaseException) -> None:
         self._crash = error
 
-    def _call(self, happening: calls.Happening, env: TradingEnv) -> None:
+    def _call(self, event: calls.StrategyEvent, env: TradingEnv) -> None:
         setup, real = self._setup, env.book
         book = real.draft()
         book.balance = env.get_balance()
-        call = calls.Call(_RUNNER, happening, book, self.index, self._new_bars, env.price, self._tearing_down)
+        call = calls.Call(_RUNNER, event, book, self.index, self._new_bars, env.price, self._tearing_down)
         self._new_bars = []
-        seat = None
+        bootstrap = None
         if _RUNNER not in self._sessions:
-            seat = calls.Seat(setup.symbol, setup.direction, setup.timeframe, self._market.export(), self._saved)
-        outcome = self._sessions.answer(call, seat)
+            bootstrap = calls.StrategyBootstrap(
+                setup.symbol, setup.direction, setup.timeframe, self._market.export(), self._saved
+            )
+        outcome = self._sessions.answer(call, bootstrap)
         if isinstance(outcome, calls.Failure):
             where = f"on sample bar {self.index}" if self.index >= 0 else "before the first sample bar"
             if self._crash:

@@ -13,7 +13,7 @@ from livebot.config import Config
 from livebot.config.secrets import require_secret
 from livebot.daemon.notify import notify
 from livebot.errors import UserError
-from livebot.live.saved import SavedBot, load
+from livebot.live.snapshot.schema import SavedBot, load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.redaction import mask_known
 from livebot.strategy.calls import StrategyHost

@@ -12,7 +12,7 @@ from livebot.book.book import Direction
 from livebot.config import Config
 from livebot.config.file import LOCK_FILE
 from livebot.errors import OperationFailed, UserError
-from livebot.live.saved import SavedBot
+from livebot.live.snapshot.schema import SavedBot
 from ports.exchange import Credentials, Exchange
 from ports.execution import ReadFailed, Side
 from ports.locks import AccountLocks, FileLock, LockHeld, lock_file

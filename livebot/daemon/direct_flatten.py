@@ -20,8 +20,8 @@ from livebot.daemon.operator import carry_out, chosen_symbol
 from livebot.daemon.running import Trading
 from livebot.daemon.stand_ins import AbsentHost, NoJournal, NoSnapshots, SilentFeed
 from livebot.errors import OperationFailed, UserError
-from livebot.live.ledger import Ledger
-from livebot.live.saved import SavedBot, load
+from livebot.live.core.ledger import Ledger
+from livebot.live.snapshot.schema import SavedBot, load
 from livebot.live.trader import Trader
 from ports.exchange import Exchange
 from ports.execution import KeyRefused

@@ -7,8 +7,8 @@ from decimal import Decimal
 from livebot.config import Config
 from livebot.daemon.control.closing import Holding, describe_closing
 from livebot.errors import UserError
-from livebot.live.client_ids import ClientIds, origin_of
-from livebot.live.ledger import Ledger
+from livebot.live.core.client_ids import ClientIds, origin_of
+from livebot.live.core.ledger import Ledger
 from ports.exchange import Exchange
 from ports.execution import PositionReport, Side
 
@@ -45,7 +45,7 @@ def survey_paper(config: Config, ledgers: list[Ledger], symbol: str | None) -> S
     """A paper account holds nothing but what its bot has saved."""
     busy = [ledger for ledger in ledgers if ledger.busy]
     symbols = _chosen(list(dict.fromkeys([*config.symbols, *(ledger.symbol for ledger in busy)])), symbol)
-    lots = [(ledger.symbol, lot) for ledger in busy if ledger.symbol in symbols for lot in ledger.lots.values()]
+    lots = [(ledger.symbol, lot) for ledger in busy if ledger.symbol in symbols for lot in ledger.positions.values()]
     closing = [Holding(name, lot.side, float(lot.quantity), lot.foreign) for name, lot in lots if lot.quantity]
     return Survey(symbols, describe_closing(closing))
 
@@ -74,6 +74,6 @@ def _own_size(ledgers: list[Ledger], symbol: str, side: Side) -> Decimal:
     for ledger in ledgers:
         if ledger.symbol == symbol:
             entries = [order for order in ledger.orders.values() if order.role == "entry"]
-            size += sum(lot.quantity for lot in ledger.own_lots() if lot.side == side)
+            size += sum(lot.quantity for lot in ledger.own_positions() if lot.side == side)
             size += sum(order.outstanding for order in entries if order.request.position_side == side)
     return size

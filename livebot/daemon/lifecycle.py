@@ -29,7 +29,7 @@ from livebot.daemon.services import Services
 from livebot.daemon.signals import limit_time_to_exit, take_signals
 from livebot.daemon.state_folder import StateFolder
 from livebot.errors import OperationFailed, UserError
-from livebot.live.saved import SavedBot
+from livebot.live.snapshot.schema import SavedBot
 from livebot.live.status import BotStatus
 from livebot.live.trader import Trader
 from ports.systemd import Systemd
@@ -240,7 +240,7 @@ class Daemon:
 
 
 def _has_read_account(trader: Trader) -> bool:
-    return trader.ready.is_set() or all(runner.core.reconciled for runner in trader.runners)
+    return trader.ready.is_set() or all(runner.view.reconciled for runner in trader.runners)
 
 
 def _in_words(error: BaseException) -> str:

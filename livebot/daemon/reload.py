@@ -94,8 +94,8 @@ class Reloader:
         for runner in self._trader.runners:
             if runner.name in afresh:
                 continue
-            # One seat at a time: each holds a copy of its history, and orders must not wait for a thousand.
-            for why in (await worker.misfits({runner.name: runner.conversation.seat()})).values():
+            # One at a time: each holds a copy of its history, and orders must not wait for a thousand.
+            for why in (await worker.misfits({runner.name: runner.bootstrap()})).values():
                 raise UserError(f"{runner.name}: the new strategy cannot take over, so nothing was reloaded: {why}")
 
 

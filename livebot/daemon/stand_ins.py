@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import Raw
 
 from livebot.daemon.captured import Captured
-from livebot.strategy.calls import Call, Failure, Seat, StrategyInfo
+from livebot.strategy.calls import Call, Failure, StrategyBootstrap, StrategyInfo
 from ports.market import MarketSink
 from ports.snapshots import Recovered, State
 
@@ -17,7 +17,7 @@ class AbsentHost:
     def __init__(self, captured: Captured | None) -> None:
         self.info = captured.info if captured else StrategyInfo("absent", "0")
 
-    async def call(self, call: Call, seat: Callable[[], Seat]) -> Failure:
+    async def call(self, call: Call, bootstrap: Callable[[], StrategyBootstrap]) -> Failure:
         return Failure("host", "the strategy is not loaded")
 
     def forget(self, runner: str) -> None:

@@ -1,1 +1,1 @@
-"""Trading against an exchange: the runner, its pure core, reconciliation and account-wide risk."""
+"""Trading against an exchange. docs/architecture.md follows one bar and one fill through these packages."""

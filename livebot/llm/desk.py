@@ -253,14 +253,11 @@ class Desk:
 
     def _filling(self, runner: RunnerStatus) -> bool:
         """Whether an entry is on its way to the venue, or has fills yet to be booked."""
-        ledgers = (each.ledger for each in self._trader.runners if each.name == runner.runner)
-        orders = (order for ledger in ledgers for order in ledger.orders.values())
-        return any(order.role == "entry" and (order.working or order.unbooked) for order in orders)
+        return any(each.view.entry_is_filling for each in self._trader.runners if each.name == runner.runner)
 
     def _newest_trades(self) -> list[Trade]:
         """Those that the journal may not have yet."""
-        bookings = (booking for runner in self._trader.runners for booking in runner.ledger.unjournaled)
-        return [trade for booking in bookings for trade in booking.trades]
+        return [trade for runner in self._trader.runners for trade in runner.view.unjournaled_trades()]
 
     def _on_event(self, runner: str, event: Event) -> None:
         if event.type in _REFUSALS:

@@ -39,45 +39,45 @@ class StrategyInfo(Struct, frozen=True):
         return max(self.warmup_bars or 0, DEFAULT_WARMUP_BARS) + 1
 
 
-class _Happening(Struct, frozen=True, tag=True, tag_field="is"):
+class _StrategyEvent(Struct, frozen=True, tag=True, tag_field="is"):
     pass
 
 
-class Started(_Happening, frozen=True):
+class Started(_StrategyEvent, frozen=True):
     """Calls no hook of its own. The first call of a runner that has no state runs `init`."""
 
 
-class BarClosed(_Happening, frozen=True):
+class BarClosed(_StrategyEvent, frozen=True):
     """The last of the call's bars is the one to trade on."""
 
 
-class OrderFilled(_Happening, frozen=True):
+class OrderFilled(_StrategyEvent, frozen=True):
     order: FilledOrder
 
 
-class OrderRejected(_Happening, frozen=True):
+class OrderRejected(_StrategyEvent, frozen=True):
     order: RejectedOrder
 
 
-class PositionClosed(_Happening, frozen=True):
+class PositionClosed(_StrategyEvent, frozen=True):
     """Any exit, partial ones too. A stop loss also brings its fill, for `on_order_fill`, which is called first."""
 
     trade: Trade
     stop_fill: FilledOrder | None = None
 
 
-class ExternalCommand(_Happening, frozen=True):
+class ExternalCommand(_StrategyEvent, frozen=True):
     command: Any
 
 
-class TeardownBegan(_Happening, frozen=True):
+class TeardownBegan(_StrategyEvent, frozen=True):
     pass
 
 
-Happening = Started | BarClosed | OrderFilled | OrderRejected | PositionClosed | ExternalCommand | TeardownBegan
+StrategyEvent = Started | BarClosed | OrderFilled | OrderRejected | PositionClosed | ExternalCommand | TeardownBegan
 
 
-class Seat(Struct):
+class StrategyBootstrap(Struct):
     """All that a host needs to make a runner's strategy instance, at the start or after losing it."""
 
     symbol: str
@@ -89,10 +89,10 @@ class Seat(Struct):
 
 class Call(Struct, omit_defaults=True):
     runner: str
-    happening: Happening
+    event: StrategyEvent
     book: Book  # the host's own copy
     bar_index: int
-    bars: list[ClosedBar] = field(default_factory=list)  # new since the last call; the seat may repeat them
+    bars: list[ClosedBar] = field(default_factory=list)  # new since the last call; the bootstrap may repeat them
     price: float | None = None  # at which market orders appear to trade, if not the current close
     tearing_down: bool = False
 
@@ -117,14 +117,14 @@ class StrategyHost(Protocol):
     @property
     def info(self) -> StrategyInfo: ...
 
-    def call(self, call: Call, seat: Callable[[], Seat]) -> Awaitable[Reply | Failure]:
+    def call(self, call: Call, bootstrap: Callable[[], StrategyBootstrap]) -> Awaitable[Reply | Failure]:
         """Each runner has one call in flight at most. One that is lost through no fault of its own is made again.
 
-        `seat` is asked for whenever the host has no instance for the runner.
+        `bootstrap` is asked for whenever the host has no instance for the runner.
         """
 
     def forget(self, runner: str) -> None:
-        """Drop the runner's instance, so that its next call takes a new seat."""
+        """Drop the runner's instance, so that its next call takes a new bootstrap."""
 
 
 @runtime_checkable

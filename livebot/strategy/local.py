@@ -7,7 +7,7 @@ from typing import Any
 import structlog
 
 from livebot.strategy.base import Strategy
-from livebot.strategy.calls import Call, Failure, Reply, Seat, StrategyInfo
+from livebot.strategy.calls import Call, Failure, Reply, StrategyBootstrap, StrategyInfo
 from livebot.strategy.faults import strategy_traceback
 from livebot.strategy.session import StrategySessions
 
@@ -26,9 +26,9 @@ class LocalHost:
     def info(self) -> StrategyInfo:
         return self._sessions.info
 
-    def call(self, call: Call, seat: Callable[[], Seat]) -> asyncio.Future[Reply | Failure]:
+    def call(self, call: Call, bootstrap: Callable[[], StrategyBootstrap]) -> asyncio.Future[Reply | Failure]:
         answer: asyncio.Future[Reply | Failure] = asyncio.get_running_loop().create_future()
-        answer.set_result(self._sessions.answer(call, None if call.runner in self._sessions else seat()))
+        answer.set_result(self._sessions.answer(call, None if call.runner in self._sessions else bootstrap()))
         return answer
 
     def forget(self, runner: str) -> None:

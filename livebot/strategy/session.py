@@ -19,13 +19,13 @@ from livebot.strategy.calls import (
     Call,
     ExternalCommand,
     Failure,
-    Happening,
     OrderFilled,
     OrderRejected,
     PositionClosed,
     Reply,
-    Seat,
     Started,
+    StrategyBootstrap,
+    StrategyEvent,
     StrategyInfo,
     TeardownBegan,
 )
@@ -76,9 +76,9 @@ class StrategySessions:
     def forget(self, runner: str) -> None:
         self._sessions.pop(runner, None)
 
-    def answer(self, call: Call, seat: Seat | None) -> Reply | Failure:
-        """A seat gives the runner a new instance. One that cannot go back to its last saved state is dropped."""
-        if seat is not None and (failure := self.seat(call, seat)):
+    def answer(self, call: Call, bootstrap: StrategyBootstrap | None) -> Reply | Failure:
+        """A bootstrap gives the runner a new instance. One that cannot go back to its last saved state is dropped."""
+        if bootstrap is not None and (failure := self.bootstrap(call, bootstrap)):
             return failure
         session = self._sessions[call.runner]
         try:
@@ -92,17 +92,17 @@ class StrategySessions:
             if session.saved is None:
                 self.forget(call.runner)
 
-    def seat(self, call: Call, seat: Seat) -> Failure | None:
+    def bootstrap(self, call: Call, bootstrap: StrategyBootstrap) -> Failure | None:
         """Give the runner a new instance, for this call to be answered on."""
         self.forget(call.runner)
         try:
-            session = StrategySession(self._make_strategy(), self._params, self.info, seat)
-            session.init(call, first=seat.state is None)
+            session = StrategySession(self._make_strategy(), self._params, self.info, bootstrap)
+            session.init(call, first=bootstrap.state is None)
         except (Exception, SystemExit) as error:
             return self._failed("raised", call, error)
         try:
-            if seat.state is not None:
-                session.restore(seat.state)
+            if bootstrap.state is not None:
+                session.restore(bootstrap.state)
         except (Exception, SystemExit) as error:
             return self._failed("state", call, error)
         self._sessions[call.runner] = session
@@ -126,24 +126,26 @@ class StrategySessions:
 class StrategySession:
     """One runner's strategy instance, with its env and market history."""
 
-    def __init__(self, strategy: Strategy, params: Mapping[str, Any], info: StrategyInfo, seat: Seat) -> None:
+    def __init__(
+        self, strategy: Strategy, params: Mapping[str, Any], info: StrategyInfo, bootstrap: StrategyBootstrap
+    ) -> None:
         self.strategy = strategy
         self.saved: str | None = None  # the state that a failed call goes back to; None if there is no way back
         self._commands: list[Command] = []
         self._quota = RecordingQuota()
-        self.market = MarketView(seat.timeframe, info.required_timeframes, info.history_limit)
-        self.market.load(seat.history)
+        self.market = MarketView(bootstrap.timeframe, info.required_timeframes, info.history_limit)
+        self.market.load(bootstrap.history)
         self._env = TradingEnv(
             Book(),
             self.market,
             self._submit,
-            symbol=seat.symbol,
-            direction=seat.direction,
+            symbol=bootstrap.symbol,
+            direction=bootstrap.direction,
             params=bind(strategy, params),
             config=params,
         )
         self._keeper = StateKeeper(strategy)
-        options = CreateTradingEnvOptions(self._env.get_config(), seat.symbol, seat.timeframe)
+        options = CreateTradingEnvOptions(self._env.get_config(), bootstrap.symbol, bootstrap.timeframe)
         self._hooks_env = strategy.create_trading_env(self._env, options)
 
     def init(self, call: Call, *, first: bool) -> None:
@@ -165,7 +167,7 @@ class StrategySession:
         env.book, env.bar_index, env.price, env.tearing_down = call.book, call.bar_index, call.price, call.tearing_down
         attributes, reason = vars(self.strategy).copy(), env.reason
         try:
-            self._tell(call.happening)
+            self._tell(call.event)
             self.saved = self._keeper.save()
             return Reply(self.saved, self._commands, env.reason)
         except BaseException:
@@ -188,22 +190,22 @@ class StrategySession:
             self._roll_back(attributes, state=not untouched)
         return figures
 
-    def _tell(self, happening: Happening) -> None:
+    def _tell(self, event: StrategyEvent) -> None:
         strategy, env = self.strategy, self._hooks_env
-        match happening:
+        match event:
             case BarClosed():
                 self._env.reason = None
                 strategy.on_bar(self._env.get_current_bar(), self.market.averages(), env)
             case OrderFilled() | PositionClosed() | OrderRejected():
-                notify(strategy, happening, env)
+                notify(strategy, event, env)
             case ExternalCommand():
-                strategy.on_external_command(happening.command, env)
+                strategy.on_external_command(event.command, env)
             case TeardownBegan():
                 strategy.on_teardown(env)
             case Started():
                 pass
             case _:
-                assert_never(happening)
+                assert_never(event)
 
     def _submit(self, command: Command) -> None:
         if len(self._commands) >= MAX_COMMANDS:

@@ -10,7 +10,7 @@ from livebot.strategy.base import Strategy
 from livebot.strategy.calls import Failure, Reply
 from livebot.strategy.faults import strategy_traceback
 from livebot.strategy.session import StrategySessions
-from livebot.worker.wire import Answer, Ask, Batch, Seated, clipped
+from livebot.worker.wire import Answer, Ask, Batch, Bootstrapped, clipped
 
 # No further call of a batch is begun after this long, since a more urgent one may be waiting in the daemon.
 BATCH_SECONDS = 0.01
@@ -41,9 +41,9 @@ class Answerer:
         for encoded in batch.asks:
             ask = _decode_ask(encoded)
             runner, failure = ask.call.runner, None
-            if ask.seat is not None:
-                failure = sessions.seat(ask.call, ask.seat)
-                yield _encode(Seated())
+            if ask.bootstrap is not None:
+                failure = sessions.bootstrap(ask.call, ask.bootstrap)
+                yield _encode(Bootstrapped())
             outcome = self._encoded(runner, failure or sessions.answer(ask.call, None))
             traceback, self._traceback = self._traceback, None
             out_of_time = self._clock() > until

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from livebot.book.book import Book
-from livebot.strategy.calls import Call, Failure, Seat, Started
+from livebot.strategy.calls import Call, Failure, Started, StrategyBootstrap
 from livebot.worker.confine import hide_memory
 from livebot.worker.link import PipeLink
 from livebot.worker.output import Output
@@ -22,12 +22,12 @@ class WorkerHost(Scheduler):
         hide_memory()
         super().__init__(partial(_launch, source, sandbox), source.main, timeframe, call_timeout, sandbox.refusal)
 
-    async def misfits(self, seats: Mapping[str, Seat]) -> dict[str, str]:
-        """By runner, why this strategy cannot take over from the saved state. Nothing is left seated."""
+    async def misfits(self, bootstraps: Mapping[str, StrategyBootstrap]) -> dict[str, str]:
+        """By runner, why this strategy cannot take over from the saved state. Nothing is left running."""
         problems = {}
-        for runner in seats:
+        for runner in bootstraps:
             self.forget(runner)
-            outcome = await self.call(Call(runner, Started(), Book(), -1), partial(seats.__getitem__, runner))
+            outcome = await self.call(Call(runner, Started(), Book(), -1), partial(bootstraps.__getitem__, runner))
             self.forget(runner)
             if isinstance(outcome, Failure):
                 problems[runner] = outcome.message

@@ -6,7 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
-from livebot.strategy.calls import BarClosed, Call, Failure, Happening, OrderFilled, Reply, Seat, Started
+from livebot.strategy.calls import (
+    BarClosed,
+    Call,
+    Failure,
+    OrderFilled,
+    Reply,
+    Started,
+    StrategyBootstrap,
+    StrategyEvent,
+)
 
 
 class Priority(IntEnum):
@@ -16,20 +25,20 @@ class Priority(IntEnum):
     BAR = 3
 
 
-def priority_of(happening: Happening) -> Priority:
-    if isinstance(happening, BarClosed | Started):
+def priority_of(event: StrategyEvent) -> Priority:
+    if isinstance(event, BarClosed | Started):
         return Priority.BAR
-    return Priority.FILL if isinstance(happening, OrderFilled) else Priority.NOTICE
+    return Priority.FILL if isinstance(event, OrderFilled) else Priority.NOTICE
 
 
 @dataclass(slots=True, eq=False)
 class PendingCall:
     call: Call
-    make_seat: Callable[[], Seat]
+    make_bootstrap: Callable[[], StrategyBootstrap]
     answer: asyncio.Future[Reply | Failure]
     priority: Priority
-    seat: Seat | None = None  # kept in case the call is put back, as it is costly to make
-    seating: bool = False  # the worker has yet to make its instance
+    bootstrap: StrategyBootstrap | None = None  # kept in case the call is put back, as it is costly to make
+    bootstrapping: bool = False  # the worker has yet to make its instance
     forgotten: bool = False  # the instance that answers it is not to be used again
     saw_a_death: bool = False  # a worker has died while it ran this call
 

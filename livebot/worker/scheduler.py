@@ -15,14 +15,14 @@ import msgspec
 import structlog
 
 from livebot.errors import UserError
-from livebot.strategy.calls import Call, Failure, Reply, Seat, StrategyInfo
+from livebot.strategy.calls import Call, Failure, Reply, StrategyBootstrap, StrategyInfo
 from livebot.worker.deadline import Deadline
 from livebot.worker.link import Link
 from livebot.worker.output import Output
 from livebot.worker.process import LOAD_SECONDS, WorkerGone
 from livebot.worker.queue import CallQueue, PendingCall, Priority, priority_of
 from livebot.worker.validation import LONGEST_FAILURE, MALFORMED, check_info, outcome_of
-from livebot.worker.wire import Answer, Ask, Batch, Host, Hosting, Refused, Seated, framed
+from livebot.worker.wire import Answer, Ask, Batch, Bootstrapped, Host, Hosting, Refused, framed
 
 log = structlog.get_logger()
 
@@ -32,7 +32,7 @@ _BATCH_BYTES = 1 << 16  # bounds what is encoded again when the worker leaves a 
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_greeting = msgspec.json.Decoder(Hosting | Refused).decode
-_decode_answer = msgspec.json.Decoder(Answer | Seated).decode
+_decode_answer = msgspec.json.Decoder(Answer | Bootstrapped).decode
 
 
 class Scheduler:
@@ -56,7 +56,7 @@ class Scheduler:
         self._queue = CallQueue()
         self._batch: deque[PendingCall] = deque()  # with the worker
         self._unanswered: dict[str, PendingCall] = {}  # by runner
-        self._seated: set[str] = set()  # the runners whose instance is as their last reply left it
+        self._bootstrapped: set[str] = set()  # the runners whose instance is as their last reply left it
         self._to_forget: set[str] = set()
         self._holding = False  # nothing is sent until runners that were just answered have had their turn
         self._worker: Link | None = None
@@ -88,8 +88,8 @@ class Scheduler:
     def pid(self) -> int | None:
         return self._worker.pid if self._worker else None
 
-    def call(self, call: Call, seat: Callable[[], Seat]) -> asyncio.Future[Reply | Failure]:
-        pending = PendingCall(call, seat, self._loop.create_future(), priority_of(call.happening))
+    def call(self, call: Call, bootstrap: Callable[[], StrategyBootstrap]) -> asyncio.Future[Reply | Failure]:
+        pending = PendingCall(call, bootstrap, self._loop.create_future(), priority_of(call.event))
         self._unanswered[call.runner] = pending
         self._queue.add(pending)
         self._dispatch()
@@ -100,10 +100,10 @@ class Scheduler:
             self._queue.hurry(pending)
 
     def forget(self, runner: str) -> None:
-        self._seated.discard(runner)
+        self._bootstrapped.discard(runner)
         self._to_forget.add(runner)
         if pending := self._unanswered.get(runner):
-            pending.seat, pending.forgotten = None, True
+            pending.bootstrap, pending.forgotten = None, True
 
     def close(self) -> None:
         self._closed, self._load_error = True, self._load_error or "it was closed"
@@ -142,16 +142,16 @@ class Scheduler:
 
     def _ask_for(self, pending: PendingCall) -> bytes | None:
         """None for a call that ends here. Its instance has then missed the call's bars."""
-        pending.seating, pending.forgotten = pending.call.runner not in self._seated, False
+        pending.bootstrapping, pending.forgotten = pending.call.runner not in self._bootstrapped, False
         if not pending.answer.cancelled():
             try:
-                pending.seat = (pending.seat or pending.make_seat()) if pending.seating else None
-                return _encode(Ask(pending.call, pending.seat))
+                pending.bootstrap = (pending.bootstrap or pending.make_bootstrap()) if pending.bootstrapping else None
+                return _encode(Ask(pending.call, pending.bootstrap))
             except (*MALFORMED, OverflowError) as error:
                 pending.resolve(Failure("raised", f"the call cannot be passed to the strategy: {error}"))
-            except Exception as error:  # a fault in `make_seat` stays with its own runner
+            except Exception as error:  # a fault in `make_bootstrap` stays with its own runner
                 pending.answer.set_exception(error)
-        self._finish(pending, seated=False)
+        self._finish(pending, bootstrapped=False)
         return None
 
     def _release(self) -> None:
@@ -191,10 +191,10 @@ class Scheduler:
         self._loading, self._load_error, self._attempts_left = False, "", LOAD_ATTEMPTS
         self._loaded.set()
 
-    def _take(self, message: Answer | Seated) -> None:
+    def _take(self, message: Answer | Bootstrapped) -> None:
         pending = self._batch[0] if self._batch else None
-        if pending and pending.seating and isinstance(message, Seated):
-            pending.seating = False  # and its deadline starts anew: another runner may have cost it its instance
+        if pending and pending.bootstrapping and isinstance(message, Bootstrapped):
+            pending.bootstrapping = False  # and its deadline starts anew: another runner may have cost it its instance
         elif pending and isinstance(message, Answer) and message.runner == pending.call.runner:
             self._settle(self._batch.popleft(), message)
         else:
@@ -204,27 +204,27 @@ class Scheduler:
         if answer.traceback:
             self._output.traceback(answer.runner, answer.traceback)
         # An instance whose reply is not taken is ahead of the saved state.
-        seated = answer.seated and not pending.forgotten and not pending.answer.cancelled()
+        bootstrapped = answer.bootstrapped and not pending.forgotten and not pending.answer.cancelled()
         try:
             pending.resolve(outcome_of(pending.call, answer.outcome))
         except MALFORMED as error:
             pending.resolve(Failure("raised", f"its reply was refused: {error}"[:LONGEST_FAILURE]))
-            seated = False
-        self._finish(pending, seated=seated)
+            bootstrapped = False
+        self._finish(pending, bootstrapped=bootstrapped)
         if answer.ends_batch:
             self._queue.put_back(self._batch)
         if pending.priority < Priority.BAR:  # its runner's next call may be a fill callback
             self._holding = True
             self._loop.call_soon(self._release)
 
-    def _finish(self, pending: PendingCall, *, seated: bool) -> None:
+    def _finish(self, pending: PendingCall, *, bootstrapped: bool) -> None:
         runner = pending.call.runner
         if self._unanswered.get(runner) is pending:
             del self._unanswered[runner]
-        if seated:
-            self._seated.add(runner)
+        if bootstrapped:
+            self._bootstrapped.add(runner)
         else:
-            self._seated.discard(runner)
+            self._bootstrapped.discard(runner)
 
     def _fail_all(self) -> None:
         while self._queue:
@@ -261,7 +261,7 @@ class Scheduler:
         log.warning("worker_replaced", reason=why, runner=running and running.call.runner)
         if running and verdict:
             running.resolve(verdict)
-            self._finish(self._batch.popleft(), seated=False)
+            self._finish(self._batch.popleft(), bootstrapped=False)
         self._discard_worker()
         if running or self._queue:  # or the next call starts one, so a worker that dies whenever it is idle is cheap
             self._respawn()
@@ -282,7 +282,7 @@ class Scheduler:
         self._deadline.stop()
         if worker:
             worker.close()
-        self._seated.clear()
+        self._bootstrapped.clear()
         self._to_forget.clear()
         self._queue.put_back(self._batch)
 

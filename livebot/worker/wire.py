@@ -6,7 +6,7 @@ from typing import Annotated, BinaryIO
 
 from msgspec import Meta, Raw, Struct
 
-from livebot.strategy.calls import Call, Seat, StrategyInfo
+from livebot.strategy.calls import Call, StrategyBootstrap, StrategyInfo
 from livebot.worker.source import Source
 
 LONGEST_TEXT = 20_000
@@ -42,7 +42,7 @@ class Ask(_Message):
     """One call of a batch."""
 
     call: Call
-    seat: Seat | None
+    bootstrap: StrategyBootstrap | None
 
 
 class Batch(_Message):
@@ -80,14 +80,14 @@ class Hosting(_Message):
     info: StrategyInfo
 
 
-class Seated(_Message):
+class Bootstrapped(_Message):
     """The instance for the next answer has been made, or has failed to be."""
 
 
 class Answer(_Message):
     runner: str
     outcome: Raw  # a Reply or Failure, read apart so that a bad one costs its own call alone
-    seated: bool  # whether the runner still has an instance
+    bootstrapped: bool  # whether the runner still has an instance
     traceback: Text | None
     ends_batch: bool  # the calls behind it are left unanswered
 

@@ -70,7 +70,7 @@ async def test_a_call_that_raises_changes_nothing_but_its_bar_is_history():
     assert failure.kind == "raised" and failure.message.startswith("ZeroDivisionError")
     assert (await caller.bar(13)).kind == "raised"
     reply = await caller.bar()
-    assert (reply.commands, reply.reason, caller.seats) == ([], "101 ['x'] 1 [13.0]", 1)
+    assert (reply.commands, reply.reason, caller.bootstraps) == ([], "101 ['x'] 1 [13.0]", 1)
 
 
 async def test_the_orders_of_init_are_not_lost_when_the_first_call_raises():

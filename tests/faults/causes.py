@@ -41,54 +41,56 @@ class Causes:
             self._asked_to_close |= {(runner, c.position_id) for c in reply.commands if isinstance(c, ClosePosition)}
             return
         self._failures[runner] += 1
-        if isinstance(call.happening, OrderFilled):
-            self._failed_fills.add((runner, call.happening.order.position_id))
+        if isinstance(call.event, OrderFilled):
+            self._failed_fills.add((runner, call.event.order.position_id))
         if self._failures[runner] > self._misdeeds[runner]:
             self._fail(f"cause: a call of {runner} failed through no fault of its own: {reply.message}")
 
-    def watch(self, core):
-        end, halt = core.end, core.halt
+    def watch(self, state):
+        end, halt = state.end, state.halt
 
-        def judged_end(lot, how):
-            if not lot.ending and not self._may_close(core, lot, how):
-                self._fail(f"cause: {lot.id} of {core.ledger.name} is closed for nothing ({how.reason}){self._loss()}")
-            end(lot, how)
+        def judged_end(position, how):
+            if not position.ending and not self._may_close(state, position, how):
+                self._fail(
+                    f"cause: {position.id} of {state.ledger.name} is closed for nothing ({how.reason}){self._loss()}"
+                )
+            end(position, how)
 
         def judged_halt(reason):
-            if reason != core.ledger.halt and not self._may_halt(core, reason):
-                self._fail(f"cause: {core.ledger.name} is halted for nothing ({reason}){self._loss()}")
+            if reason != state.ledger.halt and not self._may_halt(state, reason):
+                self._fail(f"cause: {state.ledger.name} is halted for nothing ({reason}){self._loss()}")
             halt(reason)
 
-        core.end, core.halt = judged_end, judged_halt
+        state.end, state.halt = judged_end, judged_halt
 
-    def _may_close(self, core, lot, how):
-        position = (core.ledger.name, lot.id)
+    def _may_close(self, state, position, how):
+        key = (state.ledger.name, position.id)
         if how.as_stop:
-            return self._was_reached(core, lot, core.stop_of(lot), from_above=lot.side == "long")
+            return self._was_reached(state, position, state.stop_of(position), from_above=position.side == "long")
         match how.reason:
             case "take_profit":
-                return self._was_reached(core, lot, lot.take_profit, from_above=lot.side == "short")
+                return self._was_reached(state, position, position.take_profit, from_above=position.side == "short")
             case "daily_loss_limit":
                 return self._loss_was_reached()
             case "unprotected":
-                return position in self._failed_fills or self._lacks_stop(core.ledger)
-        return position in self._asked_to_close
+                return key in self._failed_fills or self._lacks_stop(state.ledger)
+        return key in self._asked_to_close
 
-    def _may_halt(self, core, reason):
+    def _may_halt(self, state, reason):
         if "daily loss" in reason:
             return self._loss_was_reached()
         if "strategy failed" in reason:
-            return self._failures[core.ledger.name] >= 3
-        return "take a stop" in reason and self._lacks_stop(core.ledger)
+            return self._failures[state.ledger.name] >= 3
+        return "take a stop" in reason and self._lacks_stop(state.ledger)
 
-    def _was_reached(self, core, lot, level, *, from_above):
-        low, high = self._truth.range_since(core.ledger.symbol, lot.entry_time - _STALE_BARS * core.bar_ms)
+    def _was_reached(self, state, position, level, *, from_above):
+        low, high = self._truth.range_since(state.ledger.symbol, position.entry_time - _STALE_BARS * state.bar_ms)
         return low <= level.price * (1 + _PRICE_SLACK) if from_above else high >= level.price * (1 - _PRICE_SLACK)
 
     def _lacks_stop(self, ledger):
         symbol = self._sim.market(ledger.symbol).symbol
-        sides = {lot.side for lot in ledger.own_lots()}
-        booked = sum(lot.quantity for lot in ledger.own_lots())
+        sides = {position.side for position in ledger.own_positions()}
+        booked = sum(position.quantity for position in ledger.own_positions())
         return symbol in self._lost_stops and sum(self._cover(symbol, side) for side in sides) < booked
 
     def _cover(self, symbol, side):
@@ -111,7 +113,7 @@ class Causes:
             if (cover := self._cover(symbol, side)) < own:
                 return f"ownership: {own} {side} of {symbol} is the bot's own, and its stops cover {cover}"
         limit = max(truth.bases) * (self._loss_pct or inf) / 100
-        has_stopped = not any(truth.own.values()) and all(runner.ledger.halt for runner in runners)
+        has_stopped = not any(truth.own.values()) and all(runner._ledger.halt for runner in runners)
         if -truth.result > limit * (1 + _LOSS_SLACK) and not has_stopped:
             return f"limit: the day's result is {truth.result:.2f}, and the bot is not flat and halted"
         return None

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from math import isclose
 
-from livebot.live.client_ids import origin_of
+from livebot.live.core.client_ids import origin_of
 from tests.faults.truth import is_round_trip
 
 
@@ -21,12 +21,16 @@ def first_difference(bot, sim, *, heard_all, all_own):
 
 
 def _differences(runner, bot, sim, heard_all, all_own):
-    ledger = runner.ledger
+    ledger = runner._ledger
     legs = ("net", "long", "short") if ledger.direction == "net" else ("net", ledger.direction)
     held = sum(p.size for p in sim.market(ledger.symbol).positions.values() if p.leg in legs)
-    if held != sum(ledger.legs().values()) or not runner.reading.agrees:
+    if held != sum(ledger.legs().values()) or not runner._check.agrees:
         yield f"book: the venue holds {held} and the book {ledger.legs()}"
-    if ledger.notices or runner.core.strangers or any(lot.closing for lot in ledger.lots.values()):
+    if (
+        ledger.callbacks
+        or runner._state.unmatched_fills
+        or any(position.closing for position in ledger.positions.values())
+    ):
         yield "book: a callback, a fill or a close is still pending"
     orders = [o for o in sim.open_orders(ledger.symbol) if o.origin == "client" and o.leg in legs]
     yield from _orders(runner, orders, all_own)
@@ -38,23 +42,23 @@ def _differences(runner, bot, sim, heard_all, all_own):
 
 
 def _orders(runner, orders, all_own):
-    ledger, rules = runner.ledger, runner.core.rules
-    lots = [lot for lot in ledger.own_lots() if lot.quantity]
-    if any(runner.core.stop_of(lot) is None for lot in lots):
+    ledger, rules = runner._ledger, runner._state.rules
+    positions = [position for position in ledger.own_positions() if position.quantity]
+    if any(runner._state.stop_of(position) is None for position in positions):
         yield "covered: a position has no stop level"
         return
     wanted = {"stop": Counter(), "take_profit": Counter(), "entry": Counter(), "close": Counter()}
-    for lot in lots:
-        wanted["stop"][rules.round_price(runner.core.stop_of(lot).price)] += lot.quantity
-        if lot.take_profit:
-            wanted["take_profit"][rules.round_price(lot.take_profit.price)] += lot.quantity
-    for wish in ledger.wishes.values():
-        if wish.wanted:
-            wanted["entry"][wish.price] += wish.left
+    for position in positions:
+        wanted["stop"][rules.round_price(runner._state.stop_of(position).price)] += position.quantity
+        if position.take_profit:
+            wanted["take_profit"][rules.round_price(position.take_profit.price)] += position.quantity
+    for desired in ledger.desired_entries.values():
+        if desired.wanted:
+            wanted["entry"][desired.price] += desired.left
     resting = {role: Counter() for role in wanted}
     for order in orders:
         resting[order.role][order.trigger or order.price] += order.remaining
-    padding = runner.core.least_exit if runner.core.exits_need_minimum else lambda price: 0
+    padding = runner._state.least_exit if runner._state.exits_need_minimum else lambda price: 0
     surplus = {
         role: {at: n for at, n in (resting[role] - wanted[role]).items() if n > padding(at) or not wanted[role][at]}
         for role in wanted
@@ -64,12 +68,14 @@ def _orders(runner, orders, all_own):
     for role in ("take_profit", "entry", "close"):
         if surplus[role]:
             yield f"orphan: {role} orders {dict(resting[role])} rest, and {dict(wanted[role])} are wanted"
-        may_wait = runner.plan.slots.wants_more or (role == "entry" and (runner.plan.queued or not all_own))
+        may_wait = runner._dispatcher.plan.slots.wants_more or (
+            role == "entry" and (runner._dispatcher.plan.queued or not all_own)
+        )
         missing = {
             price: left for price, left in (wanted[role] - resting[role]).items() if left >= rules.smallest(price)
         }
         if missing and not may_wait:
-            yield f"forgotten: {role} orders {missing} are not placed ({runner.plan.entries_wait})"
+            yield f"forgotten: {role} orders {missing} are not placed ({runner._dispatcher.plan.entries_wait})"
 
 
 def _is_own_entry(fill):
@@ -80,7 +86,10 @@ def _is_own_entry(fill):
 def _callbacks(ledger, fills, has_adopted):
     state = {name: json.loads(n) for name, n in re.findall(r'"(fills|entered|exited)":([^,}]+)', ledger.strategy_state)}
     entries = [fill for fill in fills if _is_own_entry(fill)]
-    entered, held = sum(fill.quantity for fill in entries), sum(lot.quantity for lot in ledger.own_lots())
+    entered, held = (
+        sum(fill.quantity for fill in entries),
+        sum(position.quantity for position in ledger.own_positions()),
+    )
     expected = {"fills": len(entries), "entered": float(entered), "exited": float(entered - held)}
     if has_adopted:  # the strategy hears of an adopted position's exit, and never of its entry
         del expected["exited"]
@@ -104,6 +113,8 @@ def _journal(ledger, fills, disk, all_own, round_trips):
     # Open positions are counted at cost, where the venue's average price and the book's lots agree.
     cash = sum(f.quantity * f.price * (1 if f.order.side == "sell" else -1) - f.fee for f in fills)
     profit = sum(t.pnl - t.commission for (runner, _), t in disk.trades.items() if runner == ledger.name)
-    profit -= sum(float(lot.signed) * lot.entry_price + lot.commission for lot in ledger.lots.values())
+    profit -= sum(
+        float(position.signed) * position.entry_price + position.commission for position in ledger.positions.values()
+    )
     if all_own and not isclose(profit, float(cash), abs_tol=1e-5):
         yield f"journal: its profit is {profit}, and the venue's {cash}"

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from livebot.book.commands import OpenPosition, PlaceOrder
-from livebot.live.client_ids import origin_of
-from livebot.live.plan import Place
+from livebot.live.core.client_ids import origin_of
+from livebot.live.planning.plan import Place
 from livebot.strategy.calls import Reply
 from tests.faults.truth import is_round_trip
 
@@ -73,10 +73,14 @@ class Safety:
 
     def note_plan(self, ledger, requests):
         """A request leaves a few turns of the event loop after it was planned, and the book may move meanwhile."""
-        lots = list(ledger.own_lots())
-        leaving = sum(lot.closing for lot in lots) if any(lot.closing < lot.quantity for lot in lots) else ZERO
+        positions = list(ledger.own_positions())
+        leaving = (
+            sum(position.closing for position in positions)
+            if any(position.closing < position.quantity for position in positions)
+            else ZERO
+        )
         self._leaving[ledger.name] = leaving
-        self._own[ledger.name] = sum(lot.quantity for lot in lots)
+        self._own[ledger.name] = sum(position.quantity for position in positions)
         for request in requests:
             if not isinstance(request, Place):
                 self._planned[request.order.request.client_id] = (leaving, frozenset(ledger.orders))
@@ -86,13 +90,13 @@ class Safety:
         order = ledger.orders.get(request.client_id)
         if order is None:
             return
-        lots = [lot for lot in ledger.own_lots() if lot.quantity]
-        sent = Sent(ledger.name, self._step, request.quantity, knew_flat=not lots)
+        positions = [position for position in ledger.own_positions() if position.quantity]
+        sent = Sent(ledger.name, self._step, request.quantity, knew_flat=not positions)
         if order.role == "entry":
-            wish = ledger.wishes[order.serves[0]]
-            sent.decision, sent.price = (ledger.name, wish.entry.tag), request.price or wish.price
+            desired = ledger.desired_entries[order.serves[0]]
+            sent.decision, sent.price = (ledger.name, desired.entry.tag), request.price or desired.price
         elif order.role == "stop":
-            sent.guards = sum(lot.quantity for lot in lots if lot.id in order.serves)
+            sent.guards = sum(position.quantity for position in positions if position.id in order.serves)
             sent.known_fills = Counter((fill.time, Decimal(fill.quantity)) for fill in ledger.seen.values())
             sent.leaving, sent.trusted = self._planned.get(request.client_id, (ZERO, frozenset()))
         {"place": self._sent, "amend": self._amended, "cancel": self._withdrawn}[action][request.client_id] = sent

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 from random import Random
 
-from livebot.live.client_ids import origin_of
+from livebot.live.core.client_ids import origin_of
 from livebot.simulator import Chaos, Instrument, Quirks, Simulator, loop_clock
 from livebot.strategy.calls import Failure, OrderFilled
 from ports.execution import Rejected
@@ -59,13 +59,14 @@ class WatchedBot(VirtualBot):
 
     def on_trader(self, trader):
         for runner in trader.runners:
-            self.causes.watch(runner.core)
-            dispatcher = runner.dispatcher
-            dispatcher.send = partial(self._send, runner.ledger, dispatcher.send)
+            self.causes.watch(runner._state)
+            dispatcher = runner._dispatcher
+            dispatcher.carry_out = partial(self._carry_out, runner._ledger, dispatcher.carry_out)
 
-    def _send(self, ledger, send, requests):
-        self.safety.note_plan(ledger, requests)
-        send(requests)
+    def _carry_out(self, ledger, carry_out, plan):
+        if plan.requests:
+            self.safety.note_plan(ledger, plan.requests)
+        carry_out(plan)
 
     def make_host(self):
         self.host = host = super().make_host()
@@ -75,15 +76,15 @@ class WatchedBot(VirtualBot):
             reply = await answering
             self.safety.note_reply(call, reply)
             self.causes.note_reply(call, reply)
-            self.heard_all &= not (isinstance(reply, Failure) and isinstance(call.happening, OrderFilled))
+            self.heard_all &= not (isinstance(reply, Failure) and isinstance(call.event, OrderFilled))
             return reply
 
-        host.call = lambda call, seat: taken(call, answer(call, seat))
+        host.call = lambda call, bootstrap: taken(call, answer(call, bootstrap))
         return host
 
     def _ledger_of(self, request):
         direction = origin_of(request.client_id).direction
-        return self.trader.runners.select(request.symbol, direction)[0].ledger
+        return self.trader.runners.select(request.symbol, direction)[0]._ledger
 
 
 class Scenario:

@@ -3,10 +3,11 @@
 import pytest
 
 from livebot.book.limits import RiskLimits
-from livebot.live import booking, outcomes, plan_exits, tracing
-from livebot.live.core import Core
-from livebot.live.orders import Step
-from livebot.live.saver import Saver
+from livebot.live.core import fill_matching, fills, order_events
+from livebot.live.core.orders import OrderEvent
+from livebot.live.core.state import RunnerState
+from livebot.live.planning import protective_orders
+from livebot.live.snapshot.writer import SnapshotWriter
 from livebot.simulator import Chaos
 from livebot.strategy.calls import Failure
 from livebot.worker.scheduler import Scheduler
@@ -44,47 +45,53 @@ def test_a_seed_replays_exactly():
 
 
 def send_before_saving(patch):
-    flush = Saver.flush
+    flush = SnapshotWriter.flush
 
     def at_once(self, *ledger):
         waiter = flush(self, *ledger)
         waiter.set_result(True)
         return waiter
 
-    patch.setattr(Saver, "flush", at_once)
-    patch.setattr(Core, "note_unrecorded", lambda *_: None)  # which would also catch it, as a stale state
+    patch.setattr(SnapshotWriter, "flush", at_once)
+    patch.setattr(RunnerState, "note_unrecorded", lambda *_: None)  # which would also catch it, as a stale state
 
 
 def resend_when_unknown(patch):
-    patch.setattr(outcomes, "doubt", lambda core, order: order.step(Step.REFUSED))
+    patch.setattr(order_events, "doubt", lambda state, order: order.step(OrderEvent.REFUSED))
     return lambda scenario: setattr(scenario, "chaos", Chaos(unknown_outcome=0.3, dropped_event=0.5))
 
 
 def book_a_fill_twice(patch):
-    patch.setattr(tracing, "is_new", lambda ledger, fill: fill.client_id is not None or booking.is_new(ledger, fill))
+    patch.setattr(
+        fill_matching, "is_new", lambda ledger, fill: fill.client_id is not None or fills.is_new(ledger, fill)
+    )
 
 
 def cancel_the_old_stop_first(patch):
-    patch.setattr(plan_exits.ExitPlanner, "_may_drop_stop", lambda self, order, covered: True)
-    patch.setattr(plan_exits.ExitPlanner, "_give_up", lambda self, stop, quantity: True)
+    patch.setattr(protective_orders.ProtectivePlanner, "_may_drop_stop", lambda self, order, covered: True)
+    patch.setattr(protective_orders.ProtectivePlanner, "_give_up", lambda self, stop, quantity: True)
 
 
 def leave_the_stop_when_flat(patch):
-    may_drop = plan_exits.ExitPlanner._may_drop_stop
-    patch.setattr(plan_exits.ExitPlanner, "_may_drop_stop", lambda self, *args: self.lots and may_drop(self, *args))
-    patch.setattr(plan_exits.ExitPlanner, "_note_outdated", lambda self, spare: None)
+    may_drop = protective_orders.ProtectivePlanner._may_drop_stop
+    patch.setattr(
+        protective_orders.ProtectivePlanner,
+        "_may_drop_stop",
+        lambda self, *args: self.positions and may_drop(self, *args),
+    )
+    patch.setattr(protective_orders.ProtectivePlanner, "_note_outdated", lambda self, spare: None)
     return lambda scenario: scenario.habits.update(market=0.9, close_all=0.7)  # many brief positions show it sooner
 
 
 def forget_a_failed_cancel(patch):
-    answered = outcomes.on_changed
+    answered = order_events.on_changed
 
-    def on_changed(core, order, outcome, amendment):
-        answered(core, order, outcome, amendment)
+    def on_changed(state, order, outcome, amendment):
+        answered(state, order, outcome, amendment)
         if amendment is None:
-            order.step(Step.SEEN_DONE)
+            order.step(OrderEvent.SEEN_DONE)
 
-    patch.setattr(outcomes, "on_changed", on_changed)
+    patch.setattr(order_events, "on_changed", on_changed)
 
 
 def believe_every_price(patch):

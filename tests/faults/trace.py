@@ -49,7 +49,7 @@ def follow(scenario):
         return port
 
     def note_reply(call, reply):
-        _say("strategy", call.runner, call.happening, getattr(reply, "commands", reply))
+        _say("strategy", call.runner, call.event, getattr(reply, "commands", reply))
         noted(call, reply)
 
     def announced(name, action):

@@ -136,7 +136,7 @@ async def test_a_strategy_that_cannot_run_keeps_its_stops_and_later_hears_all_th
     _, bot = await stage.start()
     await stage.bar(lambda env: (env.open_long(100, stop_loss=90, take_profit=104), limit(95, 1)(env)))
     broken = bot.make_host()
-    broken.call = lambda call, seat: asyncio.sleep(0, Failure(kind, "It is broken."))
+    broken.call = lambda call, bootstrap: asyncio.sleep(0, Failure(kind, "It is broken."))
     await bot.trader.swap_host(broken)
     await stage.bar(price=101)
     await stage.wait(20)

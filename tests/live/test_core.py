@@ -8,10 +8,9 @@ from random import Random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from livebot.live.client_ids import ClientIds, origin_of
-from livebot.live.orders import NEXT, Backoff, State, Step
-from livebot.live.rehearsal import rehearse
-from livebot.live.turn import Turn
+from livebot.live.core.client_ids import ClientIds, origin_of
+from livebot.live.core.orders import NEXT, Backoff, OrderEvent, OrderState
+from livebot.live.runner.sync_lock import SyncLock
 from ports.rules import MarketRules
 
 quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)
@@ -48,11 +47,11 @@ def test_float_noise_does_not_cost_a_step():
 
 
 def test_no_step_revives_a_finished_order_and_any_order_can_finish():
-    for state, step in product(State, Step):
+    for state, step in product(OrderState, OrderEvent):
         after = NEXT[state].get(step, state)
-        assert after is State.DONE if state is State.DONE or step is Step.SEEN_DONE else True
-        assert after is not State.SENDING or state is State.SENDING
-        assert after is not State.ABSENT or state in (State.IN_DOUBT, State.ABSENT)
+        assert after is OrderState.DONE if state is OrderState.DONE or step is OrderEvent.SEEN_DONE else True
+        assert after is not OrderState.SENDING or state is OrderState.SENDING
+        assert after is not OrderState.ABSENT or state in (OrderState.IN_DOUBT, OrderState.ABSENT)
 
 
 def test_client_ids_fit_every_venue_never_repeat_and_name_their_owner():
@@ -79,17 +78,12 @@ def test_a_change_during_a_pass_reruns_the_pass_and_a_fault_is_contained():
     def sync():
         passes.append("began")
         if len(passes) == 1:
-            with turn:
+            with lock:
                 passes.append("changed")
         passes.append("ended")
 
-    turn = Turn(lambda: None, sync, faults.append)
-    with turn:
+    lock = SyncLock(lambda: None, sync, faults.append)
+    with lock:
         raise KeyError("a fault")
     assert passes == ["began", "changed", "ended", "began", "ended"]
     assert [type(fault) for fault in faults] == [KeyError]
-
-
-def test_every_rehearsal_goes_the_whole_way_to_an_entry():
-    for _ in range(2):
-        assert [(request.role, request.kind) for request in rehearse().requests] == [("entry", "limit")]

@@ -133,9 +133,9 @@ async def test_a_state_that_was_saved_with_a_bar_from_tomorrow_recovers(stage):
     _, bot = await stage.start()
     await stage.bar(limit(99, 1, stop_loss=90))
     runner = next(iter(bot.trader.runners))
-    with runner.turn:
-        runner.ledger.bar = msgspec.structs.replace(runner.ledger.bar, time=runner.ledger.bar.time + DAY_MS)
-        runner.ledger.fills_from += DAY_MS
+    with runner._lock:
+        runner._ledger.bar = msgspec.structs.replace(runner._ledger.bar, time=runner._ledger.bar.time + DAY_MS)
+        runner._ledger.fills_from += DAY_MS
     await stage.wait(2)
     await bot.restart()
     await stage.trade_at(99)

@@ -180,7 +180,7 @@ async def test_a_take_profit_that_the_venue_drops_returns_while_the_strategy_is_
     sim, bot = await stage.start()
     await stage.go_long(1, stop_loss=90, take_profit=110)
     broken = bot.make_host()
-    broken.call = lambda call, seat: asyncio.sleep(0, Failure("state", "It is broken."))
+    broken.call = lambda call, bootstrap: asyncio.sleep(0, Failure("state", "It is broken."))
     await bot.trader.swap_host(broken)
     await stage.bar()
     sim.cancel(sim.open_orders(role="take_profit")[0], by="venue")

@@ -186,7 +186,7 @@ async def test_a_stop_that_is_found_after_a_miss_is_not_worked_on_for_ever(stage
 @staged
 async def test_an_entry_waits_until_its_stop_has_a_slot_and_take_profits_give_way(stage):
     sim, _ = await stage.start()
-    traits = stage.bot.trader._account.port.traits
+    traits = stage.bot.trader._bot.port.traits
     usable = traits.conditional_slots - max(1, traits.conditional_slots // 40)
     for _ in range(usable - 2):
         sim.manual_order("buy", 1, trigger=150)

@@ -5,7 +5,6 @@ import asyncio
 import pytest
 
 from livebot.simulator import Instrument
-from ports.exchange.account.order_executor import OrderExecutor
 from tests.support.exchange import BTC, ETH
 from tests.support.stage import ladder, limit, staged, stop_at
 
@@ -252,19 +251,3 @@ async def test_funding_reaches_the_journal_the_trade_and_the_days_result(stage):
     await stage.bar(lambda env: env.close_all_positions())
     assert [trade.funding for trade in bot.disk.trades.values()] == [-1]
     assert [payment.amount for payment in bot.disk.payments.values()] == [sim.funding]
-
-
-@staged
-async def test_an_entry_is_signed_as_its_write_begins_and_sent_once_that_has_ended(stage, monkeypatch):
-    _, bot = await stage.start()
-    bot.disk.write_seconds, now, times = 0.05, asyncio.get_running_loop().time, {}
-    for name in ("sign_ahead", "submit"):
-
-        def timed(*given, name=name, method=getattr(OrderExecutor, name), **options):  # noqa: B008
-            times[name] = now()
-            return method(*given, **options)
-
-        monkeypatch.setattr(OrderExecutor, name, timed)
-    await stage.bar(limit(99, 1))
-    assert times["submit"] - times["sign_ahead"] == pytest.approx(0.05, abs=0.002)
-    assert stage.resting("entry") == [(99, 1)]

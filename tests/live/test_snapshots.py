@@ -11,8 +11,8 @@ import msgspec
 import pytest
 
 from livebot.errors import UserError
-from livebot.live.saved import load
-from livebot.live.saver import Saver
+from livebot.live.snapshot.schema import load
+from livebot.live.snapshot.writer import SnapshotWriter
 from ports.snapshots import Binding, SnapshotStore
 from tests.support.parity import Notebook
 
@@ -42,7 +42,7 @@ def test_format_1_opens_whole(folder):
     (ledger,) = saved.state.runners
     assert (saved.symbols, saved.damage) == (["ETH/USDT:USDT"], None)
     assert {order.role for order in ledger.orders.values()} == {"entry", "stop", "take_profit"}
-    assert ledger.notices and ledger.unjournaled and ledger.wishes and ledger.lots
+    assert ledger.callbacks and ledger.unjournaled and ledger.desired_entries and ledger.positions
 
 
 @pytest.mark.parametrize("damage", [b"", SAMPLE.read_bytes()[:500], b"\0" * 4096, b"\xff\xfe", b'{"format": 1}', b"[]"])
@@ -157,7 +157,7 @@ def test_changes_that_the_disk_refuses_raise_in_the_caller_and_later_ones_are_sa
 
 async def test_an_entry_is_saved_while_another_runners_strategy_never_answers(folder):
     saved = load(SnapshotStore(folder, BINDING))
-    saver, ledger = Saver(saved, Notebook(), lambda fault: None), saved.state.runners[0]
+    saver, ledger = SnapshotWriter(saved, Notebook(), lambda fault: None), saved.state.runners[0]
     saver.answers_due, ledger.halt = 1, "saved"
     saving = asyncio.create_task(saver.run())
     assert await saver.flush(ledger)

@@ -161,9 +161,9 @@ async def test_a_slow_strategy_holds_up_only_its_own_symbol(tmp_path):
     sim, host = setup.simulator(), setup.host()
     answer = host.call
 
-    async def slow_on_eth(call, seat):
+    async def slow_on_eth(call, bootstrap):
         await asyncio.sleep(4 * call.runner.startswith(ETH))
-        return await answer(call, seat)
+        return await answer(call, bootstrap)
 
     host.call = slow_on_eth
     async with setup.bot("paper", host) as trader:

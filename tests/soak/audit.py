@@ -4,9 +4,9 @@ import asyncio
 from types import SimpleNamespace
 
 from livebot.book.limits import Capabilities, EntryGate, RiskLimits
-from livebot.live.core import Core
-from livebot.live.plan import Plan, SlotClaim
-from livebot.live.saved import load
+from livebot.live.core.state import RunnerState
+from livebot.live.planning.plan import Plan, SlotClaim
+from livebot.live.snapshot.schema import load
 from ports.journal import JOURNAL_FILE, JournalReader
 from ports.snapshots import Binding, SnapshotStore
 from tests.faults.convergence import first_difference
@@ -51,13 +51,14 @@ def _runner(ledger, port, sim):
     """What only the process knows is taken from the venue instead."""
     traits = port.traits
     gate = EntryGate(ledger.symbol, ledger.direction, RiskLimits(), Capabilities(), None)
-    core = Core(ledger, gate, traits, port.rules(ledger.symbol), sim.period)
-    core.exits_need_minimum = not (sim.quirks.hedge_exits_skip_min_notional and sim.quirks.stops_skip_min_notional)
+    state = RunnerState(ledger, gate, traits, port.rules(ledger.symbol), sim.period)
+    state.exits_need_minimum = not (sim.quirks.hedge_exits_skip_min_notional and sim.quirks.stops_skip_min_notional)
     sharing = sim.open_orders(ledger.symbol if traits.slots_per_symbol else None)
     # An entry holds a slot for its stop, a stop entry one more for itself, and a few are kept free.
     slots = sum((order.trigger is not None) + (order.role == "entry") for order in sharing)
     plan = Plan(slots=SlotClaim(wants_more=slots + 2 >= traits.conditional_slots * 0.95))
-    return SimpleNamespace(name=ledger.name, ledger=ledger, core=core, plan=plan, reading=SimpleNamespace(agrees=True))
+    parts = {"_dispatcher": SimpleNamespace(plan=plan), "_check": SimpleNamespace(agrees=True)}
+    return SimpleNamespace(name=ledger.name, _ledger=ledger, _state=state, **parts)
 
 
 def _journal(bot):

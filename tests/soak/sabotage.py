@@ -5,11 +5,11 @@ from collections.abc import Callable
 from copy import copy
 from typing import NamedTuple
 
-from livebot.live import trader
-from livebot.live.ledger import Ledger
-from livebot.live.orders import NEXT, State
-from livebot.live.plan_exits import ExitPlanner
-from livebot.live.saver import Saver
+from livebot.live import symbols
+from livebot.live.core.ledger import Ledger
+from livebot.live.core.orders import NEXT, OrderState
+from livebot.live.planning.protective_orders import ProtectivePlanner
+from livebot.live.snapshot.writer import SnapshotWriter
 
 
 class Rule(NamedTuple):
@@ -18,33 +18,35 @@ class Rule(NamedTuple):
 
 
 def _never_wait_for_the_disk():
-    Saver.flush = lambda *_: asyncio.ensure_future(asyncio.sleep(0, True))
+    SnapshotWriter.flush = lambda *_: asyncio.ensure_future(asyncio.sleep(0, True))
 
 
 def _on_restart(spoil):
     def remove():
-        resume = trader.resume
-        trader.resume = lambda ledger, now: (resume(ledger, now), spoil(ledger))
+        resume = symbols.resume
+        symbols.resume = lambda ledger, now: (resume(ledger, now), spoil(ledger))
 
     return remove
 
 
 def _write_off_orders_in_flight(ledger):
-    NEXT[State.ABSENT] = {}  # or the first reading of the venue would mend it
+    NEXT[OrderState.ABSENT] = {}  # or the first reading of the venue would mend it
     for order in ledger.orders.values():
-        if order.role == "entry" and order.state is State.IN_DOUBT:
-            order.state = State.ABSENT
+        if order.role == "entry" and order.state is OrderState.IN_DOUBT:
+            order.state = OrderState.ABSENT
 
 
 def _repeat_missed_fills():
-    tell = Ledger.tell
-    Ledger.tell = lambda ledger, notice: [tell(ledger, copy(notice)) for _ in range(1 + notice.found_late)]
+    tell = Ledger.queue_callback
+    Ledger.queue_callback = lambda ledger, callback: [
+        tell(ledger, copy(callback)) for _ in range(1 + callback.found_late)
+    ]
 
 
 def _drop_stops(when):
     def remove():
-        ExitPlanner._may_drop_stop = lambda planner, order, covered: when
-        ExitPlanner._give_up = lambda planner, stop, quantity: True
+        ProtectivePlanner._may_drop_stop = lambda planner, order, covered: when
+        ProtectivePlanner._give_up = lambda planner, stop, quantity: True
 
     return remove
 

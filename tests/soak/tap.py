@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from livebot.daemon.demo.child import Child, isolated_environment
-from livebot.live.client_ids import origin_of
+from livebot.live.core.client_ids import origin_of
 from livebot.live.trader import Trader
 from livebot.worker.host import WorkerHost
 from livebot.worker.wire import Frames, framed
@@ -61,18 +61,19 @@ def _install(safety):
 
     def tapped_build(trader, settings, *, port, **ports):
         def ledger_of(request):
-            return trader.runners.select(request.symbol, origin_of(request.client_id).direction)[0].ledger
+            return trader.runners.select(request.symbol, origin_of(request.client_id).direction)[0]._ledger
 
         build(trader, settings, port=WatchedPort(port, safety, ledger_of), **ports)
         for runner in trader.runners:
-            runner.dispatcher.send = partial(tapped_send, runner.ledger, runner.dispatcher.send)
+            runner._dispatcher.carry_out = partial(tapped_send, runner._ledger, runner._dispatcher.carry_out)
 
-    def tapped_send(ledger, send, requests):
-        safety.note_plan(ledger, requests)
-        send(requests)
+    def tapped_send(ledger, carry_out, plan):
+        if plan.requests:
+            safety.note_plan(ledger, plan.requests)
+        carry_out(plan)
 
-    async def tapped_ask(host, call, seat):
-        safety.note_reply(call, reply := await ask(host, call, seat))
+    async def tapped_ask(host, call, bootstrap):
+        safety.note_reply(call, reply := await ask(host, call, bootstrap))
         return reply
 
     Trader.__init__, WorkerHost.call = tapped_build, tapped_ask

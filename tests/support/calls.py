@@ -5,7 +5,7 @@ from textwrap import dedent
 
 from livebot.book.book import Book
 from livebot.book.history import History
-from livebot.strategy.calls import BarClosed, Call, ExternalCommand, Reply, Seat
+from livebot.strategy.calls import BarClosed, Call, ExternalCommand, Reply, StrategyBootstrap
 from livebot.worker.host import WorkerHost
 from livebot.worker.sandbox import Sandbox
 from livebot.worker.source import Source
@@ -47,20 +47,20 @@ async def hosted(text=OBEDIENT, call_timeout=30, **beside):
 
 
 class Caller:
-    """Keeps the state of the last reply and the bars, so that it can seat the strategy again."""
+    """Keeps the state of the last reply and the bars, so that it can bootstrap the strategy again."""
 
     def __init__(self, host, runner="a", state=None):
         self.host, self.runner, self.state = host, runner, state
         self.bars = []
-        self.seats = 0
+        self.bootstraps = 0
 
-    def seat(self):
-        self.seats += 1
-        return Seat("BTC/USDT:USDT", "net", "1m", History(list(self.bars)), self.state)
+    def bootstrap(self):
+        self.bootstraps += 1
+        return StrategyBootstrap("BTC/USDT:USDT", "net", "1m", History(list(self.bars)), self.state)
 
-    async def tell(self, happening, book=None, bars=(), **fields):
-        call = Call(self.runner, happening, book or Book(), len(self.bars) - 1, list(bars), **fields)
-        outcome = await self.host.call(call, self.seat)
+    async def tell(self, event, book=None, bars=(), **fields):
+        call = Call(self.runner, event, book or Book(), len(self.bars) - 1, list(bars), **fields)
+        outcome = await self.host.call(call, self.bootstrap)
         if isinstance(outcome, Reply):
             self.state = outcome.state
         return outcome

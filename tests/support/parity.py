@@ -15,7 +15,7 @@ from livebot.config.symbols import canonical_symbol
 from livebot.data.download import Download, wants_of
 from livebot.data.load import load_data
 from livebot.data.timerange import TimeRange
-from livebot.live.saved import load
+from livebot.live.snapshot.schema import load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.matching.bar_matcher import price_path
 from livebot.paper.venue import PaperVenue

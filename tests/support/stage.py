@@ -99,7 +99,7 @@ class Stage:
 
     def state(self, name):
         runner = next(iter(self.bot.trader.runners))
-        return next(value for key, value in _items(json.loads(runner.ledger.strategy_state)) if key == name)
+        return next(value for key, value in _items(json.loads(runner._ledger.strategy_state)) if key == name)
 
     @property
     def heard(self):

@@ -10,7 +10,7 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from livebot.book.limits import RiskLimits
-from livebot.live.saved import load
+from livebot.live.snapshot.schema import load
 from livebot.live.trader import Trader, TraderSettings
 from ports.execution import ReadFailed
 from ports.snapshots import Recovered

@@ -112,13 +112,13 @@ async def test_host_means_that_no_replacement_would_load(monkeypatch, failures, 
 
 
 @in_virtual_time
-async def test_a_runner_that_is_forgotten_during_its_call_is_seated_again():
+async def test_a_runner_that_is_forgotten_during_its_call_is_bootstrapped_again():
     host = host_of()
     caller = Caller(host)
     asyncio.get_running_loop().call_later(0.5, host.forget, "a")
     for _ in range(3):
         await caller.bar(1)
-    assert caller.seats == 2
+    assert caller.bootstraps == 2
 
 
 @pytest.mark.parametrize(
@@ -158,16 +158,16 @@ async def test_each_call_has_the_whole_quota():
 )
 @in_virtual_time
 async def test_the_daemon_applies_each_limit_again(monkeypatch, reply):
-    monkeypatch.setattr("livebot.strategy.session.Session.answer", lambda *_: reply)
+    monkeypatch.setattr("livebot.strategy.session.StrategySession.answer", lambda *_: reply)
     assert (await Caller(host_of()).bar()).message.startswith("its reply was refused")
 
 
 @pytest.mark.parametrize(
     ("declared", "problem"),
     [
-        ({"warmup_bars": 10**9}, "warmup_bars asks for 1,000,000,000 bars"),
-        ({"warmup_bars": -1}, "warmup_bars asks for -1 bars"),
-        ({"required_timeframes": {"1h": 10**9}}, "required_timeframes asks for"),
+        ({"warmup_bars": 10**9}, "warmup_bars is wrong .*from 0 to 1,000,000"),
+        ({"warmup_bars": -1}, "warmup_bars is wrong .*from 0 to 1,000,000"),
+        ({"required_timeframes": {"1h": 10**9}}, "required_timeframes is wrong .*from 0 to 1,000,000"),
         ({"name": "x" * 501}, "may have 500 characters"),
         ({"backtest_columns": [{"key": "x" * 100_000}]}, "declarations are over"),
     ],

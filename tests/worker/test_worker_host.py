@@ -17,13 +17,13 @@ from tests.support.calls import OBEDIENT, Caller, hosted, source_of
 WRITE_TO_CHANNEL = "import os, sys, struct; data = {}; os.write(int(sys.argv[2]), struct.pack('<Q', {}) + data)"
 
 
-async def test_each_runner_has_its_own_instance_and_is_seated_once():
+async def test_each_runner_has_its_own_instance_and_is_bootstrapped_once():
     async with hosted() as host:
         callers = [Caller(host, f"r{number}") for number in range(100)]
         await callers[0].bar()
         replies = await asyncio.gather(*(caller.bar() for caller in callers))
     assert [reply.reason for reply in replies] == ["2 calls, 1 earlier bars"] + ["1 calls, 0 earlier bars"] * 99
-    assert {caller.seats for caller in callers} == {1}
+    assert {caller.bootstraps for caller in callers} == {1}
 
 
 async def test_a_hung_call_costs_its_own_runner_alone_and_holds_up_no_earlier_reply():
@@ -137,9 +137,9 @@ async def test_new_source_is_checked_against_saved_states():
         caller = Caller(old)
         await caller.bar()
     async with hosted(OBEDIENT.replace("calls: int = 0", "calls: int = 0\n        added: str = ''")) as host:
-        assert await host.misfits({"a": caller.seat()}) == {}
+        assert await host.misfits({"a": caller.bootstrap()}) == {}
     async with hosted(OBEDIENT.replace("calls: int = 0", "total: int = 0")) as host:
-        assert await host.misfits({"a": caller.seat()}) == {
+        assert await host.misfits({"a": caller.bootstrap()}) == {
             "a": "state.calls: it was saved, but State has no such field"
         }
 

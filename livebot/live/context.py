@@ -1,0 +1,142 @@
+"""What all runners of a bot share."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import structlog
+
+from livebot.live.alarms import KINDS, Alarms
+from livebot.live.core.client_ids import ClientIds
+from livebot.live.core.exposure import Totals
+from livebot.live.planning.slots import Slots
+from livebot.live.settings import TraderSettings
+from livebot.live.snapshot.schema import SavedBot
+from livebot.live.snapshot.writer import SnapshotWriter
+from livebot.strategy.calls import StrategyHost
+from ports.execution import Accepted, Cause, LiveExecutionPort, Outcome, Rejected
+from ports.records import Alert, AlertSink, Event, Recorder
+
+log = structlog.get_logger()
+
+
+class Latencies:
+    def __init__(self) -> None:
+        self.observers: list[Callable[[str, float], None]] = []
+
+    def observe(self, name: str, seconds: float) -> None:
+        for observer in self.observers:
+            observer(name, seconds)
+
+
+class Runner(Protocol):
+    def sync_soon(self) -> None: ...
+
+    def on_new_day(self) -> None: ...
+
+    def on_stale_state(self) -> None: ...
+
+
+class BotContext:
+    def __init__(
+        self,
+        settings: TraderSettings,
+        saved: SavedBot,
+        port: LiveExecutionPort,
+        host: StrategyHost,
+        journal: Recorder,
+        alerts: AlertSink,
+    ) -> None:
+        self.settings, self.port, self.host, self.journal = settings, port, host, journal
+        self.account, self.store = saved.state.account, saved.store
+        self.account.stale |= saved.damage is not None
+        self.loop = asyncio.get_running_loop()
+        self.ids = ClientIds(settings.name, self.account.epoch, saved.chance)
+        self.alarms = Alarms(alerts)
+        self.snapshot = SnapshotWriter(saved, journal, self._on_disk_fault)
+        self.slots = Slots(port.traits)
+        self.totals = Totals()
+        self.latencies = Latencies()
+        self.event_observers: list[Callable[[str, Event], None]] = []
+        self.runners: dict[Runner, None] = {}
+        self.balances: dict[str, float] = {}  # by margin pool
+        self.pools: dict[str, str] = {}  # by settlement currency
+        self.balance_fault: str | None = "the account's margin has not been read"
+        self.loss_unjudged: str | None = None
+        self.key_fault: str | None = None
+        self.stopping = False
+
+    @property
+    def balance(self) -> float:
+        return sum(self.balances.values())
+
+    def balance_for(self, settle: str) -> float:
+        return self.balances.get(self.pools.get(settle, settle), 0.0)
+
+    @property
+    def day_result(self) -> float:
+        return self.account.day.result(self.totals.unrealised)
+
+    def roll_day(self) -> None:
+        if self.account.day.is_over(now := self.port.now()):
+            self.account.day.restart(now)
+            for runner in self.runners:
+                runner.on_new_day()
+            self.snapshot.touch()
+
+    def found_stale(self) -> None:
+        if not self.account.stale:
+            self.account.stale = True
+            for runner in self.runners:
+                runner.on_stale_state()
+            message = (
+                "The exchange has orders or fills of this bot that are newer than its saved state, so the state folder "
+                "is an older copy. They are booked, and no entry from before this start is sent. Check the stops."
+            )
+            self.alarms.once(self.alert("stale_state", message))
+
+    @property
+    def entries_wait(self) -> str | None:
+        return "the bot is stopping" if self.stopping else self.snapshot.fault or self.key_fault or self.loss_unjudged
+
+    def alert(self, kind: str, message: str) -> Alert:
+        return Alert(kind, message, self.port.now(), command=KINDS[kind])
+
+    def record(self, runner: str, events: Sequence[Event]) -> None:
+        for event in events:
+            log.info("trading", runner=runner, type=event.type, data=event.data)
+            self.journal.event(runner, event)
+            for observer in self.event_observers:
+                observer(runner, event)
+
+    def record_equity(self) -> None:
+        if self.balances:
+            self.journal.equity(self.port.now(), self.balance, self.balance + self.totals.unrealised)
+
+    def sync_all(self) -> None:
+        for runner in self.runners:
+            runner.sync_soon()
+
+    def set_key_fault(self, fault: str | None) -> None:
+        if fault != self.key_fault:
+            self.key_fault = fault
+            self._set_condition(
+                "key_refused", fault and f"{fault}. Stops on the exchange stay, but nothing can be changed."
+            )
+
+    def note_outcome(self, outcome: Outcome) -> None:
+        """A key may be allowed to read and not to trade, which only an order shows."""
+        if isinstance(outcome, Accepted):
+            self.alarms.end("key_refused")
+        elif isinstance(outcome, Rejected) and outcome.cause is Cause.ACCOUNT:
+            self.alarms.begin(self.alert("key_refused", f"The venue refuses this key's orders ({outcome.reason})."))
+
+    def _on_disk_fault(self, fault: str | None) -> None:
+        self._set_condition("disk_failed", fault and f"No entry is sent while {fault}. Stops and closes still work.")
+
+    def _set_condition(self, kind: str, message: str | None) -> None:
+        if message:
+            self.alarms.begin(self.alert(kind, message))
+        else:
+            self.alarms.end(kind)
+        self.sync_all()

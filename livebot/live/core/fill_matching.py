@@ -1,0 +1,67 @@
+"""Whose fill is it? An unfamiliar order is looked up before its fill is called external."""
+
+from livebot.live.core.client_ids import ClientIds
+from livebot.live.core.fills import book_fill, is_new, order_behind
+from livebot.live.core.orders import Order
+from livebot.live.core.position_check import PositionCheck
+from livebot.live.core.state import RunnerState, UnmatchedFill
+from ports.execution import Fill
+
+# A conditional order fills near or beyond its trigger.
+_NEAR_TRIGGER = 0.01
+
+
+def take_fill(state: RunnerState, fill: Fill, *, found_late: bool) -> bool:
+    """Queue a fill for `book_matched`. False if it is known already."""
+    known = state.unmatched_fills.get(fill.trade_id)
+    if known and fill.client_id is not None:
+        known.fill = fill
+    if known or not is_new(state.ledger, fill):
+        return False
+    state.unmatched_fills[fill.trade_id] = UnmatchedFill(fill, state.now, found_late)
+    return True
+
+
+def book_matched(state: RunnerState, ids: ClientIds, check: PositionCheck) -> None:
+    """Book, oldest first, each queued fill whose owner is known by now."""
+    in_order = True
+    for unmatched in sorted(state.unmatched_fills.values(), key=lambda unmatched: unmatched.fill.time):
+        fill = unmatched.fill
+        order = order_behind(state.ledger, fill)
+        origin = None if order else ids.own(fill.client_id or "")
+        if order or origin or _is_external(state, unmatched, check, in_order=in_order):
+            del state.unmatched_fills[fill.trade_id]
+            book_fill(state, fill, order, origin, found_late=unmatched.found_late)
+        else:
+            in_order = False
+    check.after_fill()
+
+
+def suspects(state: RunnerState, fill: Fill) -> list[Order]:
+    """The conditional orders that may have made this fill: one that fires can trade under new ids."""
+    found = []
+    for order in state.ledger.orders.values():
+        request = order.request
+        if request.conditional and request.price and not order.order_id and request.side == fill.side:
+            beyond = float(fill.price / request.price - 1)
+            rises = (request.side == "buy") == (request.kind == "stop")
+            if order.trading or (beyond if rises else -beyond) > -_NEAR_TRIGGER:
+                found.append(order)
+    return found
+
+
+def _is_external(state: RunnerState, unmatched: UnmatchedFill, check: PositionCheck, *, in_order: bool) -> bool:
+    """Whether to book it now as somebody else's.
+
+    A sale by hand may only undo a purchase that is still unheard of. Booked alone, it would take the bot's position or
+    its next one, and the stop with it. So the exchange's reading must first show that no fill is missing.
+    """
+    if in_order and unmatched.looked_at > unmatched.since + state.patience:
+        return True
+    if not unmatched.fill.forced and (unmatched.fill.client_id is None or suspects(state, unmatched.fill)):
+        return False
+    if in_order and check.confirms(unmatched):
+        return True
+    state.effects.wants_reading |= not unmatched.awaits_reading
+    unmatched.awaits_reading = True
+    return False

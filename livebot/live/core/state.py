@@ -1,0 +1,204 @@
+"""A runner's state: its saved ledger, what it knows only while it runs, and the changes that several parts make."""
+
+from collections import OrderedDict
+from decimal import Decimal
+
+from msgspec import Struct
+
+from livebot.book.commands import Level
+from livebot.book.limits import EntryGate
+from livebot.book.notices import RejectedOrder
+from livebot.live.core.effects import Effects
+from livebot.live.core.ledger import CloseRequest, DesiredEntry, Ledger, LivePosition, PendingCallback
+from livebot.live.core.orders import Backoff, Order, OrderState, Role
+from livebot.live.core.price import LastPrice
+from livebot.strategy.calls import OrderRejected
+from ports.execution import Fill, VenueTraits
+from ports.rules import MarketRules
+
+# A stop found on the exchange may belong to fills or a level that are yet to be found.
+ADOPTED_STOP_GRACE = 30.0
+REFUSALS_TO_PROVE_NO_OVERLAP = 5
+SETTINGS_UNREAD = "the account's settings have not been read"
+_LONGEST_FRESHNESS_MS = 300_000
+_FINISHED_IDS_KEPT = 256
+_ABSENT_KEPT_SECONDS = 600.0
+_READ_LAG_SECONDS = 5.0
+_MARK_MARGIN = Decimal("0.95")  # the venue values an order at a mark price that the bot does not follow
+
+
+class UnmatchedFill(Struct):
+    """A fill that is not booked until it is known whose order made it."""
+
+    fill: Fill
+    since: float
+    found_late: bool
+    looked_at: float = 0.0
+    awaits_reading: bool = False
+
+
+class RunnerState:
+    """It does no I/O and reads no clock: the runner sets `now`, `market_time` and `rules` before each event."""
+
+    def __init__(self, ledger: Ledger, gate: EntryGate, traits: VenueTraits, rules: MarketRules, bar_ms: int) -> None:
+        self.ledger = ledger
+        self.gate = gate
+        self.traits = traits
+        self.take_rules(rules)
+        self.bar_ms = bar_ms
+        self.freshness_ms = min(bar_ms, _LONGEST_FRESHNESS_MS)
+        # How long an order must stay out of sight before that says anything.
+        self.patience = traits.receive_window + _READ_LAG_SECONDS + 5
+
+        self.reconciled = False  # nothing is planned until the exchange has been read
+        self.now = 0.0
+        self.market_time = 0
+        self.last_price = LastPrice(ledger, bar_ms)
+        self.settings_fault: str | None = SETTINGS_UNREAD
+        self.retired = False
+        self.asked_at = 0  # the open time of the bar on which the strategy last gave a command
+        self.effects = Effects()
+        self.backoff: dict[Role, Backoff] = {
+            "entry": Backoff(),
+            "stop": Backoff(),
+            "take_profit": Backoff(),
+            "close": Backoff(),
+        }
+        self.move_backoff = Backoff()  # apart from first stops, which must not wait for a move that fails
+        self.finished: OrderedDict[str, None] = OrderedDict()  # so that a late report is not taken for a new order
+        self.unmatched_fills: dict[str, UnmatchedFill] = {}  # by trade id
+        self.key_is_refused = False  # for reads too, which is an outage rather than a refusal
+        self.strays_until: float | None = None  # until then, an exit of the last process may yet show up
+        self.fills_booked = 0
+        self.is_stale = False  # the saved state is older than what the bot has done
+        self.fills_searched = ledger.fills_from is None  # since the start, which would have shown a stale state
+        self.entry_refusals: list[tuple[float, str]] = []  # when and why, since the venue last took one
+        self.stop_refusal = ""  # the venue's words, until a stop is accepted
+        # Two things that venues leave undocumented, learnt from their refusals.
+        self.exits_need_minimum = False  # an exit must be worth as much as an entry
+        self.overlap_refusals = 0  # of a stop that would have rested beside the one it replaces
+        self.nothing_to_reduce = False  # the venue has refused a close for want of a position
+
+    @property
+    def price(self) -> float | None:
+        """The last price, if it is fresh enough to send an entry on."""
+        last = self.last_price
+        return last.value if self.market_time <= last.time + self.freshness_ms else None
+
+    @property
+    def retirement(self) -> str | None:
+        return "it is no longer among the bot's symbols" if self.retired else None
+
+    def take_rules(self, rules: MarketRules) -> None:
+        self.rules = rules
+        for desired in self.ledger.desired_entries.values():
+            if not desired.at_market and desired.price % rules.tick:
+                desired.price = rules.round_price(desired.entry.price)
+            if desired.left:
+                desired.left = desired.left_at(desired.price, rules)
+
+    def bar_time(self, time: int) -> int:
+        return time - time % self.bar_ms
+
+    def bar_that_asked(self, asked_at: int, time: int) -> int:
+        """As in a backtest, a market order is dated on the bar that asked for it, unless it filled over a bar later."""
+        return max(asked_at, self.bar_time(time) - self.bar_ms)
+
+    def backoff_for(self, order: Order) -> Backoff:
+        return self.move_backoff if order.is_move else self.backoff[order.role]
+
+    def trigger_for(self, level: float) -> Decimal:
+        """The nearest price to an exit's level that the venue takes."""
+        price = max(self.rules.round_price(level), self.rules.min_price)
+        return min(price, self.rules.max_price or price)
+
+    def note_unrecorded(self, role: Role, time: int) -> None:
+        """Entries and closes are saved before they are sent, so a new one that the ledger lacks shows it to be old."""
+        self.effects.found_stale |= role in ("entry", "close") and time > self.ledger.forgotten_until
+
+    def exit_pieces(self, quantity: Decimal, price: Decimal) -> list[Decimal]:
+        """Split an exit under the cap. One under the minimum is padded, and the venue cuts it to the position."""
+        if rest := quantity % self.rules.step:  # the step has grown since it filled
+            quantity += self.rules.step - rest
+        if not self.exits_need_minimum:
+            return self.rules.split(quantity, limit=False)
+        least = self.least_exit(price)
+        return self.rules.split(max(quantity, least), limit=False, least=least)
+
+    def least_exit(self, price: Decimal) -> Decimal:
+        return self.rules.smallest(price * _MARK_MARGIN)
+
+    def stop_of(self, position: LivePosition) -> Level | None:
+        return self.gate.limits.stop_in_force(position.side, position.entry_price, position.stop)
+
+    def exit_at_level(self, position: LivePosition, role: Role) -> CloseRequest:
+        """The exit reason that a position gets from its stop or its take-profit."""
+        if role == "take_profit":
+            return CloseRequest((position.take_profit and position.take_profit.reason) or "take_profit")
+        stop = self.stop_of(position)
+        return CloseRequest((stop and stop.reason) or "stop_loss", as_stop=True)
+
+    def reject(self, desired: DesiredEntry, reason: str, time: int, *, queue_callback: bool = True) -> None:
+        """Take an entry out of the book against the strategy's will."""
+        desired.wanted = False
+        entry = desired.entry
+        order = RejectedOrder(entry.id, entry.type, entry.side, entry.price, desired.unspent_usd, reason)
+        self.effects.event(order.event_type, time, id=entry.id, price=entry.price, reason=reason)
+        if queue_callback:
+            self.ledger.queue_callback(PendingCallback(time, OrderRejected(order)))
+
+    def halt(self, reason: str) -> None:
+        """Refuse entries until the operator resumes, and take back those that there are."""
+        self.ledger.halt = reason
+        self.reject_entries(reason)
+
+    def reject_entries(self, reason: str) -> None:
+        for desired in self.ledger.desired_entries.values():
+            if desired.wanted:
+                self.reject(desired, reason, self.market_time)
+
+    def end(self, position: LivePosition, how: CloseRequest) -> None:
+        """Have a whole position closed at market."""
+        if not position.ending:
+            position.ending = how
+            if not position.foreign:
+                self.position_ended(position.id)
+
+    def position_ended(self, position_id: str) -> None:
+        """Cancel the rest of its entry and, if it was the last position, the rest of the ladder."""
+        last = not self.ledger.open_positions()
+        for desired in self.ledger.desired_entries.values():
+            if last or desired.position_id == position_id:
+                desired.wanted = False
+
+    def tidy(self) -> None:
+        """Drop finished orders, and the entries and positions that can no longer fill."""
+        ledger = self.ledger
+        served: set[str] = set()
+        filling: set[str] = set()
+        for client_id, order in list(ledger.orders.items()):
+            if self._is_over(order):
+                del ledger.orders[client_id]
+                if order.role in ("entry", "close"):
+                    ledger.forgotten_until = max(ledger.forgotten_until, self.market_time)
+                if order.state is OrderState.DONE:
+                    self.finished[client_id] = None
+                if len(self.finished) > _FINISHED_IDS_KEPT:
+                    self.finished.popitem(last=False)
+            elif order.role == "entry":
+                served.add(order.serves[0])
+                if order.state is not OrderState.ABSENT:
+                    filling.add(order.serves[0])
+        for position_id, desired in list(ledger.desired_entries.items()):
+            if desired.wanted:
+                filling.add(position_id)
+            elif position_id not in served:
+                del ledger.desired_entries[position_id]
+        for position in list(ledger.positions.values()):
+            if not position.quantity and position.id not in filling:
+                del ledger.positions[position.id]
+
+    def _is_over(self, order: Order) -> bool:
+        if order.state is OrderState.ABSENT:  # an entry's terms are kept a while, in case the proof was wrong
+            return order.role != "entry" or self.now > order.since + _ABSENT_KEPT_SECONDS
+        return order.state is OrderState.DONE and not order.unbooked

@@ -1,0 +1,1 @@
+"""Reads the whole account at intervals, and has each runner check itself against it."""

@@ -1,0 +1,259 @@
+"""All that the rest of the bot may know of a runner. Nothing here changes anything."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+from livebot.live.alarms import KINDS
+from livebot.live.context import BotContext
+from livebot.live.core.ledger import LivePosition
+from livebot.live.core.orders import Order, OrderState
+from livebot.live.core.position_check import PositionCheck, describe
+from livebot.live.core.state import SETTINGS_UNREAD, RunnerState
+from livebot.live.runner.dispatcher import OrderDispatcher
+from livebot.live.runner.reconciliation import RunnerReconciliation
+from livebot.live.runner.strategy_driver import StrategyDriver
+from livebot.live.status import OrderStatus, PositionStatus, RunnerStatus
+from ports.execution import FundingPayment
+from ports.records import Alert, Trade
+from ports.rules import ZERO
+
+_REFUSALS_TO_FAULT = 3
+_REFUSALS_COUNT_SECONDS = 3600.0
+
+
+class RunnerView:
+    def __init__(
+        self,
+        state: RunnerState,
+        check: PositionCheck,
+        bot: BotContext,
+        driver: StrategyDriver,
+        dispatcher: OrderDispatcher,
+        reconciliation: RunnerReconciliation,
+    ) -> None:
+        self._state, self._ledger, self._check, self._bot = state, state.ledger, check, bot
+        self._driver, self._history, self._dispatcher = driver, driver.history, dispatcher
+        self._reconciliation = reconciliation
+
+    # What it has
+
+    @property
+    def busy(self) -> bool:
+        return self._ledger.busy
+
+    @property
+    def holds_position(self) -> bool:
+        return self._ledger.holds_position
+
+    @property
+    def needs_watching(self) -> bool:
+        """Whether anything is open on its side of the symbol, the bot's or not."""
+        return bool(self._ledger.positions or self._ledger.orders) or not self._check.agrees
+
+    @property
+    def last_fill_time(self) -> int:
+        return self._ledger.last_fill_time
+
+    @property
+    def last_bar_time(self) -> int | None:
+        return self._ledger.bar.time if self._ledger.bar else None
+
+    @property
+    def halt(self) -> str | None:
+        return self._ledger.halt
+
+    @property
+    def callbacks_waiting(self) -> int:
+        return len(self._ledger.callbacks)
+
+    def has_order(self, client_id: str) -> bool:
+        return client_id in self._ledger.orders or client_id in self._state.finished
+
+    def size_funded_by(self, payment: FundingPayment) -> Decimal:
+        return sum((position.quantity for position in self._ledger.funded_by(payment)), ZERO)
+
+    def unjournaled_trades(self) -> list[Trade]:
+        return [trade for entry in self._ledger.unjournaled for trade in entry.trades]
+
+    # How far it has come
+
+    @property
+    def reconciled(self) -> bool:
+        return self._state.reconciled
+
+    @property
+    def ready(self) -> bool:
+        return self._state.reconciled and self._driver.started and self._history.loaded
+
+    @property
+    def caught_up(self) -> bool:
+        return not self._history.waiting and not self._dispatcher.plan.unsent
+
+    @property
+    def entry_is_filling(self) -> bool:
+        """Whether an entry is on the exchange or on its way, or has fills yet to be booked."""
+        return any(
+            order.role == "entry" and (order.working or order.unbooked) for order in self._ledger.orders.values()
+        )
+
+    @property
+    def book_is_confirmed(self) -> bool:
+        """Whether the exchange's last reading agrees with the fills, and none is waiting to be booked."""
+        unbooked = self._state.unmatched_fills or any(order.trading for order in self._ledger.orders.values())
+        return self._state.reconciled and self._check.agrees and not unbooked
+
+    @property
+    def price_is_current(self) -> bool:
+        return self._state.last_price.is_current(self._bot.loop.time())
+
+    @property
+    def awaits_midnight_price(self) -> bool:
+        return self._ledger.overnight is not None and not self._history.loaded
+
+    def is_flat(self, *, foreign_too: bool = False) -> bool:
+        """Whether it has no position and no order, and the exchange's last reading agrees."""
+        return self.book_is_confirmed and not self._ledger.busy and not (foreign_too and self._ledger.positions)
+
+    @property
+    def may_be_removed(self) -> bool:
+        unfinished = self._ledger.callbacks or self._ledger.unjournaled or self._history.waiting
+        return self._state.retired and not unfinished and self.is_flat()
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether the exchange has confirmed that its entries are gone and its stops rest."""
+        ledger, orders = self._ledger, self._ledger.orders.values()
+        entries = any(order.role == "entry" and order.outstanding for order in orders)
+        unsure = ledger.busy and not self._state.reconciled
+        unsure |= any(order.role == "stop" and order.suspect and not order.withdrawn for order in orders)
+        closing = any(position.closing for position in ledger.positions.values())
+        return not (entries or unsure or closing or self._dispatcher.plan.wants_cover)
+
+    # What is wrong
+
+    @property
+    def feed_fault(self) -> str | None:
+        return self._state.last_price.feed_fault
+
+    @property
+    def watches_take_profits(self) -> bool:
+        return any(role == "take_profit" for _, role in self._dispatcher.plan.watched)
+
+    def conditions(self) -> Iterator[tuple[str, str]]:
+        """The kind and message of each alert that is due if its condition lasts."""
+        state, ledger, plan = self._state, self._ledger, self._dispatcher.plan
+        if uncovered := self._own_uncovered:
+            if all(state.stop_of(position) for position in ledger.own_positions() if position.quantity):
+                yield "uncovered", f"{uncovered} of the position has no stop on the exchange."
+            else:
+                yield "no_stop", "The strategy holds a position and has asked for no stop."
+        elif plan.wants_cover and (
+            why := "no conditional-order slot is free" if plan.slots.wants_move else state.stop_refusal
+        ):
+            yield "stop_not_moved", f"A stop cannot be moved ({why}). The old one rests, and the bot keeps trying."
+        if any(order.state is OrderState.IN_DOUBT or order.unbooked for order in ledger.orders.values()):
+            yield "order_unsettled", "The venue has not shown what became of an order. Entries wait until it does."
+        if not self._check.agrees:
+            found = describe(self._check.legs)
+            yield "position_mismatch", f"The exchange shows {found}, which its fills do not explain. Entries wait."
+        elif ledger.has_foreign:
+            yield "foreign_position", "The exchange holds a position that this bot did not open. Entries wait."
+        if rival := self._reconciliation.rival:
+            yield "rival_bot", f"Entries wait, because {rival}. Those orders are left alone."
+        if closed := self._bot.port.rules(ledger.symbol).closed_because:
+            yield "symbol_closed", f"No new positions can be opened: {closed}."
+
+    def faults(self) -> Iterator[str]:
+        """Why it cannot trade, besides a halt and its `conditions`."""
+        if (fault := self._driver.fault or self._state.settings_fault) and fault != SETTINGS_UNREAD:
+            yield f"Entries wait: {fault.rstrip('.')}."
+        since = self._bot.loop.time() - _REFUSALS_COUNT_SECONDS
+        if len(recent := [why for at, why in self._state.entry_refusals if at > since]) >= _REFUSALS_TO_FAULT:
+            yield f"The venue refuses every entry: {recent[-1]}"
+
+    def start_obstacle(self) -> str | None:
+        name, symbol = self._ledger.name, self._ledger.symbol
+        if not self._state.reconciled:
+            return f"{name} has not been checked against the exchange"
+        if not self._history.loaded:
+            return f"{symbol} has no bars ({self.feed_fault or 'they are being read'})"
+        return None if self._driver.started else f"the strategy has not answered for {name}"
+
+    def alert(self, kind: str, message: str) -> Alert:
+        """With the position and its cover, which the operator needs first."""
+        ledger, legs = self._ledger, self._ledger.legs()
+        covered = not self._uncovered if legs else None
+        time = self._bot.port.now()
+        return Alert(kind, message, time, ledger.name, ledger.symbol, describe(legs), covered, KINDS[kind])
+
+    @property
+    def _own_uncovered(self) -> Decimal:
+        stops = (o.outstanding for o in self._ledger.orders.values() if o.role == "stop" and (o.rests or o.trading))
+        own = sum((position.quantity for position in self._ledger.own_positions()), ZERO)
+        return max(own - sum(stops, ZERO), ZERO)
+
+    @property
+    def _uncovered(self) -> Decimal:
+        foreign = sum((held.quantity for held in self._ledger.positions.values() if held.foreign), ZERO)
+        return self._own_uncovered + max(foreign - self._reconciliation.foreign_stops, ZERO)
+
+    # Status
+
+    def status(self) -> RunnerStatus:
+        state, ledger, bar = self._state, self._ledger, self._history.newest
+        return RunnerStatus(
+            runner=ledger.name,
+            symbol=ledger.symbol,
+            direction=ledger.direction,
+            price=state.last_price.value,
+            last_bar_time=self.last_bar_time,
+            feed_age=max(self._bot.port.now() - bar.time - state.bar_ms, 0) / 1000 if bar else None,
+            feed_fault=self.feed_fault,
+            quantity=float(sum(ledger.legs().values())),
+            uncovered=float(self._uncovered),
+            positions=[self._position_status(held) for held in ledger.positions.values() if held.quantity],
+            orders=[_order_status(order) for order in ledger.orders.values() if order.working],
+            halt=ledger.halt or state.retirement,
+            blocked=self._why_entries_wait(),
+            reason=self._driver.reason,
+            figures=self._driver.figures,
+        )
+
+    def _why_entries_wait(self) -> str | None:
+        plan = self._dispatcher.plan
+        if not self._state.reconciled:
+            return "the exchange has not been read"
+        waits = plan.entries_wait or (self._history.warming_up if self._history.loaded else None)
+        return waits or ("no conditional-order slot is free" if plan.slots.wants_more else None)
+
+    def _position_status(self, position: LivePosition) -> PositionStatus:
+        stop = None if position.foreign else self._state.stop_of(position)
+        return PositionStatus(
+            id=position.id,
+            side=position.side,
+            quantity=float(position.quantity),
+            entry_price=position.entry_price,
+            entry_time=position.filled_at,
+            pnl=position.pnl(self._state.last_price.value or position.entry_price),
+            running_best=position.running_best,
+            stop_loss=stop.price if stop else None,
+            take_profit=position.take_profit.price if position.take_profit else None,
+            closing=bool(position.closing),
+            foreign=position.foreign,
+            tag=position.tag,
+            watched=[role for watched, role in self._dispatcher.plan.watched if watched is position],
+        )
+
+
+def _order_status(order: Order) -> OrderStatus:
+    request = order.request
+    return OrderStatus(
+        client_id=request.client_id,
+        role=order.role,
+        kind=request.kind,
+        side=request.side,
+        quantity=float(request.quantity),
+        filled=float(order.booked),
+        price=float(request.price) if request.price else None,
+        state=order.state.value,
+    )

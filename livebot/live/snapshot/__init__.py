@@ -1,0 +1,1 @@
+"""The recovery state: what is saved, and when."""

@@ -1,0 +1,139 @@
+"""Runners come and go: from the snapshot, the config or a changing list of symbols. Each needs its bars."""
+
+import asyncio
+from collections.abc import Sequence
+
+from livebot.book.book import Direction
+from livebot.errors import UserError
+from livebot.live.context import BotContext
+from livebot.live.core.ledger import Ledger
+from livebot.live.reconcile.account_poller import AccountPoller
+from livebot.live.reconcile.reconciler import Reconciler
+from livebot.live.registry import RunnerRegistry
+from livebot.live.runner.runner import LiveStrategyRunner
+from livebot.live.snapshot.schema import SavedBot, resume
+from livebot.strategy.calls import DEFAULT_WARMUP_BARS
+from ports.market import TIMEFRAME_MS, MarketFeed
+
+_FIRST_SAVE_SECONDS = 3.0
+_SAVE_EVERY_SECONDS = 60.0
+_BETWEEN_BAR_FILES = 0.05
+
+
+class SymbolManager:
+    def __init__(
+        self, bot: BotContext, registry: RunnerRegistry, reconciler: Reconciler, poller: AccountPoller, feed: MarketFeed
+    ) -> None:
+        self._bot, self._registry, self._reconciler = bot, registry, reconciler
+        self._poller, self._feed = poller, feed
+        self._feeding = False
+
+    async def start_feeding(self) -> None:
+        """Symbols with something open go first."""
+        self._feeding = True
+        for symbol in sorted(
+            self._registry.by_symbol, key=lambda s: not any(r.view.busy for r in self._registry.of(s))
+        ):
+            self._subscribe(symbol)
+            await asyncio.sleep(0)  # each reads a file of bars
+
+    def fetch_missing_history(self) -> None:
+        """A reloaded strategy may declare more warm-up than is held."""
+        for runner in self._registry:
+            if self._feeding and runner.history.is_short:
+                self._subscribe(runner.symbol, afresh=True)
+
+    async def save_bars(self, pause: float = 0.0) -> None:
+        for runner in self._registry:
+            if await runner.history.save():
+                await asyncio.sleep(pause)
+
+    async def keep_saving_bars(self) -> None:
+        await asyncio.sleep(_FIRST_SAVE_SECONDS)
+        while True:
+            await self.save_bars(_BETWEEN_BAR_FILES)
+            await asyncio.sleep(_SAVE_EVERY_SECONDS)
+
+    def release_finished(self) -> None:
+        """After a reconciliation: end each flatten that is complete, and let retired runners that are flat go."""
+        for runner in self._registry:
+            if runner.view.halt and runner.view.is_flat(foreign_too=True):
+                runner.control.end_flatten()
+            if runner.view.may_be_removed:
+                self._remove(runner)
+
+    def add_symbol(self, symbol: str) -> None:
+        bot = self._bot
+        present = {runner.direction: runner for runner in self._registry.of(symbol)}
+        for direction in bot.settings.directions:
+            if direction in present:
+                present[direction].control.set_retired(False)
+            else:
+                self._add(Ledger(symbol, direction, halt=bot.account.halt))
+        self._poller.symbol_added(symbol)
+        if self._feeding:
+            self._subscribe(symbol)
+
+    def retire_symbol(self, symbol: str) -> None:
+        """Its runners are exit-only until they are flat, and then go."""
+        for runner in self._registry.of(symbol):
+            runner.control.set_retired(True)
+
+    def restore(self, saved: SavedBot) -> None:
+        bot, settings = self._bot, self._bot.settings
+        for ledger in saved.state.runners:
+            wanted = ledger.symbol in settings.symbols and ledger.direction in settings.directions
+            if not wanted and not ledger.busy and not ledger.unjournaled:
+                continue
+            _refuse_overlap(ledger, settings.directions)
+            resume(ledger, bot.loop.time())
+            if bot.account.timeframe != settings.timeframe:
+                ledger.bar = None
+            runner = self._add(ledger)
+            if ledger.busy and not bot.account.stopped_cleanly and bot.port.traits.receive_window:
+                runner.reconciliation.expect_stray_exits()
+            if not wanted:
+                runner.control.set_retired(True)
+        bot.account.timeframe, bot.account.stopped_cleanly = settings.timeframe, False
+        if saved.damage:
+            message = f"{saved.damage}. The bot goes on from the backup, and checks it against the exchange."
+            bot.alarms.once(bot.alert("snapshot_damaged", message))
+
+    def _add(self, ledger: Ledger) -> LiveStrategyRunner:
+        runner = LiveStrategyRunner(ledger, self._bot, self._reconciler)
+        self._registry.by_symbol.setdefault(ledger.symbol, []).append(runner)
+        self._bot.runners[runner] = None
+        self._bot.snapshot.touch(ledger)
+        self._reconciler.hurry()
+        return runner
+
+    def _remove(self, runner: LiveStrategyRunner) -> None:
+        bot, symbol = self._bot, runner.symbol
+        runner.close()
+        del bot.runners[runner]
+        bot.snapshot.remove(runner.name)
+        bot.host.forget(runner.name)
+        self._registry.of(symbol).remove(runner)
+        if not self._registry.of(symbol):
+            del self._registry.by_symbol[symbol]
+            self._feed.unsubscribe(symbol)
+
+    def _subscribe(self, symbol: str, *, afresh: bool = False) -> None:
+        runners, declared = self._registry.of(symbol), self._bot.host.info.warmup_bars
+        if not runners or (not afresh and all(runner.history.subscribed for runner in runners)):
+            return
+        warmup = DEFAULT_WARMUP_BARS if declared is None else declared
+        starts = [runner.history.subscribe(warmup) for runner in runners]
+        known = [start for start in starts if start is not None]
+        if known and len(known) < len(starts):  # a runner has joined one that is running
+            known.append(self._bot.port.now() - warmup * TIMEFRAME_MS[self._bot.settings.timeframe])
+        self._feed.unsubscribe(symbol)
+        self._feed.subscribe(symbol, after=min(known, default=None), warmup=warmup)
+
+
+def _refuse_overlap(ledger: Ledger, directions: Sequence[Direction]) -> None:
+    if ledger.direction not in directions and "net" in (ledger.direction, *directions):
+        raise UserError(
+            f"{ledger.name} has a position or order open, so directions cannot change to {list(directions)} yet. "
+            "Restore the old directions, and flatten or wait until it is flat."
+        )
