@@ -89,8 +89,8 @@ class Causes:
 
     def _lacks_stop(self, ledger):
         symbol = self._sim.market(ledger.symbol).symbol
-        sides = {position.side for position in ledger.own_positions()}
-        booked = sum(position.quantity for position in ledger.own_positions())
+        sides = {held.side for held in ledger.own_positions()}
+        booked = sum(held.quantity for held in ledger.own_positions())
         return symbol in self._lost_stops and sum(self._cover(symbol, side) for side in sides) < booked
 
     def _cover(self, symbol, side):

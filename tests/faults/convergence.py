@@ -26,11 +26,7 @@ def _differences(runner, bot, sim, heard_all, all_own):
     held = sum(p.size for p in sim.market(ledger.symbol).positions.values() if p.leg in legs)
     if held != sum(ledger.legs().values()) or not runner._check.agrees:
         yield f"book: the venue holds {held} and the book {ledger.legs()}"
-    if (
-        ledger.callbacks
-        or runner._state.unmatched_fills
-        or any(position.closing for position in ledger.positions.values())
-    ):
+    if ledger.callbacks or runner._state.unmatched_fills or any(each.closing for each in ledger.positions.values()):
         yield "book: a callback, a fill or a close is still pending"
     orders = [o for o in sim.open_orders(ledger.symbol) if o.origin == "client" and o.leg in legs]
     yield from _orders(runner, orders, all_own)
@@ -43,8 +39,8 @@ def _differences(runner, bot, sim, heard_all, all_own):
 
 def _orders(runner, orders, all_own):
     ledger, rules = runner._ledger, runner._state.rules
-    positions = [position for position in ledger.own_positions() if position.quantity]
-    if any(runner._state.stop_of(position) is None for position in positions):
+    positions = [held for held in ledger.own_positions() if held.quantity]
+    if any(runner._state.stop_of(held) is None for held in positions):
         yield "covered: a position has no stop level"
         return
     wanted = {"stop": Counter(), "take_profit": Counter(), "entry": Counter(), "close": Counter()}
@@ -86,10 +82,7 @@ def _is_own_entry(fill):
 def _callbacks(ledger, fills, has_adopted):
     state = {name: json.loads(n) for name, n in re.findall(r'"(fills|entered|exited)":([^,}]+)', ledger.strategy_state)}
     entries = [fill for fill in fills if _is_own_entry(fill)]
-    entered, held = (
-        sum(fill.quantity for fill in entries),
-        sum(position.quantity for position in ledger.own_positions()),
-    )
+    entered, held = (sum(fill.quantity for fill in entries), sum(each.quantity for each in ledger.own_positions()))
     expected = {"fills": len(entries), "entered": float(entered), "exited": float(entered - held)}
     if has_adopted:  # the strategy hears of an adopted position's exit, and never of its entry
         del expected["exited"]
@@ -110,11 +103,9 @@ def _journal(ledger, fills, disk, all_own, round_trips):
     summary = Counter((fill.side, fill.quantity, fill.price, fill.fee) for fill in recorded)
     if _summary(fills) - summary or summary - _summary(fills + round_trips):
         yield f"journal: it has {len(recorded)} fills, which are not the venue's {len(fills)}"
-    # Open positions are counted at cost, where the venue's average price and the book's lots agree.
+    # Open positions are counted at cost, where the venue's average price and the book's positions agree.
     cash = sum(f.quantity * f.price * (1 if f.order.side == "sell" else -1) - f.fee for f in fills)
     profit = sum(t.pnl - t.commission for (runner, _), t in disk.trades.items() if runner == ledger.name)
-    profit -= sum(
-        float(position.signed) * position.entry_price + position.commission for position in ledger.positions.values()
-    )
+    profit -= sum(float(held.signed) * held.entry_price + held.commission for held in ledger.positions.values())
     if all_own and not isclose(profit, float(cash), abs_tol=1e-5):
         yield f"journal: its profit is {profit}, and the venue's {cash}"

@@ -1,6 +1,6 @@
 """The checks that run at every step of every order, on what the venue holds.
 
-They are told what the strategy asked and which wish each request was for. All quantities are the venue's own.
+They are told what the strategy asked and which entry each request was for. All quantities are the venue's own.
 """
 
 from collections import Counter, defaultdict
@@ -75,12 +75,10 @@ class Safety:
         """A request leaves a few turns of the event loop after it was planned, and the book may move meanwhile."""
         positions = list(ledger.own_positions())
         leaving = (
-            sum(position.closing for position in positions)
-            if any(position.closing < position.quantity for position in positions)
-            else ZERO
+            sum(held.closing for held in positions) if any(held.closing < held.quantity for held in positions) else ZERO
         )
         self._leaving[ledger.name] = leaving
-        self._own[ledger.name] = sum(position.quantity for position in positions)
+        self._own[ledger.name] = sum(held.quantity for held in positions)
         for request in requests:
             if not isinstance(request, Place):
                 self._planned[request.order.request.client_id] = (leaving, frozenset(ledger.orders))
@@ -90,13 +88,13 @@ class Safety:
         order = ledger.orders.get(request.client_id)
         if order is None:
             return
-        positions = [position for position in ledger.own_positions() if position.quantity]
+        positions = [held for held in ledger.own_positions() if held.quantity]
         sent = Sent(ledger.name, self._step, request.quantity, knew_flat=not positions)
         if order.role == "entry":
             desired = ledger.desired_entries[order.serves[0]]
             sent.decision, sent.price = (ledger.name, desired.entry.tag), request.price or desired.price
         elif order.role == "stop":
-            sent.guards = sum(position.quantity for position in positions if position.id in order.serves)
+            sent.guards = sum(held.quantity for held in positions if held.id in order.serves)
             sent.known_fills = Counter((fill.time, Decimal(fill.quantity)) for fill in ledger.seen.values())
             sent.leaving, sent.trusted = self._planned.get(request.client_id, (ZERO, frozenset()))
         {"place": self._sent, "amend": self._amended, "cancel": self._withdrawn}[action][request.client_id] = sent

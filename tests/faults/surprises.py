@@ -20,7 +20,7 @@ SHARES = {
     "transfer": 0.2,
     "price_crash": 0.1,
     "worker_killed": 0.2,
-    "stale_state": 0,
+    "stale_state": 0.1,
     "hours_away": 0.03,
 }
 LEAVE_FOREIGN_SIZE = {"manual_open", "slow_round_trip", "adopt"}

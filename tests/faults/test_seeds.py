@@ -118,12 +118,12 @@ def never_trip_the_loss_limit(patch):
 
 
 def book_manual_sales_against_the_bot(patch):
-    meant = booking._Booking._meant
+    meant = fills._FillBooker._meant
 
     def own_first(self, lots, role, serves):
         return meant(self, lots, role, serves) if role else [lot for lot in lots if not lot.foreign]
 
-    patch.setattr(booking._Booking, "_meant", own_first)
+    patch.setattr(fills._FillBooker, "_meant", own_first)
     return lambda scenario: setattr(scenario.surprises, "drawn", ["slow_round_trip"])
 
 

@@ -166,6 +166,7 @@ async def test_the_daemon_applies_each_limit_again(monkeypatch, reply):
     ("declared", "problem"),
     [
         ({"warmup_bars": 10**9}, "warmup_bars is wrong .*from 0 to 1,000,000"),
+        ({"warmup_bars": 500_000}, "warmup_bars asks for 500,000 bars"),
         ({"warmup_bars": -1}, "warmup_bars is wrong .*from 0 to 1,000,000"),
         ({"required_timeframes": {"1h": 10**9}}, "required_timeframes is wrong .*from 0 to 1,000,000"),
         ({"name": "x" * 501}, "may have 500 characters"),

@@ -6,7 +6,7 @@ from ports.rules import ZERO
 
 def bare_positions(ledger: Ledger) -> set[str]:
     """The ids of those that resting stops do not cover in full. One whose stop only waits to be moved is not bare."""
-    needs = {position.id: position.quantity for position in ledger.own_positions()}
+    needs = {held.id: held.quantity for held in ledger.own_positions()}
     stops = [order for order in ledger.orders.values() if order.role == "stop" and (order.rests or order.trading)]
     for stop in sorted(stops, key=lambda stop: not stop.serves):  # one found on the exchange serves whatever is left
         left = stop.outstanding

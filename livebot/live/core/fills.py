@@ -134,30 +134,23 @@ class _FillBooker:
 
     def _check_limit(self) -> None:
         cap = self.state.gate.limits.max_position_usd
-        if (
-            cap is not None
-            and (held := sum(position.size_usd for position in self.ledger.open_positions())) > cap * _WELL_PAST_LIMIT
-        ):
+        held = sum(each.size_usd for each in self.ledger.open_positions())
+        if cap is not None and held > cap * _WELL_PAST_LIMIT:
             message = f"A fill at {self.price:g} took the position to {held:.2f} USD, past risk.max_position_usd"
             self.state.effects.alert("over_limit", f"{message} ({cap:g}). Further entries are refused.")
 
     def reduce(self, role: Role | None, serves: tuple[str, ...]) -> None:
         fill, left = self.fill, self.fill.quantity
-        positions = [
-            position
-            for position in self.ledger.positions.values()
-            if position.side != self.side and position.leg == fill.leg
-        ]
+        positions = [held for held in self.ledger.positions.values() if held.side != self.side and held.leg == fill.leg]
         if role is None and fill.order_id:  # somebody else's trade, heard of late, cannot have closed a later position
-            positions = [position for position in positions if position.foreign or position.filled_at <= fill.time]
+            positions = [held for held in positions if held.foreign or held.filled_at <= fill.time]
         for position in self._meant(positions, role, serves):
             left -= self._take(
                 position, min(left, position.closing if role == "close" and serves else position.quantity), role
             )
         unmeant = left
-        for position in sorted(
-            positions, key=lambda position: not position.foreign
-        ):  # so a round trip by hand costs the bot nothing
+        # Foreign size goes first, so that a round trip by hand costs the bot nothing.
+        for position in sorted(positions, key=lambda held: not held.foreign):
             left -= self._take(position, min(left, position.quantity), None)
         if left:
             self._add_foreign(left)
@@ -171,7 +164,7 @@ class _FillBooker:
 
     def _meant(self, positions: list[LivePosition], role: Role | None, serves: tuple[str, ...]) -> list[LivePosition]:
         if serves or role is None:
-            return [position for position in positions if position.id in serves]
+            return [held for held in positions if held.id in serves]
 
         def distance(position: LivePosition) -> float:
             if role == "close":
@@ -179,7 +172,7 @@ class _FillBooker:
             level = self.state.stop_of(position) if role == "stop" else position.take_profit
             return abs(level.price - self.price) if level else self.price
 
-        return sorted((position for position in positions if not position.foreign), key=distance)
+        return sorted((held for held in positions if not held.foreign), key=distance)
 
     def _grow(self, desired: DesiredEntry, time: int) -> LivePosition:
         position = self.ledger.positions.get(desired.position_id)
@@ -188,9 +181,8 @@ class _FillBooker:
             self.ledger.add_position(position, desired.entry)
         fill = self.fill
         if position.quantity:
-            position.entry_price = (position.size_usd + float(fill.quantity * fill.price)) / float(
-                position.quantity + fill.quantity
-            )
+            cost = position.size_usd + float(fill.quantity * fill.price)
+            position.entry_price = cost / float(position.quantity + fill.quantity)
         else:
             position.entry_price = position.running_best = self.price
             position.leg, position.filled_at = fill.leg, fill.time

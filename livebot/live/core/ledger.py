@@ -156,22 +156,22 @@ class Ledger(Struct, omit_defaults=True, dict=True):
 
     @property
     def holds_position(self) -> bool:
-        return any(position.quantity for position in self.own_positions())
+        return any(held.quantity for held in self.own_positions())
 
     @property
     def has_foreign(self) -> bool:
-        return any(position.foreign for position in self.positions.values())
+        return any(held.foreign for held in self.positions.values())
 
     def funded_by(self, payment: FundingPayment) -> list[LivePosition]:
         held = (each for each in self.positions.values() if each.quantity and each.filled_at <= payment.time)
         return [position for position in held if payment.leg in (None, position.side)]
 
     def own_positions(self) -> list[LivePosition]:
-        return [position for position in self.positions.values() if not position.foreign]
+        return [held for held in self.positions.values() if not held.foreign]
 
     def open_positions(self) -> list[LivePosition]:
         """The positions that the strategy has not given up."""
-        return [position for position in self.positions.values() if not position.foreign and not position.ending]
+        return [held for held in self.positions.values() if not held.foreign and not held.ending]
 
     def legs(self) -> dict[Side | None, Decimal]:
         """What the exchange should report."""

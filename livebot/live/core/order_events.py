@@ -201,7 +201,7 @@ def _served(state: RunnerState, order: Order) -> list[LivePosition]:
 
 def _bare(state: RunnerState, order: Order) -> list[LivePosition]:
     bare = bare_positions(state.ledger)
-    return [position for position in _served(state, order) if position.id in bare]
+    return [held for held in _served(state, order) if held.id in bare]
 
 
 def _back_off(state: RunnerState, order: Order, at_least: float = 0.0) -> float:
@@ -279,7 +279,7 @@ def _refused_for_good(state: RunnerState, order: Order, reason: str) -> None:
 
 def _is_dust(state: RunnerState, order: Order) -> bool:
     price = order.request.price or exact(
-        state.price or max((position.entry_price for position in _served(state, order)), default=1)
+        state.price or max((held.entry_price for held in _served(state, order)), default=1)
     )
     return order.request.quantity < state.least_exit(price)
 
@@ -287,7 +287,7 @@ def _is_dust(state: RunnerState, order: Order) -> bool:
 def _overlaps(state: RunnerState, order: Order) -> bool:
     stops = sum(other.outstanding for other in state.ledger.orders.values() if other.role == "stop" and other.working)
     return bool(stops) and stops + order.request.quantity > sum(
-        position.quantity for position in state.ledger.positions.values()
+        held.quantity for held in state.ledger.positions.values()
     )
 
 

@@ -171,7 +171,7 @@ class PositionCheck:
     ) -> None:
         state, ledger = self._state, self._state.ledger
         known = [report.entry_price for report in self._reports.values()]
-        known += [exact(position.entry_price) for position in ledger.positions.values()]
+        known += [exact(held.entry_price) for held in ledger.positions.values()]
         price = at or (exact(state.price) if state.price else known[0] if known else state.rules.tick)
         trade_id = f"inferred{time}n{len(ledger.seen)}"
         fill = Fill(ledger.symbol, trade_id, "", None, side, leg, quantity, price, ZERO, time)

@@ -14,7 +14,7 @@ from ports.execution import ReadFailed
 HALT_REASON = "the daily loss limit was reached"
 
 _BETWEEN_CHECKS = 1.0
-# Reads that fail or disagree for this long no longer keep a loss that the streams show from tripping the limit.
+# After this long without confirmation, the limit is judged on what the streams have shown.
 _LONGEST_CONFIRMATION = 15.0
 
 
@@ -72,12 +72,12 @@ class LossLimit:
         day = self._bot.account.day
         return day.opening_balance + day.forgiven
 
-    def _seems_reached(self) -> bool:
+    def _seems_reached(self, doubtful_loss: float = 0.0) -> bool:
         bot, day = self._bot, self._bot.account.day
         if not self._applies or not bot.balances:
             return False
         day.opening_balance = bot.balance - day.realised
-        return bot.settings.limits.daily_loss_reached(self._base, bot.day_result - day.forgiven)
+        return bot.settings.limits.daily_loss_reached(self._base, bot.day_result - day.forgiven + doubtful_loss)
 
     def _holders(self) -> list[LiveStrategyRunner]:
         return [runner for runner in self._registry if runner.view.holds_position]
@@ -107,7 +107,8 @@ class LossLimit:
                 while not await self._read_afresh():  # noqa: ASYNC110 - each try is a set of requests
                     await asyncio.sleep(_BETWEEN_CHECKS)
         priced = all(runner.view.price_is_current for runner in self._holders())
-        if self._seems_reached() and priced and not self._why_day_unknown():
+        doubtful_loss = sum(runner.view.doubtful_loss for runner in self._registry)
+        if self._seems_reached(doubtful_loss) and priced and not self._why_day_unknown():
             self._trip()
         self._confirmed.set()
 

@@ -93,7 +93,7 @@ class EntryPlanner:
         rules = self.state.rules
         if rules.closed_because:
             reason = rules.closed_because
-        elif any(position.side != desired.side for position in self.state.ledger.open_positions()):
+        elif any(held.side != desired.side for held in self.state.ledger.open_positions()):
             reason = "an order on the other side filled before it could be cancelled"
         elif desired.cuts > _MOST_CUTS:
             reason = "the venue keeps accepting less than is sent"

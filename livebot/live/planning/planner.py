@@ -37,7 +37,7 @@ def _unsettled(state: RunnerState) -> str | None:
     if (
         state.strays_until is not None
         and state.fills_booked
-        and not any(position.quantity for position in ledger.positions.values())
+        and not any(held.quantity for held in ledger.positions.values())
     ):
         return "an exit from before the restart may yet come to light"
     if state.unmatched_fills:

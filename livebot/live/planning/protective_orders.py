@@ -55,8 +55,8 @@ class ProtectivePlanner:
     def __init__(self, state: RunnerState, inputs: PlanInputs, plan: Plan) -> None:
         self.state, self.inputs, self.plan, self.now = state, inputs, plan, state.now
         self.orders = [order for order in state.ledger.orders.values() if order.role != "entry"]
-        self.positions = {position.id: position for position in state.ledger.own_positions() if position.quantity}
-        self.partial_close = any(position.closing < position.quantity for position in self.positions.values())
+        self.positions = {held.id: held for held in state.ledger.own_positions() if held.quantity}
+        self.partial_close = any(held.closing < held.quantity for held in self.positions.values())
         self.outdated: list[Order] = []  # working exits that no longer fit the positions that they serve
         self.no_overlap = state.overlap_refusals >= REFUSALS_TO_PROVE_NO_OVERLAP and inputs.position_agrees
         self.surplus = ZERO  # by how much the stops that are sure to rest exceed the size that needs one
@@ -86,18 +86,18 @@ class ProtectivePlanner:
 
     def _size_is_covered(self) -> bool:
         resting = sum(o.outstanding for o in self.orders if o.role == "stop" and o.rests and not o.withdrawn)
-        return resting >= sum(position.quantity for position in self.positions.values())
+        return resting >= sum(held.quantity for held in self.positions.values())
 
     def stops(self) -> None:
         plan = self.plan
-        levels = {i: self.state.stop_of(position) for i, position in self.positions.items()}
+        levels = {i: self.state.stop_of(held) for i, held in self.positions.items()}
         unset = [
             i for i in self.guarded if levels[i] is None and self.state.ledger.callbacks
         ]  # their callbacks are due
         if self.orders:
             self._count_surplus([*unset, *(i for i, level in levels.items() if level)])
         groups, spare = self._match("stop", {i: level.price for i, level in levels.items() if level})
-        covered = {position.id for group in groups if group.confirmed for position in group.positions}
+        covered = {held.id for group in groups if group.confirmed for held in group.positions}
         if not all(group.confirmed for group in groups):
             plan.wants_cover = True
             plan.wait("a position is waiting for its stop")
@@ -111,7 +111,7 @@ class ProtectivePlanner:
         plan.slots.replaced = max(self.stop_count - wanted - len(unset), 0)
 
     def retire_take_profits(self) -> None:
-        levels = {i: position.take_profit.price for i, position in self.positions.items() if position.take_profit}
+        levels = {i: held.take_profit.price for i, held in self.positions.items() if held.take_profit}
         if not levels and not self.orders:
             return
         self.targets, spare = self._match("take_profit", levels)
@@ -154,7 +154,7 @@ class ProtectivePlanner:
         ledger, plan, retry = self.state.ledger, self.plan, self.state.backoff["close"]
         if any(order.role == "close" for order in self.orders):
             plan.wait("a close is in flight")
-        closing = [position for position in ledger.positions.values() if position.closing]
+        closing = [held for held in ledger.positions.values() if held.closing]
         if not closing:
             return
         plan.wait("a close was asked first")
@@ -171,15 +171,12 @@ class ProtectivePlanner:
         if self.partial_close:
             unready |= {i for order in self.outdated for i in order.serves}
         for side in ("long", "short"):
-            if positions := [position for position in closing if position.side == side and position.id not in unready]:
+            if positions := [held for held in closing if held.side == side and held.id not in unready]:
                 self._close(positions)
 
     def _close(self, positions: list[LivePosition]) -> None:
-        serves, price = (
-            tuple(position.id for position in positions),
-            exact(self.state.price or positions[0].entry_price),
-        )
-        for piece in self.state.exit_pieces(sum((position.closing for position in positions), ZERO), price):
+        serves, price = (tuple(held.id for held in positions), exact(self.state.price or positions[0].entry_price))
+        for piece in self.state.exit_pieces(sum((held.closing for held in positions), ZERO), price):
             self.plan.requests.append(Place("close", "market", positions[0].side, piece, None, serves))
 
     def _match(self, role: str, levels: dict[str, float]) -> tuple[list[_LevelGroup], list[Order]]:
@@ -194,7 +191,7 @@ class ProtectivePlanner:
                 group.positions.append(position)
         spare = [order for order in self.orders if order.role == role and order.working and not order.trading]
         for group in groups.values():
-            group.serves = tuple([position.id for position in group.positions])
+            group.serves = tuple([held.id for held in group.positions])
             self._fill_from(group, spare)
         return list(groups.values()), spare
 
@@ -228,7 +225,7 @@ class ProtectivePlanner:
         """First stops go first. No stop is moved while one of them has yet to be sent."""
         bare = bare_positions(self.state.ledger)
         # A close waits until its size has left the stops, so that change is as urgent.
-        closing = any(position.closing for position in self.positions.values())
+        closing = any(held.closing for held in self.positions.values())
         for group in groups:
             group.is_move = not closing and bare.isdisjoint(group.serves)
         first_stop_waits = self.now < self.state.backoff["stop"].until and not all(group.is_move for group in groups)
@@ -300,10 +297,10 @@ class ProtectivePlanner:
 
     def _watch(self, group: _LevelGroup, role: _Protective) -> None:
         """Stand in for an order that cannot rest."""
-        self.plan.watched += [(position, role) for position in group.positions]
+        self.plan.watched += [(held, role) for held in group.positions]
         price, level = self.state.price, float(group.price)
         if price is not None and (price == level or stop_is_crossed(group.side, level, price) == (role == "stop")):
-            self.plan.hit += [(position, role) for position in group.positions if not position.ending]
+            self.plan.hit += [(held, role) for held in group.positions if not held.ending]
 
     def _count_surplus(self, needy: list[str]) -> None:
         sure = (order for order in self.orders if order.role == "stop" and _surely_rests(order))
@@ -326,7 +323,7 @@ class ProtectivePlanner:
             ledger = self.state.ledger
             # Flat, and a fill came after this stop was placed. A foreign remainder means that fills are still missing.
             if (
-                not any(position.quantity for position in ledger.positions.values())
+                not any(held.quantity for held in ledger.positions.values())
                 and ledger.last_fill_time >= order.reported_at
             ):
                 return not self.inputs.keep_leftovers

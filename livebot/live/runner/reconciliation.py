@@ -104,5 +104,5 @@ class RunnerReconciliation:
             fills = await port.fills(ledger.symbol, ledger.last_fill_time)
             if any(fill.time == ledger.last_fill_time for fill in fills):
                 return True
-        held = {(position.leg, position.quantity) for position in positions if position.symbol == ledger.symbol}
+        held = {(each.leg, each.quantity) for each in positions if each.symbol == ledger.symbol}
         return not ledger.orders and held >= ledger.legs().items()

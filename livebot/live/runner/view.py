@@ -70,7 +70,7 @@ class RunnerView:
         return client_id in self._ledger.orders or client_id in self._state.finished
 
     def size_funded_by(self, payment: FundingPayment) -> Decimal:
-        return sum((position.quantity for position in self._ledger.funded_by(payment)), ZERO)
+        return sum((held.quantity for held in self._ledger.funded_by(payment)), ZERO)
 
     def unjournaled_trades(self) -> list[Trade]:
         return [trade for entry in self._ledger.unjournaled for trade in entry.trades]
@@ -103,6 +103,12 @@ class RunnerView:
         return self._state.reconciled and self._check.agrees and not unbooked
 
     @property
+    def doubtful_loss(self) -> float:
+        """Its unrealised loss, if its positions may be gone already."""
+        price, positions = self._state.last_price.value, self._ledger.own_positions()
+        return 0.0 if self.book_is_confirmed or not price else max(-sum(held.pnl(price) for held in positions), 0.0)
+
+    @property
     def price_is_current(self) -> bool:
         return self._state.last_price.is_current(self._bot.loop.time())
 
@@ -126,7 +132,7 @@ class RunnerView:
         entries = any(order.role == "entry" and order.outstanding for order in orders)
         unsure = ledger.busy and not self._state.reconciled
         unsure |= any(order.role == "stop" and order.suspect and not order.withdrawn for order in orders)
-        closing = any(position.closing for position in ledger.positions.values())
+        closing = any(held.closing for held in ledger.positions.values())
         return not (entries or unsure or closing or self._dispatcher.plan.wants_cover)
 
     # What is wrong
@@ -143,7 +149,7 @@ class RunnerView:
         """The kind and message of each alert that is due if its condition lasts."""
         state, ledger, plan = self._state, self._ledger, self._dispatcher.plan
         if uncovered := self._own_uncovered:
-            if all(state.stop_of(position) for position in ledger.own_positions() if position.quantity):
+            if all(state.stop_of(held) for held in ledger.own_positions() if held.quantity):
                 yield "uncovered", f"{uncovered} of the position has no stop on the exchange."
             else:
                 yield "no_stop", "The strategy holds a position and has asked for no stop."
@@ -189,7 +195,7 @@ class RunnerView:
     @property
     def _own_uncovered(self) -> Decimal:
         stops = (o.outstanding for o in self._ledger.orders.values() if o.role == "stop" and (o.rests or o.trading))
-        own = sum((position.quantity for position in self._ledger.own_positions()), ZERO)
+        own = sum((held.quantity for held in self._ledger.own_positions()), ZERO)
         return max(own - sum(stops, ZERO), ZERO)
 
     @property
