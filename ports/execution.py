@@ -201,9 +201,6 @@ class LiveExecutionPort(Protocol):
         before this is called.
         """
 
-    def sign_ahead(self, order: OrderRequest) -> None:
-        """The order may be placed in a moment, so do now what makes that quicker. Sends nothing, and never raises."""
-
     async def place(self, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
         """Orders that are placed in one turn of the event loop may travel as a batch, each judged alone.
 

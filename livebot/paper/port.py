@@ -84,9 +84,6 @@ class PaperPort:
 
     # Orders
 
-    def sign_ahead(self, order: OrderRequest) -> None:
-        """A paper order has no signature."""
-
     async def place(self, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
         return await self._request(self._account.place, order, needs_price=True)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ports.exchange.account.order_router import OrderRouter
 from ports.exchange.adapter.api import AccountApi
 from ports.exchange.adapter.validation import valid_answer
-from ports.exchange.connection.messages import MALFORMED, Action, Failure, FailureKind, Json, Request
+from ports.exchange.connection.messages import MALFORMED, Action, Failure, FailureKind, Json
 from ports.exchange.connection.rate_budget import Priority
 from ports.exchange.market_data.markets import Markets
 from ports.exchange.records import UnknownSymbol
@@ -28,7 +28,6 @@ from ports.execution import (
 
 CONFIRMATION_TIMEOUT = 4.0
 _STREAM_PATIENCE = 0.5  # seconds that the stream gets before each look-up
-_SIGNATURE_KEPT = 0.1  # seconds; its age comes out of the time that the venue allows a request
 
 log = structlog.get_logger()
 
@@ -42,19 +41,6 @@ class OrderExecutor:
         self._markets = markets
         self._streaming = streaming
         self._watching: dict[str, list[asyncio.Queue[OrderReport]]] = {}  # by client id
-        self._now = asyncio.get_running_loop().time
-        self._signed: dict[tuple[Action, OrderRequest, bool], Request] = {}  # by all that decides their wording
-        self._signed_until = 0.0
-
-    def sign_ahead(self, order: OrderRequest) -> None:
-        if (now := self._now()) >= self._signed_until:
-            self._signed, self._signed_until = {}, now + _SIGNATURE_KEPT
-        with suppress(Exception):  # `submit` will meet the same fault, and report it
-            order = self._markets.to_venue(order)
-            hedge = self._hedges("place", order)
-            request = self._api.request("place", order, hedge=hedge)
-            if request.socket_method:
-                self._signed["place", order, hedge] = replace(request, frame=self.router.socket.sign(request))
 
     async def submit(self, action: Action, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
         try:
@@ -92,7 +78,7 @@ class OrderExecutor:
         while True:
             hedge = self._hedges(action, order)
             readings = self._client.clock_readings
-            reply = await self.router.send(self._request(action, order, hedge), priority)
+            reply = await self.router.send(self._api.request(action, order, hedge=hedge), priority)
             if not isinstance(reply, Failure) or reply.kind in corrected:
                 return reply
             if reply.kind is FailureKind.CLOCK:
@@ -102,11 +88,6 @@ class OrderExecutor:
             else:
                 return reply
             corrected += (reply.kind,)
-
-    def _request(self, action: Action, order: OrderRequest, hedge: bool) -> Request:
-        fresh = self._signed and self._now() < self._signed_until
-        signed = self._signed.pop((action, order, hedge), None) if fresh else None
-        return signed or self._api.request(action, order, hedge=hedge)
 
     def _hedges(self, action: Action, order: OrderRequest) -> bool:
         """A mode not yet seen is taken as one-way, whose exits cannot open a position on any account."""

@@ -30,16 +30,12 @@ class OrderSocket(ReconnectingSocket):
             return False
         return not self._waiting or self._loop.time() - next(iter(self._waiting.values()))[0] < SUSPECT_AFTER
 
-    def sign(self, request: Request) -> tuple[int, str]:
-        """A frame, and the number that its reply will carry."""
-        number = next(self._numbers)
-        return number, orjson.dumps(self._api.socket_frame(request, number)).decode()
-
     async def call(self, request: Request) -> Json | Failure:
         """One attempt, whose cost has been taken. Raises `ConnectionRefusedError` if nothing was sent."""
         assert self.socket
+        number = next(self._numbers)
         try:
-            number, frame = request.frame or self.sign(request)
+            frame = orjson.dumps(self._api.socket_frame(request, number)).decode()
         except Exception as error:  # as in `RestClient.send`
             return self.client.unusable_key(error)
         reply: asyncio.Future[Json] = self._loop.create_future()

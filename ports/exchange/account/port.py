@@ -125,9 +125,6 @@ class ExchangePort:
         ]
         return f"On {symbol}, {'; '.join(differences)}." if differences else None
 
-    def sign_ahead(self, order: OrderRequest) -> None:
-        self._orders.sign_ahead(order)
-
     async def place(self, order: OrderRequest, *, can_wait: bool = False) -> Outcome:
         return await self._orders.submit("place", order, can_wait=can_wait)
 

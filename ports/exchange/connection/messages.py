@@ -43,7 +43,6 @@ class Request(Struct, frozen=True, gc=False):
     cost: Cost
     socket_method: str = ""  # its name on the order socket, if it can go there
     batchable: bool = False  # with others for the same path
-    frame: tuple[int, str] | None = None  # its number and text on the order socket, if it was signed ahead
 
 
 class FailureKind(Enum):
