@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from livebot.check.findings import Finding, Review, SampleSetup
 from livebot.config import Config
-from livebot.daemon.hosting import current_source
+from livebot.daemon.strategy_loader import current_source
 from livebot.errors import UserError
 from livebot.worker.jobs import JobWorker, describe
 from livebot.worker.sandbox import Sandbox
@@ -70,7 +70,7 @@ def missing_secrets(config: Config) -> Iterator[Finding]:
 
         readers += [build_alerts, build_heartbeat]
     if config.dashboard:
-        from livebot.daemon.web import read_token
+        from livebot.web.dashboard import read_token
 
         readers.append(lambda _: read_token())
     for read in readers:

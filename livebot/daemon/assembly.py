@@ -104,7 +104,7 @@ def unlisted(exchange: Exchange, symbols: list[str]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Parts:
+class TraderParts:
     """What a trader is made of, apart from its strategy and its feed."""
 
     config: Config

@@ -12,22 +12,22 @@ import structlog
 from livebot.config import Config
 from livebot.config.needs import needs_of
 from livebot.daemon.alerting import build_alerts
-from livebot.daemon.assembly import Parts, connect, load_saved, open_journal, read_credentials, until_answered
-from livebot.daemon.claims import Claims, hold_state
+from livebot.daemon.assembly import TraderParts, connect, load_saved, open_journal, read_credentials, until_answered
 from livebot.daemon.control.address import spare_address
+from livebot.daemon.control.operator import carry_out, chosen_symbol
 from livebot.daemon.control.requests import CheckHealth, Reload, Request, Send, Status
 from livebot.daemon.control.server import serve_spare
-from livebot.daemon.extras import Extras
 from livebot.daemon.health import Health
-from livebot.daemon.host_watch import watch_for_freezes, watch_the_log
-from livebot.daemon.hosting import Hosting
+from livebot.daemon.host.signals import limit_time_to_exit, take_signals
+from livebot.daemon.host.watch import watch_for_freezes, watch_the_log
+from livebot.daemon.locks import BotLocks, hold_locks
 from livebot.daemon.notify import notify
-from livebot.daemon.operator import carry_out, chosen_symbol
 from livebot.daemon.reload import Reloader
-from livebot.daemon.running import Trading
-from livebot.daemon.services import Services
-from livebot.daemon.signals import limit_time_to_exit, take_signals
+from livebot.daemon.services import Supervisor
 from livebot.daemon.state_folder import StateFolder
+from livebot.daemon.strategy_loader import StrategyLoader
+from livebot.daemon.trader_task import TraderTask
+from livebot.daemon.wiring import OptionalServices
 from livebot.errors import OperationFailed, UserError
 from livebot.live.snapshot.schema import SavedBot
 from livebot.live.status import BotStatus
@@ -46,7 +46,7 @@ _UNCLEAN = "The exchange has not confirmed that its entries are gone and that it
 @dataclass(frozen=True)
 class _Running:
     trader: Trader
-    trading: Trading
+    trading: TraderTask
     reloader: Reloader
 
 
@@ -55,12 +55,12 @@ class Daemon:
         self._config = config
         self._credentials = read_credentials(config)
         self._alerts = build_alerts(config)
-        self._extras = Extras(config, self._alerts)
-        self._hosting = Hosting(config, self._alerts)
-        self._background = Services(self._alerts)
+        self._optional = OptionalServices(config, self._alerts)
+        self._loader = StrategyLoader(config, self._alerts)
+        self._background = Supervisor(self._alerts)
         self._systemd = Systemd()
         self._health = Health()
-        self._health.include(lambda: [self._hosting.fault, *self._alerts.faults(), *self._background.faults()])
+        self._health.include(lambda: [self._loader.fault, *self._alerts.faults(), *self._background.faults()])
         self._running: _Running | None = None
         self._started = asyncio.Event()
         self._left_in_order = False  # the saved state shows no entry resting and no fill bare
@@ -90,7 +90,7 @@ class Daemon:
         log.info("stopped")
 
     async def _live_until_stopped(self) -> None:
-        """What joins the stack last ends first: the extras, the trader, the worker, the journal, control, locks."""
+        """What joins the stack last ends first: the services, the trader, the worker, the journal, control, locks."""
         async with AsyncExitStack() as stack:
             living = asyncio.create_task(self._live(stack), name="daemon")
             living.add_done_callback(lambda _: self._stop_asked.set())
@@ -120,28 +120,30 @@ class Daemon:
 
     async def _live(self, stack: AsyncExitStack) -> None:
         config = self._config
-        claims = stack.enter_context(hold_state(config, self._credentials, "run"))
-        folder = StateFolder(config.state_dir, claims.folder_lock, self._answer, self._alerts)
+        locks = stack.enter_context(hold_locks(config, self._credentials, "run"))
+        folder = StateFolder(config.state_dir, locks.folder_lock, self._answer, self._alerts)
         await (await stack.enter_async_context(aclosing(folder))).listen()
         if spare := spare_address(config.state_dir, config.name):
-            with suppress(OSError):  # a bot that has lost this folder holds it, and the claims will name that bot
+            with suppress(
+                OSError
+            ):  # a bot that has lost this folder holds it, and the account locks will name that bot
                 await stack.enter_async_context(serve_spare(spare, self._answer))
         self._health.include(lambda: [folder.fault])
         saved = await asyncio.to_thread(load_saved, config)
         self._left_in_order = not saved.busy or saved.state.account.stopped_cleanly
-        await claims.take_at_start(saved)
+        await locks.take_at_start(saved)
         log.info("starting", bot=config.name, mode=config.mode, venue=config.exchange.venue, pid=os.getpid())
         log.debug("config", **config.model_dump(mode="json", exclude_none=True))
-        await self._trade(stack, saved, claims, folder)
+        await self._trade(stack, saved, locks, folder)
 
-    async def _trade(self, stack: AsyncExitStack, saved: SavedBot, claims: Claims, folder: StateFolder) -> None:
+    async def _trade(self, stack: AsyncExitStack, saved: SavedBot, locks: BotLocks, folder: StateFolder) -> None:
         config = self._config
         journal = open_journal(config, self._alerts)
         stack.push_async_callback(journal.close)
-        hosting = stack.enter_context(closing(self._hosting))
-        loading = asyncio.create_task(hosting.start(busy=saved.busy), name="strategy")
+        loader = stack.enter_context(closing(self._loader))
+        loading = asyncio.create_task(loader.start(busy=saved.busy), name="strategy")
         stack.callback(loading.cancel)
-        await hosting.spawned.wait()  # the worker then loads while this process imports ccxt
+        await loader.spawned.wait()  # the worker then loads while this process imports ccxt
 
         async def on_failure(reason: str) -> None:
             self._on_unreachable(reason)
@@ -149,36 +151,36 @@ class Daemon:
 
         self._health.waiting_for = f"The bot is waiting for {config.exchange.venue} to answer."
         exchange = await connect(stack, config, self._credentials, on_failure)
-        await until_answered(config, lambda: claims.take_positions(exchange, saved), on_failure)
+        await until_answered(config, lambda: locks.take_positions(exchange, saved), on_failure)
         self._health.waiting_for = "The strategy is still loading."
         host = await loading
         needs = needs_of(config, host.info)
-        parts = Parts(config, self._credentials, saved, exchange, journal, self._alerts)
+        parts = TraderParts(config, self._credentials, saved, exchange, journal, self._alerts)
         trader = parts.build(host, exchange.feed(config.timeframe, needs))
-        reloader = Reloader(config, trader, exchange, hosting, claims, needs)
+        reloader = Reloader(config, trader, exchange, loader, locks, needs)
         self._health.follow(trader, journal)
-        self._running = running = _Running(trader, Trading(trader), reloader)
+        self._running = running = _Running(trader, TraderTask(trader), reloader)
         self._started.set()  # commands that were waiting, such as a pause, go before the trader's first step
         await stack.enter_async_context(running.trading)
         if self._stopping:
             return
 
         async def save_again() -> None:
-            hosting.on_folder_replaced()
+            loader.on_folder_replaced()
             await trader.save()
 
-        services = await stack.enter_async_context(aclosing(Services(self._alerts)))
+        services = await stack.enter_async_context(aclosing(Supervisor(self._alerts)))
         self._health.include(services.faults)
         services.start("journal", lambda: journal.run(trader.idle))
         services.start("lock keeper", reloader.tidy)
         services.start("state folder watch", lambda: folder.watch(save_again))
-        self._extras.start(services, exchange, journal, trader, self._health, claims)
+        self._optional.start(services, exchange, journal, trader, self._health, locks)
         services.start("start-up", lambda: self._announce_ready(trader))
         await running.trading.unless_failed(_until_torn_down(trader))
 
     async def _announce_ready(self, trader: Trader) -> None:
-        if self._hosting.fault:  # it cannot get ready, but a restart would only interrupt its care of the stops
-            self._systemd.ready(self._hosting.fault)
+        if self._loader.fault:  # it cannot get ready, but a restart would only interrupt its care of the stops
+            self._systemd.ready(self._loader.fault)
         await trader.ready.wait()
         gc.collect()
         gc.freeze()  # modules, markets and history stay for good, so later collections need not visit them

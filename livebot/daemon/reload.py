@@ -9,8 +9,8 @@ from livebot.config import Config, load_config
 from livebot.config.needs import needs_of
 from livebot.daemon.assembly import unlisted
 from livebot.daemon.captured import Captured
-from livebot.daemon.claims import Claims
-from livebot.daemon.hosting import Hosting, current_source, spawn_worker
+from livebot.daemon.locks import BotLocks
+from livebot.daemon.strategy_loader import StrategyLoader, current_source, spawn_worker
 from livebot.errors import OperationFailed, UserError
 from livebot.live.trader import Trader
 from livebot.strategy.calls import StrategyInfo
@@ -26,13 +26,13 @@ _RELEASE_EVERY_SECONDS = 1.0
 
 class Reloader:
     def __init__(
-        self, config: Config, trader: Trader, exchange: Exchange, hosting: Hosting, claims: Claims, served: Needs
+        self, config: Config, trader: Trader, exchange: Exchange, loader: StrategyLoader, locks: BotLocks, served: Needs
     ) -> None:
         self._config = config
         self._trader = trader
         self._exchange = exchange
-        self._hosting = hosting
-        self._claims = claims
+        self._loader = loader
+        self._locks = locks
         self._served = served
         self._reloading = asyncio.Lock()
 
@@ -47,7 +47,7 @@ class Reloader:
             removed = [each for each in self._config.symbols if each not in config.symbols]
             if missing := unlisted(self._exchange, added):
                 raise UserError(f"{config.file}: symbols: {' '.join(missing.values())}")
-            await self._claims.take(added)
+            await self._locks.take(added)
             info = await self._swap_strategy(config, symbol, reset_state=reset_state)
             self._trader.set_limits(config.risk.limits)
             for each in added:
@@ -67,8 +67,8 @@ class Reloader:
         while True:
             await asyncio.sleep(_RELEASE_EVERY_SECONDS)
             async with self._reloading:
-                self._claims.keep_only(self._trader.symbols)
-                await self._hosting.record_if_unsaved()
+                self._locks.keep_only(self._trader.symbols)
+                await self._loader.record_if_unsaved()
 
     async def _swap_strategy(self, config: Config, symbol: str | None, *, reset_state: bool) -> StrategyInfo:
         source = await asyncio.to_thread(current_source, config)
@@ -79,7 +79,7 @@ class Reloader:
             await worker.start()
             needs = needs_of(config, worker.info)
             await self._refuse_misfits(worker, afresh)
-            await self._hosting.record(Captured(source, worker.info))
+            await self._loader.record(Captured(source, worker.info))
             if not _covers(self._served, needs):
                 raise OperationFailed(
                     "The new strategy declares market data that the running bot does not follow. "
@@ -87,7 +87,7 @@ class Reloader:
                 )
             await self._trader.swap_host(worker, reset_state=reset_state, symbol=symbol)
             unless_adopted.pop_all()
-        self._hosting.replace_worker(worker)
+        self._loader.replace_worker(worker)
         return worker.info
 
     async def _refuse_misfits(self, worker: WorkerHost, afresh: set[str]) -> None:

@@ -17,7 +17,7 @@ _LONGEST_PAUSE_SECONDS = 60.0
 _PROBATION_SECONDS = 10.0  # a service that has run this long again counts as mended
 
 
-class Services:
+class Supervisor:
     def __init__(self, alerts: AlertSink) -> None:
         self._alerts = alerts
         self._tasks: list[asyncio.Task[None]] = []

@@ -7,8 +7,8 @@ from itertools import dropwhile
 
 from msgspec.structs import replace
 
-from livebot.drill.desk import Desk, Failed, describe, figure
-from livebot.drill.record import Sent
+from livebot.drill.orders import DrillOrders, StepFailed, describe, figure
+from livebot.drill.record import SentOrder
 from ports.execution import Cause, KeyRefused, ReadFailed, Rejected
 from ports.rules import ZERO
 
@@ -21,79 +21,79 @@ class Cleanup:
         self.obstacle = "the exchange does not answer"
         self._missed_since: dict[str, float] = {}
 
-    async def run(self, desk: Desk) -> Decimal:
+    async def run(self, orders: DrillOrders) -> Decimal:
         """Once nothing of the drill's is left, the position that remains to others. Put a timeout around it."""
         while True:
             try:
-                if await self._round(desk):
-                    return await desk.held()
+                if await self._round(orders):
+                    return await orders.held()
             except KeyRefused:
                 raise
-            except (Failed, ReadFailed) as error:
+            except (StepFailed, ReadFailed) as error:
                 self.obstacle = str(error)
             await asyncio.sleep(_PAUSE)
 
-    async def _round(self, desk: Desk) -> bool:
+    async def _round(self, orders: DrillOrders) -> bool:
         """Whether it found nothing to do or to wait for."""
-        record = desk.record
-        for report in await desk.listed():
+        record = orders.record
+        for report in await orders.listed():
             record.note(report)
-        in_doubt = [sent.request for sent in record.unfinished() if not await self._settled(desk, sent)]
+        in_doubt = [sent.request for sent in record.unfinished() if not await self._settled(orders, sent)]
         # Stops stay until the position is flat. A limit exit could stand in the way of the close.
-        await self._cancel(desk, conditional=False)
+        await self._cancel(orders, conditional=False)
         trading = [sent for sent in record.unfinished() if sent.report and sent.report.status == "firing"]
         if trading or any(order.kind == "market" and order.reduces for order in in_doubt):
             self.obstacle = "an exit may still be trading"
             return False
-        if not await self._close(desk):
+        if not await self._close(orders):
             return False
-        await self._cancel(desk, conditional=True)
+        await self._cancel(orders, conditional=True)
         if in_doubt:
             self.obstacle = f"the exchange has not shown what became of the {describe(in_doubt[0])}"
         return not in_doubt
 
-    async def _settled(self, desk: Desk, sent: Sent) -> bool:
+    async def _settled(self, orders: DrillOrders, sent: SentOrder) -> bool:
         """The venue has shown the order, or has missed it for so long that it can no longer arrive."""
         asked_at = asyncio.get_running_loop().time()
-        if await desk.look_up(sent.request):
+        if await orders.look_up(sent.request):
             return True
-        if asked_at < self._missed_since.setdefault(sent.request.client_id, asked_at) + desk.doubt_seconds:
+        if asked_at < self._missed_since.setdefault(sent.request.client_id, asked_at) + orders.doubt_seconds:
             return sent.report is not None
-        if sent.report and all(r.request.client_id != sent.request.client_id for r in await desk.listed()):
+        if sent.report and all(r.request.client_id != sent.request.client_id for r in await orders.listed()):
             sent.report = replace(sent.report, status="done")  # it ended so long ago that the venue has forgotten it
         return True
 
-    async def _cancel(self, desk: Desk, *, conditional: bool) -> None:
-        for sent in desk.record.unfinished():
+    async def _cancel(self, orders: DrillOrders, *, conditional: bool) -> None:
+        for sent in orders.record.unfinished():
             if sent.report and sent.request.conditional == conditional:
-                await desk.cancel(sent.request)
+                await orders.cancel(sent.request)
                 self.done.append(f"cancelled the {describe(sent.report.request)}")
 
-    async def _close(self, desk: Desk) -> bool:
+    async def _close(self, orders: DrillOrders) -> bool:
         """Whether the drill's position is gone."""
-        own = await _own_size(desk)
+        own = await _own_size(orders)
         if own <= 0:
             return True
-        held = await desk.held()  # a reading of nothing may only be late, and an exit can open no position
-        order = desk.order("market", min(own, held or own), exit=True)
-        result = await desk.attempt(order)
+        held = await orders.held()  # a reading of nothing may only be late, and an exit can open no position
+        order = orders.order("market", min(own, held or own), exit=True)
+        result = await orders.attempt(order)
         if isinstance(result, Rejected):
             self.obstacle = f"the close was refused: {result.reason}"
             return result.cause is Cause.NOTHING_TO_REDUCE and not held
-        with suppress(Failed):  # the next round closes any rest
-            await desk.filled_whole(order, result)
+        with suppress(StepFailed):  # the next round closes any rest
+            await orders.filled_whole(order, result)
             self.done.append(f"closed {figure(order.quantity)}")
         return False
 
 
-async def _own_size(desk: Desk) -> Decimal:
+async def _own_size(orders: DrillOrders) -> Decimal:
     """What the drill opened, less all that anyone has closed since: a position opened after that is not its own."""
-    record = desk.record
-    if desk.port.now() > record.began + desk.port.traits.fill_history_ms:
+    record = orders.record
+    if orders.port.now() > record.began + orders.port.traits.fill_history_ms:
         return ZERO  # nothing can show any longer whose a position is
     entries = {client_id: sent for client_id, sent in record.orders.items() if not sent.request.reduces}
     entry_ids = {sent.report.order_id for sent in entries.values() if sent.report}
-    fills = await desk.fills()
+    fills = await orders.fills()
     own = [fill for fill in fills if fill.order_id in entry_ids or fill.client_id in entries]
     closing = "sell" if record.side == "long" else "buy"
     later = dropwhile(lambda fill: fill not in own, fills)

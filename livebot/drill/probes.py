@@ -1,6 +1,6 @@
 """Questions that venues leave undocumented, put to this one. No answer is a failure.
 
-A probe leaves the drill's orders and position as it found them, or raises `Failed`.
+A probe leaves the drill's orders and position as it found them, or raises `StepFailed`.
 """
 
 from contextlib import suppress
@@ -9,7 +9,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from livebot.drill.desk import Failed, Untraced, describe, figure, required
+from livebot.drill.orders import OutcomeUnknown, StepFailed, describe, figure, required
 from livebot.drill.steps import FAR, NEAR, Steps
 from ports.execution import Fill, OrderKind, OrderReport, OrderRequest, Rejected
 
@@ -27,8 +27,10 @@ class Probes:
         self._steps, self._demo, self._wait = steps, demo, wait
 
     async def crossing_post_only(self) -> str:
-        desk = self._steps.desk
-        return await self._fate(desk.order("limit", self._steps.size, await desk.away(_THROUGH_THE_BOOK), exit=False))
+        orders = self._steps.orders
+        return await self._fate(
+            orders.order("limit", self._steps.size, await orders.away(_THROUGH_THE_BOOK), exit=False)
+        )
 
     async def event_order(self) -> str:
         streams, order_id = self._steps.streams, self._steps.entry.order_id
@@ -55,21 +57,21 @@ class Probes:
 
     async def exit_above_cap(self) -> str:
         self._only_on_demo()
-        rules = self._steps.desk.port.rules(self._steps.record.symbol)
+        rules = self._steps.orders.port.rules(self._steps.record.symbol)
         return await self._fate(await self._steps.exit_at(FAR, rules.round_quantity(rules.max_market_quantity * 2)))
 
     async def outranked_exit(self) -> str:
-        desk, size, part = self._steps.desk, self._steps.size, self._least()
+        orders, size, part = self._steps.orders, self._steps.size, self._least()
         if part >= size:
             raise Unanswered("the smallest position has no parts")
-        whole = await desk.rest(await self._limit_exit(size, FAR))
-        nearer = await desk.attempt(await self._limit_exit(part, NEAR))
+        whole = await orders.rest(await self._limit_exit(size, FAR))
+        nearer = await orders.attempt(await self._limit_exit(part, NEAR))
         if isinstance(nearer, Rejected):
-            await desk.cancel(whole)
+            await orders.cancel(whole)
             raise Unanswered(f"the nearer exit was refused: {nearer.reason}")
         report = await self._after_settling(whole)
         for order in nearer.request, whole:
-            await desk.cancel(order)
+            await orders.cancel(order)
         return _verdict(whole, report)
 
     async def exits_when_flat(self) -> str:
@@ -77,39 +79,39 @@ class Probes:
         return "Yes, it still rests." if report.status == "open" else "No, the venue ended it."
 
     async def close_beside_limit(self) -> str:
-        desk, size = self._steps.desk, self._steps.size
+        orders, size = self._steps.orders, self._steps.size
         await self._steps.market_entry()
-        stop = await desk.rest(await self._steps.exit_at(-FAR))
-        limit = await desk.rest(await self._limit_exit(size, FAR))
-        result = await desk.attempt(close := desk.order("market", size, exit=True))
+        stop = await orders.rest(await self._steps.exit_at(-FAR))
+        limit = await orders.rest(await self._limit_exit(size, FAR))
+        result = await orders.attempt(close := orders.order("market", size, exit=True))
         if not isinstance(result, Rejected):
-            await desk.filled_whole(close, result)
-        await desk.cancel(limit)
+            await orders.filled_whole(close, result)
+        await orders.cancel(limit)
         if isinstance(result, Rejected):
-            await desk.trade(desk.order("market", size, exit=True))
-        await desk.cancel(stop)
+            await orders.trade(orders.order("market", size, exit=True))
+        await orders.cancel(stop)
         return f"No: {result.reason}" if isinstance(result, Rejected) else "Yes."
 
     async def fired_exit(self) -> str:
         if not self._wait:
             raise Unanswered("--wait is 0")
-        steps, desk, streams = self._steps, self._steps.desk, self._steps.streams
+        steps, orders, streams = self._steps, self._steps.orders, self._steps.streams
         await steps.market_entry()
         earlier = steps.record.order_ids()
         exits = [await self._exit_within_reach(-1)]
-        with suppress(Failed):  # the stop may have fired already
+        with suppress(StepFailed):  # the stop may have fired already
             exits.append(await self._exit_within_reach(1))
 
         def fills() -> list[Fill]:
             return [fill for fill in streams.fills if fill.order_id not in earlier]
 
         await streams.within(self._wait, fills)
-        reports = [await desk.cancel(order) for order in exits]
+        reports = [await orders.cancel(order) for order in exits]
         if any(report.filled for report in reports):
             await streams.expect(fills, "it fired, and no fill came on the stream")
         steps.check_alone()
         if left := steps.size - sum(report.filled for report in reports):
-            await desk.trade(desk.order("market", left, exit=True))
+            await orders.trade(orders.order("market", left, exit=True))
         if left == steps.size:
             raise Unanswered(f"the price reached neither in {self._wait:g} s")
         if fills()[0].client_id in [order.client_id for order in exits]:
@@ -124,45 +126,45 @@ class Probes:
 
     async def _fate(self, order: OrderRequest) -> str:
         try:
-            result = await self._steps.desk.attempt(order)
-        except Untraced as error:  # as a refusal does whose code the adapter does not know
+            result = await self._steps.orders.attempt(order)
+        except OutcomeUnknown as error:  # as a refusal does whose code the adapter does not know
             return f"Unclear: {error}."
         if isinstance(result, Rejected):
             return f"Refused: {result.reason}"
-        if (await self._steps.desk.cancel(order)).filled:
-            raise Failed(f"the market reached the {describe(order)}")
+        if (await self._steps.orders.cancel(order)).filled:
+            raise StepFailed(f"the market reached the {describe(order)}")
         return _verdict(order, result)
 
     async def _after_settling(self, order: OrderRequest) -> OrderReport:
         steps = self._steps
         sent = steps.record.orders[order.client_id]
         await steps.streams.within(_SETTLING_SECONDS, lambda: sent.done)
-        report = await steps.desk.seen(order, lambda _: True, "a look-up misses the order")
+        report = await steps.orders.seen(order, lambda _: True, "a look-up misses the order")
         return sent.report or report
 
     async def _exit_within_reach(self, sign: int) -> OrderRequest:
         """As near as the venue takes it. The price may pass a level while the order travels."""
         steps = self._steps
-        tick = float(steps.desk.port.rules(steps.record.symbol).tick / await steps.desk.away(0))
+        tick = float(steps.orders.port.rules(steps.record.symbol).tick / await steps.orders.away(0))
         for factor in 1, 2, 4, 16:
             order = await steps.exit_at(sign * factor * max(_WITHIN_REACH, tick))
-            if not isinstance(result := await steps.desk.attempt(order), Rejected):
+            if not isinstance(result := await steps.orders.attempt(order), Rejected):
                 break
         required(result)
         return order
 
     async def _small_exit(self, kind: OrderKind) -> OrderRequest:
         order = replace(await self._limit_exit(self._least(), FAR), kind=kind)
-        if order.quantity * (order.price or 0) >= self._steps.desk.port.rules(order.symbol).min_notional:
+        if order.quantity * (order.price or 0) >= self._steps.orders.port.rules(order.symbol).min_notional:
             raise Unanswered("this symbol's smallest quantity is worth more than that")
         return order
 
     async def _limit_exit(self, quantity: Decimal, share: float) -> OrderRequest:
-        desk = self._steps.desk
-        return desk.order("limit", quantity, await desk.away(share), exit=True)
+        orders = self._steps.orders
+        return orders.order("limit", quantity, await orders.away(share), exit=True)
 
     def _least(self) -> Decimal:
-        rules = self._steps.desk.port.rules(self._steps.record.symbol)
+        rules = self._steps.orders.port.rules(self._steps.record.symbol)
         return max(rules.min_quantity, rules.step)
 
     def _only_on_demo(self) -> None:

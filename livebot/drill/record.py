@@ -15,7 +15,7 @@ from ports.snapshots import write_atomically
 RECORD_FILE = "drill.json"
 
 
-class Sent(Struct):
+class SentOrder(Struct):
     request: OrderRequest
     report: OrderReport | None = None  # none until the venue has shown the order
 
@@ -28,12 +28,12 @@ class Sent(Struct):
         return self.report.filled if self.report else ZERO
 
 
-class Record(Struct):
+class DrillRecord(Struct):
     account: str  # a digest of the venue and the key
     symbol: str
     side: Side
     began: int
-    orders: dict[str, Sent] = field(default_factory=dict)  # by client id
+    orders: dict[str, SentOrder] = field(default_factory=dict)  # by client id
     version: Literal[1] = 1
 
     def note(self, report: OrderReport) -> None:
@@ -42,7 +42,7 @@ class Record(Struct):
         if sent and not sent.done and report.filled >= sent.filled:
             sent.report = report
 
-    def unfinished(self) -> list[Sent]:
+    def unfinished(self) -> list[SentOrder]:
         return [sent for sent in self.orders.values() if not sent.done]
 
     def filled(self, *, exits: bool) -> Decimal:
@@ -55,10 +55,10 @@ class Record(Struct):
         write_atomically(path, msgspec.json.encode(self))
 
 
-def load_record(path: Path, account: str) -> Record | None:
+def load_record(path: Path, account: str) -> DrillRecord | None:
     by_hand = "Or check on the exchange that no order or position of it is left, and delete that file."
     try:
-        record = msgspec.json.decode(path.read_bytes(), type=Record)
+        record = msgspec.json.decode(path.read_bytes(), type=DrillRecord)
     except FileNotFoundError:
         return None
     except (OSError, msgspec.DecodeError) as error:

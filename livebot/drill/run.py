@@ -9,12 +9,12 @@ from functools import partial
 
 from livebot.config import Config
 from livebot.daemon.assembly import require_credentials
-from livebot.daemon.claims import Claims, hold_state
+from livebot.daemon.locks import BotLocks, hold_locks
+from livebot.drill.checklist import ChecklistRun, Say, line
 from livebot.drill.cleanup import Cleanup
-from livebot.drill.desk import Desk, describe, figure
+from livebot.drill.orders import DrillOrders, describe, figure
 from livebot.drill.probes import Probes
-from livebot.drill.programme import Performance, Say, line
-from livebot.drill.record import RECORD_FILE, Record, load_record
+from livebot.drill.record import RECORD_FILE, DrillRecord, load_record
 from livebot.drill.steps import FAR, Steps
 from livebot.errors import OperationFailed, UserError
 from ports.exchange import Credentials, Exchange, UnknownSymbol, open_exchange
@@ -30,14 +30,14 @@ async def run_drill(config: Config, symbol: str, say: Say, *, wait: float, clean
     """Raises `OperationFailed` unless every step passed and nothing is left."""
     credentials = require_credentials(config, "`livebot drill`")
     # On a one-way account either side's orders would change the other's position, so it locks both.
-    with hold_state(config.model_copy(update={"directions": ["net"]}), credentials, "drill") as claims:
-        await Drill(config, credentials, claims, say).run(None if clean_up_only else symbol, wait)
+    with hold_locks(config.model_copy(update={"directions": ["net"]}), credentials, "drill") as locks:
+        await Drill(config, credentials, locks, say).run(None if clean_up_only else symbol, wait)
 
 
 class Drill:
-    def __init__(self, config: Config, credentials: Credentials, claims: Claims, say: Say) -> None:
+    def __init__(self, config: Config, credentials: Credentials, locks: BotLocks, say: Say) -> None:
         venue = config.exchange
-        self._config, self._claims, self._say = config, claims, say
+        self._config, self._claims, self._say = config, locks, say
         self._path = config.state_dir / RECORD_FILE
         self._account = hashlib.sha256(f"{venue.venue}|{venue.base_url}|{credentials.key}".encode()).hexdigest()[:16]
         hold_file = config.state_dir / "rate-hold"
@@ -46,8 +46,8 @@ class Drill:
         )
         self._work: asyncio.Task[None] | None = None  # what a signal may cut short
         self._interrupted = False
-        self._record: Record | None = None
-        self._performance: Performance | None = None
+        self._record: DrillRecord | None = None
+        self._performance: ChecklistRun | None = None
 
     async def run(self, symbol: str | None, wait: float) -> None:
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
@@ -92,10 +92,10 @@ class Drill:
             raise UserError(f"{venue} refuses LIVEBOT_API_KEY or LIVEBOT_API_SECRET: {error}") from None
         except ReadFailed as error:
             raise OperationFailed(f"{venue} cannot be read: {error}") from None
-        self._record = Record(self._account, symbol, "short" if config.directions == ["short"] else "long", began)
+        self._record = DrillRecord(self._account, symbol, "short" if config.directions == ["short"] else "long", began)
         self._say(f"Drill on {venue}: {self._record.side} {figure(size)} of {symbol}, worth about {worth:,.2f} USD.\n")
         steps = Steps(config, self._open, self._record, self._path, size)
-        self._performance = Performance(steps, Probes(steps, demo=config.exchange.demo, wait=wait), self._say)
+        self._performance = ChecklistRun(steps, Probes(steps, demo=config.exchange.demo, wait=wait), self._say)
         await self._performance.run()
 
     async def _size(self, exchange: Exchange, symbol: str) -> tuple[Decimal, float]:
@@ -123,7 +123,7 @@ class Drill:
                 "no order. Name another with --symbol."
             )
 
-    async def _clean_up(self, record: Record) -> None:
+    async def _clean_up(self, record: DrillRecord) -> None:
         """On connections of its own, so that it works the same after any step and after a kill."""
         cleanup = Cleanup()
         try:
@@ -142,13 +142,13 @@ class Drill:
         if held:
             self._say(line("note", "", f"The exchange shows a position of {figure(held)}, which is not the drill's."))
 
-    async def _persist(self, cleanup: Cleanup, record: Record) -> Decimal:
+    async def _persist(self, cleanup: Cleanup, record: DrillRecord) -> Decimal:
         """Clean up, through any outage. Returns the position that is then left to others."""
         while True:
             try:
                 async with self._open() as exchange:
                     exchange.recall(record.symbol)
-                    return await cleanup.run(Desk(exchange, record, self._path))
+                    return await cleanup.run(DrillOrders(exchange, record, self._path))
             except KeyRefused:
                 raise
             except ReadFailed as error:

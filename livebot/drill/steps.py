@@ -1,4 +1,4 @@
-"""The operations that the bot relies on. Each returns what it saw, or raises `Failed`."""
+"""The operations that the bot relies on. Each returns what it saw, or raises `StepFailed`."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from livebot.config import Config
-from livebot.drill.desk import Desk, Failed, describe, eventually, figure, required
-from livebot.drill.record import Record
+from livebot.drill.orders import DrillOrders, StepFailed, describe, eventually, figure, required
+from livebot.drill.record import DrillRecord
 from livebot.drill.streams import Streams, streaming
 from ports.exchange import Exchange
 from ports.execution import Cause, Fill, OrderOrigin, OrderReport, OrderRequest, Rejected
@@ -21,14 +21,14 @@ Opener = Callable[[], AbstractAsyncContextManager[Exchange]]
 
 
 class Steps:
-    desk: Desk
+    orders: DrillOrders
     streams: Streams
     entry: OrderReport
     stop: OrderRequest
     take_profit: OrderRequest
     _rung: OrderRequest
 
-    def __init__(self, config: Config, opener: Opener, record: Record, path: Path, size: Decimal) -> None:
+    def __init__(self, config: Config, opener: Opener, record: DrillRecord, path: Path, size: Decimal) -> None:
         self.record, self.size = record, size
         self._config, self._opener, self._path = config, opener, path
         self._life = AsyncExitStack()
@@ -41,24 +41,24 @@ class Steps:
         own = self.record.order_ids()
         for fill in self.streams.fills:
             if fill.order_id not in own and fill.client_id not in self.record.orders:
-                raise Failed(f"a {fill.side} of {figure(fill.quantity)} has filled that the drill did not ask for")
+                raise StepFailed(f"a {fill.side} of {figure(fill.quantity)} has filled that the drill did not ask for")
 
     async def connect(self) -> str:
         exchange = await self._life.enter_async_context(self._opener())
-        self.desk = Desk(exchange, self.record, self._path)
-        self.streams = streams = await self._life.enter_async_context(streaming(self.desk, self._config.timeframe))
+        self.orders = DrillOrders(exchange, self.record, self._path)
+        self.streams = streams = await self._life.enter_async_context(streaming(self.orders, self._config.timeframe))
         await streams.expect(lambda: streams.connected, "the private stream does not connect")
         await streams.expect(lambda: streams.history is not None, "the market stream or the candles cannot be had")
         if not streams.history:
-            raise Failed("the venue has no candles for the symbol")
+            raise StepFailed("the venue has no candles for the symbol")
         return f"both streams are up, and {len(streams.history)} candles are loaded"
 
     async def settings(self) -> str:
-        config, port, symbol = self._config, self.desk.port, self.record.symbol
+        config, port, symbol = self._config, self.orders.port, self.record.symbol
         # The margin mode is only read, since on some venues it is the whole account's.
         hedge = len(config.directions) > 1
         if fault := await port.prepare(symbol, hedge=hedge, leverage=config.leverage, margin=None):
-            raise Failed(fault)
+            raise StepFailed(fault)
         found, funds = await port.settings(symbol), await port.margin(port.rules(symbol).settle)
         mode = "hedge" if found.hedge else "one-way"
         return f"{mode} mode, {found.margin} margin, {found.leverage:g}x, {funds.balance:,.2f} {funds.currency}"
@@ -74,24 +74,26 @@ class Steps:
 
     async def cancel(self) -> str:
         await self._withdraw(self._rung)
-        await self.desk.seen(self._rung, lambda report: report.status == "done", "a look-up does not show it cancelled")
+        await self.orders.seen(
+            self._rung, lambda report: report.status == "done", "a look-up does not show it cancelled"
+        )
         await self._expect_listed()
         return "nothing filled, and a look-up by client id still finds it"
 
     async def market_entry(self) -> str:
         """It only trades. The rest is checked once the stop is in place."""
-        order = self.desk.order("market", self.size, exit=False)
-        self.entry = await self.desk.trade(order)
+        order = self.orders.order("market", self.size, exit=False)
+        self.entry = await self.orders.trade(order)
         return describe(order)
 
     async def place_stop(self) -> str:
-        self.stop = await self.desk.rest(await self.exit_at(-FAR))
+        self.stop = await self.orders.rest(await self.exit_at(-FAR))
         await self._expect_listed(self.stop)
         return describe(self.stop)
 
     async def fills(self) -> str:
         streamed = await self._confirm(self.entry)
-        port, symbol = self.desk.port, self.record.symbol
+        port, symbol = self.orders.port, self.record.symbol
 
         async def named() -> bool:
             return await port.identify(symbol, self.entry.order_id) == OrderOrigin(self.entry.request.client_id)
@@ -101,14 +103,14 @@ class Steps:
         return f"{streamed}; stream, history and position agree"
 
     async def move_stop(self) -> str:
-        desk, old, new = self.desk, self.stop, await self.exit_at(-NEAR)
-        if desk.port.traits.amends_stops:
+        orders, old, new = self.orders, self.stop, await self.exit_at(-NEAR)
+        if orders.port.traits.amends_stops:
             new = replace(old, price=new.price)
-            await desk.amend(new)
+            await orders.amend(new)
             how = "amended in place"
-        elif isinstance(result := await desk.attempt(new), Rejected) and result.cause is Cause.NOTHING_TO_REDUCE:
+        elif isinstance(result := await orders.attempt(new), Rejected) and result.cause is Cause.NOTHING_TO_REDUCE:
             await self._withdraw(old)
-            new = await desk.rest(await self.exit_at(-NEAR))
+            new = await orders.rest(await self.exit_at(-NEAR))
             how = "WITH A GAP: the venue refuses two stops, so the old one has to go first"
         else:
             required(result)
@@ -119,7 +121,7 @@ class Steps:
         return f"{describe(new)}, {how}"
 
     async def place_take_profit(self) -> str:
-        self.take_profit = await self.desk.rest(await self.exit_at(FAR))
+        self.take_profit = await self.orders.rest(await self.exit_at(FAR))
         await self._expect_listed(self.stop, self.take_profit)
         return describe(self.take_profit)
 
@@ -129,12 +131,12 @@ class Steps:
         await self._expect_listed(self.stop, self.take_profit)
         await self._expect_held(self.size)
         for order in self.stop, self.take_profit:
-            await self.desk.seen(order, lambda report: report.status == "open", f"a look-up misses the {order.kind}")
+            await self.orders.seen(order, lambda report: report.status == "open", f"a look-up misses the {order.kind}")
         await self._read_fills(self.entry)
         return "new connections find the position, its fill, the stop and the take-profit"
 
     async def close(self) -> str:
-        streamed = await self._confirm(await self.desk.trade(self.desk.order("market", self.size, exit=True)))
+        streamed = await self._confirm(await self.orders.trade(self.orders.order("market", self.size, exit=True)))
         await self._expect_held(Decimal(0))
         return f"{streamed}; the position is flat"
 
@@ -146,23 +148,25 @@ class Steps:
 
     async def exit_at(self, share: float, quantity: Decimal | None = None) -> OrderRequest:
         """A stop if the share is negative, and otherwise a take-profit."""
-        price = await self.desk.away(share)
-        return self.desk.order("stop" if share < 0 else "take_profit", quantity or self.size, price, exit=True)
+        price = await self.orders.away(share)
+        return self.orders.order("stop" if share < 0 else "take_profit", quantity or self.size, price, exit=True)
 
     async def _rest_entry(self, share: float) -> OrderRequest:
-        order = await self.desk.rest(self.desk.order("limit", self.size, await self.desk.away(-share), exit=False))
+        order = await self.orders.rest(
+            self.orders.order("limit", self.size, await self.orders.away(-share), exit=False)
+        )
         await self._expect_listed(order)
         return order
 
     async def _withdraw(self, order: OrderRequest) -> None:
-        if (await self.desk.cancel(order)).filled:
-            raise Failed(f"the market reached the {describe(order)}. Try again when it is calmer")
+        if (await self.orders.cancel(order)).filled:
+            raise StepFailed(f"the market reached the {describe(order)}. Try again when it is calmer")
 
     async def _expect_listed(self, *orders: OrderRequest) -> None:
         """The venue lists these orders of the drill's, as they were asked for, and no others."""
 
         async def agrees() -> bool:
-            listed = {report.request for report in await self.desk.listed()}
+            listed = {report.request for report in await self.orders.listed()}
             return {order for order in listed if order.client_id in self.record.orders} == set(orders)
 
         expected = " and ".join(map(describe, orders)) or "none of the drill's"
@@ -170,7 +174,7 @@ class Steps:
 
     async def _expect_held(self, size: Decimal) -> None:
         async def agrees() -> bool:
-            return await self.desk.held() == size
+            return await self.orders.held() == size
 
         await eventually(agrees, f"the position does not read {figure(size)}")
 
@@ -180,13 +184,13 @@ class Steps:
         await streams.expect(lambda: _total(streams.fills_of(order_id)) == report.filled, "no fill came on the stream")
         streamed, read = streams.fills_of(order_id), await self._read_fills(report)
         if _essence(streamed) != _essence(read):
-            raise Failed(f"the stream and the history differ: {_essence(streamed)} and {_essence(read)}")
+            raise StepFailed(f"the stream and the history differ: {_essence(streamed)} and {_essence(read)}")
         price = sum(fill.price * fill.quantity for fill in read) / report.filled
         return f"{describe(report.request)} filled at {float(price):.8g}, fee {float(sum(f.fee for f in read)):.4g}"
 
     async def _read_fills(self, report: OrderReport) -> list[Fill]:
         async def read() -> list[Fill]:
-            own = [fill for fill in await self.desk.fills() if fill.order_id == report.order_id]
+            own = [fill for fill in await self.orders.fills() if fill.order_id == report.order_id]
             return own if _total(own) == report.filled else []
 
         return await eventually(read, "the history does not show the fill")

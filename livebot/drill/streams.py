@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from decimal import Decimal
 
-from livebot.drill.desk import PATIENCE, Desk, Failed
+from livebot.drill.orders import WAIT_SECONDS, DrillOrders, StepFailed
 from ports.execution import Fill, OrderReport
 from ports.market import ClosedBar
 
@@ -15,8 +15,8 @@ _WARMUP_BARS = 10
 class Streams:
     """The `AccountSink` and `MarketSink`. It keeps what it hears of one symbol."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, orders: DrillOrders) -> None:
+        self._orders = orders
         self.events: list[Fill | OrderReport] = []
         self.notices: list[str] = []
         self.connected = False
@@ -40,18 +40,18 @@ class Streams:
         return bool(holds())
 
     async def expect(self, holds: Callable[[], object], complaint: str) -> None:
-        if not await self.within(PATIENCE, holds):
-            raise Failed(complaint)
+        if not await self.within(WAIT_SECONDS, holds):
+            raise StepFailed(complaint)
 
     def on_fill(self, fill: Fill) -> None:
-        if fill.symbol == self._desk.symbol:
+        if fill.symbol == self._orders.symbol:
             self.events.append(fill)
             self._news.set()
 
     def on_order(self, report: OrderReport) -> None:
-        if report.request.symbol == self._desk.symbol:
+        if report.request.symbol == self._orders.symbol:
             self.events.append(report)
-            self._desk.record.note(report)
+            self._orders.record.note(report)
             self._news.set()
 
     def on_stream_ready(self) -> None:
@@ -84,10 +84,10 @@ class Streams:
 
 
 @asynccontextmanager
-async def streaming(desk: Desk, timeframe: str) -> AsyncIterator[Streams]:
-    streams, feed = Streams(desk), desk.exchange.feed(timeframe)
-    feed.subscribe(desk.symbol, after=None, warmup=_WARMUP_BARS)
-    tasks = [asyncio.create_task(desk.port.run(streams)), asyncio.create_task(feed.run(streams))]
+async def streaming(orders: DrillOrders, timeframe: str) -> AsyncIterator[Streams]:
+    streams, feed = Streams(orders), orders.exchange.feed(timeframe)
+    feed.subscribe(orders.symbol, after=None, warmup=_WARMUP_BARS)
+    tasks = [asyncio.create_task(orders.port.run(streams)), asyncio.create_task(feed.run(streams))]
     try:
         yield streams
     finally:

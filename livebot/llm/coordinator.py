@@ -1,4 +1,4 @@
-"""The decision cycle: after a closed bar, brief the model, read its reply, and have the desk carry it out.
+"""The decision cycle: after a closed bar, brief the model, read its reply, and have the dispatcher carry it out.
 
 A crash repeats no decision. A process starts cycles only for bars that close after it is ready, and each command
 has an id that the runner takes once.
@@ -14,17 +14,17 @@ import structlog
 
 from livebot.config import Config
 from livebot.live.trader import Trader
-from livebot.llm.account import Account, halts_of, positions_of, sides_of
-from livebot.llm.briefing import Briefing, Scout
-from livebot.llm.desk import Basis, Desk
+from livebot.llm.dispatcher import DecisionContext, ProposalDispatcher
 from livebot.llm.faults import CYCLES_BEFORE_FAULT, CycleFaults
-from livebot.llm.lineup import Claim, Lineup
+from livebot.llm.market.briefing import Briefing, BriefingBuilder
 from livebot.llm.outcomes import confirm, decision_of
-from livebot.llm.proposals import UNREADABLE, screen
-from livebot.llm.reply import Refused, read_entries, read_reasoning
+from livebot.llm.portfolio import Portfolio, halts_of, positions_of, sides_of
+from livebot.llm.prompts.system import system_prompt
+from livebot.llm.prompts.user import PromptInputs, user_prompt
+from livebot.llm.proposals.reply import InvalidReply, read_entries, read_reasoning
+from livebot.llm.proposals.screening import UNREADABLE, screen
 from livebot.llm.settings import chat_key, chat_settings, feed_key, llm_config
-from livebot.llm.system_prompt import system_prompt
-from livebot.llm.user_prompt import Situation, user_prompt
+from livebot.llm.universe import LockSymbol, Universe
 from livebot.redaction import redact
 from ports.chat.client import ChatClient, ChatFailed, ChatRefused, ChatTimedOut
 from ports.coin_feeds import CoinFeeds
@@ -50,7 +50,7 @@ class Coordinator:
     """Make it before the trader runs. Raises `UserError` if the provider's key is missing."""
 
     def __init__(
-        self, config: Config, trader: Trader, exchange: Exchange, journal: Journal, alerts: AlertSink, claim: Claim
+        self, config: Config, trader: Trader, exchange: Exchange, journal: Journal, alerts: AlertSink, claim: LockSymbol
     ) -> None:
         self._config = config
         self._llm = llm = llm_config(config)
@@ -59,8 +59,8 @@ class Coordinator:
         self._exchange = exchange
         self._journal = journal
         self._faults = CycleFaults(alerts, exchange.now)
-        self._desk = Desk(config, llm.limits, trader, exchange, journal, self._faults)
-        self._lineup = Lineup(trader, config.symbols, claim)
+        self._dispatcher = ProposalDispatcher(config, llm.limits, trader, exchange, journal, self._faults)
+        self._universe = Universe(trader, config.symbols, claim)
         self._bar_ms = TIMEFRAME_MS[config.timeframe]
         self._started = self._last_close = self._last_cycle = 0
         self._bar_closed = asyncio.Event()
@@ -82,19 +82,19 @@ class Coordinator:
         async with aiohttp.ClientSession() as session:
             chat = ChatClient(session, chat_settings(self._llm), self._chat_key)
             feeds = CoinFeeds(session, self._feed_key)
-            scout = Scout(self._llm, self._config.symbols, self._config.timeframe, self._exchange, feeds)
+            briefer = BriefingBuilder(self._llm, self._config.symbols, self._config.timeframe, self._exchange, feeds)
             await self._trader.ready.wait()
-            self._started = self._exchange.now() if self._trader.symbols else await scout.venue_time()
+            self._started = self._exchange.now() if self._trader.symbols else await briefer.venue_time()
             previous = await self._resume()
             self._last_cycle = max(self._started, previous.time if previous else 0)
             if not self._llm.needs_symbols:  # so that the first cycle has runners, and their bars to start it
-                await self._brief(scout, self._started)
+                await self._brief(briefer, self._started)
             while True:
                 cycle = self._after(previous, await self._next_close())
                 try:
-                    await self._run_cycle(cycle, previous, scout, chat)
+                    await self._run_cycle(cycle, previous, briefer, chat)
                 finally:
-                    self._desk.end_cycle()
+                    self._dispatcher.end_cycle()
                     self._end(cycle)
                 previous = cycle
 
@@ -105,7 +105,7 @@ class Coordinator:
         cycle = await self._journal.read(lambda reader: reader.cycle(newest[0].number)) if newest else None
         if cycle and cycle.state in ("asking", "executing"):
             self._end(cycle)
-            self._settle(cycle, await self._desk.account())
+            self._settle(cycle, await self._dispatcher.account())
         return cycle
 
     def _on_bar(self, _symbol: str, bar: Bar) -> None:
@@ -130,10 +130,10 @@ class Coordinator:
         return cycle
 
     async def _run_cycle(
-        self, cycle: CycleRecord, previous: CycleRecord | None, scout: Scout, chat: ChatClient
+        self, cycle: CycleRecord, previous: CycleRecord | None, briefer: BriefingBuilder, chat: ChatClient
     ) -> None:
         try:
-            basis = await self._prepare(cycle, previous, scout)
+            context = await self._prepare(cycle, previous, briefer)
             await self._ask(cycle, chat)
             # Off the event loop, where a very long reply would hold up fills and stops.
             cycle.reasoning = await asyncio.to_thread(read_reasoning, cycle.reply)
@@ -141,17 +141,17 @@ class Coordinator:
         except _Skipped as reason:
             cycle.state, cycle.error = "skipped", str(reason)
             return
-        except (ChatFailed, Refused, JournalError) as error:
+        except (ChatFailed, InvalidReply, JournalError) as error:
             cycle.state, cycle.error = "failed", redact(str(error))
             self._report_failure(cycle, at_once=isinstance(error, ChatRefused))
             return
         self._faults.report("llm_failing", None)
-        offered = [*basis.briefing.selection.sources, *basis.briefing.held]
+        offered = [*context.briefing.selection.sources, *context.briefing.held]
         proposals = screen(entries, offered, sides_of(positions_of(self._trader.status())))
         cycle.state, cycle.decisions = "executing", [decision_of(proposal) for proposal in proposals]
         self._journal.cycle(cycle)
         await self._journal.commit()
-        await self._desk.carry_out(proposals, cycle, basis)
+        await self._dispatcher.carry_out(proposals, cycle, context)
         cycle.state = "done"
         self._report_unusable(cycle)
 
@@ -164,32 +164,34 @@ class Coordinator:
         trouble = f"The model's decisions cannot be read: {cycle.decisions[0].detail}." if unusable else None
         self._faults.report("llm_unreadable", trouble)
 
-    async def _prepare(self, cycle: CycleRecord, previous: CycleRecord | None, scout: Scout) -> Basis:
+    async def _prepare(
+        self, cycle: CycleRecord, previous: CycleRecord | None, briefer: BriefingBuilder
+    ) -> DecisionContext:
         """Write the prompts."""
         if previous:
-            self._settle(previous, await self._desk.account())
+            self._settle(previous, await self._dispatcher.account())
         self._check_token_cap(cycle)
-        briefing = await self._brief(scout, cycle.time)
+        briefing = await self._brief(briefer, cycle.time)
         expires = time.time() + self._llm.timeout_seconds + _CARRY_OUT_SECONDS
         self._faults.report_each("llm_data", briefing.troubles())
         cycle.candidates, cycle.notes = briefing.selection.sources, list(map(redact, briefing.selection.notes))
-        account, halts = await self._desk.shown_account(briefing), halts_of(self._trader.status())
+        account, halts = await self._dispatcher.shown_account(briefing), halts_of(self._trader.status())
         if not account.positions and not cycle.candidates.keys() - halts.keys():
             raise _Skipped(
                 f"Nothing is held, and {'entries are halted' if cycle.candidates else 'no coin is offered'}."
             )
         if not account.positions and account.equity <= 0:
             raise _Skipped("Nothing is held, and the account has no margin.")
-        situation = Situation(cycle.number, cycle.time - self._started, account, briefing, previous, halts)
+        situation = PromptInputs(cycle.number, cycle.time - self._started, account, briefing, previous, halts)
         cycle.system_prompt = system_prompt(
             self._llm, account.equity, self._config.directions, self._config.risk.limits
         )
         cycle.user_prompt = user_prompt(self._llm, situation)
-        return Basis(briefing, {(each.symbol, each.id) for each in account.positions}, expires)
+        return DecisionContext(briefing, {(each.symbol, each.id) for each in account.positions}, expires)
 
-    async def _brief(self, scout: Scout, close: int) -> Briefing:
-        briefing = await scout.brief(close, sides_of(positions_of(self._trader.status())))
-        await self._lineup.follow(briefing.selection)
+    async def _brief(self, briefer: BriefingBuilder, close: int) -> Briefing:
+        briefing = await briefer.brief(close, sides_of(positions_of(self._trader.status())))
+        await self._universe.follow(briefing.selection)
         return briefing
 
     def _check_token_cap(self, cycle: CycleRecord) -> None:
@@ -220,7 +222,7 @@ class Coordinator:
         written = (len(answer.text) + len(answer.thinking)) // _CHARS_PER_TOKEN
         _count_tokens(cycle, answer.input_tokens or estimate, answer.output_tokens or written)
 
-    def _settle(self, cycle: CycleRecord, account: Account) -> None:
+    def _settle(self, cycle: CycleRecord, account: Portfolio) -> None:
         """Record the results that came after their cycle had ended."""
         pending = [decision for decision in cycle.decisions if decision.result == "unconfirmed"]
         if sum(confirm(decision, cycle, account.positions, account.trades) for decision in pending):

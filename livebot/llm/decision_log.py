@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from livebot.errors import UserError
-from livebot.llm.figures import figure, moment
+from livebot.llm.formatting import figure, moment
 from livebot.llm.names import short_name
 from livebot.redaction import printable
 from ports.decisions import CycleRecord, DecisionRecord

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from livebot import Bar, MaValues, Strategy, TradingEnv
-from livebot.llm.orders import DROPPED_EVENT, Enter, Exit, Order, Withdraw
+from livebot.llm.orders import DROPPED_EVENT, Enter, ExecutorCommand, Exit, Withdraw
 
 
 class Executor(Strategy):
@@ -16,7 +16,7 @@ class Executor(Strategy):
 
     def on_external_command(self, command: Any, env: TradingEnv) -> None:
         try:
-            order: Order = msgspec.convert(command, Order)
+            order: ExecutorCommand = msgspec.convert(command, ExecutorCommand)
         except msgspec.ValidationError as error:
             env.emit_event("command_ignored", {"reason": f"An LLM bot takes its own orders only: {error}"})
             return

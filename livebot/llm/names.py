@@ -13,7 +13,7 @@ def short_name(symbol: str) -> str:
     return symbol.partition(":")[0].replace("/", "")
 
 
-class Names:
+class SymbolResolver:
     """Matches by the exact base asset, so that ETH is never ETHFI. A name that fits two markets means neither."""
 
     def __init__(self, symbols: Iterable[str]) -> None:

@@ -45,7 +45,7 @@ class Exit(Struct, frozen=True, tag="exit", tag_field="do"):
     position_ids: list[str]
 
 
-Order = Enter | Withdraw | Exit
+ExecutorCommand = Enter | Withdraw | Exit
 
 
 def position_tag(cycle_time: int, leverage: int) -> str:

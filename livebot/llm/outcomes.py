@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from livebot.llm.account import Held
-from livebot.llm.figures import figure
+from livebot.llm.formatting import figure
 from livebot.llm.orders import opened_in
-from livebot.llm.proposals import Proposal, Rejection
+from livebot.llm.portfolio import PortfolioPosition
+from livebot.llm.proposals.screening import Proposal, Rejection
 from ports.decisions import CycleRecord, DecisionRecord, DecisionResult
 from ports.records import Trade
 
@@ -27,7 +27,9 @@ def reject(decision: DecisionRecord, rejection: Rejection) -> None:
     decision.result, decision.why, decision.detail = "rejected", rejection.why, rejection.detail
 
 
-def confirm(decision: DecisionRecord, cycle: CycleRecord, positions: Sequence[Held], trades: Sequence[Trade]) -> bool:
+def confirm(
+    decision: DecisionRecord, cycle: CycleRecord, positions: Sequence[PortfolioPosition], trades: Sequence[Trade]
+) -> bool:
     """Mark an entry as filled or a position as closed, if the account shows it."""
     verb, _, side = decision.action.partition("_")
     held = [each for each in positions if (each.symbol, each.side) == (decision.symbol, side) and not each.foreign]
@@ -39,7 +41,7 @@ def confirm(decision: DecisionRecord, cycle: CycleRecord, positions: Sequence[He
         parts = [each.net_pnl for each in ended if each.exit_time >= cycle.time]
         outcome = f"net {sum(parts):+.2f} USD" if parts else ""
     else:
-        traces: list[Held | Trade] = [*held, *ended]
+        traces: list[PortfolioPosition | Trade] = [*held, *ended]
         entry = next((each for each in traces if opened_in(each.tag, cycle.time)), None)
         if entry is None:
             return False

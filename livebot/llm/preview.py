@@ -8,11 +8,11 @@ import msgspec
 from livebot.config import Config
 from livebot.errors import UserError
 from livebot.live.status import BotStatus
-from livebot.llm.account import account_of, halts_of, positions_of, sides_of
-from livebot.llm.briefing import Scout
+from livebot.llm.market.briefing import BriefingBuilder
+from livebot.llm.portfolio import halts_of, portfolio_of, positions_of, sides_of
+from livebot.llm.prompts.system import system_prompt
+from livebot.llm.prompts.user import PromptInputs, user_prompt
 from livebot.llm.settings import feed_key, llm_config
-from livebot.llm.system_prompt import system_prompt
-from livebot.llm.user_prompt import Situation, user_prompt
 from ports.coin_feeds import CoinFeeds
 from ports.decisions import CycleRecord
 from ports.exchange import UnknownSymbol, open_exchange
@@ -41,10 +41,10 @@ async def _preview(config: Config, status: BotStatus | None) -> tuple[str, str, 
             balance = config.backtest.initial_balance
             status = BotStatus(exchange.now(), False, balance, balance, 0, [], [])
             notes.append(f"The bot is not running, so the account is shown flat, with {balance:,.2f} USD.")
-        scout = Scout(llm, static, config.timeframe, exchange, CoinFeeds(session, feed_key()))
-        briefing = await scout.brief(await scout.venue_time(), sides_of(positions_of(status)))
-    account = account_of(status, trades)
-    situation = Situation(previous.number + 1 if previous else 1, 0, account, briefing, previous, halts_of(status))
+        briefer = BriefingBuilder(llm, static, config.timeframe, exchange, CoinFeeds(session, feed_key()))
+        briefing = await briefer.brief(await briefer.venue_time(), sides_of(positions_of(status)))
+    account = portfolio_of(status, trades)
+    situation = PromptInputs(previous.number + 1 if previous else 1, 0, account, briefing, previous, halts_of(status))
     system = system_prompt(llm, account.equity, config.directions, config.risk.limits)
     return system, user_prompt(llm, situation), notes + briefing.selection.notes
 

@@ -13,11 +13,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from livebot.daemon import host_watch, output
 from livebot.daemon.control.address import socket_address
 from livebot.daemon.control.client import NotRunning, ask
 from livebot.daemon.control.server import serve_control
-from livebot.daemon.demo.child import isolated_environment
+from livebot.daemon.host import output
+from livebot.daemon.host import watch as host_watch
+from livebot.demo.daemon_process import isolated_environment
 from tests.support.exchange import running, until
 
 slow = pytest.mark.slow

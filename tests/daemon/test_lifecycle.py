@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from livebot.daemon.services import Services
+from livebot.daemon.services import Supervisor
 from livebot.errors import OperationFailed, UserError
 from livebot.simulator import Simulator
 from tests.support.process import Bot, bot_on
@@ -130,7 +130,7 @@ async def test_a_failing_service_is_alerted_once_and_started_again(monkeypatch):
         recovered.set()
         await asyncio.Future()
 
-    async with contextlib.aclosing(Services(SimpleNamespace(send=alerts.append))) as services:
+    async with contextlib.aclosing(Supervisor(SimpleNamespace(send=alerts.append))) as services:
         services.start("sample", flaky)
         await recovered.wait()
     assert [alert.kind for alert in alerts] == ["service_failed"]
@@ -149,7 +149,7 @@ async def test_paper_is_the_default_and_needs_no_keys_and_no_unused_feature(bot,
     imports = [line for line in bot.child.output.splitlines() if line.startswith("import time:")]
     loaded = {line.rpartition("|")[2].strip() for line in imports}
     assert "livebot.paper.venue" in loaded
-    assert not loaded & {"numpy", "polars", "pandas", "livebot.llm", "livebot.daemon.web.server", "rich.console"}
+    assert not loaded & {"numpy", "polars", "pandas", "livebot.llm", "livebot.web.dashboard.server", "rich.console"}
 
     assert (await bot.cli("flatten", "--yes")).status == 0
     assert sim.orders() == []

@@ -12,7 +12,7 @@ from itertools import cycle
 
 import pytest
 
-from livebot.daemon.demo.child import isolated_environment
+from livebot.demo.daemon_process import isolated_environment
 from livebot.simulator import Quirks, Simulator
 from tests.support.exchange import running
 from tests.support.process import bot_on

@@ -114,7 +114,7 @@ async def test_only_closed_bars_are_shown_with_all_their_digits(start, sim):
 
 @pytest.mark.parametrize("hours_hidden", [1, 300])
 async def test_old_bars_count_as_missing(start, sim, hours_hidden, monkeypatch):
-    monkeypatch.setattr("livebot.llm.market._LAG_WAITS", [0.01])
+    monkeypatch.setattr("livebot.llm.market.reader._LAG_WAITS", [0.01])
     async with start() as bot:
         forming = sim.market().tape.start
         sim.hide_bars(forming - (hours_hidden - 1) * sim.period, forming, SOL)

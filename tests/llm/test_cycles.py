@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from livebot.llm import desk, orders
+from livebot.llm import dispatcher, orders
 from ports.snapshots import SnapshotStore
 from tests.support.chat import after, completion, decide
 from tests.support.exchange import until
@@ -106,7 +106,7 @@ async def test_missing_data_bars_entries_but_not_closes(start, sim):
 async def test_a_reversal_is_not_opened_while_its_close_is_unconfirmed(start, sim, monkeypatch):
     async with start() as bot:
         await bot.cycle(decide(opening()))
-        monkeypatch.setattr(desk, "_WAIT_SECONDS", 0.3)
+        monkeypatch.setattr(dispatcher, "_WAIT_SECONDS", 0.3)
         sim.faults.reject("place_close", "busy", times=None)
         first = await bot.cycle(decide(CLOSE, opening(action="open_short")))
         assert [result for *_, result in results(first)] == ["unconfirmed", "already_open"]

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from livebot.config.llm import LimitsConfig
-from livebot.llm.account import Account
-from livebot.llm.limits import Approved, judge_close, judge_entry
-from livebot.llm.proposals import Terms
+from livebot.llm.portfolio import Portfolio
+from livebot.llm.proposals.limits import ApprovedEntry, judge_close, judge_entry
+from livebot.llm.proposals.screening import ProposedEntry
 from ports.records import Trade
 from tests.support.llm import BTC, ETH, SOL, held, rules
 
@@ -16,12 +16,12 @@ NOW = 1000 * MINUTE
 
 
 def account(available=1000.0, equity=1000.0, **fields):
-    return Account(NOW, equity, equity, available, **fields)
+    return Portfolio(NOW, equity, equity, available, **fields)
 
 
 def judge(*, on=None, market=None, limits=None, entered=0, side="long", leverage=3, **numbers):
     numbers = {"size_usd": 200, "stop_loss": 98, "take_profit": 108, "confidence": 80} | numbers
-    terms = Terms(side, leverage, **{name: Decimal(str(value)) for name, value in numbers.items()})
+    terms = ProposedEntry(side, leverage, **{name: Decimal(str(value)) for name, value in numbers.items()})
     config = LimitsConfig.model_validate(limits or {})
     return judge_entry(terms, Decimal(100), market or rules(SOL), on or account(), config, entered)
 
@@ -72,9 +72,9 @@ def test_an_entry_past_a_limit_is_rejected(why, case):
 
 
 def test_churn_is_limited_only_when_asked_and_only_within_its_window():
-    assert isinstance(judge(on=account(trades=[closed(SOL, n, 0) for n in range(20)]), entered=9), Approved)
+    assert isinstance(judge(on=account(trades=[closed(SOL, n, 0) for n in range(20)]), entered=9), ApprovedEntry)
     limits = {"max_entries_per_hour": 1, "reentry_minutes": 60}
-    assert isinstance(judge(on=account(trades=[closed(SOL, 60, 60)]), limits=limits), Approved)
+    assert isinstance(judge(on=account(trades=[closed(SOL, 60, 60)]), limits=limits), ApprovedEntry)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_whatever_is_approved_is_within_every_limit(side, leverage, size, risk, 
     levels = {"stop_loss": 100 - sign * risk, "take_profit": 100 + sign * reward}
     market = rules(SOL, tick="0.01", step="0.1", min_notional="5")
     verdict = judge(on=account(available), market=market, side=side, leverage=leverage, size_usd=size, **levels)
-    if isinstance(verdict, Approved):
+    if isinstance(verdict, ApprovedEntry):
         terms = verdict.terms
         assert 12 <= terms.size_usd <= min(Decimal(str(size)), 1000)
         assert float(terms.size_usd) / terms.leverage <= available - 100 + 1e-9

@@ -4,11 +4,11 @@ import pytest
 
 from livebot.book.limits import RiskLimits
 from livebot.config.llm import ContextConfig, LlmConfig
-from livebot.llm.figures import money
-from livebot.llm.indicators import bars_needed, indicators
-from livebot.llm.proposals import screen
-from livebot.llm.reply import read_entries
-from livebot.llm.system_prompt import system_prompt
+from livebot.llm.formatting import money
+from livebot.llm.market.indicators import bars_needed, indicators
+from livebot.llm.prompts.system import system_prompt
+from livebot.llm.proposals.reply import read_entries
+from livebot.llm.proposals.screening import screen
 from ports.market import Bar
 
 

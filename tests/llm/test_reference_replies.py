@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from livebot.config.llm import LimitsConfig
-from livebot.llm.account import Account
-from livebot.llm.limits import judge_entry
 from livebot.llm.names import short_name
-from livebot.llm.proposals import Rejection, screen
-from livebot.llm.reply import Refused, read_entries
+from livebot.llm.portfolio import Portfolio
+from livebot.llm.proposals.limits import judge_entry
+from livebot.llm.proposals.reply import InvalidReply, read_entries
+from livebot.llm.proposals.screening import Rejection, screen
 from tests.support.llm import ETH, held, rules
 
 pytestmark = pytest.mark.reference
@@ -22,7 +22,7 @@ MARKETS = {f"{base}/USDT:USDT": Decimal(price) for base, price in PRICES.items()
 def outcome(text, finish_reason):
     try:
         entries = read_entries(text or "", finish_reason)
-    except Refused as refusal:
+    except InvalidReply as refusal:
         return {"refuse": refusal.why}
     positions, decisions, rejected = [held(ETH, leverage=5)], [], []
     for proposal in screen(entries, MARKETS, {ETH: {"long"}}):
@@ -31,7 +31,7 @@ def outcome(text, finish_reason):
         if proposal.closes:
             positions = []
         if proposal.terms:
-            account = Account(0, 1000, 1000, 900, positions=positions)
+            account = Portfolio(0, 1000, 1000, 900, positions=positions)
             verdict = judge_entry(
                 proposal.terms, MARKETS[proposal.symbol], rules(proposal.symbol), account, LimitsConfig()
             )

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from livebot.llm.proposals import screen
-from livebot.llm.reply import MAX_REPLY_CHARS, Refused, read_entries, read_reasoning
+from livebot.llm.proposals.reply import MAX_REPLY_CHARS, InvalidReply, read_entries, read_reasoning
+from livebot.llm.proposals.screening import screen
 from tests.support.chat import decide
 from tests.support.llm import BTC, ETH, SOL, opening
 
@@ -73,13 +73,13 @@ def test_the_decision_is_found(text):
     ],
 )
 def test_a_doubtful_reply_is_refused(text, why):
-    with pytest.raises(Refused, match=f"^{why}:"):
+    with pytest.raises(InvalidReply, match=f"^{why}:"):
         read_entries(text, "stop")
 
 
 @pytest.mark.parametrize("finish_reason", ["length", "content_filter", "refusal", "tool_calls", "none"])
 def test_only_a_finished_reply_counts(finish_reason):
-    with pytest.raises(Refused, match=r"^truncated"):
+    with pytest.raises(InvalidReply, match=r"^truncated"):
         read_entries(decide(CLOSE), finish_reason)
 
 
@@ -169,7 +169,7 @@ values = st.recursive(
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join))
 def test_any_text_is_read_or_refused(text):
     assert len(read_reasoning(text)) <= len(text)
-    with contextlib.suppress(Refused):
+    with contextlib.suppress(InvalidReply):
         assert not any(proposal.terms for proposal in screen(read_entries(text, "stop"), [SOL], {ETH: {"long"}}))
 
 
@@ -195,7 +195,7 @@ def test_a_reply_that_is_cut_anywhere_gives_no_decision(frame, indent):
     text = frame % json.dumps([opening(), CLOSE], indent=indent)
     assert len(read_entries(text, "stop")) == 2
     for length in range(len(text)):
-        with pytest.raises(Refused):
+        with pytest.raises(InvalidReply):
             read_entries(text[:length], "stop")
 
 
@@ -208,10 +208,10 @@ def test_a_long_repetition_ends_without_hanging(piece, frame):
     # At this length a reader that rescans would run into the suite's timeout.
     text = frame % (piece * (150_000 // len(piece)))
     read_reasoning(text)
-    with pytest.raises(Refused):
+    with pytest.raises(InvalidReply):
         read_entries(text, "stop")
 
 
 def test_an_oversized_reply_is_refused():
-    with pytest.raises(Refused, match="over 400,000 characters"):
+    with pytest.raises(InvalidReply, match="over 400,000 characters"):
         read_entries(ONE + " " * MAX_REPLY_CHARS, "stop")

@@ -6,7 +6,8 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from livebot.daemon.web.server import WebServer
+from livebot.daemon.wiring import dashboard_backend
+from livebot.web.dashboard.server import WebServer
 from ports.decisions import CycleRecord, DecisionRecord
 from ports.records import Alert, Event
 from tests.support.exchange import running
@@ -35,7 +36,9 @@ def dashboard(tmp_path, fleet, journal, alerts):
         llm = {"llm": {"provider": "openai", "model": "some-model"}}
         config = write_config(tmp_path, dashboard={"port": 0}, strategy=llm)
         web = WebServer(
-            config, TOKEN, fleet, journal, alerts, health_of(fleet, journal), lambda: {"request weight": 0.12}
+            config,
+            TOKEN,
+            dashboard_backend(fleet, journal, alerts, health_of(fleet, journal), lambda: {"request weight": 0.12}),
         )
         await journal.commit()
         async with running(web.run()) as serving, async_playwright() as playwright:

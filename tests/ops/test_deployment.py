@@ -135,7 +135,7 @@ def test_the_dockerfiles_install_steps_give_a_livebot_that_trades(tmp_path):
 
     in_image("livebot", "demo", "--bars", "30")
     page = in_image(
-        "python", "-c", "from livebot.daemon.web.server import _page_routes as r; print([x.path for x in r()])"
+        "python", "-c", "from livebot.web.dashboard.server import _page_routes as r; print([x.path for x in r()])"
     )
     assert {"/", "/chart.js", "/dashboard.js"} <= set(ast.literal_eval(page.stdout))
 

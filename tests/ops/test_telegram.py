@@ -2,8 +2,9 @@ import contextlib
 
 import pytest
 
-from livebot.daemon import oversight, telegram
-from livebot.daemon.telegram import TelegramCommands
+from livebot.daemon.control import operator
+from livebot.daemon.telegram import commands as telegram
+from livebot.daemon.telegram.commands import TelegramCommands
 from livebot.errors import OperationFailed
 from ports.durations import DAY_MS
 from tests.support.exchange import running, until
@@ -120,7 +121,7 @@ async def test_a_declined_replaced_or_late_confirmation_closes_nothing(start, as
 
 
 async def test_a_flatten_that_does_not_finish_says_so(start, ask, fleet, receivers, monkeypatch):
-    monkeypatch.setattr(oversight, "ACTION_SECONDS", 0.01)
+    monkeypatch.setattr(operator, "ACTION_SECONDS", 0.01)
     fleet.exchange_answers.clear()
     async with start():
         receivers.press(await ask("/flatten"), "Flatten")

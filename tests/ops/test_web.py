@@ -5,11 +5,12 @@ import aiohttp
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from livebot.daemon.oversight import Oversight
-from livebot.daemon.web import read_token, server
-from livebot.daemon.web.server import WebServer
+from livebot.daemon.wiring import dashboard_backend
 from livebot.errors import UserError
 from livebot.redaction import conceal
+from livebot.web.dashboard import read_token, server
+from livebot.web.dashboard.server import WebServer
+from livebot.web.status_cache import StatusCache
 from ports.records import Event
 from tests.support.exchange import running, until
 from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, health_of, write_config
@@ -30,7 +31,11 @@ def fleet():
 @pytest.fixture
 async def http(tmp_path, fleet, journal, alerts):
     config = write_config(tmp_path, dashboard={"port": 0, "origins": ["https://Bot.example.com:443/"]})
-    web = WebServer(config, TOKEN, fleet, journal, alerts, health_of(fleet, journal), budget=lambda: {"weight": 0.25})
+    web = WebServer(
+        config,
+        TOKEN,
+        dashboard_backend(fleet, journal, alerts, health_of(fleet, journal), budget=lambda: {"weight": 0.25}),
+    )
     await journal.commit()
     async with running(web.run()):
         await web.listening.wait()
@@ -141,7 +146,7 @@ async def test_no_reply_holds_a_secret(http, fleet, journal):
 async def test_looking_at_a_thousand_runners_waits_for_trading_and_yields_to_it():
     fleet = Fleet(*(a_runner(f"C{number}/USDT:USDT", 1.0) for number in range(1000)))
     fleet.busy = True
-    looking = asyncio.create_task(Oversight(fleet).lines())
+    looking = asyncio.create_task(StatusCache(fleet).runners())
     await asyncio.sleep(0)
     assert fleet.looked_at == 0
 
@@ -157,7 +162,7 @@ async def test_a_taken_port_is_one_alert_and_is_tried_again(tmp_path, fleet, jou
     monkeypatch.setattr(server, "_RETRY_SECONDS", 0.001)
     with socket.create_server(("127.0.0.1", 0)) as squatter:
         config = write_config(tmp_path, dashboard={"port": squatter.getsockname()[1]})
-        web = WebServer(config, TOKEN, fleet, journal, alerts, health_of(fleet, journal), dict)
+        web = WebServer(config, TOKEN, dashboard_backend(fleet, journal, alerts, health_of(fleet, journal), dict))
         async with running(web.run()):
             await until(lambda: alerts.recent)
             squatter.close()

@@ -9,7 +9,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from livebot.daemon.demo.child import Child, isolated_environment
+from livebot.demo.daemon_process import DaemonProcess, isolated_environment
 from livebot.live.core.client_ids import origin_of
 from livebot.live.trader import Trader
 from livebot.worker.host import WorkerHost
@@ -19,7 +19,7 @@ from tests.soak.sabotage import RULES
 from tests.soak.stage import ROOT
 
 
-class TappedChild(Child):
+class TappedChild(DaemonProcess):
     """The checks' end of the tap."""
 
     def __init__(self, bot, without):

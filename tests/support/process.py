@@ -21,7 +21,7 @@ import pytest
 
 from livebot.config.file import find_state_dir
 from livebot.daemon.control.client import ask_bot
-from livebot.daemon.demo.child import Child, isolated_environment
+from livebot.demo.daemon_process import DaemonProcess, isolated_environment
 
 OBEDIENT = Path(__file__).with_name("obedient.py")
 
@@ -74,7 +74,9 @@ class Bot:
         return self.children[-1]
 
     def spawn(self, *options):
-        self.children.append(Child(self.path, self.secrets, self.folder / f"run{len(self.children)}.log", options))
+        self.children.append(
+            DaemonProcess(self.path, self.secrets, self.folder / f"run{len(self.children)}.log", options)
+        )
         return self.child
 
     async def start(self, *options):

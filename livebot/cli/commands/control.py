@@ -62,7 +62,7 @@ def flatten(
     timeout: Annotated[float, typer.Option(min=1, max=86_400, help="Seconds to wait for the exchange.")] = 120,
 ) -> None:
     """Cancel entries, close positions and halt. Needs only the config and the keys."""
-    from livebot.daemon.control.flatten import flatten as flatten_by_any_means
+    from livebot.daemon.flatten.command import flatten as flatten_by_any_means
 
     def confirm(listing: str) -> None:
         say(listing)

@@ -15,6 +15,6 @@ def demo(
     dashboard: Annotated[bool, typer.Option("--dashboard", help="Open the dashboard, and play more slowly.")] = False,
 ) -> None:
     """Watch the real daemon trade on a simulated exchange. No keys, no network."""
-    from livebot.daemon.demo.show import run_demo
+    from livebot.demo.scenario import run_demo
 
     run_demo(bars, venue, typer.launch if dashboard else None)

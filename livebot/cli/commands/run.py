@@ -15,6 +15,6 @@ def run(config: ConfigArgument) -> None:
     """Run the bot until SIGTERM or Ctrl-C. SIGHUP reloads it."""
     # They wait for the event loop, since even the earliest stop may have entries to cancel.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP])
-    from livebot.daemon.process import run_daemon
+    from livebot.daemon.main import run_daemon
 
     run_daemon(config)

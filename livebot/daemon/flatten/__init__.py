@@ -1,0 +1,1 @@
+"""`livebot flatten`, which must work whether or not the daemon runs."""

@@ -1,0 +1,1 @@
+"""Commands from Telegram chats, and their replies."""

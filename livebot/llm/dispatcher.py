@@ -1,0 +1,279 @@
+"""Carries out one cycle's proposals by commanding the runners: all closes, then one entry at a time."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from livebot.book.book import Direction
+from livebot.config import Config
+from livebot.config.llm import LimitsConfig
+from livebot.errors import OperationFailed, UserError
+from livebot.live.status import RunnerStatus
+from livebot.live.trader import Trader
+from livebot.llm.faults import CycleFaults
+from livebot.llm.market.briefing import Briefing
+from livebot.llm.orders import DROPPED_EVENT, Enter, ExecutorCommand, Exit, Withdraw, position_tag
+from livebot.llm.outcomes import confirm, reject
+from livebot.llm.portfolio import Portfolio, portfolio_of, positions_of
+from livebot.llm.proposals.limits import ApprovedEntry, judge_close, judge_entry
+from livebot.llm.proposals.screening import Proposal, ProposedEntry, Rejection
+from ports.decisions import CycleRecord, DecisionRecord
+from ports.exchange import Exchange
+from ports.execution import ReadFailed, Side
+from ports.journal import Journal, JournalError
+from ports.records import Event, Trade
+from ports.rules import exact
+
+_WAIT_SECONDS = 15.0  # for a runner to start, or an order to show its result
+_ANSWER_SECONDS = 2.0  # more, for an attempt that is under way as an entry expires
+_READ_SECONDS = 10.0
+_POLL_SECONDS = 0.02
+_TRADES_READ = 200  # enough for the limits on churn
+_REFUSALS = ("market_entry_rejected", DROPPED_EVENT)
+
+
+class _Declined(Exception):
+    def __init__(self, why: str, detail: str) -> None:
+        self.rejection = Rejection(why, detail)
+
+
+class DecisionContext(Struct, frozen=True):
+    """What the model was shown, and so what its proposals can be about."""
+
+    briefing: Briefing
+    positions: Collection[tuple[str, str]]  # each as its symbol and id
+    expires: float  # by the host's wall clock, which runs on while the host sleeps
+
+
+class ProposalDispatcher:
+    def __init__(
+        self,
+        config: Config,
+        limits: LimitsConfig,
+        trader: Trader,
+        exchange: Exchange,
+        journal: Journal,
+        faults: CycleFaults,
+    ) -> None:
+        self._config = config
+        self._limits = limits
+        self._trader = trader
+        self._exchange = exchange
+        self._journal = journal
+        self._faults = faults
+        self._blocked = False  # at some point of this cycle
+        self._refusals: dict[str, str] = {}  # the latest of each runner
+        trader.event_observers.append(self._on_event)
+
+    async def account(self, settle: str | None = None) -> Portfolio:
+        """With `settle`, a live account's margin is read from the exchange."""
+        margin = await self._exchange.port.margin(settle) if settle and self._config.mode == "live" else None
+        # A trade reaches the journal a moment after it ends, perhaps during this read.
+        seen = [*self._newest_trades(), *await self._journal.last_trades(_TRADES_READ), *self._newest_trades()]
+        trades = {(each.symbol, each.position_id, each.exit_time, each.size_usd): each for each in seen}
+        return portfolio_of(self._trader.status(), sorted(trades.values(), key=lambda each: -each.exit_time), margin)
+
+    async def shown_account(self, briefing: Briefing) -> Portfolio:
+        """For the prompt, where the last known margin will do if the exchange does not give it."""
+        try:
+            async with asyncio.timeout(_READ_SECONDS):
+                account = await self.account(briefing.settle)
+        except (ReadFailed, TimeoutError) as error:
+            self._cannot_judge(error)
+            account = await self.account()
+        else:
+            if account.equity <= 0:
+                self._report_blocked(f"The account has no margin for {briefing.settle} contracts")
+        # A position that has appeared since the briefing has no market data yet.
+        return replace(account, positions=[each for each in account.positions if each.symbol in briefing.coins])
+
+    async def carry_out(self, proposals: Sequence[Proposal], cycle: CycleRecord, context: DecisionContext) -> None:
+        """Each proposal's fate is written into its decision in `cycle`."""
+        pairs = list(zip(proposals, cycle.decisions, strict=True))
+        closes = [self._close(each.closes, decision, cycle, context) for each, decision in pairs if each.closes]
+        await asyncio.gather(*closes)
+        for proposal, decision in pairs:
+            if proposal.terms:
+                self._journal.cycle(cycle)
+                try:
+                    await self._enter(proposal.terms, decision, cycle, context)
+                except _Declined as declined:
+                    reject(decision, declined.rejection)
+
+    def end_cycle(self) -> None:
+        """Only a whole cycle without the fault ends it, or a read that fails in each would alert in each."""
+        if not self._blocked:
+            self._faults.report("llm_limits", None)
+        self._blocked = False
+
+    async def _close(self, side: Side, decision: DecisionRecord, cycle: CycleRecord, context: DecisionContext) -> None:
+        status = self._trader.status()
+        held = [each for each in positions_of(status) if (each.symbol, each.side) == (decision.symbol, side)]
+        unseen = Rejection("stale", "the position appeared after the model was asked")
+        verdicts = {
+            each.id: judge_close(each, status.time, self._limits)
+            if (each.symbol, each.id) in context.positions
+            else unseen
+            for each in held
+        }
+        closing = [position_id for position_id, rejection in verdicts.items() if rejection is None]
+        if not closing:
+            reject(decision, next(filter(None, verdicts.values()), Rejection("no_position", "it has just ended")))
+            return
+        # The position's own runner, which an earlier config may have given another direction.
+        for runner in status.runners:
+            if runner.symbol == decision.symbol and any(each.side == side for each in runner.positions):
+                await self._send(Exit(closing), runner, decision, cycle)
+
+    async def _enter(
+        self, terms: ProposedEntry, decision: DecisionRecord, cycle: CycleRecord, context: DecisionContext
+    ) -> None:
+        symbol = decision.symbol
+        if barred := context.briefing.entry_barred(symbol):
+            raise _Declined(barred.why, barred.detail)
+        # Judged before the leverage is touched, and again afterwards, since that takes time.
+        approved = await self._judge(terms, decision, cycle, context)
+        runner = await self._ready_runner(symbol, terms.side)
+        if problem := await self._trader.set_leverage(symbol, approved.terms.leverage):
+            raise _Declined("leverage", problem)
+        approved = await self._judge(terms, decision, cycle, context)
+        terms = approved.terms
+        decision.leverage, decision.size_usd = terms.leverage, float(terms.size_usd)
+        decision.stop_loss, decision.take_profit = float(terms.stop_loss), float(terms.take_profit)
+        decision.detail = "; ".join(approved.changes)
+        order = Enter(
+            terms.side,
+            decision.size_usd,
+            decision.stop_loss,
+            decision.take_profit,
+            float(approved.worst_price),
+            position_tag(cycle.time, terms.leverage),
+            judged_at=self._exchange.now(),
+            expires=time.time() + _WAIT_SECONDS,
+        )
+        await self._send(order, runner, decision, cycle)
+
+    async def _ready_runner(self, symbol: str, side: Side) -> RunnerStatus:
+        directions = self._config.directions
+        direction: Direction = "net" if "net" in directions else side
+        if direction not in directions:
+            raise _Declined("direction", f"this bot opens no {side} positions")
+
+        def find() -> RunnerStatus | None:
+            runners = self._trader.status().runners
+            return next((each for each in runners if (each.symbol, each.direction) == (symbol, direction)), None)
+
+        await _until(lambda: (each := find()) is None or bool(each.halt or each.feed_fault) or not _waiting(each))
+        if (runner := find()) is None:
+            raise _Declined("halted", "the symbol has no runner")
+        if runner.halt:
+            raise _Declined("halted", runner.halt)
+        if reason := runner.feed_fault or _waiting(runner):
+            raise _Declined("blocked", reason)
+        return runner
+
+    async def _judge(
+        self, terms: ProposedEntry, decision: DecisionRecord, cycle: CycleRecord, context: DecisionContext
+    ) -> ApprovedEntry:
+        rules = self._exchange.rules(decision.symbol)
+        try:
+            async with asyncio.timeout(_READ_SECONDS):
+                account = await self.account(rules.settle)
+                decision.price = price = await self._exchange.data.last_price(decision.symbol)
+        except (ReadFailed, JournalError, TimeoutError) as error:
+            self._cannot_judge(error)
+            raise _Declined("missing_data", f"the price or the account could not be read. {error}") from None
+        if time.time() > context.expires:
+            raise _Declined("stale", "the market data that it rests on has grown too old")
+        sent = [each for each in cycle.decisions if each.command_id and each.action.startswith("open")]
+        if any(each.result == "unconfirmed" for each in sent):
+            raise _Declined("blocked", "an earlier entry is unconfirmed, so the margin that is left is unknown")
+        entered = sum(each.result == "filled" for each in sent)
+        verdict = judge_entry(terms, exact(price), rules, account, self._limits, entered)
+        if isinstance(verdict, Rejection):
+            raise _Declined(verdict.why, verdict.detail)
+        return verdict
+
+    def _cannot_judge(self, error: Exception) -> None:
+        why = str(error) or f"no answer within {_READ_SECONDS:g} s"
+        self._report_blocked(f"The limits cannot be judged ({why})")
+
+    def _report_blocked(self, cause: str) -> None:
+        self._blocked = True
+        self._faults.report("llm_limits", f"{cause}, so entries are blocked.", at_once=True)
+
+    async def _send(
+        self, order: Enter | Exit, runner: RunnerStatus, decision: DecisionRecord, cycle: CycleRecord
+    ) -> None:
+        """Command the runner, and wait a while for the result."""
+        decision.command_id, decision.result = f"llm-{cycle.time}-{decision.action}-{runner.runner}", "sent"
+        self._refusals.pop(runner.runner, None)
+        await self._command(order, runner, decision)
+
+        def ended() -> bool:
+            if decision.result != "sent":
+                return True
+            if isinstance(order, Enter) and (reason := self._refusals.get(runner.runner)):
+                decision.result, decision.detail = "failed", reason
+                return True
+            positions = positions_of(self._trader.status())
+            return not self._filling(runner) and confirm(decision, cycle, positions, self._newest_trades())
+
+        if isinstance(order, Enter):
+            await self._watch_entry(order, runner, decision, ended)
+        else:
+            await _until(ended)
+        if decision.result == "sent":
+            decision.result = "unconfirmed"
+
+    async def _watch_entry(
+        self, order: Enter, runner: RunnerStatus, decision: DecisionRecord, ended: Callable[[], bool]
+    ) -> None:
+        """A runner that has to wait would send it for minutes, at any price, so it is judged again meanwhile."""
+
+        def lapsed() -> str | None:
+            prices = (each.price for each in self._trader.status().runners if each.runner == runner.runner)
+            return None if self._filling(runner) else order.outdated(next(prices, None))
+
+        await _until(lambda: ended() or bool(lapsed()), spare=_ANSWER_SECONDS)
+        if not ended() and (reason := lapsed()):
+            await self._command(Withdraw(order.tag), runner, decision)
+            if not ended() and not self._filling(runner):
+                decision.result, decision.detail = "failed", reason
+
+    async def _command(self, order: ExecutorCommand, runner: RunnerStatus, decision: DecisionRecord) -> None:
+        command_id = decision.command_id + ("-withdraw" if isinstance(order, Withdraw) else "")
+        try:
+            await self._trader.send(
+                msgspec.to_builtins(order), runner.symbol, direction=runner.direction, command_id=command_id
+            )
+        except (UserError, OperationFailed) as error:
+            decision.detail = str(error)  # as with a full disk, the command may have been taken all the same
+
+    def _filling(self, runner: RunnerStatus) -> bool:
+        """Whether an entry is on its way to the venue, or has fills yet to be booked."""
+        return any(each.view.entry_is_filling for each in self._trader.runners if each.name == runner.runner)
+
+    def _newest_trades(self) -> list[Trade]:
+        """Those that the journal may not have yet."""
+        return [trade for runner in self._trader.runners for trade in runner.view.unjournaled_trades()]
+
+    def _on_event(self, runner: str, event: Event) -> None:
+        if event.type in _REFUSALS:
+            self._refusals[runner] = str(event.data["reason"])
+
+
+def _waiting(runner: RunnerStatus) -> str | None:
+    return runner.blocked or ("the runner has no bar yet" if runner.last_bar_time is None else None)
+
+
+async def _until(condition: Callable[[], bool], spare: float = 0) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_WAIT_SECONDS + spare):
+            while not condition():  # noqa: ASYNC110 (the trader's status can only be polled)
+                await asyncio.sleep(_POLL_SECONDS)

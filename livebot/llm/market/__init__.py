@@ -1,0 +1,1 @@
+"""Chooses the coins for a decision cycle, and reads their market data."""
