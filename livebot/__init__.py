@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from livebot.backtest.result import BacktestResult as BacktestResult
     from livebot.backtest.run import run_backtest as run_backtest
     from livebot.book.averages import MaValues as MaValues
-    from livebot.book.limits import Capabilities as Capabilities
-    from livebot.book.limits import RiskLimits as RiskLimits
     from livebot.book.market import OiCandle as OiCandle
     from livebot.book.notices import FilledOrder as FilledOrder
     from livebot.book.notices import RejectedOrder as RejectedOrder
     from livebot.live.runner.runner import LiveStrategyRunner as LiveStrategyRunner
+    from livebot.risk.limits import Capabilities as Capabilities
+    from livebot.risk.limits import RiskLimits as RiskLimits
     from livebot.strategy.base import CreateTradingEnvOptions as CreateTradingEnvOptions
     from livebot.strategy.base import ParamsValidationResult as ParamsValidationResult
     from livebot.strategy.base import Strategy as Strategy
@@ -41,7 +41,7 @@ _EXPORTS = {
     "livebot.backtest.result": ["BacktestResult"],
     "livebot.backtest.run": ["run_backtest"],
     "livebot.book.averages": ["MaValues"],
-    "livebot.book.limits": ["Capabilities", "RiskLimits"],
+    "livebot.risk.limits": ["Capabilities", "RiskLimits"],
     "livebot.book.market": ["OiCandle"],
     "livebot.book.notices": ["FilledOrder", "RejectedOrder"],
     "livebot.live.runner.runner": ["LiveStrategyRunner"],

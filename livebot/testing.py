@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from livebot.backtest.bar_by_bar import PaperStrategyRunner
+from livebot.book.apply import apply_command
 from livebot.book.book import Book, Direction
 from livebot.book.commands import Command, EmitEvent
 from livebot.book.market import MarketView, OiProvider
@@ -99,7 +100,7 @@ class MockTradingEnv(TradingEnv):
     def _apply(self, command: Command) -> None:
         if isinstance(command, EmitEvent):
             self.events.append(Event(command.type, self._market.time, command.data))
-        self.book.apply(command, self._market.close or 0.0, self._market.time, self.bar_index)
+        apply_command(self.book, command, self._market.close or 0.0, self._market.time, self.bar_index)
 
 
 def _next_bar(last: Bar | None, prices: Prices, timeframe: str, start: int, volume: float = 1.0) -> Bar:

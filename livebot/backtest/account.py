@@ -1,11 +1,13 @@
 """The one balance that all of a backtest's runners trade on, with its fees and risk limits."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from livebot.book.limits import RiskLimits
-from ports.durations import DAY_MS
+from livebot.backtest.result import BacktestResult
+from livebot.risk.daily_loss import TradingDay
+from livebot.risk.exposure import AccountExposure
+from livebot.risk.limits import RiskLimits
 from ports.records import Event, Trade
 
 DAILY_LOSS = "daily_loss_limit"  # the event, and the exit reason
@@ -32,41 +34,29 @@ class BacktestAccount:
         self.trades: list[Trade] = []
         self.events: list[Event] = []
         self.on_halt: list[Callable[[], None]] = []
-        self.halted_at: int | None = None
-        self._day_ends = 0
-        self._held: dict[str, dict[object, float]] = {}  # by symbol and runner, where there is any
-        self._total_usd = 0.0
-        self._opening_balance = self._opening_equity = self.balance
+        self.exposure = AccountExposure()
+        self._day = TradingDay(opening_balance=self.balance)
 
-    def note_exposure(self, symbol: str, runner: object, usd: float) -> None:
-        held = self._held.pop(symbol, {})
-        self._total_usd += usd - held.pop(runner, 0.0)
-        if usd:
-            held[runner] = usd
-        if held:
-            self._held[symbol] = held
+    def result(self, times: Sequence[int], equity: Sequence[float]) -> BacktestResult:
+        trades, events = list(self.trades), list(self.events)
+        return BacktestResult(trades, events, times, equity, self.settings.initial_balance, self.balance)
 
-    def total_usd(self) -> float:
-        return self._total_usd
-
-    def open_symbols(self) -> Collection[str]:
-        return self._held.keys()
-
-    def halted(self, time: int, equity: float) -> bool:
+    def halted(self, time: int, open_pnl: float) -> bool:
         """Whether the daily loss limit has tripped. That lasts to the end of the run, as nobody is there to resume."""
-        result = equity - self._opening_equity
-        if self.halted_at is None and self.settings.limits.daily_loss_reached(self._opening_balance, result):
-            self.halted_at = time
-            self.events.append(Event(DAILY_LOSS, time, {"result": result}))
-        return self.halted_at is not None
+        day = self._day
+        day.realised = self.balance - day.opening_balance
+        if not day.tripped and day.loss_reached(self.settings.limits.max_daily_loss_pct, open_pnl):
+            day.tripped = True
+            self.events.append(Event(DAILY_LOSS, time, {"result": day.result(open_pnl)}))
+        return day.tripped
 
     def end_bar(self, time: int) -> None:
         """Enforce the daily loss limit at the close of the bar that opened at `time`."""
-        if self.halted(time, self.balance + self.open_pnl):
+        if self.halted(time, self.open_pnl):
             for halt in self.on_halt:
                 halt()
 
     def begin_bar(self, time: int) -> None:
-        if time >= self._day_ends:
-            self._day_ends = time - time % DAY_MS + DAY_MS
-            self._opening_balance, self._opening_equity = self.balance, self.balance + self.open_pnl
+        if self._day.is_over(time):
+            self._day.restart(time)
+            self._day.opening_balance, self._day.opening_pnl = self.balance, self.open_pnl

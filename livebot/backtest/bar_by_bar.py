@@ -9,8 +9,8 @@ from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
 from livebot.book.averages import MaValues
 from livebot.book.book import Direction
-from livebot.book.limits import RiskLimits
 from livebot.book.market import OiProvider
+from livebot.risk.limits import RiskLimits
 from livebot.strategy.base import Strategy
 from ports.market import Bar, ClosedBar, MarketContext, canonical_timeframe
 from ports.records import Event, Trade
@@ -41,9 +41,8 @@ class PaperStrategyRunner:
         settings = BacktestSettings(
             initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits()
         )
-        spec = RunnerSpec(
-            symbol, direction, canonical_timeframe(resolution), params or {}, config or {}, None, oi_provider
-        )
+        timeframe = canonical_timeframe(resolution)
+        spec = RunnerSpec(symbol, direction, timeframe, params or {}, config or {}, oi_provider=oi_provider)
         self._account = BacktestAccount(settings)
         self._runner = runner_for(strategy, spec, self._account)
         self.strategy = strategy
@@ -116,9 +115,7 @@ class PaperStrategyRunner:
 
     def result(self) -> BacktestResult:
         """The run so far. Open positions are in the equity, and not among the trades."""
-        account = self._account
-        balances = account.settings.initial_balance, account.balance
-        result = BacktestResult(self.trades, list(account.events), list(self._times), list(self._equity), *balances)
+        result = self._account.result(list(self._times), list(self._equity))
         if shortfall := self._runner.warmup_shortfall(len(self._times)):
             result.warnings.append(shortfall)
         return result

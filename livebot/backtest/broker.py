@@ -7,7 +7,7 @@ import msgspec
 
 from livebot.backtest.account import BacktestAccount
 from livebot.backtest.rounding import in_steps
-from livebot.book.book import Book, Entry, Holding, position_id_of, side_opened_by
+from livebot.book.book import Book, Entry, Holding
 from livebot.book.notices import FilledOrder, RejectedOrder
 from livebot.matching.prices import closing_side, slipped
 from livebot.strategy.calls import OrderFilled, OrderRejected, PositionClosed
@@ -31,21 +31,19 @@ class BacktestBroker:
         self._entered_at: dict[str, int] = {}
 
     def fill(self, order: Entry, price: float, time: int, entered_at: int) -> None:
-        """`time` is the bar's open. `entered_at` is its close for an entry made there, and decides what is funded."""
+        """`time` is the bar's open. Funding counts from `entered_at`, which is the close for an entry made there."""
         rate = self._settings.maker_rate
         if order.type != "limit":
             rate, price = self._settings.taker_rate, slipped(order.side, price, self._settings.slippage)
         asked = in_steps(order.amount_usd, order.price, self._rules) if self._rules else order.amount_usd
         size = asked * (price / order.price)  # the quantity was fixed when the order was placed
-        held = Holding(position_id_of(order.id), side_opened_by(order.side), price, size, time, price)
+        held = self.book.add_position(order, price, size, time)
         held.commission = size * rate
         self._account.balance -= held.commission
         self._entered_at[held.id] = entered_at
         self.book.orders.pop(order.id, None)
-        self.book.add_position(held, order)
-        self.pending_events.append(
-            OrderFilled(FilledOrder(order.id, order.type, order.side, price, size, time, held.id, True))
-        )
+        filled = FilledOrder(order.id, order.type, order.side, price, size, time, held.id, True)
+        self.pending_events.append(OrderFilled(filled))
 
     def close(
         self, held: Holding, price: float, time: int, reason: str, *, fraction: float = 1.0, by_stop: bool = False

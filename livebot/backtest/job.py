@@ -78,15 +78,12 @@ def score(job: Job, request: BacktestRequest) -> MetricsReply:
 
 def _run(job: Job, request: BacktestRequest) -> BacktestResult:
     data = {symbol: _within(each, request.window) for symbol, each in job.data.items()}
-    strategies = [
-        (
-            job.make_strategy(),
-            RunnerSpec(symbol, direction, request.timeframe, request.params, request.params, request.rules.get(symbol)),
-        )
+    specs = [
+        RunnerSpec(symbol, direction, request.timeframe, request.params, request.params, request.rules.get(symbol))
         for symbol in data
         for direction in request.directions
     ]
-    return replay(strategies, data, request.settings, job.progress)
+    return replay([(job.make_strategy(), spec) for spec in specs], data, request.settings, job.progress)
 
 
 def _within(data: SymbolData, window: TimeRange) -> SymbolData:

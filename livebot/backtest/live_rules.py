@@ -3,17 +3,19 @@
 from msgspec.structs import replace
 
 from livebot.backtest.account import DAILY_LOSS, BacktestAccount
-from livebot.backtest.rounding import rounded, too_small
+from livebot.backtest.rounding import rounded
 from livebot.backtest.runner import BacktestRunner, RunnerSpec
-from livebot.book.book import Entry, Holding, side_opened_by
+from livebot.book.apply import apply_command
+from livebot.book.book import Entry, Holding, entries_ended_with, order_id_of, side_opened_by
 from livebot.book.commands import Command, Level, NewEntry, PlaceOrder, RepriceOrder
-from livebot.book.limits import EntryGate
 from livebot.matching.bar_matcher import RestingOrder, match_bar
 from livebot.matching.prices import waits_below
+from livebot.risk.admission import EntryGate, price_and_quantity, size_refusal
+from livebot.risk.exposure import RunnerExposure
 from livebot.strategy.base import Strategy
-from livebot.strategy.calls import MAX_COMMANDS, OrderFilled
+from livebot.strategy.calls import OrderFilled
+from livebot.strategy.command_buffer import CommandBuffer
 from livebot.strategy.notify import BookEvent
-from livebot.strategy.quota import RecordingQuota
 from ports.execution import Side
 from ports.market import Bar
 
@@ -27,13 +29,13 @@ class LiveRulesRunner(BacktestRunner):
         super().__init__(strategy, spec, account)
         assert spec.direction is not None
         self._limits = account.settings.limits
-        self._gate = EntryGate(spec.symbol, spec.direction, self._limits, self.info.capabilities, account)
+        exposure = RunnerExposure(account.exposure, spec.symbol)
+        self._gate = EntryGate(spec.direction, self._limits, self.info.capabilities, exposure)
         self._rules = spec.rules
-        self._commands: list[Command] = []
-        self._quota = RecordingQuota()
+        self._buffer = CommandBuffer()
         self._unsent: dict[str, Entry] = {}  # placed or repriced by the commands under way
         self._asked_prices: dict[tuple[str, float], float] = {}  # by order id and price on the tick
-        self._held_usd: float | None = None  # kept from one rung of a ladder to the next
+        self._held_usd: float | None = None  # the exposure, cached so that a ladder does not sum it for each rung
         self._targets: dict[str, Level | None] = {}  # the take-profits that were resting at the last price
         self._shares_limits = self._limits.max_total_usd is not None or self._limits.max_open_symbols is not None
         account.on_halt.append(self._halt)
@@ -46,7 +48,7 @@ class LiveRulesRunner(BacktestRunner):
 
     def _share_exposure(self) -> None:
         if self._shares_limits:
-            self.account.note_exposure(self.symbol, self, self._exposure())
+            self._gate.exposure.update(self._exposure())
 
     def _summarise(self) -> None:
         super()._summarise()
@@ -80,29 +82,28 @@ class LiveRulesRunner(BacktestRunner):
             return side_opened_by(order.side)
         return None
 
-    def _history_limit(self) -> int:
-        return self.info.history_limit
-
     # Commands
 
     def _submit(self, command: Command) -> None:
         """As in a live worker, a hook changes a copy of the book, and learns of refusals once it has returned."""
-        if len(self._commands) >= MAX_COMMANDS:
-            raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
-        if not self._commands:
-            self.env.book, self._quota = self.env.book.draft(), RecordingQuota()
-        self._quota.charge(command)
-        self.env.book.apply(command, self.price, self.time, self.env.bar_index)
-        self._commands.append(command)
+        if not self._buffer.commands:
+            self.env.book = self.env.book.draft()
+            self._call_price, self._call_time = self.price, self.time  # too slow to work out for each rung
+        self._buffer.add(command)
+        apply_command(self.env.book, command, self._call_price, self._call_time, self.env.bar_index)
         self._asked = True
 
     def _carry_out(self) -> None:
-        commands, self._commands, self._held_usd = self._commands, [], None
+        commands, self._held_usd = self._buffer.commands, None
         self.book.last_id, self.env.book = self.env.book.last_id, self.book
+        if not commands:
+            return
+        self._buffer = CommandBuffer()
+        rules, price, time, bar_index = self._rules, self.price, self.time, self.env.bar_index
         for command in commands:
-            self._execute(rounded(command, self._rules, self.book) if self._rules else command)
-            if self._rules and isinstance(command, PlaceOrder | RepriceOrder):
-                self._asked_prices[command.order_id, float(self._rules.round_price(command.price))] = command.price
+            apply_command(self, rounded(command, rules, self.book) if rules else command, price, time, bar_index)
+            if rules and isinstance(command, PlaceOrder | RepriceOrder):
+                self._asked_prices[command.order_id, float(rules.round_price(command.price))] = command.price
             if not isinstance(command, NewEntry):  # until the hook's entries are sent, each counts as it was asked
                 self._held_usd = None
         resting, self._unsent = self._unsent, {}
@@ -111,31 +112,32 @@ class LiveRulesRunner(BacktestRunner):
                 self._send(order)
         self._held_usd = None
 
-    def _enter(self, order: Entry) -> None:
+    def add_entry(self, order: Entry, time: int) -> None:
         if refusal := self._refusal(order):
             self._reject(order, refusal)
         else:
             self._held_usd = self._exposure() + order.amount_usd
-            super()._enter(order)
+            super().add_entry(order, time)
 
     def _refusal(self, order: Entry) -> str | None:
-        if self._limits.max_daily_loss_pct is not None and self.account.halted(self.time, self.equity()):
+        if self._limits.max_daily_loss_pct is not None and self.account.halted(self.time, self.equity() - self.balance):
             return _HALTED
         if self.env.tearing_down:
             return "the bot is being torn down"
         side = self._side
         self._share_exposure()
         refusal = self._gate.refusal(order, self.price or None, self._exposure(), (side,) if side else ())
-        return refusal or (too_small(order, self._rules) if self._rules else None)
+        rules = self._rules
+        return refusal or (size_refusal(order, rules, *price_and_quantity(order, rules)) if rules else None)
 
-    def _reprice(self, order: Entry, price: float) -> None:
+    def reprice_order(self, order: Entry, price: float) -> None:
         if refusal := self._gate.too_far(price, self.price or None):
-            self._record("reprice_rejected", {"id": order.id, "price": price, "reason": refusal})
+            self.record_event("reprice_rejected", {"id": order.id, "price": price, "reason": refusal})
         else:
-            super()._reprice(order, price)
+            super().reprice_order(order, price)
 
     def _rest(self, order: Entry) -> None:
-        """An order meets the market once the hook has returned, as the hook left it."""
+        """An order is sent only after the hook returns, so one that it placed and then cancelled never is."""
         self.book.orders[order.id] = self._unsent[order.id] = order
 
     def _send(self, order: Entry) -> None:
@@ -149,8 +151,8 @@ class LiveRulesRunner(BacktestRunner):
         if fraction:  # a share under the lot step is rounded to nothing
             super()._close(held, price, reason, fraction=fraction, by_stop=by_stop)
         self._held_usd = None
-        if not self.book.positions:
-            self.book.orders.clear()
+        for order in entries_ended_with(order_id_of(held.id), self.book.orders, self.book.positions):
+            self.cancel_order(order)
 
     def _tell(self, event: BookEvent) -> None:
         self._show_asked_prices()

@@ -1,6 +1,7 @@
 """The plain rules, for a run with no direction: commands act at once, and everything fills at its own price."""
 
 from livebot.backtest.runner import BacktestRunner
+from livebot.book.apply import apply_command
 from livebot.book.book import Holding, position_id_of
 from livebot.book.commands import Command, OpenPosition, SetStopLoss
 from livebot.matching.prices import closing_side, reached
@@ -10,12 +11,9 @@ from ports.market import Bar
 class PlainPlayer(BacktestRunner):
     _fresh_stops: tuple[str, ...] = ()  # the positions whose stop the last hook set
 
-    def _history_limit(self) -> None:
-        return None
-
     def _submit(self, command: Command) -> None:
         self._asked = True
-        self._execute(command)
+        apply_command(self, command, self.price, self.time, self.env.bar_index)
         if isinstance(command, SetStopLoss | OpenPosition):
             self._fresh_stops += (command.position_id,)
 
@@ -30,16 +28,16 @@ class PlainPlayer(BacktestRunner):
             if not self._check_stop(held, bar):
                 self._check_take_profit(held, bar)
 
-        born = []
+        just_opened = []
         for order in orders:
             if order.id in book.orders and reached(bar, order.side, order.price, stop=order.type == "stop"):
                 self._fill_price = order.price
                 self.broker.fill(order, order.price, bar.time, bar.time)
                 self._fresh_stops += (position_id_of(order.id),)
-                if order.type == "limit":  # the bar's worst price came after a limit's fill, but perhaps not a stop's
-                    born.append(book.positions[position_id_of(order.id)])
+                if order.type == "limit":  # a stop entry may have filled after the bar's worst price, but not a limit
+                    just_opened.append(book.positions[position_id_of(order.id)])
                 self.settle()
-        for held in born:
+        for held in just_opened:
             self._check_stop(held, bar)
 
     def _check_stop(self, held: Holding, bar: Bar) -> bool:
@@ -61,7 +59,7 @@ class PlainPlayer(BacktestRunner):
             self.settle()
 
     def _exit_crossed_levels(self) -> None:
-        """Only stops that were just set on the wrong side. The others have their own turn in the bar."""
+        """Only stops that were just set on the wrong side. The others are checked against the bar in `_fill`."""
         if self._fresh_stops:
             fresh, self._fresh_stops = set(self._fresh_stops), ()
             self._exit_crossed_stops([held for held in self.book.positions.values() if held.id in fresh])

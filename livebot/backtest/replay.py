@@ -66,9 +66,7 @@ def replay(
 
     for runner in live_like:
         warnings += undeclared_series(runner.info, runner.market.series_read, runner.market.timeframe)
-    result = BacktestResult(
-        account.trades, account.events, clock.data, equity, settings.initial_balance, account.balance
-    )
+    result = account.result(clock.data, equity)
     result.warnings += [*dict.fromkeys(warnings), *result_warnings(result, data, settings)]
     return result
 

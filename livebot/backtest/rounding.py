@@ -1,8 +1,8 @@
-"""Commands cut to a venue's tick and lot step, for a backtest that is held against a bot's real trades."""
+"""Commands rounded to a venue's tick and lot step, for a backtest that is compared with a bot's real trades."""
 
 from msgspec.structs import replace
 
-from livebot.book.book import Book, Entry
+from livebot.book.book import Book
 from livebot.book.commands import (
     ClosePosition,
     Command,
@@ -41,9 +41,3 @@ def rounded(command: Command, rules: MarketRules, book: Book) -> Command:
             size = in_steps(held.size_usd * command.fraction, held.entry_price, rules)
             return replace(command, fraction=min(size / held.size_usd, 1.0))
     return command
-
-
-def too_small(order: Entry, rules: MarketRules) -> str | None:
-    price = exact(order.price)
-    reason = rules.size_refusal(rules.quantity_for(order.amount_usd, price), price)
-    return reason and f"{order.amount_usd:g} USD is {reason}"

@@ -10,9 +10,9 @@ from livebot.backtest.replay import replay
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
 from livebot.book.book import Direction
-from livebot.book.limits import RiskLimits
 from livebot.book.market import OiProvider
 from livebot.data.dataset import Candles, SymbolData, TimeSeries
+from livebot.risk.limits import RiskLimits
 from livebot.strategy.base import Strategy
 from ports.market import AuxKind, Bar, canonical_timeframe
 

@@ -11,22 +11,13 @@ from livebot.backtest.broker import BacktestBroker
 from livebot.backtest.state_watch import StateWatch
 from livebot.backtest.summary import BookSummary
 from livebot.book.averages import MaValues
-from livebot.book.book import Direction, Entry, Holding, entry_of, stop_is_crossed
-from livebot.book.commands import (
-    CancelOrder,
-    ClosePosition,
-    Command,
-    EmitEvent,
-    Level,
-    OpenPosition,
-    PlaceOrder,
-    RepriceOrder,
-)
-from livebot.book.limits import RiskLimits
+from livebot.book.book import Direction, Entry, Holding, stop_is_crossed
+from livebot.book.commands import ClosePosition, Command, Level
 from livebot.book.market import MarketView, OiProvider
 from livebot.data.timerange import show_time
 from livebot.errors import UserError
 from livebot.matching.prices import would_cross
+from livebot.risk.limits import RiskLimits
 from livebot.strategy.base import CreateTradingEnvOptions, Strategy
 from livebot.strategy.binding import bind
 from livebot.strategy.calls import MAX_COMMANDS, OrderRejected
@@ -67,8 +58,12 @@ class BacktestRunner(ABC):
         self.info = describe(strategy, spec.timeframe)
         self.account = account
         self.broker = BacktestBroker(account, spec.symbol, spec.rules)
-        self.book = self.broker.book
-        self.market = MarketView(spec.timeframe, self.info.required_timeframes, self._history_limit(), spec.oi_provider)
+        self.book = book = self.broker.book
+        # The commands that trade nothing mean here what they mean to any book.
+        self.find_order, self.find_position = book.find_order, book.find_position
+        self.cancel_order, self.amend_position = book.cancel_order, book.amend_position
+        history_limit = self.info.history_limit if spec.direction else None
+        self.market = MarketView(spec.timeframe, self.info.required_timeframes, history_limit, spec.oi_provider)
         self.env = TradingEnv(
             self.book,
             self.market,
@@ -92,14 +87,11 @@ class BacktestRunner(ABC):
         self._marked_pnl = 0.0  # this runner's share of `account.open_pnl`
 
     @abstractmethod
-    def _history_limit(self) -> int | None: ...
-
-    @abstractmethod
     def _submit(self, command: Command) -> None: ...
 
     @abstractmethod
     def _fill(self, bar: Bar, index: int) -> None:
-        """Fill what the bar reaches, with the callbacks, and let it into the running bests."""
+        """Fill what the bar reaches, call the strategy back, and update each position's running best."""
 
     @abstractmethod
     def _exit_crossed_levels(self) -> None: ...
@@ -217,33 +209,19 @@ class BacktestRunner(ABC):
     def _carry_out(self) -> None:  # noqa: B027
         """Execute the commands that were held back, if any are."""
 
-    def _execute(self, command: Command) -> None:
-        match command:
-            case PlaceOrder() | OpenPosition():
-                self._enter(entry_of(command, self.price, self.env.bar_index))
-            case CancelOrder():
-                self.book.orders.pop(command.order_id, None)
-            case RepriceOrder():
-                if order := self.book.orders.get(command.order_id):
-                    self._reprice(order, command.price)
-            case ClosePosition():
-                if held := self.book.positions.get(command.position_id):
-                    self._close(held, self.price, command.reason, fraction=command.fraction)
-            case EmitEvent():
-                self._record(command.type, command.data)
-            case _:
-                self.book.apply(command, self.price, self.time, self.env.bar_index)
+    def close_position(self, held: Holding, command: ClosePosition) -> None:
+        self._close(held, self.price, command.reason, fraction=command.fraction)
 
-    def _record(self, kind: str, data: Any) -> None:
+    def record_event(self, kind: str, data: Any) -> None:
         self.account.events.append(Event(kind, self.time, data))
 
-    def _enter(self, order: Entry) -> None:
+    def add_entry(self, order: Entry, time: int) -> None:
         if order.type == "market":
             self._fill_now(order)
         else:
             self._rest(order)
 
-    def _reprice(self, order: Entry, price: float) -> None:
+    def reprice_order(self, order: Entry, price: float) -> None:
         order.price = price
         self._rest(order)
 

@@ -10,8 +10,8 @@ from livebot.book.commands import Level
 from ports.market import Bar
 
 
-class NearestLevels(Struct, gc=False):
-    """The nearest on each side of the market."""
+class Nearest(Struct, gc=False):
+    """The nearest level on each side of the market."""
 
     below: float = -inf
     above: float = inf
@@ -21,11 +21,11 @@ class NearestLevels(Struct, gc=False):
 
 
 class BookSummary(Struct):
-    entries: NearestLevels = field(default_factory=NearestLevels)
-    stops: NearestLevels = field(default_factory=NearestLevels)
-    targets: NearestLevels = field(default_factory=NearestLevels)
-    levels: NearestLevels = field(default_factory=NearestLevels)  # of all three kinds
-    # The same, or a running best if that is nearer.
+    entries: Nearest = field(default_factory=Nearest)
+    stops: Nearest = field(default_factory=Nearest)
+    targets: Nearest = field(default_factory=Nearest)
+    levels: Nearest = field(default_factory=Nearest)  # of all three kinds
+    # A bar that stays between these reaches no level, and improves no position's running best.
     floor: float = -inf
     ceiling: float = inf
     # Net of both sides. The open profit is quantity * price - cost.
@@ -34,11 +34,7 @@ class BookSummary(Struct):
 
     def take_levels(self, book: Book, stop_of: Callable[[Holding], Level | None]) -> None:
         """Compares by hand, as `min` and `max` would make a ladder's backtest much slower."""
-        self.entries, self.stops, self.targets = entries, stops, targets = (
-            NearestLevels(),
-            NearestLevels(),
-            NearestLevels(),
-        )
+        self.entries, self.stops, self.targets = entries, stops, targets = Nearest(), Nearest(), Nearest()
         for order in book.orders.values():
             if (order.side == "buy") == (order.type == "limit"):
                 if order.price > entries.below:
@@ -62,7 +58,7 @@ class BookSummary(Struct):
                     targets.below = target.price
             quantity += size / held.entry_price
             cost += size
-        self.levels = NearestLevels(
+        self.levels = Nearest(
             max(entries.below, stops.below, targets.below), min(entries.above, stops.above, targets.above)
         )
         self.quantity, self.cost = quantity, cost

@@ -30,17 +30,8 @@ def source_of(config: Config) -> Source:
 def request_for(
     config: Config, params: Mapping[str, Any], rules: Mapping[str, MarketRules] | None = None
 ) -> BacktestRequest:
-    costs = config.backtest
-    settings = BacktestSettings(
-        costs.initial_balance,
-        costs.maker_rate,
-        costs.taker_rate,
-        costs.slippage,
-        costs.use_funding,
-        config.risk.limits,
-        config.leverage,
-        config.margin_mode == "isolated",
-    )
+    costs, isolated = dict(config.backtest), config.margin_mode == "isolated"
+    settings = BacktestSettings(**costs, limits=config.risk.limits, leverage=config.leverage, isolated=isolated)
     return BacktestRequest(config.timeframe, tuple(config.directions), settings, dict(params), rules or {})
 
 

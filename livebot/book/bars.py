@@ -7,8 +7,6 @@ from typing import Any, Self, overload
 
 from ports.market import Bar
 
-_TYPE_CODES = "qddddd"
-
 
 class Bars(Sequence[Bar]):
     """A sequence of `Bar`, oldest first."""
@@ -17,16 +15,9 @@ class Bars(Sequence[Bar]):
 
     def __init__(self, *columns: Iterable[Any]) -> None:
         """Take the six columns in `Bar`'s order."""
-        filled = zip(_TYPE_CODES, columns or [()] * len(_TYPE_CODES), strict=True)
-        self.time: array[int]
-        self.open: array[float]
-        self.high: array[float]
-        self.low: array[float]
-        self.close: array[float]
-        self.volume: array[float]
-        self.time, self.open, self.high, self.low, self.close, self.volume = (
-            array(code, column) for code, column in filled
-        )
+        times, *numbers = columns or [()] * 6
+        self.time = array("q", times)
+        self.open, self.high, self.low, self.close, self.volume = (array("d", column) for column in numbers)
         if any(len(column) != len(self.time) for column in self.columns):
             raise ValueError("The columns of the bars differ in length.")
 

@@ -1,32 +1,18 @@
-"""The book: the orders and positions that a strategy believes it has, and how each command changes them."""
+"""The book: the orders and positions that a strategy believes it has."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from livebot.book.commands import (
-    Amendment,
-    CancelOrder,
-    ClosePosition,
-    Command,
-    EmitEvent,
-    Level,
-    NewEntry,
-    OpenPosition,
-    PlaceOrder,
-    RepriceOrder,
-    SetDisplay,
-    SetStopLoss,
-    SetTag,
-    SetTakeProfit,
-)
+from livebot.book.commands import Amendment, ClosePosition, Level, SetDisplay, SetStopLoss, SetTag, SetTakeProfit
 from ports.execution import OrderSide, Side
 from ports.records import Trade
 
 Direction = Literal["long", "short", "net"]
+T = TypeVar("T")
 
 _stop_rank = attrgetter("stop_rank")
 
@@ -84,7 +70,7 @@ class Holding(Struct, omit_defaults=True):
         gain = self.size_usd * (price - self.entry_price) / self.entry_price
         return gain if self.side == "long" else -gain
 
-    def take_terms(self, terms: OpenPosition | Entry, others: Iterable["Holding"]) -> None:
+    def take_terms(self, terms: Entry, others: Iterable["Holding"]) -> None:
         """Start with the levels and tag that its entry carried."""
         self.take_profit, self.tag = terms.take_profit, terms.tag
         if terms.stop:
@@ -142,7 +128,7 @@ class Holding(Struct, omit_defaults=True):
 
 
 class Book(Struct, omit_defaults=True):
-    """Orders and positions, oldest first."""
+    """Orders and positions, oldest first. As a `CommandHandler`, it shows each command's effect at once."""
 
     orders: dict[str, Entry] = field(default_factory=dict)
     positions: dict[str, Holding] = field(default_factory=dict)
@@ -159,53 +145,45 @@ class Book(Struct, omit_defaults=True):
         orders = {key: replace(order) for key, order in self.orders.items()}
         return replace(self, orders=orders, positions={key: replace(held) for key, held in self.positions.items()})
 
-    def apply(self, command: Command, price: float, time: int, bar_index: int) -> None:
-        """Show a command's effect at once, as if market orders traded at `price`. A vanished id does nothing."""
-        match command:
-            case PlaceOrder():
-                self.orders[command.order_id] = entry_for(command, bar_index)
-            case CancelOrder():
-                self.orders.pop(command.order_id, None)
-            case SetStopLoss() | SetTakeProfit() | SetTag() | SetDisplay():
-                if position := self.positions.get(command.position_id):
-                    position.amend(command, self.positions.values())
-            case OpenPosition():
-                holding = Holding(command.position_id, command.side, price, command.size_usd, time, price)
-                self.add_position(holding, command)
-            case RepriceOrder():
-                if order := self.orders.get(command.order_id):
-                    order.price = command.price
-            case ClosePosition():
-                if command.fraction == 1:
-                    self.positions.pop(command.position_id, None)
-                elif position := self.positions.get(command.position_id):
-                    position.size_usd *= 1 - command.fraction
-            case EmitEvent():
-                pass
+    def find_order(self, order_id: str) -> Entry | None:
+        return self.orders.get(order_id)
 
-    def add_position(self, holding: Holding, terms: OpenPosition | Entry) -> None:
-        holding.take_terms(terms, self.positions.values())
-        self.positions[holding.id] = holding
+    def find_position(self, position_id: str) -> Holding | None:
+        return self.positions.get(position_id)
 
+    def add_entry(self, entry: Entry, time: int) -> None:
+        if entry.type == "market":
+            self.add_position(entry, entry.price, entry.amount_usd, time)
+        else:
+            self.orders[entry.id] = entry
 
-def entry_for(order: PlaceOrder, bar_index: int) -> Entry:
-    return Entry(
-        order.order_id,
-        order.type,
-        order.side,
-        order.price,
-        order.amount_usd,
-        bar_index,
-        order.stop,
-        order.take_profit,
-        order.tag,
-        order.post_only,
-    )
+    def cancel_order(self, order: Entry) -> None:
+        del self.orders[order.id]
+
+    def reprice_order(self, order: Entry, price: float) -> None:
+        order.price = price
+
+    def close_position(self, held: Holding, command: ClosePosition) -> None:
+        if command.fraction == 1:
+            del self.positions[held.id]
+        else:
+            held.size_usd *= 1 - command.fraction
+
+    def amend_position(self, held: Holding, command: Amendment) -> None:
+        held.amend(command, self.positions.values())
+
+    def record_event(self, kind: str, data: Any) -> None:
+        """A book keeps none."""
+
+    def add_position(self, entry: Entry, price: float, size_usd: float, time: int) -> Holding:
+        held = Holding(position_id_of(entry.id), side_opened_by(entry.side), price, size_usd, time, price)
+        held.take_terms(entry, self.positions.values())
+        self.positions[held.id] = held
+        return held
 
 
-def entry_of(command: NewEntry, market_price: float, bar_index: int) -> Entry:
-    if isinstance(command, PlaceOrder):
-        return entry_for(command, bar_index)
-    side: OrderSide = "buy" if command.side == "long" else "sell"
-    terms = (command.stop, command.take_profit, command.tag)
-    return Entry(order_id_of(command.position_id), "market", side, market_price, command.size_usd, bar_index, *terms)
+def entries_ended_with(own: str, entries: Mapping[str, T], open_positions: Collection[object]) -> list[T]:
+    """The end of the ladder. A position takes the rest of its `own` entry with it, and the last one takes all."""
+    if not open_positions:
+        return list(entries.values())
+    return [entries[own]] if own in entries else []

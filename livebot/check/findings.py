@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from livebot.book.book import Direction
-from livebot.book.limits import RiskLimits
+from livebot.risk.limits import RiskLimits
 
 
 class Finding(Struct, frozen=True):

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from livebot.backtest.bar_by_bar import PaperStrategyRunner
+from livebot.book.apply import entry_of
 from livebot.book.averages import MaValues
-from livebot.book.book import Entry, entry_of, side_opened_by
+from livebot.book.book import Entry, side_opened_by
 from livebot.book.commands import Command, NewEntry
 from livebot.book.history import History
 from livebot.book.market import MarketView

@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from livebot.book.book import Direction
-from livebot.book.limits import RiskLimits
 from livebot.config.alerts import AlertsConfig
 from livebot.config.dashboard import DashboardConfig
 from livebot.config.file import default_state_dir
@@ -16,6 +15,7 @@ from livebot.config.llm import LlmConfig
 from livebot.config.section import FilePath, Percent, Positive, Section, Timeframe, Url
 from livebot.config.sweep import SweepConfig
 from livebot.config.symbols import canonical_symbol
+from livebot.risk.limits import RiskLimits
 from ports.exchange import SUPPORTED
 from ports.execution import MarginMode
 

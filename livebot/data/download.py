@@ -42,7 +42,7 @@ class Fetched(Struct, frozen=True):
     notes: list[str]
 
 
-def wants_of(symbols: Sequence[str], timeframe: str, info: StrategyInfo) -> Iterator[SeriesRequest]:
+def series_needed(symbols: Sequence[str], timeframe: str, info: StrategyInfo) -> Iterator[SeriesRequest]:
     """Liquidations are left out: venues keep no history of them."""
     counts = {timeframe: info.history_limit}
     for name, count in info.required_timeframes.items():
@@ -52,9 +52,9 @@ def wants_of(symbols: Sequence[str], timeframe: str, info: StrategyInfo) -> Iter
         yield from (SeriesRequest(symbol, CANDLES, name, lead) for name, lead in leads.items())
         yield SeriesRequest(symbol, "funding", timeframe, leads[timeframe])
         for name, kinds in info.required_series.items():
-            yield from (
-                SeriesRequest(symbol, kind, name, leads.get(name, 0)) for kind in kinds if kind in ("oi", "lsr")
-            )
+            for kind in kinds:
+                if kind in ("oi", "lsr"):
+                    yield SeriesRequest(symbol, kind, name, leads.get(name, 0))
 
 
 class Download:
@@ -64,57 +64,57 @@ class Download:
         self._turns = asyncio.Semaphore(_FILES_AT_ONCE)
         self._done: dict[SeriesRequest, float] = {}
 
-    async def run(self, wants: Sequence[SeriesRequest], progress: Callable[[int, int], None]) -> list[Fetched]:
+    async def run(self, requests: Sequence[SeriesRequest], progress: Callable[[int, int], None]) -> list[Fetched]:
         """What has arrived is saved however this ends. The first failure is raised."""
 
         def report() -> None:
-            progress(round(sum(self._done.values()) * 1000), len(wants) * 1000)
+            progress(round(sum(self._done.values()) * 1000), len(requests) * 1000)
 
         try:
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(self._fetch(want, report)) for want in wants]
+                tasks = [group.create_task(self._fetch(request, report)) for request in requests]
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
         return [task.result() for task in tasks]
 
-    async def _fetch(self, want: SeriesRequest, report: Callable[[], None]) -> Fetched:
+    async def _fetch(self, request: SeriesRequest, report: Callable[[], None]) -> Fetched:
         async with self._turns:
-            name = file_name(want.symbol, want.kind, want.timeframe)
-            archive = Archive(self._folder / name, self._venue, _COLUMNS[want.kind])
+            name = file_name(request.symbol, request.kind, request.timeframe)
+            archive = Archive(self._folder / name, self._venue, _COLUMNS[request.kind])
             before = len(archive.times)
-            start = max((self._start or self._end - DEFAULT_DAYS * DAY_MS) - want.lead, EARLIEST)
+            start = max((self._start or self._end - DEFAULT_DAYS * DAY_MS) - request.lead, EARLIEST)
             if before and not self._start:
                 start = min(start, int(archive.times[-1]))  # however long ago the last run was
             clock = asyncio.get_running_loop().time
             save_at = clock() + _SAVE_SECONDS
             try:
-                for hole in archive.missing(TimeRange(start, self._end), want.step):
-                    async for page in self._pages(want, hole):
+                for hole in archive.missing(TimeRange(start, self._end), request.step):
+                    async for page in self._pages(request, hole):
                         archive.add(page)
-                        self._done[want] = (page[-1][0] - start) / (self._end - start)
+                        self._done[request] = (page[-1][0] - start) / (self._end - start)
                         report()
                         if clock() > save_at:
                             archive.save()
                             save_at = clock() + _SAVE_SECONDS
             finally:
                 archive.save()
-            self._done[want] = 1.0
-            return self._account_for(archive, before, want)
+            self._done[request] = 1.0
+            return self._summary(archive, before, request)
 
-    async def _pages(self, want: SeriesRequest, hole: TimeRange) -> AsyncIterator[Sequence[tuple[float, ...]]]:
-        where = want.symbol, want.timeframe, hole.start, hole.end
-        if want.kind == CANDLES:
+    async def _pages(self, request: SeriesRequest, hole: TimeRange) -> AsyncIterator[Sequence[tuple[float, ...]]]:
+        where = request.symbol, request.timeframe, hole.start, hole.end
+        if request.kind == CANDLES:
             async for bars in self._data.candle_pages(*where):
                 yield list(map(astuple, bars))
         else:
-            async for points in self._data.series_pages(want.kind, *where):
+            async for points in self._data.series_pages(request.kind, *where):
                 yield points
 
-    def _account_for(self, archive: Archive, before: int, want: SeriesRequest) -> Fetched:
+    def _summary(self, archive: Archive, before: int, request: SeriesRequest) -> Fetched:
         name, times = archive.path.name, archive.times
         if not len(times):
             return Fetched(name, 0, 0, "", [f"the exchange has nothing for {name} in this range"])
-        notes = describe_gaps(times, want.step, f"rows of {name}")
-        if self._start and times[0] >= self._start + want.step:
+        notes = describe_gaps(times, request.step, f"rows of {name}")
+        if self._start and times[0] >= self._start + request.step:
             notes.append(f"the exchange has nothing for {name} before {show_time(times[0])}")
         return Fetched(name, len(times) - before, len(times), f"{show_time(times[0])} to {show_time(times[-1])}", notes)

@@ -8,11 +8,11 @@ import structlog
 
 from livebot.live.alarms import KINDS, Alarms
 from livebot.live.core.client_ids import ClientIds
-from livebot.live.core.exposure import Totals
 from livebot.live.planning.slots import Slots
 from livebot.live.settings import TraderSettings
 from livebot.live.snapshot.schema import SavedBot
 from livebot.live.snapshot.writer import SnapshotWriter
+from livebot.risk.exposure import AccountExposure
 from livebot.strategy.calls import StrategyHost
 from ports.execution import Accepted, Cause, LiveExecutionPort, Outcome, Rejected
 from ports.records import Alert, AlertSink, Event, Recorder
@@ -55,7 +55,7 @@ class BotContext:
         self.alarms = Alarms(alerts)
         self.snapshot = SnapshotWriter(saved, journal, self._on_disk_fault)
         self.slots = Slots(port.traits)
-        self.totals = Totals()
+        self.exposure = AccountExposure()
         self.latencies = Latencies()
         self.event_observers: list[Callable[[str, Event], None]] = []
         self.runners: dict[Runner, None] = {}
@@ -75,7 +75,7 @@ class BotContext:
 
     @property
     def day_result(self) -> float:
-        return self.account.day.result(self.totals.unrealised)
+        return self.account.day.result(self.exposure.unrealised)
 
     def roll_day(self) -> None:
         if self.account.day.is_over(now := self.port.now()):
@@ -111,7 +111,7 @@ class BotContext:
 
     def record_equity(self) -> None:
         if self.balances:
-            self.journal.equity(self.port.now(), self.balance, self.balance + self.totals.unrealised)
+            self.journal.equity(self.port.now(), self.balance, self.balance + self.exposure.unrealised)
 
     def sync_all(self) -> None:
         for runner in self.runners:

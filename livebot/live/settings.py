@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from livebot.book.book import Direction
-from livebot.book.limits import RiskLimits
+from livebot.risk.limits import RiskLimits
 from ports.execution import MarginMode
 
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
 
-from livebot.book.limits import RiskLimits
 from livebot.errors import OperationFailed, UserError
 from livebot.live.context import BotContext
 from livebot.live.control import OperatorControl
@@ -21,6 +20,7 @@ from livebot.live.snapshot.schema import SavedBot
 from livebot.live.status import BotStatus, RunnerStatus
 from livebot.live.symbols import SymbolManager
 from livebot.live.tasks import wait_briefly
+from livebot.risk.limits import RiskLimits
 from livebot.strategy.calls import StrategyHost
 from ports.execution import LiveExecutionPort, ReadFailed
 from ports.market import Bar, MarketFeed
@@ -225,7 +225,7 @@ class Trader:
         found = faults(bot, self.runners)
         if not self.ready.is_set() and (obstacle := start_obstacle(bot, self.runners, self._reconciler, self._poller)):
             found.append(f"Starting: {obstacle}.")
-        equity = bot.balance + bot.totals.unrealised
+        equity = bot.balance + bot.exposure.unrealised
         return BotStatus(bot.port.now(), self.ready.is_set(), bot.balance, equity, bot.day_result, found, [])
 
     def runner_statuses(self, symbol: str | None = None) -> Iterator[RunnerStatus]:

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-Answer = TypeVar("Answer")
+T = TypeVar("T")
 
 _FEED_PATIENCE_MS = 300_000
 _PRICE_LIFE_SECONDS = 10.0
@@ -80,7 +80,7 @@ class PaperPort:
         await self._exchange.keep_fresh()
 
     def rebuild_stream(self) -> None:
-        """There is none that could break."""
+        """A paper account has no stream."""
 
     # Orders
 
@@ -152,7 +152,7 @@ class PaperPort:
         known = self._account.market(symbol).price if self._has_price(symbol) else None
         return float(known) if known else await self._exchange.data.last_price(symbol)
 
-    async def _read(self, symbols: Collection[str], answer: Callable[[], Answer]) -> Answer:
+    async def _read(self, symbols: Collection[str], answer: Callable[[], T]) -> T:
         for symbol in list(symbols):
             await self._catch_up(symbol)
         result = answer()
@@ -167,9 +167,8 @@ class PaperPort:
 
     def _has_price(self, symbol: str) -> bool:
         recent = symbol in self._priced_at and self._clock() < self._priced_at[symbol] + _PRICE_LIFE_SECONDS
-        final = (
-            self.rules(symbol).closed_because and self._account.market(symbol).price
-        )  # a delisted symbol gets no other
+        # A delisted symbol gets no newer price.
+        final = self.rules(symbol).closed_because and self._account.market(symbol).price
         return recent or self._account.is_pinned(symbol) or bool(final)
 
     async def play_unattended(self, symbol: str, bars: Sequence[Bar], rates: Rates | None) -> None:
@@ -183,10 +182,8 @@ class PaperPort:
     async def funding_rates(self, symbol: str, until: int) -> Rates | None:
         """Those not yet charged, up to a bar's open. None leaves them for a later bar."""
         market = self._account.market(symbol)
-        # Funding is settled on the hour.
-        if not (
-            self._account.costs.use_funding and market.active and until // HOUR_MS > market.funded_until // HOUR_MS
-        ):
+        new_hour = until // HOUR_MS > market.funded_until // HOUR_MS  # funding is settled on the hour
+        if not (self._account.costs.use_funding and market.active and new_hour):
             return []
         try:
             async with asyncio.timeout(_RATES_SECONDS):
@@ -197,7 +194,7 @@ class PaperPort:
             return None
 
     async def _catch_up(self, symbol: str) -> None:
-        """Until the bars that the feed has not brought are walked, nobody can say what the account holds."""
+        """Fill from the bars that the feed has missed, so that reads and requests see the true account."""
         if symbol in self._unchecked and self._account.is_ahead(symbol):
             await self._exchange.data.find_market_time(symbol)
             self._account.recover(symbol)

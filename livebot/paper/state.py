@@ -21,7 +21,7 @@ class PaperOrder(Struct, frozen=True):
     request: OrderRequest
     order_id: str
     placed_at: int
-    counts_from: int  # the open of the first bar that it is there for from start to end
+    counts_from: int  # the open of the first bar during all of which it rests
 
     def resting(self, *, needs_close: bool = False) -> RestingOrder[Self]:
         request, stop = self.request, self.request.kind == "stop"

@@ -42,7 +42,7 @@ class Sweep(Struct, frozen=True):
     sandbox: Sandbox
     request: BacktestRequest
 
-    def plan_for(self, params: Params) -> BacktestRequest:
+    def request_for(self, params: Params) -> BacktestRequest:
         return replace(self.request, params=self.request.params | params)
 
     def screen(self, grid: Sequence[Params]) -> tuple[list[Params], list[Trial], StrategyInfo]:
@@ -50,9 +50,8 @@ class Sweep(Struct, frozen=True):
         taken, refused, needs = [], [], StrategyInfo("", "")
         with JobWorker(self.source, self.sandbox) as worker:
             for params in grid:
-                answer = worker.run(
-                    "livebot.backtest.job:describe", self.plan_for(params), returns=DescribeReply
-                ).answer
+                request = self.request_for(params)
+                answer = worker.run("livebot.backtest.job:describe", request, returns=DescribeReply).answer
                 if isinstance(answer, str):
                     refused.append(Trial(params, error=answer))
                 else:
@@ -66,17 +65,16 @@ class Sweep(Struct, frozen=True):
         self, grid: Iterable[Params], data: Data, split: int, on_progress: OnProgress | None = None
     ) -> Iterator[Trial]:
         """Run combinations one after another in one confined worker."""
+        in_sample, out_of_sample = TimeRange(0, split), TimeRange(split, END_OF_TIME)
         with JobWorker(self.source, self.sandbox, data) as worker:
 
             def score(params: Params, window: TimeRange) -> MetricsReply:
-                request = replace(self.plan_for(params), window=window)
+                request = replace(self.request_for(params), window=window)
                 return worker.run("livebot.backtest.job:score", request, returns=MetricsReply, on_progress=on_progress)
 
             for params in grid:
                 try:
-                    yield Trial(
-                        params, score(params, TimeRange(0, split)), score(params, TimeRange(split, END_OF_TIME))
-                    )
+                    yield Trial(params, score(params, in_sample), score(params, out_of_sample))
                 except UserError as error:
                     yield Trial(params, error=str(error))
 

@@ -163,7 +163,7 @@ class FunctionStrategy(Strategy):
             self._report(Outcome(intent.action, "completed"), env)
 
     def _settle_entry(self, env: TradingEnv) -> None:
-        """A cancelled order brings no notice of its own."""
+        """No hook is called for a cancelled order, so look for those that have left the book."""
         entry = self._awaited.entry
         if entry is None or entry.order_id in env.book.orders:
             return
@@ -172,7 +172,7 @@ class FunctionStrategy(Strategy):
             self._report(Outcome(entry.action, "failed", reason="cancelled"), env)
 
     def _settle_parts(self, env: TradingEnv) -> None:
-        """Nor does a part that is too small to trade, which leaves its position as large as it was."""
+        """No hook is called for a partial close that is too small to trade. Its position keeps its size."""
         closes, held = self._awaited.closes, env.book.positions
         untouched = [
             key for key in closes.keys() & held.keys() if held[key].size_usd > closes[key].held_usd - _DUST_USD

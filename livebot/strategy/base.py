@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 from livebot.book.averages import MaValues
-from livebot.book.limits import Capabilities
 from livebot.book.notices import FilledOrder, RejectedOrder
+from livebot.risk.limits import Capabilities
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError
 from livebot.strategy.params import TypedParameters
@@ -67,7 +67,7 @@ class Strategy:
         return inner_env
 
     def init(self, env: TradingEnv) -> None:
-        """Runs on every new instance, before saved state is restored. Its orders count on the first start only."""
+        """Runs on every new instance, before saved state is restored. Its orders are ignored after a restart."""
 
     def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
         """A bar has closed."""

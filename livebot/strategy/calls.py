@@ -8,8 +8,8 @@ from msgspec import Meta, Struct, field
 from livebot.book.book import Book, Direction
 from livebot.book.commands import Command, Label
 from livebot.book.history import History
-from livebot.book.limits import Capabilities
 from livebot.book.notices import FilledOrder, RejectedOrder
+from livebot.risk.limits import Capabilities
 from ports.market import ClosedBar
 from ports.records import Trade
 

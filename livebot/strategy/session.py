@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from numbers import Real
 from typing import Any, Literal, assert_never
 
+from livebot.book.apply import apply_command
 from livebot.book.book import Book
 from livebot.book.commands import Command
 from livebot.book.market import MarketView
@@ -13,7 +14,6 @@ from livebot.strategy.arguments import LONGEST_LABEL
 from livebot.strategy.base import CreateTradingEnvOptions, Strategy, overrides
 from livebot.strategy.binding import admit, bind
 from livebot.strategy.calls import (
-    MAX_COMMANDS,
     MAX_FIGURES,
     BarClosed,
     Call,
@@ -29,10 +29,10 @@ from livebot.strategy.calls import (
     StrategyInfo,
     TeardownBegan,
 )
+from livebot.strategy.command_buffer import CommandBuffer
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError, summary
 from livebot.strategy.notify import notify
-from livebot.strategy.quota import RecordingQuota
 from livebot.strategy.state_keeper import StateKeeper
 
 DASHBOARD_FAILED = "dashboard failed"
@@ -131,8 +131,7 @@ class StrategySession:
     ) -> None:
         self.strategy = strategy
         self.saved: str | None = None  # the state that a failed call goes back to; None if there is no way back
-        self._commands: list[Command] = []
-        self._quota = RecordingQuota()
+        self._buffer = CommandBuffer()
         self.market = MarketView(bootstrap.timeframe, info.required_timeframes, info.history_limit)
         self.market.load(bootstrap.history)
         self._env = TradingEnv(
@@ -149,12 +148,12 @@ class StrategySession:
         self._hooks_env = strategy.create_trading_env(self._env, options)
 
     def init(self, call: Call, *, first: bool) -> None:
-        """A later `init` sees an empty book, as the first did, and what it asks for is dropped."""
+        """After a restart, `init` sees an empty book, as it did at first, and its orders are ignored."""
         self._env.book = call.book if first else Book(balance=call.book.balance)
         self._env.price = call.price
         self.strategy.init(self._hooks_env)
         if not first:
-            self._clear_commands()
+            self._buffer = CommandBuffer()
 
     def restore(self, state: str) -> None:
         self._keeper.restore(state)
@@ -169,19 +168,19 @@ class StrategySession:
         try:
             self._tell(call.event)
             self.saved = self._keeper.save()
-            return Reply(self.saved, self._commands, env.reason)
+            return Reply(self.saved, self._buffer.commands, env.reason)
         except BaseException:
             env.reason = reason
             self._roll_back(attributes)
             raise
         finally:
-            self._clear_commands()
+            self._buffer = CommandBuffer()
 
     def figures(self, dashboard: Callable[[Strategy, TradingEnv], Figures]) -> Figures:
         """Call the dashboard, and undo whatever it changed."""
         attributes, reason = vars(self.strategy).copy(), self._env.reason
         figures = dashboard(self.strategy, self._hooks_env)
-        self._clear_commands()
+        self._buffer = CommandBuffer()
         self._env.reason = reason
         untouched = False
         with suppress(Exception):
@@ -208,15 +207,9 @@ class StrategySession:
                 assert_never(event)
 
     def _submit(self, command: Command) -> None:
-        if len(self._commands) >= MAX_COMMANDS:
-            raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
-        self._quota.charge(command)
+        self._buffer.add(command)
         env, market = self._env, self.market
-        env.book.apply(command, env.price or market.close or 0.0, market.time, env.bar_index)
-        self._commands.append(command)
-
-    def _clear_commands(self) -> None:
-        self._commands, self._quota = [], RecordingQuota()
+        apply_command(env.book, command, env.price or market.close or 0.0, market.time, env.bar_index)
 
     def _roll_back(self, attributes: dict[str, Any], *, state: bool = True) -> None:
         vars(self.strategy).clear()

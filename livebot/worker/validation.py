@@ -5,7 +5,7 @@ import msgspec
 from livebot.book.commands import OpenPosition, PlaceOrder
 from livebot.errors import UserError
 from livebot.strategy.calls import Call, Failure, Reply, StrategyInfo
-from livebot.strategy.quota import RecordingQuota
+from livebot.strategy.command_buffer import CommandBuffer
 from livebot.strategy.state_keeper import MAX_STATE_BYTES
 from ports.market import TIMEFRAME_MS
 
@@ -43,9 +43,9 @@ def outcome_of(call: Call, raw: msgspec.Raw) -> Reply | Failure:
         return Failure("state" if outcome.kind == "state" else "raised", outcome.message[:LONGEST_FAILURE])
     if len(outcome.state.encode()) > MAX_STATE_BYTES + _STATE_WRAPPER_BYTES:
         raise ValueError(f"the state is over {MAX_STATE_BYTES:,} bytes")
-    quota = RecordingQuota()
+    buffer = CommandBuffer()
     for command in outcome.commands:
-        quota.charge(command)
+        buffer.add(command)
         if isinstance(command, OpenPosition | PlaceOrder):
             _check_id(command.order_id if isinstance(command, PlaceOrder) else command.position_id, call.book.last_id)
     return outcome

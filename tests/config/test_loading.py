@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from livebot.book.limits import RiskLimits
 from livebot.config import load_config
 from livebot.config.file import find_state_dir
 from livebot.config.secrets import read_secret, require_secret
 from livebot.errors import UserError
+from livebot.risk.limits import RiskLimits
 
 COMPLETE = {
     "name": "dip",

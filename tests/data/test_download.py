@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from livebot.data.candles import read_candles
-from livebot.data.download import Download, wants_of
+from livebot.data.download import Download, series_needed
 from livebot.data.load import load_data
 from livebot.data.timerange import TimeRange
 from livebot.errors import UserError
@@ -28,7 +28,7 @@ def simulator(venue="binanceusdm", history=4000, **settings):
 async def download(sim, folder, start=0, info=PLAIN, timeframe="1m", progress=lambda done, total: None):
     async with open_on(sim) as exchange:
         job = Download(exchange.data, folder, sim.venue, TimeRange(start), exchange.now())
-        return await job.run(list(wants_of([ETH], timeframe, info)), progress)
+        return await job.run(list(series_needed([ETH], timeframe, info)), progress)
 
 
 async def venue_bars(sim):
@@ -81,7 +81,7 @@ async def test_a_broken_download_keeps_what_arrived_and_resumes(tmp_path):
     async with open_on(sim) as exchange:
         job = Download(exchange.data, tmp_path, sim.venue, TimeRange(), exchange.now())
         with pytest.raises(ReadFailed):
-            await job.run(list(wants_of([ETH], "1m", PLAIN))[:1], break_down)
+            await job.run(list(series_needed([ETH], "1m", PLAIN))[:1], break_down)
     kept = len(read_candles(tmp_path / "ETHUSDT-1m.parquet"))
     sim.faults.lift()
     candles, _ = await download(sim, tmp_path)

@@ -2,12 +2,12 @@
 
 import pytest
 
-from livebot.book.limits import RiskLimits
 from livebot.live.core import fill_matching, fills, order_events
 from livebot.live.core.orders import OrderEvent
 from livebot.live.core.state import RunnerState
 from livebot.live.planning import protective_orders
 from livebot.live.snapshot.writer import SnapshotWriter
+from livebot.risk.daily_loss import TradingDay
 from livebot.simulator import Chaos
 from livebot.strategy.calls import Failure
 from livebot.worker.scheduler import Scheduler
@@ -109,12 +109,12 @@ def blame_the_call_that_sees_a_worker_die(patch):
 
 
 def trip_the_loss_limit_early(patch):
-    reached = RiskLimits.daily_loss_reached
-    patch.setattr(RiskLimits, "daily_loss_reached", lambda self, base, result: reached(self, base / 2, result))
+    reached = TradingDay.loss_reached
+    patch.setattr(TradingDay, "loss_reached", lambda self, pct, unrealised: reached(self, pct and pct / 2, unrealised))
 
 
 def never_trip_the_loss_limit(patch):
-    patch.setattr(RiskLimits, "daily_loss_reached", lambda self, base, result: False)
+    patch.setattr(TradingDay, "loss_reached", lambda self, pct, unrealised: False)
 
 
 def book_manual_sales_against_the_bot(patch):

@@ -2,13 +2,13 @@ import re
 
 import pytest
 
-from livebot.book.limits import RiskLimits
 from livebot.config.llm import ContextConfig, LlmConfig
 from livebot.llm.formatting import money
 from livebot.llm.market.indicators import bars_needed, indicators
 from livebot.llm.prompts.system import system_prompt
 from livebot.llm.proposals.reply import read_entries
 from livebot.llm.proposals.screening import screen
+from livebot.risk.limits import RiskLimits
 from ports.market import Bar
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from livebot.book.limits import RiskLimits
 from livebot.config.model import BacktestConfig
+from livebot.risk.limits import RiskLimits
 from livebot.worker.loader import load
 from livebot.worker.source import bundled_file, capture_file
 from ports.exchange import SUPPORTED

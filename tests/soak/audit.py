@@ -3,10 +3,11 @@
 import asyncio
 from types import SimpleNamespace
 
-from livebot.book.limits import Capabilities, EntryGate, RiskLimits
 from livebot.live.core.state import RunnerState
 from livebot.live.planning.plan import Plan, SlotClaim
 from livebot.live.snapshot.schema import load
+from livebot.risk.admission import EntryGate
+from livebot.risk.limits import Capabilities, RiskLimits
 from ports.journal import JOURNAL_FILE, JournalReader
 from ports.snapshots import Binding, SnapshotStore
 from tests.faults.convergence import first_difference
@@ -50,7 +51,7 @@ def _difference(bot, status, port):
 def _runner(ledger, port, sim):
     """What only the process knows is taken from the venue instead."""
     traits = port.traits
-    gate = EntryGate(ledger.symbol, ledger.direction, RiskLimits(), Capabilities(), None)
+    gate = EntryGate(ledger.direction, RiskLimits(), Capabilities(), None)
     state = RunnerState(ledger, gate, traits, port.rules(ledger.symbol), sim.period)
     state.exits_need_minimum = not (sim.quirks.hedge_exits_skip_min_notional and sim.quirks.stops_skip_min_notional)
     sharing = sim.open_orders(ledger.symbol if traits.slots_per_symbol else None)

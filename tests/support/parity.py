@@ -9,16 +9,16 @@ from random import Random
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.replay import replay
 from livebot.backtest.runner import RunnerSpec
-from livebot.book.limits import RiskLimits
 from livebot.config.model import BacktestConfig
 from livebot.config.symbols import canonical_symbol
-from livebot.data.download import Download, wants_of
+from livebot.data.download import Download, series_needed
 from livebot.data.load import load_data
 from livebot.data.timerange import TimeRange
 from livebot.live.snapshot.schema import load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.matching.bar_matcher import price_path
 from livebot.paper.venue import PaperVenue
+from livebot.risk.limits import RiskLimits
 from livebot.simulator import Simulator, loop_clock
 from livebot.strategy.local import LocalHost
 from ports.exchange import Needs
@@ -170,7 +170,7 @@ class Setup:
         async with open_on(self.sim) as exchange:
             await exchange.data.last_candles(ETH, self.timeframe, 1)  # shows it how far market time has run
             download = Download(exchange.data, folder, self.venue, span, exchange.now())
-            await download.run(list(wants_of([ETH], self.timeframe, info)), lambda done, total: None)
+            await download.run(list(series_needed([ETH], self.timeframe, info)), lambda done, total: None)
             rules = exchange.rules(ETH)
         data = load_data(folder, [ETH], self.timeframe, timerange=span, info=info)
         cast = [

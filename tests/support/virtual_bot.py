@@ -9,9 +9,9 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from livebot.book.limits import RiskLimits
 from livebot.live.snapshot.schema import load
 from livebot.live.trader import Trader, TraderSettings
+from livebot.risk.limits import RiskLimits
 from ports.execution import ReadFailed
 from ports.snapshots import Recovered
 from tests.support.exchange import ETH, open_on

@@ -10,7 +10,7 @@ from livebot.book.commands import EmitEvent, OpenPosition, SetDisplay
 from livebot.book.notices import FilledOrder
 from livebot.errors import UserError
 from livebot.strategy.calls import OrderFilled, Reply
-from livebot.strategy.quota import MAX_RECORDED_BYTES
+from livebot.strategy.command_buffer import MAX_RECORDED_BYTES
 from livebot.worker.scheduler import LOAD_ATTEMPTS
 from tests.support.calls import Caller
 from tests.support.virtual_time import in_virtual_time

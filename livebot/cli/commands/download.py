@@ -78,7 +78,7 @@ def _declarations(bot: Config) -> StrategyInfo:
 
 
 async def _fetch(bot: Config, info: StrategyInfo, folder: Path, span: TimeRange) -> list[Fetched]:
-    from livebot.data.download import Download, wants_of
+    from livebot.data.download import Download, series_needed
     from livebot.errors import UserError
     from ports.exchange import open_exchange
 
@@ -86,7 +86,7 @@ async def _fetch(bot: Config, info: StrategyInfo, folder: Path, span: TimeRange)
     async with open_exchange(
         venue.id, demo=venue.demo, base_url=venue.base_url, hold_file=folder / ".hold"
     ) as exchange:
-        wants = list(wants_of([exchange.resolve(symbol) for symbol in bot.symbols], bot.timeframe, info))
+        wants = list(series_needed([exchange.resolve(symbol) for symbol in bot.symbols], bot.timeframe, info))
         # The newest bar sets the market's clock, which at a simulator runs ahead of the time that it reports.
         await exchange.data.newest_rows(wants[0].symbol, bot.timeframe, 1)
         if span.start >= exchange.now():

@@ -4,23 +4,17 @@ Entries are judged one by one; all other commands always apply.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 
-from livebot.book.book import entry_of, position_id_of
-from livebot.book.commands import (
-    CancelOrder,
-    ClosePosition,
-    Command,
-    EmitEvent,
-    NewEntry,
-    OpenPosition,
-    PlaceOrder,
-    RepriceOrder,
-)
+from livebot.book.apply import apply_command
+from livebot.book.book import Entry, position_id_of
+from livebot.book.commands import Amendment, ClosePosition, Command
 from livebot.live.core import admission
-from livebot.live.core.ledger import CloseRequest, DesiredEntry, Ledger, LivePosition
+from livebot.live.core.ledger import CloseRequest, DesiredEntry, LivePosition
 from livebot.live.core.state import RunnerState
+from livebot.risk.admission import price_and_quantity, size_refusal
 from ports.records import Event
 from ports.rules import ZERO, exact
 
@@ -41,102 +35,87 @@ class CallContext(Struct, frozen=True, gc=False):
 
 
 def apply_commands(state: RunnerState, commands: Iterable[Command], call: CallContext) -> None:
-    ledger, state.asked_at = state.ledger, call.bar_time
+    state.asked_at, book = call.bar_time, DesiredBook(state, call)
     for command in commands:
-        match command:
-            case OpenPosition() | PlaceOrder():
-                _add_entry(state, command, call)
-            case CancelOrder():
-                if desired := _pending(ledger, command.order_id):
-                    desired.wanted = False
-            case RepriceOrder():
-                if desired := _pending(ledger, command.order_id):
-                    _reprice(state, desired, command.price, call)
-            case ClosePosition():
-                if position := _open(ledger, command.position_id):
-                    _close(state, position, command, call)
-            case EmitEvent():
-                state.effects.events.append(Event(command.type, call.bar_time, command.data))
-            case _:
-                if position := _open(ledger, command.position_id):
-                    position.amend(command, ledger.open_positions())
+        apply_command(book, command, call.price or 1.0, call.time, call.bar_index)  # `_refusal` catches a missing price
 
 
-def _pending(ledger: Ledger, order_id: str) -> DesiredEntry | None:
-    desired = ledger.desired_entries.get(position_id_of(order_id))
-    return desired if desired and desired.wanted and desired.entry.type != "market" else None
+class DesiredBook:
+    """The live `CommandHandler`. It only records what is wanted, and the planner makes orders of that."""
 
+    def __init__(self, state: RunnerState, call: CallContext) -> None:
+        self._state, self._ledger, self._call = state, state.ledger, call
+        self._fresh_until = 0 if call.catching_up else state.market_time + state.freshness_ms
 
-def _open(ledger: Ledger, position_id: str) -> LivePosition | None:
-    position = ledger.positions.get(position_id)
-    return position if position and not position.foreign and not position.ending else None
+    def find_order(self, order_id: str) -> DesiredEntry | None:
+        desired = self._ledger.desired_entries.get(position_id_of(order_id))
+        return desired if desired and desired.wanted and desired.entry.type != "market" else None
 
+    def find_position(self, position_id: str) -> LivePosition | None:
+        position = self._ledger.positions.get(position_id)
+        return position if position and not position.foreign and not position.ending else None
 
-def _add_entry(state: RunnerState, command: NewEntry, call: CallContext) -> None:
-    ledger = state.ledger
-    entry = entry_of(command, call.price or 1.0, call.bar_index)  # without a price, a market entry is refused
-    number = entry.id[1:]
-    if entry.id[0] != "o" or not number.isdigit() or int(number) <= ledger.last_id:
-        return  # no TradingEnv makes such an id, and it could name an entry that exists
-    ledger.last_id = int(number)
-    market = entry.type == "market"
-    price = exact(entry.price) if market else state.rules.round_price(entry.price)
-    left = state.rules.quantity_for(entry.amount_usd, price)
-    desired = DesiredEntry(
-        entry, price, left, _fresh_until(state, call), call.bar_time, at_market=market, replayed=call.replayed
-    )
-    if reason := call.refusal or _refusal(state, desired, call):
-        state.reject(desired, reason, call.time, queue_callback=call.tell_refusals)
-        return
-    ledger.desired_entries[desired.position_id] = desired
-    if market:
-        position = LivePosition(desired.position_id, desired.side, entry.price, 0.0, call.bar_time, entry.price)
-        ledger.add_position(position, entry)
+    def add_entry(self, entry: Entry, time: int) -> None:
+        ledger, call, number = self._ledger, self._call, entry.id[1:]
+        if entry.id[0] != "o" or not number.isdigit() or int(number) <= ledger.last_id:
+            return  # no TradingEnv makes such an id, and it could name an entry that exists
+        ledger.last_id = int(number)
+        price, left = price_and_quantity(entry, self._state.rules)
+        desired = DesiredEntry(entry, price, left, self._fresh_until, call.bar_time)
+        desired.at_market, desired.replayed = entry.type == "market", call.replayed
+        if reason := call.refusal or self._refusal(desired):
+            self._state.reject(desired, reason, time, queue_callback=call.tell_refusals)
+            return
+        ledger.desired_entries[desired.position_id] = desired
+        if desired.at_market:
+            position = LivePosition(desired.position_id, desired.side, entry.price, 0.0, call.bar_time, entry.price)
+            ledger.add_position(position, entry)
 
+    def _refusal(self, desired: DesiredEntry) -> str | None:
+        ledger, rules, call = self._ledger, self._state.rules, self._call
+        if desired.at_market and (call.catching_up or call.price is None):
+            return "the signal is stale"
+        if rules.closed_because:
+            return rules.closed_because
+        if len(ledger.desired_entries) >= MAX_ENTRIES:
+            return f"a runner holds {MAX_ENTRIES} entries at most"
+        if ledger.has_foreign:
+            return "the exchange holds a position that the bot did not open"
+        refusal = admission.refusal(self._state, desired, call.price)
+        return refusal or size_refusal(desired.entry, rules, desired.price, desired.left)
 
-def _refusal(state: RunnerState, desired: DesiredEntry, call: CallContext) -> str | None:
-    ledger, rules, entry = state.ledger, state.rules, desired.entry
-    if desired.at_market and (call.catching_up or call.price is None):
-        return "the signal is stale"
-    if rules.closed_because:
-        return rules.closed_because
-    if len(ledger.desired_entries) >= MAX_ENTRIES:
-        return f"a runner holds {MAX_ENTRIES} entries at most"
-    if ledger.has_foreign:
-        return "the exchange holds a position that the bot did not open"
-    if reason := admission.refusal(state, desired, call.price):
-        return reason
-    if reason := rules.size_refusal(desired.left, desired.price):
-        return f"{entry.amount_usd:g} USD is {reason}"
-    return None
+    def cancel_order(self, desired: DesiredEntry) -> None:
+        desired.wanted = False
 
+    def reprice_order(self, desired: DesiredEntry, price: float) -> None:
+        state, call = self._state, self._call
+        if reason := state.gate.too_far(price, call.price):
+            state.effects.event("reprice_rejected", call.time, id=desired.entry.id, price=price, reason=reason)
+            return
+        desired.entry.price = price
+        if (rounded := state.rules.round_price(price)) != desired.price:
+            desired.price, desired.left = rounded, desired.left_at(rounded, state.rules)
+            desired.waited = True  # so that its new price is judged
+            desired.at_market = False  # a stop entry that was crossed at its old price
+            desired.fresh_until, desired.asked_at = self._fresh_until, call.bar_time
 
-def _fresh_until(state: RunnerState, call: CallContext) -> int:
-    return 0 if call.catching_up else state.market_time + state.freshness_ms
+    def close_position(self, position: LivePosition, command: ClosePosition) -> None:
+        state, call = self._state, self._call
+        how = CloseRequest(command.reason, call.bar_time)
+        held = state.ledger.expected(position) - position.trim
+        part = state.rules.round_quantity(held * exact(command.fraction))
+        if command.fraction == 1 or part >= held:
+            state.end(position, how)
+        elif call.replayed and state.is_stale:
+            state.effects.event("close_rejected", call.time, id=position.id, reason=admission.STALE_STATE)
+        elif part >= state.rules.min_quantity and part > ZERO:
+            position.trim, position.trimming = position.trim + part, how
+        else:
+            reason = "the part is under the venue's smallest quantity"
+            state.effects.event("close_rejected", call.time, id=position.id, reason=reason)
 
+    def amend_position(self, position: LivePosition, command: Amendment) -> None:
+        position.amend(command, self._ledger.open_positions())
 
-def _reprice(state: RunnerState, desired: DesiredEntry, price: float, call: CallContext) -> None:
-    if reason := state.gate.too_far(price, call.price):
-        state.effects.event("reprice_rejected", call.time, id=desired.entry.id, price=price, reason=reason)
-        return
-    desired.entry.price = price
-    if (rounded := state.rules.round_price(price)) != desired.price:
-        desired.price, desired.left = rounded, desired.left_at(rounded, state.rules)
-        desired.waited = True  # so that its new price is judged
-        desired.at_market = False  # a stop entry that was crossed at its old price
-        desired.fresh_until, desired.asked_at = _fresh_until(state, call), call.bar_time
-
-
-def _close(state: RunnerState, position: LivePosition, command: ClosePosition, call: CallContext) -> None:
-    how = CloseRequest(command.reason, call.bar_time)
-    held = state.ledger.expected(position) - position.trim
-    part = state.rules.round_quantity(held * exact(command.fraction))
-    if command.fraction == 1 or part >= held:
-        state.end(position, how)
-    elif call.replayed and state.is_stale:
-        state.effects.event("close_rejected", call.time, id=position.id, reason=admission.STALE_STATE)
-    elif part >= state.rules.min_quantity and part > ZERO:
-        position.trim, position.trimming = position.trim + part, how
-    else:
-        reason = "the part is under the venue's smallest quantity"
-        state.effects.event("close_rejected", call.time, id=position.id, reason=reason)
+    def record_event(self, kind: str, data: Any) -> None:
+        self._state.effects.events.append(Event(kind, self._call.bar_time, data))

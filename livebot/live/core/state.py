@@ -5,13 +5,14 @@ from decimal import Decimal
 
 from msgspec import Struct
 
+from livebot.book.book import entries_ended_with
 from livebot.book.commands import Level
-from livebot.book.limits import EntryGate
 from livebot.book.notices import RejectedOrder
 from livebot.live.core.effects import Effects
 from livebot.live.core.ledger import CloseRequest, DesiredEntry, Ledger, LivePosition, PendingCallback
 from livebot.live.core.orders import Backoff, Order, OrderState, Role
 from livebot.live.core.price import LastPrice
+from livebot.risk.admission import EntryGate
 from livebot.strategy.calls import OrderRejected
 from ports.execution import Fill, VenueTraits
 from ports.rules import MarketRules
@@ -166,10 +167,8 @@ class RunnerState:
 
     def position_ended(self, position_id: str) -> None:
         """Cancel the rest of its entry and, if it was the last position, the rest of the ladder."""
-        last = not self.ledger.open_positions()
-        for desired in self.ledger.desired_entries.values():
-            if last or desired.position_id == position_id:
-                desired.wanted = False
+        for desired in entries_ended_with(position_id, self.ledger.desired_entries, self.ledger.open_positions()):
+            desired.wanted = False
 
     def tidy(self) -> None:
         """Drop finished orders, and the entries and positions that can no longer fill."""

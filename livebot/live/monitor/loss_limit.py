@@ -67,17 +67,12 @@ class LossLimit:
     def _applies(self) -> bool:
         return self._bot.settings.limits.max_daily_loss_pct is not None and not self._bot.account.day.tripped
 
-    @property
-    def _base(self) -> float:
-        day = self._bot.account.day
-        return day.opening_balance + day.forgiven
-
     def _seems_reached(self, doubtful_loss: float = 0.0) -> bool:
         bot, day = self._bot, self._bot.account.day
         if not self._applies or not bot.balances:
             return False
         day.opening_balance = bot.balance - day.realised
-        return bot.settings.limits.daily_loss_reached(self._base, bot.day_result - day.forgiven + doubtful_loss)
+        return day.loss_reached(bot.settings.limits.max_daily_loss_pct, bot.exposure.unrealised + doubtful_loss)
 
     def _holders(self) -> list[LiveStrategyRunner]:
         return [runner for runner in self._registry if runner.view.holds_position]
@@ -88,7 +83,7 @@ class LossLimit:
             return None
         if bot.balance_fault:
             return bot.balance_fault
-        if self._base <= 0:
+        if bot.account.day.base <= 0:
             return f"the venue values the account's margin at {bot.balance:.2f}"
         for runner in self._holders():
             if not runner.view.price_is_current:
@@ -146,5 +141,5 @@ class LossLimit:
         bot.account.day.tripped, bot.account.halt = True, HALT_REASON
         for runner in self._registry:
             runner.control.halt(HALT_REASON, close="own")
-        result = f"Today's result is {bot.day_result:.2f}, past risk.max_daily_loss_pct of {self._base:.2f}."
+        result = f"Today's result is {bot.day_result:.2f}, past risk.max_daily_loss_pct of {bot.account.day.base:.2f}."
         bot.alarms.begin(bot.alert("daily_loss_limit", f"{result} Closing all and halting entries."))

@@ -8,7 +8,6 @@ from time import perf_counter
 import structlog
 from msgspec.structs import replace
 
-from livebot.book.limits import EntryGate
 from livebot.live.context import BotContext
 from livebot.live.core import fill_matching, order_events
 from livebot.live.core.effects import Effects
@@ -26,6 +25,8 @@ from livebot.live.runner.strategy_driver import StrategyDriver
 from livebot.live.runner.sync_lock import SyncLock
 from livebot.live.runner.view import RunnerView
 from livebot.live.tasks import BackgroundTasks
+from livebot.risk.admission import EntryGate
+from livebot.risk.exposure import RunnerExposure
 from ports.execution import Fill, FundingPayment, OrderReport
 from ports.market import TIMEFRAME_MS, ClosedBar
 
@@ -46,14 +47,14 @@ class LiveStrategyRunner:
         self.name, self.symbol, self.direction = ledger.name, ledger.symbol, ledger.direction
         self._ledger, self._bot, self._reconciler = ledger, bot, reconciler
         port, settings = bot.port, bot.settings
-        self._share = share = bot.totals.share(ledger)
-        gate = EntryGate(ledger.symbol, ledger.direction, settings.limits, bot.host.info.capabilities, share)
+        self._exposure = RunnerExposure(bot.exposure, ledger.symbol)
+        gate = EntryGate(ledger.direction, settings.limits, bot.host.info.capabilities, self._exposure)
         state = RunnerState(ledger, gate, port.traits, port.rules(ledger.symbol), TIMEFRAME_MS[settings.timeframe])
         self._state, self._check = state, PositionCheck(state)
         self._lock = lock = SyncLock(self._begin, self._sync, self._on_error)
         self._tasks = BackgroundTasks(self._on_error)  # strategy calls and requests, which wait outside the lock
         self.history = BarHistory(ledger, bot)
-        self._driver = StrategyDriver(state, self.history, bot, share, lock, self._tasks)
+        self._driver = StrategyDriver(state, self.history, bot, lock, self._tasks)
         self._dispatcher = OrderDispatcher(state, bot, lock, self._tasks)
         self._slots = bot.slots.pool(ledger.symbol)
         self.control = RunnerControl(state, bot, lock)
@@ -63,7 +64,7 @@ class LiveStrategyRunner:
 
         self._exits_held = self._sync_is_due = self._closed = False
         self._timer: asyncio.Handle | None = None
-        share.update()
+        self._exposure.update(ledger.exposure_usd())
         self._mark()
 
     # Market data
@@ -225,7 +226,7 @@ class LiveStrategyRunner:
             self._slots.claim(self.sync_soon, plan.slots)
             self._dispatcher.carry_out(plan)
             self._set_timer(plan.wake_at)
-        self._share.update()
+        self._exposure.update(self._ledger.exposure_usd())
         self._mark()
         self._bot.snapshot.touch(self._ledger)
         self._driver.proceed()
@@ -299,8 +300,9 @@ class LiveStrategyRunner:
             self._mark()
 
     def _mark(self) -> None:
-        if (price := self._state.last_price.value) is not None and (self._ledger.positions or self._share.unrealised):
-            self._share.mark(price)
+        price = self._state.last_price.value
+        if price is not None and (self._ledger.positions or self._exposure.unrealised):
+            self._exposure.mark(sum(position.pnl(price) for position in self._ledger.own_positions()))
 
     def _drop_future_bar(self) -> None:
         """Recover from a state that was saved with a wrongly dated bar, and so with a wrong clock."""

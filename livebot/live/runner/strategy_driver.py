@@ -5,7 +5,6 @@ import asyncio
 from livebot.book.notices import FilledOrder
 from livebot.live.context import BotContext
 from livebot.live.core.desired_book import CallContext, apply_commands
-from livebot.live.core.exposure import Share
 from livebot.live.core.ledger import PendingCallback
 from livebot.live.core.order_events import close_unprotected
 from livebot.live.core.runaway import LONGEST_CHAIN, RunawayGuard
@@ -41,12 +40,11 @@ class StrategyDriver:
         state: RunnerState,
         history: BarHistory,
         bot: BotContext,
-        share: Share,
         lock: SyncLock,
         tasks: BackgroundTasks,
     ) -> None:
         self._state, self._ledger, self.history, self._bot = state, state.ledger, history, bot
-        self._share, self._lock, self._tasks = share, lock, tasks
+        self._lock, self._tasks = lock, tasks
         self.started = False  # the present host has been called
         self.fault: str | None = None  # why the strategy cannot run at all
         self.reason: str | None = None
@@ -129,7 +127,7 @@ class StrategyDriver:
                 host.forget(ledger.name)
             book = book_for(ledger, callback)
             book.balance = bot.balance_for(self._state.rules.settle)
-            book.others_pnl = bot.totals.unrealised - self._share.unrealised
+            book.others_pnl = bot.exposure.unrealised - self._state.gate.exposure.unrealised
             bars = [closed] if closed else []
             call = Call(ledger.name, event, book, bar_index, bars, price, ledger.tearing_down)
             answering = host.call(call, self.bootstrap)

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from livebot.errors import UserError
 from livebot.live.core.client_ids import random_token
-from livebot.live.core.day import TradingDay
+from livebot.live.core.day import LiveTradingDay
 from livebot.live.core.ledger import Ledger
 from livebot.live.core.orders import OrderState
 from ports.durations import DAY_MS
@@ -22,7 +22,7 @@ class AccountState(Struct, omit_defaults=True):
     tearing_down: bool = False
     stopped_cleanly: bool = False
     stale: bool = False  # it was restored from an older copy, and the strategy has yet to catch up
-    day: TradingDay = field(default_factory=TradingDay)
+    day: LiveTradingDay = field(default_factory=LiveTradingDay)
     funding_from: int | None = None
     funding_seen: dict[str, int] = field(default_factory=dict)  # times, by id
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Collection
 
 from livebot.book.book import Direction
-from livebot.book.limits import RiskLimits
 from livebot.config.llm import LimitsConfig, LlmConfig, TierLimits, TradingMode
+from livebot.risk.limits import RiskLimits
 
 _ROLE = """\
 You manage a small book of crypto perpetual futures for someone who is not watching. You are judged on profit after \

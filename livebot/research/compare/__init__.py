@@ -1,1 +1,1 @@
-"""Holds what a bot did against a backtest of the bars that it recorded."""
+"""Compares what a bot did with a backtest of the bars that it recorded."""

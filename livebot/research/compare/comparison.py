@@ -6,7 +6,7 @@ from typing import get_args
 
 from msgspec import Struct
 
-from livebot.research.compare.differences import Difference, DifferenceCause, Explainer
+from livebot.research.compare.differences import Difference, Explainer, GapCause
 from livebot.research.compare.positions import held_by_bot, on_same_bar, pair_up, positions_of
 from livebot.research.compare.recording import BotRecording
 from ports.records import Trade
@@ -16,12 +16,12 @@ class Comparison(Struct, frozen=True):
     positions: int
     bot_net_pnl: float
     backtest_net_pnl: float
-    causes: dict[DifferenceCause, float]  # over all positions; they add up to the gap between the two results
+    causes: dict[GapCause, float]  # over all positions; they add up to the gap between the two results
     differences: list[Difference]
 
 
 def compare(record: BotRecording, predicted: Sequence[Trade], step: int) -> Comparison:
-    """What the bot did before the first bar or after the last has nothing to be held against."""
+    """What the bot did before the first bar or after the last cannot be compared."""
     spans: Mapping[str, tuple[int, int]] = {
         symbol: (int(each.bars.time[each.warmup]), int(each.bars.time[-1])) for symbol, each in record.data.items()
     }
@@ -43,6 +43,6 @@ def compare(record: BotRecording, predicted: Sequence[Trade], step: int) -> Comp
         len(explained),
         fsum(position.net_pnl for position in real),
         fsum(position.net_pnl for position in expected),
-        {cause: fsum(each.causes.get(cause, 0.0) for each in explained) for cause in get_args(DifferenceCause)},
+        {cause: fsum(each.causes.get(cause, 0.0) for each in explained) for cause in get_args(GapCause)},
         [each for each in explained if each.matters],
     )

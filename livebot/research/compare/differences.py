@@ -13,9 +13,7 @@ from livebot.research.compare.positions import ComparedPosition, on_same_bar
 from ports.journal import EventEntry
 from ports.records import Event
 
-DifferenceCause = Literal[
-    "slippage", "fees", "funding", "size", "other entries", "other exits", "missed fills", "extra fills"
-]
+GapCause = Literal["slippage", "fees", "funding", "size", "other entries", "other exits", "missed fills", "extra fills"]
 
 _HALF_A_CENT = 0.005
 _REFUSALS = ("entry_order_rejected", "market_entry_rejected")
@@ -26,7 +24,7 @@ class Difference(Struct, frozen=True):
 
     bot: ComparedPosition | None
     backtest: ComparedPosition | None
-    causes: dict[DifferenceCause, float]
+    causes: dict[GapCause, float]
     remarks: list[str]
 
     @property
@@ -51,7 +49,7 @@ class Explainer:
         return Difference(bot, None, {"extra fills": bot.net_pnl}, ["the backtest made no such entry"])
 
     def _both(self, bot: ComparedPosition, backtest: ComparedPosition) -> Difference:
-        causes: defaultdict[DifferenceCause, float] = defaultdict(float)
+        causes: defaultdict[GapCause, float] = defaultdict(float)
         remarks = []
         entered_alike = on_same_bar(bot.entry_time, backtest.entry_time, self._step)
         if not entered_alike:

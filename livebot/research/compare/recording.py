@@ -40,9 +40,7 @@ def read_record(path: Path, symbols: Sequence[str], timeframe: str, span: TimeRa
             found = {symbol: data_of(journal.bars(symbol, timeframe, None, span.end), span.start) for symbol in symbols}
             data = {symbol: each for symbol, each in found.items() if each}
             trades = [entry.trade for entry in journal.trades(span.start)]
-            record = BotRecording(
-                data, trades, list(journal.fills(span.start)), list(journal.events(span.start)), cut_at
-            )
+            fills, events = list(journal.fills(span.start)), list(journal.events(span.start))
     except JournalError as error:
         raise UserError(str(error)) from None
     if not data and cut_at:
@@ -52,7 +50,7 @@ def read_record(path: Path, symbols: Sequence[str], timeframe: str, span: TimeRa
         )
     if not data:
         raise UserError(f"{path} has no {timeframe} bars that the bot traded on, in this range. Let it run for longer.")
-    return record
+    return BotRecording(data, trades, fills, events, cut_at)
 
 
 def data_of(recorded: Iterable[RecordedBar], start: int) -> SymbolData | None:

@@ -1,0 +1,1 @@
+"""Risk rules, written once for backtest, paper and live. No I/O and no clock."""
