@@ -1,4 +1,4 @@
-"""A venue, and the handles by which a test or a demo moves its market and reads its account."""
+"""A venue, with the methods that a test or a demo calls to move its market and read its account."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,26 +9,23 @@ from typing import Any, Literal
 from zlib import crc32
 
 from livebot.simulator.bars import BarLike, Path, bar_path, values
-from livebot.simulator.binance.dialect import Binance
-from livebot.simulator.bybit.dialect import Bybit
 from livebot.simulator.clock import Clock
-from livebot.simulator.connections import Hub
-from livebot.simulator.engine.account import Account, money
+from livebot.simulator.engine.account import MarginAccount, money
 from livebot.simulator.engine.collateral import Collateral
 from livebot.simulator.engine.instrument import Instrument, Number, decimal, venue_symbol
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.matching import Engine
-from livebot.simulator.engine.records import ZERO, Fill, Forced, Leg, Order, OrderEvent, Position, Role, Side
+from livebot.simulator.engine.records import ZERO, Fill, Forced, Leg, Order, OrderEvent, OrderRole, Position, Side
 from livebot.simulator.engine.rules import DAY
 from livebot.simulator.engine.tape import PERIODS, Tape
-from livebot.simulator.faults import Faults
-from livebot.simulator.gateway import Gateway
-from livebot.simulator.limits import Throttle
-from livebot.simulator.network import Network
+from livebot.simulator.faults.injector import Faults
 from livebot.simulator.quirks import Quirks
-from livebot.simulator.wire import API_KEY, API_SECRET, Dialect
-
-VENUES: dict[str, type[Dialect]] = {"binanceusdm": Binance, "bybit": Bybit}
+from livebot.simulator.transport.gateway import Gateway
+from livebot.simulator.transport.network import Network
+from livebot.simulator.venues import VENUES
+from livebot.simulator.wire.connections import Hub
+from livebot.simulator.wire.messages import API_KEY, API_SECRET
+from livebot.simulator.wire.rate_limits import Throttle
 
 Direction = Literal["long", "short"]
 
@@ -77,15 +74,15 @@ class Simulator:
         self.hub = Hub()
         self.throttle = Throttle(quirks.requests_before_ban, scale=1 if rate_limits else 1_000)
         self.faults = Faults(self.clock, self.hub, self.throttle, seed, quirks.provisional_seconds)
-        account = Account(decimal(balance), decimal(maker_rate), decimal(taker_rate))
+        account = MarginAccount(decimal(balance), decimal(maker_rate), decimal(taker_rate))
         for coin, held in (collateral or {}).items():
             account.coins[coin] = copy(held) if isinstance(held, Collateral) else Collateral.of(held)
         if multi_assets is None:
             multi_assets = bool(collateral)
         account.pooled = not isolated and (multi_assets or VENUES[venue].always_pools)
         self.engine = Engine(self.clock, VENUES[venue].rules(quirks), quirks, account, decimal(slippage))
-        self.dialect = VENUES[venue](self.engine, self.faults, self.hub, self.throttle, quirks)
-        self.engine.observers.append(self.dialect.on_order)
+        self.dialect = VENUES[venue](self.engine, self.faults, self.hub, self.throttle)
+        self.engine.observers.append(self.dialect.account_stream.on_order)
         self._gateway = Gateway(self.dialect, round_trip)
         self.network = Network(self._gateway)
         self.requests = self._gateway.log
@@ -105,7 +102,7 @@ class Simulator:
 
     def serve(self, port: int = 0) -> AbstractAsyncContextManager[str]:
         """Serve on loopback from the running loop: `async with sim.serve() as url`."""
-        from livebot.simulator.server import serve  # aiohttp is slow to import, and virtual time needs none
+        from livebot.simulator.transport.server import serve  # aiohttp is slow to import, and virtual time needs none
 
         return serve(self._gateway, port)
 
@@ -163,7 +160,7 @@ class Simulator:
             market.tape.holes.append((first, last))
 
     def silence_bars(self, symbol: str | None = None) -> None:
-        """Forget the kline subscriptions of one symbol or all, and tell nobody. Subscribing again mends it."""
+        """Forget the kline subscriptions of one symbol or all, without a message. Subscribing again restores them."""
         for market in self._markets(symbol):
             for interval in self.dialect.kline_periods:
                 self.hub.subscribers.pop(self.dialect.kline_topic(market.symbol, interval), None)
@@ -227,7 +224,7 @@ class Simulator:
 
     def transfer(self, amount: Number, coin: str = "USDT") -> None:
         """Move money into the account or, if negative, out of it."""
-        self.dialect.on_transfer(self.engine.account.transfer(coin, decimal(amount), self.clock.tick()))
+        self.dialect.account_stream.on_transfer(self.engine.account.transfer(coin, decimal(amount), self.clock.tick()))
 
     def revalue(self, coin: str, price: Number) -> None:
         """Change what a coin of collateral is worth. No event tells of it."""
@@ -259,11 +256,11 @@ class Simulator:
 
     def keep_history(self, days: float) -> None:
         """Shorten how far back fills and filled orders can be read."""
-        self.engine.ledger.fill_retention = int(days * DAY)
+        self.engine.history.fill_retention = int(days * DAY)
 
     def restart_venue(self) -> None:
         """Sockets drop, and orders that have ended are found in history only."""
-        self.engine.ledger.just_ended.clear()
+        self.engine.history.just_ended.clear()
         self.faults.disconnect()
 
     def end_session(self, *, silently: bool = False) -> None:
@@ -295,9 +292,9 @@ class Simulator:
     def positions(self) -> list[Position]:
         return [position for market in self._markets(None) for position in self._held(market, None)]
 
-    def open_orders(self, symbol: str | None = None, role: Role | None = None) -> list[Order]:
+    def open_orders(self, symbol: str | None = None, role: OrderRole | None = None) -> list[Order]:
         """Those of one symbol or all, conditional ones included."""
-        orders = self.engine.ledger.open if symbol is None else self.market(symbol).orders
+        orders = self.engine.history.open if symbol is None else self.market(symbol).orders
         return [order for order in orders.values() if role in (None, order.role)]
 
     def stops(self, symbol: str | None = None) -> list[Order]:
@@ -312,15 +309,15 @@ class Simulator:
                 return False
         return True
 
-    def orders(self, symbol: str | None = None, role: Role | None = None) -> list[Order]:
+    def orders(self, symbol: str | None = None, role: OrderRole | None = None) -> list[Order]:
         """Every order that the venue still remembers, of one symbol or all."""
         wanted = symbol and self.market(symbol).symbol
-        orders = self.engine.ledger.orders.values()
+        orders = self.engine.history.orders.values()
         return [order for order in orders if wanted in (None, order.symbol) and role in (None, order.role)]
 
     def fills(self, symbol: str | None = None) -> list[Fill]:
         wanted = symbol and self.market(symbol).symbol
-        return [fill for fill in self.engine.ledger.fills if wanted in (None, fill.order.symbol)]
+        return [fill for fill in self.engine.history.fills if wanted in (None, fill.order.symbol)]
 
     @property
     def wallet(self) -> Decimal:
@@ -383,7 +380,8 @@ class Simulator:
         for position in self._held(market, None) if rate else ():
             amount = money(-position.size * market.mark * rate)
             basis = {"size": position.size, "price": market.mark, "rate": rate}
-            self.dialect.on_funding(market, self.engine.account.pay("funding", market.symbol, amount, due, 0, **basis))
+            payment = self.engine.account.pay("funding", market.symbol, amount, due, 0, **basis)
+            self.dialect.account_stream.on_funding(market, payment)
 
     def _force(
         self, why: Forced, symbol: str | None, direction: Direction | None, quantity: Decimal | None = None

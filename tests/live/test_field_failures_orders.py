@@ -7,7 +7,7 @@ import asyncio
 
 import pytest
 
-from livebot.simulator.scripts import Mishap
+from livebot.simulator.faults.scripts import Mishap
 from tests.support.stage import ladder, limit, staged
 
 

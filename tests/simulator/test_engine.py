@@ -222,7 +222,7 @@ def test_the_books_balance_whatever_is_traded(seed):
     assert abs(sim.realised_profit + unrealised - sum(size * (sim.price() - price) for size, price in signed)) < 1e-5
     assert sim.wallet == 10_000 + sim.realised_profit - sim.fees
     assert all(fill.closed == fill.quantity for fill in sim.fills() if fill.order.reducing)
-    assert sim.engine.ledger.waiting_count == sum(order.waiting for order in sim.open_orders())
+    assert sim.engine.history.waiting_count == sum(order.waiting for order in sim.open_orders())
     for order in sim.open_orders():
         sim.cancel(order)
     sim.liquidate()

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from livebot.simulator.binance.routes import REST
-from livebot.simulator.bybit.routes import ROUTES
+from livebot.simulator.venues.binance.routes import route as binance
+from livebot.simulator.venues.bybit.routes import route as bybit
 from tests.support.virtual_time import in_virtual_time
 from tests.support.wire_clients import Rejected, connect
 
@@ -60,11 +60,13 @@ BYBIT = SOUND | {
 }
 
 
-@pytest.mark.parametrize(("venue", "routes", "sound"), [("binanceusdm", REST, BINANCE), ("bybit", ROUTES, BYBIT)])
+@pytest.mark.parametrize(
+    ("venue", "routes", "sound"), [("binanceusdm", binance.routes, BINANCE), ("bybit", bybit.routes, BYBIT)]
+)
 @in_virtual_time
 async def test_reads_succeed_and_nothing_crashes(venue, routes, sound):
     random = Random(0)
-    for name in routes:
+    for name in (name for name in routes if " " in name):  # REST only
         sim, client = connect(venue, history=100, rate_limits=False)
         await client.order("buy", 1)
         await client.order("buy", 1, 2450, name="a")

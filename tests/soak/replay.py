@@ -97,7 +97,7 @@ class Replay:
         return next(name for name, period in PERIODS.items() if period == self.sim.period)
 
     async def _play_stretch(self, first):
-        sim, fills = self.sim, self.sim.engine.ledger.fills
+        sim, fills = self.sim, self.sim.engine.history.fills
         last = min(first + _STRETCH, len(self._bars))
         waiting_since = None
         for number in range(first, last):
@@ -114,7 +114,7 @@ class Replay:
                 if waited > _STALLED_SECONDS:
                     raise Violation(f"stalled: at bar {number}, {await self._bot.ask('status')}")
         since = sim.market().tape.start - _STRETCH * sim.period
-        if not any(fill.order.role == "entry" for fill in sim.engine.ledger.read_fills(None, 0, since)):
+        if not any(fill.order.role == "entry" for fill in sim.engine.history.read_fills(None, 0, since)):
             raise Violation(f"idle: no entry in the {_STRETCH} bars up to {last}, {await self._bot.ask('status')}")
         seconds = time.monotonic() - self._began
         print(f"{sim.venue}: {last} of {len(self._bars)} bars, {len(fills)} fills, {seconds:.0f} s", flush=True)

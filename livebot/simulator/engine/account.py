@@ -25,7 +25,7 @@ class _Risk(NamedTuple):
 _NO_RISK = _Risk()
 
 
-class Account:
+class MarginAccount:
     """Totals are kept up to date a market at a time, so that an order costs the same beside 1 or 500 symbols."""
 
     def __init__(self, balance: Decimal, maker_rate: Decimal, taker_rate: Decimal) -> None:
@@ -109,7 +109,7 @@ class Account:
     def break_even(self, position: Position) -> Decimal:
         return position.entry_price * (1 + self.taker_rate.copy_sign(position.size))
 
-    def cushion(self, market: Market, position: Position) -> Decimal:
+    def margin_buffer(self, market: Market, position: Position) -> Decimal:
         """What may still be lost before the position is liquidated."""
         if market.isolated:
             return market.isolated_margin(position) + market.unrealised(position) - market.maintenance(position)
@@ -119,7 +119,7 @@ class Account:
         """Zero if no price would liquidate it."""
         if not position.size:
             return ZERO
-        return max(ZERO, market.mark - self.cushion(market, position) / position.size)
+        return max(ZERO, market.mark - self.margin_buffer(market, position) / position.size)
 
 
 def apply_fill(position: Position, change: Decimal, price: Decimal, time: int) -> tuple[Decimal, Decimal]:

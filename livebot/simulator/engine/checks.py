@@ -2,24 +2,24 @@
 
 from decimal import Decimal
 
-from livebot.simulator.engine.account import Account
-from livebot.simulator.engine.ledger import Ledger
+from livebot.simulator.engine.account import MarginAccount
+from livebot.simulator.engine.history import OrderHistory
 from livebot.simulator.engine.market import Market, rank
 from livebot.simulator.engine.records import ZERO, Order
 from livebot.simulator.engine.refusals import Refused
-from livebot.simulator.engine.rules import Rules
+from livebot.simulator.engine.rules import MatchingRules
 
 
 class Checks:
-    def __init__(self, rules: Rules, account: Account, ledger: Ledger) -> None:
+    def __init__(self, rules: MatchingRules, account: MarginAccount, history: OrderHistory) -> None:
         self._rules = rules
         self._account = account
-        self._ledger = ledger
+        self._history = history
 
     def new(self, market: Market, order: Order, now: int) -> None:
         if order.leg not in market.legs:
             raise Refused("position_mode")
-        for other in self._ledger.with_client_id(order.client_id):
+        for other in self._history.with_client_id(order.client_id):
             if other.status == "open" or now - other.updated < self._rules.finished_id_blocked:
                 raise Refused("duplicate_id")
         if len(market.orders) >= (market.instrument.max_orders or self._rules.max_orders):
@@ -111,7 +111,7 @@ class Checks:
     def _stops_beside(self, market: Market, order: Order) -> int:
         scope = self._rules.stops_counted_per
         if scope == "account":
-            return self._ledger.waiting_count
+            return self._history.waiting_count
         return sum(other.waiting and (scope == "symbol" or other.leg == order.leg) for other in market.orders.values())
 
     def _working(self, market: Market, order: Order) -> None:

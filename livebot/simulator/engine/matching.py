@@ -7,29 +7,31 @@ from decimal import Decimal
 from msgspec import structs
 
 from livebot.simulator.clock import Clock
-from livebot.simulator.engine.account import Account, apply_fill, money
+from livebot.simulator.engine.account import MarginAccount, apply_fill, money
 from livebot.simulator.engine.checks import Checks
-from livebot.simulator.engine.ledger import Ledger
+from livebot.simulator.engine.history import OrderHistory
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.records import ZERO, EndedBy, Fill, Forced, Leg, Order, OrderEvent, Position, Status
 from livebot.simulator.engine.refusals import Cause, Refused
-from livebot.simulator.engine.rules import Rules
+from livebot.simulator.engine.rules import MatchingRules
 from livebot.simulator.quirks import Quirks
 
 _UNLIMITED = Decimal("Infinity")
 
 
 class Engine:
-    def __init__(self, clock: Clock, rules: Rules, quirks: Quirks, account: Account, slippage: Decimal) -> None:
+    def __init__(
+        self, clock: Clock, rules: MatchingRules, quirks: Quirks, account: MarginAccount, slippage: Decimal
+    ) -> None:
         self.clock = clock
         self.rules = rules
         self.account = account
         self.slippage = slippage
         self.markets: dict[str, Market] = {}
-        self.ledger = Ledger(clock, rules)
-        self.checks = Checks(rules, account, self.ledger)
+        self.history = OrderHistory(clock, rules)
+        self.checks = Checks(rules, account, self.history)
         self.observers: list[Callable[[OrderEvent], None]] = []
-        self._quirks = quirks
+        self.quirks = quirks
         self._order_count = 0
 
     def market(self, symbol: str) -> Market:
@@ -79,7 +81,7 @@ class Engine:
         if order.time_in_force == "post_only" and not order.waiting and market.crosses(wanted):
             self.end(order, "cancelled", "post_only")
             return
-        self.ledger.before_change(order)
+        self.history.before_change(order)
         order.quantity, order.price, order.trigger = wanted.quantity, wanted.price, wanted.trigger
         order.by_mark, order.amend_id = wanted.by_mark, wanted.amend_id
         market.orders[order.id] = market.orders.pop(order.id)  # to the back of the queue
@@ -93,7 +95,7 @@ class Engine:
         self.end(order, "cancelled", by)
 
     def end(self, order: Order, status: Status, by: EndedBy) -> None:
-        self.ledger.before_change(order)
+        self.history.before_change(order)
         order.status, order.ended_by = status, by
         self._retire(order)
         self._emit(OrderEvent("ended", order))
@@ -149,19 +151,19 @@ class Engine:
         order.last_price = market.price
         market.orders[order.id] = order
         market.position(order.leg)  # margin is reckoned for the legs that exist
-        self.ledger.add(order)
+        self.history.add(order)
         if not order.waiting:
             self._number(market, order)
 
     def _number(self, market: Market, order: Order) -> None:
         market.order_count += 1
         order.number = market.order_count
-        self.ledger.add_number(order)
+        self.history.add_number(order)
 
     def _retire(self, order: Order) -> None:
         market = self.markets[order.symbol]
         del market.orders[order.id]
-        self.ledger.finish(order)
+        self.history.finish(order)
         self.account.reassess(market)
 
     def _emit(self, event: OrderEvent) -> None:
@@ -186,14 +188,14 @@ class Engine:
         return min(reached)[-2:] if reached else None
 
     def _fire(self, market: Market, order: Order) -> None:
-        self.ledger.before_change(order)
+        self.history.before_change(order)
         try:
             wanted = structs.replace(order, triggered=order.updated)
             self.checks.triggered(market, wanted)
         except Refused as refusal:
             self._mark_triggered(order)
             flat = refusal.cause == "nothing_to_reduce"
-            self.end(order, self._quirks.stop_fired_flat if flat else "rejected", refusal.cause)
+            self.end(order, self.quirks.stop_fired_flat if flat else "rejected", refusal.cause)
             return
         self._mark_triggered(order)
         order.quantity = wanted.quantity
@@ -203,7 +205,7 @@ class Engine:
 
     def _mark_triggered(self, order: Order) -> None:
         order.triggered = order.updated
-        self.ledger.waiting_count -= 1
+        self.history.waiting_count -= 1
         self._emit(OrderEvent("triggered", order))
 
     def _work(self, market: Market, order: Order) -> None:
@@ -237,7 +239,7 @@ class Engine:
                 if opposes and other.price and (other.price <= price if buying else other.price >= price):
                     self.end(other, "expired", "self_trade")
         step = market.instrument.step
-        for pieces in range(self._quirks.taker_fill_pieces, 0, -1):
+        for pieces in range(self.quirks.taker_fill_pieces, 0, -1):
             quantity = left if pieces == 1 else left / pieces // step * step
             if quantity and order.status == "open":
                 self._fill(market, order, price, quantity, maker=False)
@@ -245,8 +247,8 @@ class Engine:
 
     def _fill(self, market: Market, order: Order, price: Decimal, quantity: Decimal, *, maker: bool) -> None:
         position = market.position(order.leg)
-        self.ledger.before_change(order)
-        self.ledger.before_position_change(position)
+        self.history.before_change(order)
+        self.history.before_position_change(position)
         time = order.updated
         closed, profit = apply_fill(position, quantity if order.side == "buy" else -quantity, price, time)
         fee = money(price * quantity * self._fee_rate(order, maker=maker))
@@ -264,7 +266,7 @@ class Engine:
         else:
             order.status, order.ended_by = "filled", "fill"
             self._retire(order)
-        position.last_fill = len(self.ledger.fills) + 1
+        position.last_fill = len(self.history.fills) + 1
         fill = Fill(
             id=position.last_fill,
             number=market.fill_count,
@@ -278,13 +280,13 @@ class Engine:
             time=time,
             seen_at=self.clock.seconds(),
         )
-        self.ledger.add_fill(fill)
+        self.history.add_fill(fill)
         self._emit(OrderEvent("filled", order, fill))
         if order.status == "filled":
             self._emit(OrderEvent("ended", order))
         if closed:
             self._fit_exits(market, order.leg)
-            self._drop_spent_stops(market, order.leg)
+            self._expire_stops_when_flat(market, order.leg)
 
     def _fee_rate(self, order: Order, *, maker: bool) -> Decimal:
         if order.origin == "liquidation":
@@ -294,20 +296,20 @@ class Engine:
         return self.account.maker_rate if maker else self.account.taker_rate
 
     def _fit_exits(self, market: Market, leg: Leg) -> None:
-        """Reduce-only limits may not add up to more than the position. The furthest give way."""
+        """Reduce-only limits may not add up to more than the position. Those furthest from the market are cut first."""
         taken = ZERO
         for order in market.resting_exits(leg):
             room = market.reducible(order) - taken
-            if order.remaining > room and (room <= 0 or self._quirks.outranked_exit == "expired"):
+            if order.remaining > room and (room <= 0 or self.quirks.outranked_exit == "expired"):
                 self.end(order, "expired", "reduce_only")
                 continue
             if order.remaining > room:
-                self.ledger.before_change(order)
+                self.history.before_change(order)
                 order.quantity = order.filled + room
                 self._emit(OrderEvent("amended", order))
             taken += order.remaining
 
-    def _drop_spent_stops(self, market: Market, leg: Leg) -> None:
+    def _expire_stops_when_flat(self, market: Market, leg: Leg) -> None:
         for order in list(market.orders.values()):
             tied = order.close_all or (order.reducing and self.rules.stops_cancelled_when_flat)
             if tied and order.waiting and order.leg == leg and not market.reducible(order):
@@ -320,26 +322,26 @@ class Engine:
             return True
         account = self.account
         account.reassess(market)
-        position = min((p for p in market.positions.values() if p.size), key=lambda p: account.cushion(market, p))
-        after = account.cushion(market, position)
+        position = min((p for p in market.positions.values() if p.size), key=lambda p: account.margin_buffer(market, p))
+        after = account.margin_buffer(market, position)
         if after > 0:
             return True
         market.price = origin
         account.reassess(market)
-        if (before := account.cushion(market, position)) > 0:
+        if (before := account.margin_buffer(market, position)) > 0:
             market.price = market.instrument.on_tick(origin + (price - origin) * before / (before - after))
         self._liquidate(market, position)
         return False
 
     def _liquidate(self, market: Market, position: Position) -> None:
-        """An isolated position goes alone, and cross ones together. Insurance bears a loss beyond the margin."""
+        """An isolated position is liquidated alone, and cross ones together. Insurance pays any excess loss."""
         account = self.account
         if market.isolated:
-            doomed, kept = [position], account.wallet - money(market.isolated_margin(position))
+            liquidated, kept = [position], account.wallet - money(market.isolated_margin(position))
         else:
-            doomed = [p for m in self.markets.values() if not m.isolated for p in m.positions.values() if p.size]
+            liquidated = [p for m in self.markets.values() if not m.isolated for p in m.positions.values() if p.size]
             kept = account.isolated - account.collateral
-        for held in doomed:
+        for held in liquidated:
             self.force_close(held, "liquidation", None, None)
         if account.wallet < kept:
             account.pay("insurance", market.symbol, kept - account.wallet, self.clock.now())

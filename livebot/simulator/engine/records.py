@@ -11,7 +11,7 @@ ZERO = Decimal(0)
 
 Side = Literal["buy", "sell"]
 Leg = Literal["net", "long", "short"]  # "net" is the only position of one-way mode
-Role = Literal["entry", "stop", "take_profit", "close"]
+OrderRole = Literal["entry", "stop", "take_profit", "close"]
 Status = Literal["open", "filled", "cancelled", "expired", "rejected"]
 TimeInForce = Literal["gtc", "ioc", "fok", "post_only"]
 Forced = Literal["liquidation", "adl", "delisting"]
@@ -72,7 +72,7 @@ class Order(Struct, kw_only=True, gc=False):
         return self.reduce_only or self.close_all or self.leg == ("long" if self.side == "sell" else "short")
 
     @property
-    def role(self) -> Role:
+    def role(self) -> OrderRole:
         if not self.reducing:
             return "entry"
         if self.trigger is not None:

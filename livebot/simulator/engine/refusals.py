@@ -1,4 +1,4 @@
-"""Why a venue says no, in words that each dialect turns into its own codes."""
+"""Why a venue refuses a request. Each dialect maps these causes to its own codes."""
 
 from typing import Literal
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 DAY = 86_400_000
 
 
-class Rules(Struct, frozen=True, kw_only=True):
+class MatchingRules(Struct, frozen=True, kw_only=True):
     """Each dialect states these for its venue, in part from the quirks."""
 
     max_orders: int  # per symbol

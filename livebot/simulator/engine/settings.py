@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from livebot.simulator.engine.account import Account
+from livebot.simulator.engine.account import MarginAccount
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.records import ZERO
 from livebot.simulator.engine.refusals import Refused
 
 
-def set_leverage(account: Account, market: Market, leverage: int) -> None:
+def set_leverage(account: MarginAccount, market: Market, leverage: int) -> None:
     cap = market.instrument.notional_cap(leverage)
     if leverage < 1 or not cap:
         raise Refused("bad_leverage")

@@ -1,0 +1,1 @@
+"""What the dialects share: routing, parameters, error tables, batches, paging and streams."""

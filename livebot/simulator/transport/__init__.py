@@ -1,0 +1,1 @@
+"""How clients reach a dialect: over real sockets, or in memory for virtual time."""

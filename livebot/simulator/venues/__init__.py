@@ -1,0 +1,7 @@
+"""One package for each venue's own wording and rules. A new one is registered here."""
+
+from livebot.simulator.dialect.base import Dialect
+from livebot.simulator.venues.binance.dialect import Binance
+from livebot.simulator.venues.bybit.dialect import Bybit
+
+VENUES: dict[str, type[Dialect]] = {"binanceusdm": Binance, "bybit": Bybit}

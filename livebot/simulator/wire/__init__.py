@@ -1,0 +1,1 @@
+"""What travels between a client and any venue: messages, socket connections and rate limits."""
