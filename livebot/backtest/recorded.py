@@ -41,7 +41,7 @@ class RecordedBars(Bars):
         return self._made[start - self._made_from : stop - self._made_from]
 
     def averages_from(self, first: int) -> Iterator[MaValues]:
-        """Those of each bar."""
+        """The averages of each bar, from the one at `first` on."""
         return chain.from_iterable(map(self._averages_at, range(first, len(self), _AVERAGES_AT_ONCE)))
 
     def _averages_at(self, start: int) -> Iterator[MaValues]:

@@ -1,4 +1,4 @@
-"""Holds a backtest's strategy to the rules for state that a bot applies whenever it saves."""
+"""Checks in a backtest that the strategy's state could be saved, as a bot would have to."""
 
 from operator import is_
 

@@ -26,7 +26,7 @@ _RUNNER = "sample"
 
 
 class SampleRun(Strategy):
-    """Stands in for the strategy in a paper runner, and passes each hook on as a call."""
+    """Stands in for the strategy in a paper runner, and passes each hook on to a `StrategySession`."""
 
     def __init__(self, job: Job, setup: SampleSetup) -> None:
         self.commands: list[tuple[int, Command]] = []  # with the index of their bar

@@ -78,7 +78,7 @@ def spelled_times(cells: pl.Series, offset: int) -> tuple[pl.Series, bool]:
 
 
 def _midnights(days: pl.Series, column: str) -> pl.Series:
-    """One format must read the whole column. A 13th settles which number is the day, and so do days in a row."""
+    """One format must read the whole column. The day is the number that passes 12, or that counts up by one."""
     spellings: list[str] = days.drop_nulls().unique(maintain_order=True).to_list()
     readings = [[_midnight(day, layout) for day in spellings] for layout in _DAY_FORMATS]
     fewest_misses = min(reading.count(None) for reading in readings)

@@ -40,7 +40,7 @@ def names_by_position(width: int, *, clock: bool = False) -> list[str]:
 
 
 def find_layout(lines: Sequence[str]) -> Layout | None:
-    """A title may hold dates and numbers too, so a header that names a time counts for more than looks do."""
+    """A title may hold dates and numbers too, so prefer the row after a header that names a time column."""
     by_looks = None
     for index, separator, cells in _dated_lines(lines):
         header = _header_above(lines[:index], separator, cells)

@@ -112,7 +112,7 @@ class FileTable:
             return pl.concat(_collect(self._without_empty_rows(each).select(columns)) for each in self._format.pieces())
 
     def _read_plain(self, heading: str, columns: Mapping[str, str]) -> pl.DataFrame:
-        """What needs no look at the whole column to be read. The rest comes as `_NO_TIME` and NaN."""
+        """Read the cells whose format is plain by itself. The others become `_NO_TIME` and NaN."""
         numbers = [pl.col(source).cast(pl.Float64, strict=False).alias(name) for name, source in columns.items()]
         parsed, in_ms = self._plain_time(heading)
 

@@ -114,7 +114,7 @@ class PaperAccount:
 
     @contextmanager
     def at_close(self, symbol: str) -> Iterator[None]:
-        """Orders in this block answer the last bar: they trade at its close, and are there for all of the next."""
+        """Orders placed in this block count as placed at the last close, so the whole next bar can fill them."""
         close_time = self.market(symbol).walked_until
         with self._pinned(symbol, _ClockBounds(close_time, close_time + self.bar_ms - 1, close_time)):
             yield
@@ -169,7 +169,7 @@ class PaperAccount:
         return report
 
     def _pay_funding(self, symbol: str, bar: Bar, rates: Rates) -> None:
-        """As in a backtest: after the fills of the first bar that opens at or after the rate's time, on the cost."""
+        """As in a backtest, a rate is paid on the entry value, after the first bar that opens at or after it."""
         market = self.market(symbol)
         for time, rate in rates:
             for side, leg in market.legs.items() if market.funded_until < time <= bar.time else ():

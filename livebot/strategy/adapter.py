@@ -156,7 +156,7 @@ class FunctionStrategy(Strategy):
         if isinstance(awaited, str):
             self._awaited.entry = _Entering(intent.action, order_id_of(awaited))
         elif awaited:
-            for position_id in awaited.keys() & under_way.keys():  # the part that is on its way has yet to be heard of
+            for position_id in awaited.keys() & under_way.keys():  # a partial close is still on its way
                 awaited[position_id].held_usd = under_way[position_id].held_usd
             self._awaited.closes, self._awaited.close_action = awaited, intent.action
         elif awaited is None or not under_way:  # a close that is repeated shares the outcome of the first

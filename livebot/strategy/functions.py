@@ -70,7 +70,7 @@ class Closing(Struct):
     """A close that has been asked for."""
 
     reason: str
-    held_usd: float  # the position's size, less what has been heard to close
+    held_usd: float  # the position's size, less the closes reported so far
     whole: bool  # the size of a part is not known, as the exchange rounds it
 
 
