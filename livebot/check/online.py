@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from livebot.check.findings import Finding
 from livebot.check.review import StrategyCheck
 from livebot.config import Config
-from livebot.daemon.assembly import read_credentials, unlisted
+from livebot.daemon.connection import read_credentials, unlisted
 from livebot.errors import OperationFailed, UserError
 from ports.exchange import open_exchange
 from ports.exchange.exchange import Exchange

@@ -27,7 +27,7 @@ def read_secret(name: str) -> str | None:
 
 
 def _slip_in(name: str, value: str) -> str | None:
-    """What came along in the copying, and would otherwise show only as a refusal by the service."""
+    """Finds stray characters pasted with a secret, which would otherwise show only as a refusal by the service."""
     if value.startswith((f"{name}=", f"export {name}=")):
         return "begins with its own name"
     if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":

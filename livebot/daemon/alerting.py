@@ -31,7 +31,7 @@ def build_alerts(config: Config) -> Alerts:
 
 
 async def alert_failed_start(path: Path, error: UserError) -> None:
-    """Tell of a mistake in the config or secrets, through each channel that it has not spoilt."""
+    """Alert a mistake in the config or secrets, through each channel whose own settings are still valid."""
     document: dict[str, Any] = {}
     with suppress(UserError):
         document = read_document(path)

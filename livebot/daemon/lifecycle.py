@@ -4,15 +4,17 @@ import asyncio
 import gc
 import os
 from contextlib import AsyncExitStack, aclosing, closing, suppress
-from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 import structlog
+import uvloop
 
-from livebot.config import Config
+from livebot.config import Config, load_config
 from livebot.config.needs import needs_of
-from livebot.daemon.alerting import build_alerts
-from livebot.daemon.assembly import TraderParts, connect, load_saved, open_journal, read_credentials, until_answered
+from livebot.daemon.alerting import alert_failed_start, build_alerts
+from livebot.daemon.assembly import TraderParts, load_saved, open_journal
+from livebot.daemon.connection import connect, read_credentials, until_answered
 from livebot.daemon.control.address import spare_address
 from livebot.daemon.control.operator import carry_out, chosen_symbol
 from livebot.daemon.control.requests import CheckHealth, Reload, Request, Send, Status
@@ -23,9 +25,9 @@ from livebot.daemon.host.watch import watch_for_freezes, watch_the_log
 from livebot.daemon.locks import BotLocks, hold_locks
 from livebot.daemon.notify import notify
 from livebot.daemon.reload import Reloader
-from livebot.daemon.services import Supervisor
 from livebot.daemon.state_folder import StateFolder
 from livebot.daemon.strategy_loader import StrategyLoader
+from livebot.daemon.supervisor import Supervisor
 from livebot.daemon.trader_task import TraderTask
 from livebot.daemon.wiring import OptionalServices
 from livebot.errors import OperationFailed, UserError
@@ -43,11 +45,13 @@ _TEARDOWN_POLL_SECONDS = 0.5
 _UNCLEAN = "The exchange has not confirmed that its entries are gone and that its stops rest."
 
 
-@dataclass(frozen=True)
-class _Running:
-    trader: Trader
-    trading: TraderTask
-    reloader: Reloader
+def run_daemon(path: Path) -> None:
+    try:
+        daemon = Daemon(load_config(path))
+    except UserError as error:
+        uvloop.run(alert_failed_start(path.absolute(), error))
+        raise
+    uvloop.run(daemon.run())
 
 
 class Daemon:
@@ -61,9 +65,9 @@ class Daemon:
         self._systemd = Systemd()
         self._health = Health()
         self._health.include(lambda: [self._loader.fault, *self._alerts.faults(), *self._background.faults()])
-        self._running: _Running | None = None
+        self._running: TraderTask | None = None
         self._started = asyncio.Event()
-        self._left_in_order = False  # the saved state shows no entry resting and no fill bare
+        self._safe_to_stop = False  # the saved state shows no entry resting and no fill without its stop
         self._failed_connects = 0
         self._stopping = False
         self._stop_asked = asyncio.Event()
@@ -101,16 +105,16 @@ class Daemon:
             # Only a trader can cancel what a crash has left resting, so start-up gets the time to make one.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_START_TO_STOP_SECONDS):
-                    while not (living.done() or self._running or self._left_in_order):  # noqa: ASYNC110
+                    while not (living.done() or self._running or self._safe_to_stop):  # noqa: ASYNC110
                         await asyncio.sleep(0.01)
             living.cancel()
             with suppress(asyncio.CancelledError):
                 await living
 
     def _refuse_unclean_stop(self) -> None:
-        if self._running is None and not self._left_in_order:
+        if self._running is None and not self._safe_to_stop:
             message = f"The bot was stopped before it could start. {_UNCLEAN} {self._health.waiting_for}"
-        elif self._running and not self._running.trading.stopped_cleanly:
+        elif self._running and not self._running.stopped_cleanly:
             message = f"The bot did not stop cleanly. {_UNCLEAN}"
         else:
             return
@@ -124,13 +128,11 @@ class Daemon:
         folder = StateFolder(config.state_dir, locks.folder_lock, self._answer, self._alerts)
         await (await stack.enter_async_context(aclosing(folder))).listen()
         if spare := spare_address(config.state_dir, config.name):
-            with suppress(
-                OSError
-            ):  # a bot that has lost this folder holds it, and the account locks will name that bot
+            with suppress(OSError):  # taken by a bot that has lost this folder, which the account locks will name
                 await stack.enter_async_context(serve_spare(spare, self._answer))
         self._health.include(lambda: [folder.fault])
         saved = await asyncio.to_thread(load_saved, config)
-        self._left_in_order = not saved.busy or saved.state.account.stopped_cleanly
+        self._safe_to_stop = not saved.busy or saved.state.account.stopped_cleanly
         await locks.take_at_start(saved)
         log.info("starting", bot=config.name, mode=config.mode, venue=config.exchange.venue, pid=os.getpid())
         log.debug("config", **config.model_dump(mode="json", exclude_none=True))
@@ -157,11 +159,11 @@ class Daemon:
         needs = needs_of(config, host.info)
         parts = TraderParts(config, self._credentials, saved, exchange, journal, self._alerts)
         trader = parts.build(host, exchange.feed(config.timeframe, needs))
-        reloader = Reloader(config, trader, exchange, loader, locks, needs)
+        self._reloader = Reloader(config, trader, exchange, loader, locks, needs)
         self._health.follow(trader, journal)
-        self._running = running = _Running(trader, TraderTask(trader), reloader)
+        self._running = running = TraderTask(trader)
         self._started.set()  # commands that were waiting, such as a pause, go before the trader's first step
-        await stack.enter_async_context(running.trading)
+        await stack.enter_async_context(running)
         if self._stopping:
             return
 
@@ -172,11 +174,11 @@ class Daemon:
         services = await stack.enter_async_context(aclosing(Supervisor(self._alerts)))
         self._health.include(services.faults)
         services.start("journal", lambda: journal.run(trader.idle))
-        services.start("lock keeper", reloader.tidy)
+        services.start("lock keeper", self._reloader.housekeep)
         services.start("state folder watch", lambda: folder.watch(save_again))
         self._optional.start(services, exchange, journal, trader, self._health, locks)
         services.start("start-up", lambda: self._announce_ready(trader))
-        await running.trading.unless_failed(_until_torn_down(trader))
+        await running.unless_failed(_until_torn_down(trader))
 
     async def _announce_ready(self, trader: Trader) -> None:
         if self._loader.fault:  # it cannot get ready, but a restart would only interrupt its care of the stops
@@ -188,7 +190,7 @@ class Daemon:
         self._systemd.ready("Trading")
 
     async def _alert_slow_start(self) -> None:
-        """For whatever holds the start up before there is a trader, which tells of its own waits."""
+        """Alert a delay that comes before the trader exists. The trader alerts its own delays."""
         await asyncio.sleep(_SLOW_START_SECONDS)
         if self._running is None and self._failed_connects < _FAILURES_BEFORE_ALERT:
             message = f"The bot is not ready after {_SLOW_START_SECONDS:g} s. {' '.join(self._health.faults())}"
@@ -212,7 +214,7 @@ class Daemon:
     async def _reload_on_signal(self) -> None:
         try:
             await self._answer(Reload())
-        except Exception as error:  # or it would be tried again later, on files that nobody asked to load
+        except Exception as error:  # or the supervisor would retry it later, on files that may have changed again
             notify(self._alerts, "reload_failed", f"The bot goes on as it was. {error}", "reload")
 
     # Control
@@ -229,7 +231,7 @@ class Daemon:
         if isinstance(request, Send) and self._config.strategy.llm:
             raise UserError("A bot that a language model steers takes no `send`. Use `pause` or `flatten`.")
         if isinstance(request, Reload):
-            return await self._running.reloader.reload(chosen_symbol(request.symbol), reset_state=request.reset_state)
+            return await self._reloader.reload(chosen_symbol(request.symbol), reset_state=request.reset_state)
         return await carry_out(self._running.trader, request)
 
     def _status(self, symbol: str | None) -> dict[str, object]:
@@ -237,8 +239,10 @@ class Daemon:
         status = self._running.trader.status(symbol) if self._running else BotStatus(0, False, 0, 0, 0, [], [])
         status.faults = self._health.faults()
         identity = {"name": config.name, "mode": config.mode, "venue": config.exchange.venue, "pid": os.getpid()}
-        in_touch = self._running is not None and self._health.progressing() and _has_read_account(self._running.trader)
-        return identity | msgspec.structs.asdict(status) | {"reconciled": in_touch}
+        reconciled = (
+            self._running is not None and self._health.progressing() and _has_read_account(self._running.trader)
+        )
+        return identity | msgspec.structs.asdict(status) | {"reconciled": reconciled}
 
 
 def _has_read_account(trader: Trader) -> bool:

@@ -1,4 +1,4 @@
-"""What a process must hold before it may send anything: its state folder, and its share of the account."""
+"""The locks that a process takes before it sends any order: on its state folder, and on its symbols and sides."""
 
 import errno
 import os
@@ -21,7 +21,7 @@ _SIDES: dict[Direction, tuple[Side, ...]] = {"long": ("long",), "short": ("short
 
 
 class BotLocks:
-    """A paper bot has no account, and so claims nothing."""
+    """A paper bot has no account, so it locks only its folder."""
 
     def __init__(self, config: Config, folder_lock: FileLock, account: AccountLocks | None) -> None:
         self.folder_lock = folder_lock
@@ -30,7 +30,7 @@ class BotLocks:
         self._account = account
 
     async def take_at_start(self, saved: SavedBot) -> None:
-        """What the config names, and what is still open from before it changed."""
+        """Lock the config's symbols, and any removed symbol that still has a position or an order."""
         still_open = [(ledger.symbol, ledger.direction) for ledger in saved.state.runners if ledger.busy]
         await self._claim([*product(self._config.symbols, self._config.directions), *still_open])
 
@@ -106,5 +106,5 @@ def _refuse_root_in_anothers_state(folder: Path, field: str) -> None:
 
 
 def _refusal(message: str) -> Exception:
-    # A service manager does not restart after a mistake, but a `flatten` will soon let go.
+    # A service manager restarts after a failure but not after a user error, and a `flatten` soon frees the lock.
     return OperationFailed(message) if "`livebot flatten`" in message else UserError(message)

@@ -12,7 +12,7 @@ from ports.snapshots import Recovered, State
 
 
 class NullHost:
-    """Takes no call, so each stays pending for a host that can."""
+    """Fails every call, so callbacks stay pending until a strategy is loaded."""
 
     def __init__(self, captured: Captured | None) -> None:
         self.info = captured.info if captured else StrategyInfo("absent", "0")

@@ -7,8 +7,8 @@ import structlog
 
 from livebot.config import Config, load_config
 from livebot.config.needs import needs_of
-from livebot.daemon.assembly import unlisted
 from livebot.daemon.captured import Captured
+from livebot.daemon.connection import unlisted
 from livebot.daemon.locks import BotLocks
 from livebot.daemon.strategy_loader import StrategyLoader, current_source, spawn_worker
 from livebot.errors import OperationFailed, UserError
@@ -62,8 +62,8 @@ class Reloader:
         lines += [f"{each} opens nothing more, and goes once it is flat." for each in removed]
         return "\n".join(lines)
 
-    async def tidy(self) -> None:
-        """Let other bots have the symbols that this one has finished with, and make up for a capture that failed."""
+    async def housekeep(self) -> None:
+        """Release the locks of retired symbols, and retry a failed save of the captured strategy."""
         while True:
             await asyncio.sleep(_RELEASE_EVERY_SECONDS)
             async with self._reloading:
@@ -78,7 +78,7 @@ class Reloader:
             unless_adopted.callback(worker.close)
             await worker.start()
             needs = needs_of(config, worker.info)
-            await self._refuse_misfits(worker, afresh)
+            await self._check_states(worker, afresh)
             await self._loader.record(Captured(source, worker.info))
             if not _covers(self._served, needs):
                 raise OperationFailed(
@@ -90,12 +90,10 @@ class Reloader:
         self._loader.replace_worker(worker)
         return worker.info
 
-    async def _refuse_misfits(self, worker: WorkerHost, afresh: set[str]) -> None:
+    async def _check_states(self, worker: WorkerHost, afresh: set[str]) -> None:
+        # One at a time: each check copies the runner's history, and a thousand copies at once would delay orders.
         for runner in self._trader.runners:
-            if runner.name in afresh:
-                continue
-            # One at a time: each holds a copy of its history, and orders must not wait for a thousand.
-            for why in (await worker.misfits({runner.name: runner.bootstrap()})).values():
+            if runner.name not in afresh and (why := await worker.check_state(runner.name, runner.bootstrap())):
                 raise UserError(f"{runner.name}: the new strategy cannot take over, so nothing was reloaded: {why}")
 
 

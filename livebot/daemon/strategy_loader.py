@@ -30,7 +30,7 @@ def spawn_worker(config: Config, source: Source) -> WorkerHost:
 class StrategyLoader:
     def __init__(self, config: Config, alerts: AlertSink) -> None:
         self.fault: str | None = None  # why no strategy runs
-        self.spawned = asyncio.Event()  # or it has failed to
+        self.spawned = asyncio.Event()  # also set if the worker could not be spawned
         self._config = config
         self._alerts = alerts
         self._captured: Captured | None = None
@@ -38,7 +38,7 @@ class StrategyLoader:
         self._worker: WorkerHost | None = None
 
     async def start(self, *, busy: bool) -> StrategyHost:
-        """A broken strategy stops a flat bot from starting, but never keeps a busy one from its stops."""
+        """A broken strategy keeps a flat bot from starting. A bot with something open starts, to keep its stops."""
         try:
             try:
                 self._captured = await asyncio.to_thread(read_captured, self._config.state_dir)

@@ -12,16 +12,16 @@ class TraderTask:
 
     def __init__(self, trader: Trader) -> None:
         self.stopped_cleanly = False
-        self._trader = trader
+        self.trader = trader
 
     async def __aenter__(self) -> Self:
-        self._task = asyncio.create_task(self._trader.run(), name="trader")  # ends only if it fails
+        self._task = asyncio.create_task(self.trader.run(), name="trader")  # ends only if it fails
         return self
 
     async def __aexit__(self, *_: object) -> None:
         try:
             if not self._task.done():
-                self.stopped_cleanly = await self._trader.stop()
+                self.stopped_cleanly = await self.trader.stop()
         finally:
             self._task.cancel()
             await asyncio.wait([self._task])

@@ -9,7 +9,7 @@ from livebot.daemon.control.operator import remote_action
 from livebot.daemon.health import Health
 from livebot.daemon.host.output import dropped_lines
 from livebot.daemon.locks import BotLocks
-from livebot.daemon.services import Supervisor
+from livebot.daemon.supervisor import Supervisor
 from livebot.live.trader import Trader
 from livebot.web.dashboard import read_token
 from livebot.web.dashboard.backend import Backend
@@ -43,7 +43,7 @@ class OptionalServices:
         config, alerts = self._config, self._alerts
         if heartbeat := self._heartbeat:
             health.include(lambda: [heartbeat.fault])
-            # Its own fault must not silence it, or that could never end.
+            # It beats despite its own fault, since only a beat that gets through clears that fault.
             services.start(
                 "heartbeat", lambda: heartbeat.run(lambda: set(health.faults()) <= {heartbeat.fault}, alerts)
             )

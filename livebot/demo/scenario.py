@@ -37,11 +37,11 @@ def run_demo(bars: int, venue: str, open_dashboard: Callable[[str], object] | No
         raise UserError(f"--venue: {error}") from None
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the bot and its folder go too
     with tempfile.TemporaryDirectory(prefix="livebot-demo-") as folder:
-        show = _Scenario(sim, Path(folder), open_dashboard)
+        scenario = _Scenario(sim, Path(folder), open_dashboard)
         try:
-            asyncio.run(show.play(bars))
+            asyncio.run(scenario.play(bars))
         finally:
-            show.close()
+            scenario.close()
 
 
 def _script(bars: int) -> Iterator[tuple[float, float]]:

@@ -57,7 +57,7 @@ def line(verdict: str, name: str, detail: str = "") -> str:
 
 
 class ChecklistRun:
-    """Goes through the programme up to the first failure."""
+    """Goes through the checklist up to the first failure."""
 
     def __init__(self, steps: Steps, probes: Probes, say: Say) -> None:
         self._steps, self._say = steps, say

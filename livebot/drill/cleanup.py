@@ -22,7 +22,7 @@ class Cleanup:
         self._missed_since: dict[str, float] = {}
 
     async def run(self, orders: DrillOrders) -> Decimal:
-        """Once nothing of the drill's is left, the position that remains to others. Put a timeout around it."""
+        """Loops until nothing of the drill's is left, so give it a timeout. Returns the size that others hold."""
         while True:
             try:
                 if await self._round(orders):

@@ -1,4 +1,4 @@
-"""One run of the command: the locks, an earlier drill's leavings, the checks, the drill itself, and the cleanup."""
+"""One run of the command: the locks, what an earlier drill left, the checks, the drill itself, and the cleanup."""
 
 import asyncio
 import hashlib
@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import partial
 
 from livebot.config import Config
-from livebot.daemon.assembly import require_credentials
+from livebot.daemon.connection import open_venue, require_credentials
 from livebot.daemon.locks import BotLocks, hold_locks
 from livebot.drill.checklist import ChecklistRun, Say, line
 from livebot.drill.cleanup import Cleanup
@@ -17,7 +17,7 @@ from livebot.drill.probes import Probes
 from livebot.drill.record import RECORD_FILE, DrillRecord, load_record
 from livebot.drill.steps import FAR, Steps
 from livebot.errors import OperationFailed, UserError
-from ports.exchange import Credentials, Exchange, UnknownSymbol, open_exchange
+from ports.exchange import Credentials, Exchange, UnknownSymbol
 from ports.execution import KeyRefused, ReadFailed
 from ports.rules import exact
 
@@ -37,30 +37,27 @@ async def run_drill(config: Config, symbol: str, say: Say, *, wait: float, clean
 class Drill:
     def __init__(self, config: Config, credentials: Credentials, locks: BotLocks, say: Say) -> None:
         venue = config.exchange
-        self._config, self._claims, self._say = config, locks, say
+        self._config, self._locks, self._say = config, locks, say
         self._path = config.state_dir / RECORD_FILE
         self._account = hashlib.sha256(f"{venue.venue}|{venue.base_url}|{credentials.key}".encode()).hexdigest()[:16]
-        hold_file = config.state_dir / "rate-hold"
-        self._open = partial(
-            open_exchange, venue.id, credentials, demo=venue.demo, base_url=venue.base_url, hold_file=hold_file
-        )
+        self._open = partial(open_venue, config, credentials)
         self._work: asyncio.Task[None] | None = None  # what a signal may cut short
         self._interrupted = False
         self._record: DrillRecord | None = None
-        self._performance: ChecklistRun | None = None
+        self._checklist: ChecklistRun | None = None
 
     async def run(self, symbol: str | None, wait: float) -> None:
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
             asyncio.get_running_loop().add_signal_handler(number, self._interrupt)
         if earlier := load_record(self._path, self._account):
-            await self._claims.take([earlier.symbol])
+            await self._locks.take([earlier.symbol])
             self._say(f"An earlier drill on {earlier.symbol} did not finish.")
             await self._clean_up(earlier)
         elif symbol is None:
             self._say("No drill has left anything to clean up.")
         if symbol is None:
             return
-        await self._claims.take([symbol])
+        await self._locks.take([symbol])
         try:
             if not self._interrupted:
                 self._work = asyncio.create_task(self._perform(symbol, wait))
@@ -95,8 +92,8 @@ class Drill:
         self._record = DrillRecord(self._account, symbol, "short" if config.directions == ["short"] else "long", began)
         self._say(f"Drill on {venue}: {self._record.side} {figure(size)} of {symbol}, worth about {worth:,.2f} USD.\n")
         steps = Steps(config, self._open, self._record, self._path, size)
-        self._performance = ChecklistRun(steps, Probes(steps, demo=config.exchange.demo, wait=wait), self._say)
-        await self._performance.run()
+        self._checklist = ChecklistRun(steps, Probes(steps, demo=config.exchange.demo, wait=wait), self._say)
+        await self._checklist.run()
 
     async def _size(self, exchange: Exchange, symbol: str) -> tuple[Decimal, float]:
         """The least that is allowed at the lowest price which the drill names, and its worth."""
@@ -128,7 +125,7 @@ class Drill:
         cleanup = Cleanup()
         try:
             async with asyncio.timeout(CLEANUP_SECONDS):
-                held = await self._persist(cleanup, record) if record.orders else None
+                held = await self._clean_up_with_retries(cleanup, record) if record.orders else None
         except (TimeoutError, KeyRefused) as error:
             with suppress(OSError):
                 record.save(self._path)
@@ -142,7 +139,7 @@ class Drill:
         if held:
             self._say(line("note", "", f"The exchange shows a position of {figure(held)}, which is not the drill's."))
 
-    async def _persist(self, cleanup: Cleanup, record: DrillRecord) -> Decimal:
+    async def _clean_up_with_retries(self, cleanup: Cleanup, record: DrillRecord) -> Decimal:
         """Clean up, through any outage. Returns the position that is then left to others."""
         while True:
             try:
@@ -156,12 +153,12 @@ class Drill:
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     def _conclude(self) -> None:
-        performance = self._performance
-        if performance and performance.answers:
+        checklist = self._checklist
+        if checklist and checklist.answers:
             self._say("\nWhat the venue does not document, and what it did here:")
-            for question, answer in performance.answers.items():
+            for question, answer in checklist.answers.items():
                 self._say(f"  {question}\n      {answer}")
-        if not (performance and performance.passed):
+        if not (checklist and checklist.passed):
             raise OperationFailed(
                 f"The drill {'was interrupted' if self._interrupted else 'failed'}, and left nothing."
             )

@@ -81,7 +81,7 @@ class Steps:
         return "nothing filled, and a look-up by client id still finds it"
 
     async def market_entry(self) -> str:
-        """It only trades. The rest is checked once the stop is in place."""
+        """Sends the entry only. Its fills are checked later, once the stop is in place."""
         order = self.orders.order("market", self.size, exit=False)
         self.entry = await self.orders.trade(order)
         return describe(order)

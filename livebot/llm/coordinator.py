@@ -6,13 +6,13 @@ has an id that the runner takes once.
 
 import asyncio
 import time
-from contextlib import suppress
 from itertools import takewhile
 
 import aiohttp
 import structlog
 
 from livebot.config import Config
+from livebot.live.tasks import wait_briefly
 from livebot.live.trader import Trader
 from livebot.llm.dispatcher import DecisionContext, ProposalDispatcher
 from livebot.llm.faults import CYCLES_BEFORE_FAULT, CycleFaults
@@ -43,7 +43,7 @@ _CHARS_PER_TOKEN = 2  # prompts are mostly digits
 
 
 class _Skipped(Exception):
-    """There is no reason to ask the model, or no right to."""
+    """The model is not asked: it has nothing to decide, or the day's tokens are spent."""
 
 
 class Coordinator:
@@ -120,8 +120,7 @@ class Coordinator:
             if close // period > self._last_cycle // period:
                 self._last_cycle = close
                 return close
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._bar_closed.wait(), 1)
+            await wait_briefly(self._bar_closed, 1)
 
     def _after(self, previous: CycleRecord | None, close: int) -> CycleRecord:
         cycle = CycleRecord(previous.number + 1 if previous else 1, close, "asking", self._llm.model)
@@ -151,7 +150,7 @@ class Coordinator:
         cycle.state, cycle.decisions = "executing", [decision_of(proposal) for proposal in proposals]
         self._journal.cycle(cycle)
         await self._journal.commit()
-        await self._dispatcher.carry_out(proposals, cycle, context)
+        await self._dispatcher.carry_out(proposals, context)
         cycle.state = "done"
         self._report_unusable(cycle)
 
@@ -182,12 +181,12 @@ class Coordinator:
             )
         if not account.positions and account.equity <= 0:
             raise _Skipped("Nothing is held, and the account has no margin.")
-        situation = PromptInputs(cycle.number, cycle.time - self._started, account, briefing, previous, halts)
+        inputs = PromptInputs(cycle.number, cycle.time - self._started, account, briefing, previous, halts)
         cycle.system_prompt = system_prompt(
             self._llm, account.equity, self._config.directions, self._config.risk.limits
         )
-        cycle.user_prompt = user_prompt(self._llm, situation)
-        return DecisionContext(briefing, {(each.symbol, each.id) for each in account.positions}, expires)
+        cycle.user_prompt = user_prompt(self._llm, inputs)
+        return DecisionContext(cycle, briefing, {(each.symbol, each.id) for each in account.positions}, expires)
 
     async def _brief(self, briefer: BriefingBuilder, close: int) -> Briefing:
         briefing = await briefer.brief(close, sides_of(positions_of(self._trader.status())))

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 def list_cycles(state_dir: Path, last: int, as_json: bool) -> str:
     """Oldest first, and without prompts."""
-    cycles = _read(state_dir, lambda journal: journal.cycles(last))[::-1]
+    cycles = read_journal(state_dir, lambda journal: journal.cycles(last))[::-1]
     if as_json:
         return json.dumps(msgspec.to_builtins(cycles))
     if not cycles:
@@ -28,7 +28,7 @@ def list_cycles(state_dir: Path, last: int, as_json: bool) -> str:
 
 
 def show_cycle(state_dir: Path, number: int, as_json: bool) -> str:
-    cycle = _read(state_dir, lambda journal: journal.cycle(number))
+    cycle = read_journal(state_dir, lambda journal: journal.cycle(number))
     if cycle is None:
         raise UserError(f"The decision log has no cycle {number}. Leave out --cycle to list the latest.")
     if as_json:
@@ -46,7 +46,7 @@ def show_cycle(state_dir: Path, number: int, as_json: bool) -> str:
     return printable("\n".join([*_summary(cycle), *texts]))
 
 
-def _read(state_dir: Path, query: Callable[[JournalReader], T]) -> T:
+def read_journal(state_dir: Path, query: Callable[[JournalReader], T]) -> T:
     try:
         with JournalReader(state_dir / JOURNAL_FILE) as journal:
             return query(journal)

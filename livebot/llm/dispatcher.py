@@ -43,8 +43,9 @@ class _Declined(Exception):
 
 
 class DecisionContext(Struct, frozen=True):
-    """What the model was shown, and so what its proposals can be about."""
+    """A cycle, and what the model was shown in it. Its proposals may concern nothing else."""
 
+    cycle: CycleRecord
     briefing: Briefing
     positions: Collection[tuple[str, str]]  # each as its symbol and id
     expires: float  # by the host's wall clock, which runs on while the host sleeps
@@ -92,26 +93,26 @@ class ProposalDispatcher:
         # A position that has appeared since the briefing has no market data yet.
         return replace(account, positions=[each for each in account.positions if each.symbol in briefing.coins])
 
-    async def carry_out(self, proposals: Sequence[Proposal], cycle: CycleRecord, context: DecisionContext) -> None:
-        """Each proposal's fate is written into its decision in `cycle`."""
-        pairs = list(zip(proposals, cycle.decisions, strict=True))
-        closes = [self._close(each.closes, decision, cycle, context) for each, decision in pairs if each.closes]
+    async def carry_out(self, proposals: Sequence[Proposal], context: DecisionContext) -> None:
+        """Each proposal's result is written into its decision in the cycle's record."""
+        pairs = list(zip(proposals, context.cycle.decisions, strict=True))
+        closes = [self._close(each.closes, decision, context) for each, decision in pairs if each.closes]
         await asyncio.gather(*closes)
         for proposal, decision in pairs:
             if proposal.terms:
-                self._journal.cycle(cycle)
+                self._journal.cycle(context.cycle)
                 try:
-                    await self._enter(proposal.terms, decision, cycle, context)
+                    await self._enter(proposal.terms, decision, context)
                 except _Declined as declined:
                     reject(decision, declined.rejection)
 
     def end_cycle(self) -> None:
-        """Only a whole cycle without the fault ends it, or a read that fails in each would alert in each."""
+        """Clear the fault only after a whole cycle without it, so that a read that keeps failing alerts once."""
         if not self._blocked:
             self._faults.report("llm_limits", None)
         self._blocked = False
 
-    async def _close(self, side: Side, decision: DecisionRecord, cycle: CycleRecord, context: DecisionContext) -> None:
+    async def _close(self, side: Side, decision: DecisionRecord, context: DecisionContext) -> None:
         status = self._trader.status()
         held = [each for each in positions_of(status) if (each.symbol, each.side) == (decision.symbol, side)]
         unseen = Rejection("stale", "the position appeared after the model was asked")
@@ -128,20 +129,18 @@ class ProposalDispatcher:
         # The position's own runner, which an earlier config may have given another direction.
         for runner in status.runners:
             if runner.symbol == decision.symbol and any(each.side == side for each in runner.positions):
-                await self._send(Exit(closing), runner, decision, cycle)
+                await self._send(Exit(closing), runner, decision, context.cycle)
 
-    async def _enter(
-        self, terms: ProposedEntry, decision: DecisionRecord, cycle: CycleRecord, context: DecisionContext
-    ) -> None:
+    async def _enter(self, terms: ProposedEntry, decision: DecisionRecord, context: DecisionContext) -> None:
         symbol = decision.symbol
         if barred := context.briefing.entry_barred(symbol):
             raise _Declined(barred.why, barred.detail)
         # Judged before the leverage is touched, and again afterwards, since that takes time.
-        approved = await self._judge(terms, decision, cycle, context)
+        approved = await self._judge(terms, decision, context)
         runner = await self._ready_runner(symbol, terms.side)
         if problem := await self._trader.set_leverage(symbol, approved.terms.leverage):
             raise _Declined("leverage", problem)
-        approved = await self._judge(terms, decision, cycle, context)
+        approved = await self._judge(terms, decision, context)
         terms = approved.terms
         decision.leverage, decision.size_usd = terms.leverage, float(terms.size_usd)
         decision.stop_loss, decision.take_profit = float(terms.stop_loss), float(terms.take_profit)
@@ -152,11 +151,11 @@ class ProposalDispatcher:
             decision.stop_loss,
             decision.take_profit,
             float(approved.worst_price),
-            position_tag(cycle.time, terms.leverage),
+            position_tag(context.cycle.time, terms.leverage),
             judged_at=self._exchange.now(),
             expires=time.time() + _WAIT_SECONDS,
         )
-        await self._send(order, runner, decision, cycle)
+        await self._send(order, runner, decision, context.cycle)
 
     async def _ready_runner(self, symbol: str, side: Side) -> RunnerStatus:
         directions = self._config.directions
@@ -177,9 +176,7 @@ class ProposalDispatcher:
             raise _Declined("blocked", reason)
         return runner
 
-    async def _judge(
-        self, terms: ProposedEntry, decision: DecisionRecord, cycle: CycleRecord, context: DecisionContext
-    ) -> ApprovedEntry:
+    async def _judge(self, terms: ProposedEntry, decision: DecisionRecord, context: DecisionContext) -> ApprovedEntry:
         rules = self._exchange.rules(decision.symbol)
         try:
             async with asyncio.timeout(_READ_SECONDS):
@@ -190,7 +187,7 @@ class ProposalDispatcher:
             raise _Declined("missing_data", f"the price or the account could not be read. {error}") from None
         if time.time() > context.expires:
             raise _Declined("stale", "the market data that it rests on has grown too old")
-        sent = [each for each in cycle.decisions if each.command_id and each.action.startswith("open")]
+        sent = [each for each in context.cycle.decisions if each.command_id and each.action.startswith("open")]
         if any(each.result == "unconfirmed" for each in sent):
             raise _Declined("blocked", "an earlier entry is unconfirmed, so the margin that is left is unknown")
         entered = sum(each.result == "filled" for each in sent)
@@ -234,7 +231,7 @@ class ProposalDispatcher:
     async def _watch_entry(
         self, order: Enter, runner: RunnerStatus, decision: DecisionRecord, ended: Callable[[], bool]
     ) -> None:
-        """A runner that has to wait would send it for minutes, at any price, so it is judged again meanwhile."""
+        """Withdraw the entry if it goes stale while it waits. A blocked runner might send it minutes later."""
 
         def lapsed() -> str | None:
             prices = (each.price for each in self._trader.status().runners if each.runner == runner.runner)

@@ -18,7 +18,7 @@ class Enter(Struct, frozen=True, tag="enter", tag_field="do"):
     size_usd: Positive
     stop_loss: Positive
     take_profit: Positive
-    worst_price: Positive  # beyond it, the entry no longer has its reward to risk
+    worst_price: Positive  # past this price, the reward-to-risk ratio is below the limit
     tag: str
     judged_at: int  # by the venue's clock
     expires: float  # by the host's, in seconds, since a strategy can read no other between bars

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from livebot.llm.formatting import figure
 from livebot.llm.orders import opened_in
-from livebot.llm.portfolio import PortfolioPosition
+from livebot.llm.portfolio import HeldPosition
 from livebot.llm.proposals.screening import Proposal, Rejection
 from ports.decisions import CycleRecord, DecisionRecord, DecisionResult
 from ports.records import Trade
@@ -28,7 +28,7 @@ def reject(decision: DecisionRecord, rejection: Rejection) -> None:
 
 
 def confirm(
-    decision: DecisionRecord, cycle: CycleRecord, positions: Sequence[PortfolioPosition], trades: Sequence[Trade]
+    decision: DecisionRecord, cycle: CycleRecord, positions: Sequence[HeldPosition], trades: Sequence[Trade]
 ) -> bool:
     """Mark an entry as filled or a position as closed, if the account shows it."""
     verb, _, side = decision.action.partition("_")
@@ -41,7 +41,7 @@ def confirm(
         parts = [each.net_pnl for each in ended if each.exit_time >= cycle.time]
         outcome = f"net {sum(parts):+.2f} USD" if parts else ""
     else:
-        traces: list[PortfolioPosition | Trade] = [*held, *ended]
+        traces: list[HeldPosition | Trade] = [*held, *ended]
         entry = next((each for each in traces if opened_in(each.tag, cycle.time)), None)
         if entry is None:
             return False

@@ -10,7 +10,7 @@ from ports.execution import Margin, Side
 from ports.records import Trade
 
 
-class PortfolioPosition(Struct, frozen=True):
+class HeldPosition(Struct, frozen=True):
     id: str
     symbol: str
     side: Side
@@ -37,7 +37,7 @@ class PortfolioPosition(Struct, frozen=True):
 
     @property
     def margin(self) -> float:
-        """That of someone else's position shows only in the exchange's free margin."""
+        """Zero for a foreign position, whose margin shows only in the exchange's free margin."""
         return 0 if self.foreign else self.value / (self.leverage or 1)
 
 
@@ -47,7 +47,7 @@ class Portfolio(Struct, frozen=True):
     equity: float
     available: float
     day_result: float = 0.0
-    positions: Sequence[PortfolioPosition] = ()
+    positions: Sequence[HeldPosition] = ()
     trades: Sequence[Trade] = ()  # newest first
 
     @property
@@ -59,16 +59,16 @@ class Portfolio(Struct, frozen=True):
         return sides_of(self.positions)
 
 
-def sides_of(positions: Sequence[PortfolioPosition]) -> dict[str, set[Side]]:
+def sides_of(positions: Sequence[HeldPosition]) -> dict[str, set[Side]]:
     held: dict[str, set[Side]] = {}
     for position in positions:
         held.setdefault(position.symbol, set()).add(position.side)
     return held
 
 
-def positions_of(status: BotStatus) -> list[PortfolioPosition]:
+def positions_of(status: BotStatus) -> list[HeldPosition]:
     return [
-        PortfolioPosition(
+        HeldPosition(
             position.id,
             runner.symbol,
             position.side,

@@ -8,6 +8,7 @@ import msgspec
 from livebot.config import Config
 from livebot.errors import UserError
 from livebot.live.status import BotStatus
+from livebot.llm.decision_log import read_journal
 from livebot.llm.market.briefing import BriefingBuilder
 from livebot.llm.portfolio import halts_of, portfolio_of, positions_of, sides_of
 from livebot.llm.prompts.system import system_prompt
@@ -16,7 +17,7 @@ from livebot.llm.settings import feed_key, llm_config
 from ports.coin_feeds import CoinFeeds
 from ports.decisions import CycleRecord
 from ports.exchange import UnknownSymbol, open_exchange
-from ports.journal import JOURNAL_FILE, JournalError, JournalReader
+from ports.journal import JOURNAL_FILE
 from ports.records import Trade
 
 
@@ -44,17 +45,13 @@ async def _preview(config: Config, status: BotStatus | None) -> tuple[str, str, 
         briefer = BriefingBuilder(llm, static, config.timeframe, exchange, CoinFeeds(session, feed_key()))
         briefing = await briefer.brief(await briefer.venue_time(), sides_of(positions_of(status)))
     account = portfolio_of(status, trades)
-    situation = PromptInputs(previous.number + 1 if previous else 1, 0, account, briefing, previous, halts_of(status))
+    inputs = PromptInputs(previous.number + 1 if previous else 1, 0, account, briefing, previous, halts_of(status))
     system = system_prompt(llm, account.equity, config.directions, config.risk.limits)
-    return system, user_prompt(llm, situation), notes + briefing.selection.notes
+    return system, user_prompt(llm, inputs), notes + briefing.selection.notes
 
 
 def _history(config: Config) -> tuple[CycleRecord | None, list[Trade]]:
-    path = config.state_dir / JOURNAL_FILE
-    if not path.exists():
+    if not (config.state_dir / JOURNAL_FILE).exists():
         return None, []
-    try:
-        with JournalReader(path) as journal:
-            return next(iter(journal.cycles(1)), None), [entry.trade for entry in journal.trades(last=10)]
-    except JournalError as error:
-        raise UserError(str(error)) from None
+    cycles, entries = read_journal(config.state_dir, lambda journal: (journal.cycles(1), [*journal.trades(last=10)]))
+    return next(iter(cycles), None), [entry.trade for entry in entries]

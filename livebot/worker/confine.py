@@ -37,7 +37,7 @@ def cannot_confine(reason: str) -> str:
 
 
 def hide_memory() -> None:
-    """Keep this process's memory and environment, where the keys are, from the user's other processes."""
+    """SetJobData this process's memory and environment, where the keys are, from the user's other processes."""
     _prctl(_PR_SET_DUMPABLE, 0)
 
 
@@ -54,7 +54,7 @@ def limit_resources(memory_bytes: int, *, may_grow: bool) -> None:
 
 
 def raise_memory_limit(pid: int, memory_bytes: int) -> None:
-    """For the last time. It raises `OSError` if the system's own limit is lower."""
+    """It can be done only once. Raises `OSError` if the system's own limit is lower."""
     if sys.platform == "linux":
         resource.prlimit(pid, resource.RLIMIT_AS, (memory_bytes, memory_bytes))
 

@@ -10,11 +10,11 @@ import msgspec
 
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
-from livebot.worker.output import Output
+from livebot.worker.output import OutputRelay
 from livebot.worker.process import LOAD_SECONDS, WorkerGone, WorkerProcess
 from livebot.worker.sandbox import Sandbox
 from livebot.worker.source import Source
-from livebot.worker.wire import Done, Keep, Progress, Refused, RunJob, header
+from livebot.worker.wire import JobDone, Progress, RunJob, SetJobData, WorkerError, header
 
 STALL_SECONDS = 30.0
 
@@ -23,7 +23,7 @@ _BASE_MEMORY, _MEMORY_PER_BYTE = 1 << 30, 30
 _BASE_RESULT, _RESULT_PER_BYTE = 256 << 20, 10
 
 _Result = TypeVar("_Result")
-_decode = msgspec.msgpack.Decoder(Progress | Done | Refused).decode
+_decode = msgspec.msgpack.Decoder(Progress | JobDone | WorkerError).decode
 
 
 class JobWorker:
@@ -44,7 +44,7 @@ class JobWorker:
     ) -> None:
         self.source, self._sandbox, self._stall_seconds = source, sandbox, stall_seconds
         self._data, self._data_follows = _pickled(data), data_follows
-        self._output = Output()
+        self._output = OutputRelay()
         self._worker: WorkerProcess | None = None
         self._confined: WorkerProcess | None = None  # the last that has answered, and so has set its own bounds
 
@@ -86,7 +86,7 @@ class JobWorker:
         try:
             ending = self._wait(worker, on_progress)
             self._confined = worker
-            if isinstance(ending, Done):
+            if isinstance(ending, JobDone):
                 return msgspec.msgpack.decode(ending.result, type=returns)
         except (WorkerGone, msgspec.MsgspecError, UnicodeError, RecursionError) as error:
             self.close()
@@ -120,13 +120,13 @@ class JobWorker:
         }
 
     def _send_data(self, worker: WorkerProcess) -> None:
-        worker.queue(Keep(len(self._data) - 1))
+        worker.queue(SetJobData(len(self._data) - 1))
         for part in self._data:
             worker.queue_bytes(header(len(part)))
             worker.queue_bytes(part)
         worker.send()
 
-    def _wait(self, worker: WorkerProcess, on_progress: Callable[[int, int], None] | None) -> Done | Refused:
+    def _wait(self, worker: WorkerProcess, on_progress: Callable[[int, int], None] | None) -> JobDone | WorkerError:
         with selectors.DefaultSelector() as selector:
             selector.register(worker.requests, selectors.EVENT_WRITE)
             selector.register(worker.replies, selectors.EVENT_READ)
@@ -137,7 +137,7 @@ class JobWorker:
                 if worker.requests in selector.get_map() and worker.send():
                     selector.unregister(worker.requests)
                 for frame in worker.receive():
-                    message: Progress | Done | Refused = _decode(frame)
+                    message: Progress | JobDone | WorkerError = _decode(frame)
                     if not isinstance(message, Progress):
                         worker.relay_output()
                         return message

@@ -10,8 +10,7 @@ from livebot.worker.process import WorkerProcess
 class Link(Protocol):
     """All that the scheduler knows of a worker."""
 
-    @property
-    def pid(self) -> int: ...
+    pid: int
 
     def attach(self, on_readable: Callable[[], None]) -> None: ...
 
@@ -27,12 +26,9 @@ class PipeLink:
     """It can send before there is an event loop. What the pipe does not take then follows after `attach`."""
 
     def __init__(self, process: WorkerProcess) -> None:
+        self.pid = process.pid
         self._process = process
         self._loop: asyncio.AbstractEventLoop | None = None
-
-    @property
-    def pid(self) -> int:
-        return self._process.pid
 
     def attach(self, on_readable: Callable[[], None]) -> None:
         self._loop = asyncio.get_running_loop()

@@ -17,7 +17,7 @@ from livebot.errors import UserError
 from livebot.strategy.faults import running_strategy_code
 from livebot.strategy.session import DashboardTooSlow
 from livebot.worker import confine, wire
-from livebot.worker.answering import Answerer
+from livebot.worker.batch import BatchHandler
 from livebot.worker.job import Job
 from livebot.worker.loader import load
 
@@ -55,37 +55,37 @@ class _Worker:
         while True:
             match _decode_request(self._read()):
                 case wire.Batch() as batch:
-                    for message in self._answerer.answer(batch):
+                    for message in self._handler.answer(batch):
                         self._write(message)
-                case wire.Host(timeframe):
+                case wire.LoadStrategy(timeframe):
                     self._attempt(_to_json, self._host, timeframe)
-                case wire.Keep(buffers):
+                case wire.SetJobData(buffers):
                     self._data = pickle.loads(self._read(), buffers=[self._read() for _ in range(buffers)])
                 case wire.RunJob() as request:
                     self._attempt(_to_msgpack, self._run_job, request)
 
     def _attempt(self, encode: Callable[[Any], bytes], step: Callable[[Any], Any], argument: Any) -> None:
-        """The only way to strategy code, which is closed if confinement failed."""
+        """Loading and jobs both pass through here, and are refused if confinement failed."""
         try:
             if self._refusal:
                 raise UserError(self._refusal)
             with running_strategy_code():
                 message = encode(step(argument))
         except UserError as error:
-            message = encode(wire.Refused(wire.clipped(str(error))))
+            message = encode(wire.WorkerError(wire.clipped(str(error))))
         sys.stderr.flush()
         self._write(message)
 
-    def _host(self, timeframe: str) -> wire.Hosting:
+    def _host(self, timeframe: str) -> wire.Loaded:
         source = self._source
-        self._answerer = Answerer(load(source), source.params, timeframe, time.monotonic, _DashboardLimit().applied)
+        self._handler = BatchHandler(load(source), source.params, timeframe, time.monotonic, _DashboardLimit().applied)
         gc.freeze()
-        return wire.Hosting(self._answerer.info)
+        return wire.Loaded(self._handler.info)
 
-    def _run_job(self, request: wire.RunJob) -> wire.Done:
+    def _run_job(self, request: wire.RunJob) -> wire.JobDone:
         job = Job(self._source, self._data, lambda done, total: self._write(_to_msgpack(wire.Progress(done, total))))
         result = pkgutil.resolve_name(request.function)(job, pickle.loads(request.arguments))
-        return wire.Done(msgspec.Raw(_to_msgpack(result)))
+        return wire.JobDone(msgspec.Raw(_to_msgpack(result)))
 
     def _read(self) -> bytes:
         frame = wire.read_frame(self._incoming)

@@ -11,7 +11,7 @@ BURST_LINES = 1_000
 LINES_PER_SECOND = 20
 
 
-class Output:
+class OutputRelay:
     def __init__(self) -> None:
         self.last_line = ""
         self._unfinished = b""

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from livebot.worker.confine import raise_memory_limit
-from livebot.worker.output import Output
+from livebot.worker.output import OutputRelay
 from livebot.worker.sandbox import Sandbox, import_path
 from livebot.worker.source import Source
 from livebot.worker.wire import Frames, Request, Setup, framed
@@ -49,7 +49,7 @@ class WorkerProcess:
         self,
         source: Source,
         sandbox: Sandbox,
-        output: Output,
+        output: OutputRelay,
         *,
         memory_bytes: int,
         max_reply: int,

@@ -20,7 +20,7 @@ from livebot.strategy.calls import (
 
 class Priority(IntEnum):
     FILL = 0  # its callback may set the position's first stop
-    BEFORE_FILL = 1  # a call that its own runner's fill callback has to follow
+    BEFORE_FILL = 1  # a call that holds up its own runner's fill callback
     NOTICE = 2
     BAR = 3
 
@@ -40,7 +40,7 @@ class PendingCall:
     bootstrap: StrategyBootstrap | None = None  # kept in case the call is put back, as it is costly to make
     bootstrapping: bool = False  # the worker has yet to make its instance
     forgotten: bool = False  # the instance that answers it is not to be used again
-    saw_a_death: bool = False  # a worker has died while it ran this call
+    worker_died: bool = False  # a worker has died while it ran this call
 
     def resolve(self, outcome: Reply | Failure) -> None:
         if not self.answer.done():

@@ -15,14 +15,14 @@ import msgspec
 import structlog
 
 from livebot.errors import UserError
-from livebot.strategy.calls import Call, Failure, Reply, StrategyBootstrap, StrategyInfo
+from livebot.strategy.calls import Call, Failure, Reply, StrategyBootstrap
 from livebot.worker.deadline import Deadline
 from livebot.worker.link import Link
-from livebot.worker.output import Output
+from livebot.worker.output import OutputRelay
 from livebot.worker.process import LOAD_SECONDS, WorkerGone
 from livebot.worker.queue import CallQueue, PendingCall, Priority, priority_of
 from livebot.worker.validation import LONGEST_FAILURE, MALFORMED, check_info, outcome_of
-from livebot.worker.wire import Answer, Ask, Batch, Bootstrapped, Host, Hosting, Refused, framed
+from livebot.worker.wire import Answer, Batch, Bootstrapped, CallRequest, Loaded, LoadStrategy, WorkerError, framed
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ RESPAWN_PAUSE = 1.0  # after a worker that failed to load
 _BATCH_BYTES = 1 << 16  # bounds what is encoded again when the worker leaves a batch
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode_greeting = msgspec.json.Decoder(Hosting | Refused).decode
+_decode_load_result = msgspec.json.Decoder(Loaded | WorkerError).decode
 _decode_answer = msgspec.json.Decoder(Answer | Bootstrapped).decode
 
 
@@ -43,7 +43,7 @@ class Scheduler:
 
     def __init__(
         self,
-        launch: Callable[[Output], Link],
+        launch: Callable[[OutputRelay], Link],
         name: str,
         timeframe: str,
         call_timeout: float,
@@ -51,7 +51,7 @@ class Scheduler:
     ) -> None:
         self._launch, self._name, self._timeframe = launch, name, timeframe
         self._call_timeout, self._refusal = call_timeout, refusal
-        self._output = Output()
+        self._output = OutputRelay()
         self._deadline = Deadline(self._expire)
         self._queue = CallQueue()
         self._batch: deque[PendingCall] = deque()  # with the worker
@@ -79,10 +79,6 @@ class Scheduler:
         except BaseException:
             self.close()
             raise
-
-    @property
-    def info(self) -> StrategyInfo:
-        return self._info
 
     @property
     def pid(self) -> int | None:
@@ -146,7 +142,7 @@ class Scheduler:
         if not pending.answer.cancelled():
             try:
                 pending.bootstrap = (pending.bootstrap or pending.make_bootstrap()) if pending.bootstrapping else None
-                return _encode(Ask(pending.call, pending.bootstrap))
+                return _encode(CallRequest(pending.call, pending.bootstrap))
             except (*MALFORMED, OverflowError) as error:
                 pending.resolve(Failure("raised", f"the call cannot be passed to the strategy: {error}"))
             except Exception as error:  # a fault in `make_bootstrap` stays with its own runner
@@ -166,7 +162,7 @@ class Scheduler:
             for frame in self._worker.receive() if self._worker else ():
                 heard = True
                 if self._loading:
-                    self._greet(_decode_greeting(frame))
+                    self._on_load_result(_decode_load_result(frame))
                 else:
                     self._take(_decode_answer(frame))
         except UserError as error:
@@ -182,19 +178,19 @@ class Scheduler:
                 self._deadline.stop()
                 self._dispatch()
 
-    def _greet(self, greeting: Hosting | Refused) -> None:
-        if isinstance(greeting, Refused):
-            raise self._refusal(greeting.message)
+    def _on_load_result(self, result: Loaded | WorkerError) -> None:
+        if isinstance(result, WorkerError):
+            raise self._refusal(result.message)
         if not self._loaded.is_set():  # a replacement cannot widen what was declared
-            check_info(greeting.info)
-            self._info = greeting.info
+            check_info(result.info)
+            self.info = result.info
         self._loading, self._load_error, self._attempts_left = False, "", LOAD_ATTEMPTS
         self._loaded.set()
 
     def _take(self, message: Answer | Bootstrapped) -> None:
         pending = self._batch[0] if self._batch else None
         if pending and pending.bootstrapping and isinstance(message, Bootstrapped):
-            pending.bootstrapping = False  # and its deadline starts anew: another runner may have cost it its instance
+            pending.bootstrapping = False  # the deadline restarts, so the rebuild is not charged to the call
         elif pending and isinstance(message, Answer) and message.runner == pending.call.runner:
             self._settle(self._batch.popleft(), message)
         else:
@@ -203,7 +199,7 @@ class Scheduler:
     def _settle(self, pending: PendingCall, answer: Answer) -> None:
         if answer.traceback:
             self._output.traceback(answer.runner, answer.traceback)
-        # An instance whose reply is not taken is ahead of the saved state.
+        # If the reply is dropped, the instance is ahead of the saved state and must be rebuilt.
         bootstrapped = answer.bootstrapped and not pending.forgotten and not pending.answer.cancelled()
         try:
             pending.resolve(outcome_of(pending.call, answer.outcome))
@@ -248,22 +244,22 @@ class Scheduler:
     def _lose_worker(self, why: str) -> None:
         if self._loading:
             self._fail_to_load(f"{self._name} did not load: {why}")
-        elif self._batch and self._batch[0].saw_a_death:
+        elif self._batch and self._batch[0].worker_died:
             self._replace(why, Failure("raised", why))
-        else:  # a worker can be killed from outside, so a call is blamed only the second time that it is there
+        else:  # a worker can be killed from outside, so a call is blamed only if a second one dies on it
             if self._batch:
-                self._batch[0].saw_a_death = True
+                self._batch[0].worker_died = True
             self._replace(why, None)
 
     def _replace(self, why: str, verdict: Failure | None) -> None:
-        """The verdict ends the call that was running. All others are made again."""
+        """A `verdict` fails the call that was running. All other calls are sent again to the new worker."""
         running = self._batch[0] if self._batch else None
         log.warning("worker_replaced", reason=why, runner=running and running.call.runner)
         if running and verdict:
             running.resolve(verdict)
             self._finish(self._batch.popleft(), bootstrapped=False)
         self._discard_worker()
-        if running or self._queue:  # or the next call starts one, so a worker that dies whenever it is idle is cheap
+        if running or self._queue:  # otherwise the next call starts one, which avoids an idle restart loop
             self._respawn()
 
     def _fail_to_load(self, why: str) -> None:
@@ -296,7 +292,7 @@ class Scheduler:
 
     def _spawn(self) -> None:
         self._worker, self._loading = self._launch(self._output), True
-        self._worker.send(framed(_encode(Host(self._timeframe))))
+        self._worker.send(framed(_encode(LoadStrategy(self._timeframe))))
 
     def _attach(self) -> None:
         if self._worker:

@@ -32,13 +32,13 @@ class Setup(_Message):
     may_grow: bool  # the command may raise `memory_bytes` later
 
 
-class Host(_Message):
+class LoadStrategy(_Message):
     """Load the strategy, and get ready to answer calls."""
 
     timeframe: str
 
 
-class Ask(_Message):
+class CallRequest(_Message):
     """One call of a batch."""
 
     call: Call
@@ -49,10 +49,10 @@ class Batch(_Message):
     """Drop these runners' instances, then answer the calls in order, until one answer `ends_batch`."""
 
     forget: set[str]
-    asks: list[Raw]  # each an `Ask`, which is not decoded unless its turn comes
+    asks: list[Raw]  # each an `CallRequest`, which is not decoded unless its turn comes
 
 
-class Keep(_Message):
+class SetJobData(_Message):
     """The data of all later jobs: the frames that follow are a pickle and its buffers."""
 
     buffers: int
@@ -63,20 +63,20 @@ class RunJob(_Message):
     arguments: bytes  # pickled
 
 
-Request = Host | Batch | Keep | RunJob
+Request = LoadStrategy | Batch | SetJobData | RunJob
 
 
-# From the worker, whose word counts for nothing until it is validated.
+# From the worker. These are untrusted until they are validated.
 # To a host they go as JSON, so that nothing can reach a snapshot or the journal that JSON cannot hold.
 
 
-class Refused(_Message):
+class WorkerError(_Message):
     """The worker cannot confine itself or load the strategy, or a job failed."""
 
     message: Text
 
 
-class Hosting(_Message):
+class Loaded(_Message):
     info: StrategyInfo
 
 
@@ -97,7 +97,7 @@ class Progress(_Message):
     total: int
 
 
-class Done(_Message):
+class JobDone(_Message):
     result: Raw
 
 

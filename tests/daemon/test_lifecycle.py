@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from livebot.daemon.services import Supervisor
+from livebot.daemon.supervisor import Supervisor
 from livebot.errors import OperationFailed, UserError
 from livebot.simulator import Simulator
 from tests.support.process import Bot, bot_on
@@ -120,7 +120,7 @@ async def test_a_symbol_delisted_while_the_bot_is_down_does_not_keep_it_from_the
 
 
 async def test_a_failing_service_is_alerted_once_and_started_again(monkeypatch):
-    monkeypatch.setattr("livebot.daemon.services._FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("livebot.daemon.supervisor._FIRST_PAUSE_SECONDS", 0.001)
     alerts, attempts, recovered = [], [], asyncio.Event()
 
     async def flaky():

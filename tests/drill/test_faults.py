@@ -35,7 +35,8 @@ class Account:
         patch.setenv("LIVEBOT_API_KEY", sim.api_key)
         patch.setenv("LIVEBOT_API_SECRET", sim.api_secret)
         patch.setattr(
-            run, "open_exchange", lambda *_, hold_file, **__: open_on(sim, transport=network, hold_file=hold_file)
+            "livebot.daemon.connection.open_exchange",
+            lambda *_, hold_file, **__: open_on(sim, transport=network, hold_file=hold_file),
         )
         patch.setattr(asyncio.get_running_loop(), "add_signal_handler", self._handlers.__setitem__)
         return sim

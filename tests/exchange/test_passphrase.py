@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from livebot.config.model import Config, ExchangeConfig
-from livebot.daemon.assembly import read_credentials
+from livebot.daemon.connection import read_credentials
 from livebot.errors import UserError
 from livebot.redaction import redact
 from ports.exchange.venues import bybit

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import (
     PublicFormat,
 )
 
-from livebot.daemon.assembly import require_credentials
+from livebot.daemon.connection import require_credentials
 from livebot.errors import UserError
 from ports.exchange import Credentials, open_exchange
 from ports.execution import KeyRefused

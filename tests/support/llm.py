@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from livebot.llm.orders import position_tag
-from livebot.llm.portfolio import PortfolioPosition
+from livebot.llm.portfolio import HeldPosition
 from ports.rules import MarketRules
 
 BTC, ETH, SOL = "BTC/USDT:USDT", "ETH/USDT:USDT", "SOL/USDT:USDT"
@@ -16,7 +16,7 @@ def rules(symbol, tick="1e-8", step="1e-8", min_notional="0"):
 
 def held(symbol, side="long", value=500.0, price=100.0, entry_time=0, leverage=None, **fields):
     tag = leverage and position_tag(0, leverage)
-    return PortfolioPosition("p1", symbol, side, value / price, price, entry_time, price, tag=tag, **fields)
+    return HeldPosition("p1", symbol, side, value / price, price, entry_time, price, tag=tag, **fields)
 
 
 def opening(symbol="SOLUSDT", action="open_long", **fields):

@@ -7,7 +7,7 @@ from collections import deque
 import msgspec
 
 from livebot.worker import wire
-from livebot.worker.answering import Answerer
+from livebot.worker.batch import BatchHandler
 from livebot.worker.host import MAX_REPLY_BYTES
 from livebot.worker.process import WorkerGone
 from livebot.worker.scheduler import Scheduler
@@ -36,7 +36,7 @@ class VirtualWorker:
 
     def __init__(self, make_strategy, timeframe, load_seconds):
         self._loop = asyncio.get_running_loop()
-        self._answerer = Answerer(make_strategy, {}, timeframe, lambda: self._loop.time() + self.spent)
+        self._handler = BatchHandler(make_strategy, {}, timeframe, lambda: self._loop.time() + self.spent)
         self._load_seconds = load_seconds
         self._requests, self._replies = wire.Frames(math.inf), wire.Frames(MAX_REPLY_BYTES)
         self._written = deque()
@@ -47,17 +47,17 @@ class VirtualWorker:
 
     def attach(self, on_readable):
         self._on_readable = on_readable
-        greeting = msgspec.json.encode(wire.Hosting(self._answerer.info))
+        result = msgspec.json.encode(wire.Loaded(self._handler.info))
         if self._load_seconds:
-            self._loop.call_later(self._load_seconds, self._write, greeting)
+            self._loop.call_later(self._load_seconds, self._write, result)
         else:
-            self._write(greeting)
+            self._write(result)
 
     def send(self, data):
         for frame in self._requests.feed(data):
             if isinstance(batch := _decode_request(bytes(frame)), wire.Batch):
                 self.batches += 1
-                self._loop.call_soon(self._work, self._answerer.answer(batch))
+                self._loop.call_soon(self._work, self._handler.answer(batch))
 
     def receive(self):
         while self._written:

@@ -137,11 +137,11 @@ async def test_new_source_is_checked_against_saved_states():
         caller = Caller(old)
         await caller.bar()
     async with hosted(OBEDIENT.replace("calls: int = 0", "calls: int = 0\n        added: str = ''")) as host:
-        assert await host.misfits({"a": caller.bootstrap()}) == {}
+        assert await host.check_state("a", caller.bootstrap()) is None
     async with hosted(OBEDIENT.replace("calls: int = 0", "total: int = 0")) as host:
-        assert await host.misfits({"a": caller.bootstrap()}) == {
-            "a": "state.calls: it was saved, but State has no such field"
-        }
+        assert (
+            await host.check_state("a", caller.bootstrap()) == "state.calls: it was saved, but State has no such field"
+        )
 
 
 async def test_a_cancelled_call_leaves_the_instance_at_the_last_reply_that_was_taken():

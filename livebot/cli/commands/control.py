@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from livebot.cli.terminal import say
+from livebot.redaction import printable
 
 ConfigOrState = Annotated[Path, typer.Argument(metavar="CONFIG", help="The bot's config file, or its state folder.")]
 Symbol = Annotated[str | None, typer.Option(help="Only this symbol's runners.")]
@@ -37,8 +38,6 @@ def health(
     alive: Annotated[bool, typer.Option("--alive", help="Fail only if the bot is down or stuck.")] = False,
 ) -> None:
     """Exit with 0 if the bot is well. For monitors and containers."""
-    from livebot.redaction import printable
-
     result = _ask(config, "health", timeout=10)
     typer.echo(printable("\n".join(result["faults"])) or "healthy")
     if not result["progressing"] or (result["faults"] and not alive):

@@ -1,11 +1,14 @@
 """The commands of a bot that a language model steers."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from livebot.cli.options import ConfigArgument
+from livebot.config.file import find_state_dir
+from livebot.errors import OperationFailed
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -17,10 +20,7 @@ def register(app: typer.Typer) -> None:
 
 def prompt(config: ConfigArgument, as_json: AsJson = False) -> None:
     """Print the prompts that an LLM bot would send now. No model is called."""
-    import json
-
     from livebot.config import load_config
-    from livebot.errors import OperationFailed
     from livebot.llm.preview import preview
     from ports.execution import ReadFailed
 
@@ -45,7 +45,6 @@ def decisions(
     as_json: AsJson = False,
 ) -> None:
     """Read an LLM bot's decision log. Works while the bot is down."""
-    from livebot.config.file import find_state_dir
     from livebot.llm.decision_log import list_cycles, show_cycle
 
     state_dir = find_state_dir(config)
@@ -53,7 +52,6 @@ def decisions(
 
 
 def _running_status(config: Path) -> object:
-    from livebot.config.file import find_state_dir
     from livebot.daemon.control.client import NotRunning, ask
 
     try:

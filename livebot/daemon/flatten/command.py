@@ -82,7 +82,7 @@ def _through_bot(config: Path, symbol: str | None, timeout: float) -> str:
 def _has_keys(config: Path) -> bool:
     """A paper account is inside its bot, and a running bot has keys that the operator's shell may lack."""
     from livebot.config import load_config
-    from livebot.daemon.assembly import read_credentials
+    from livebot.daemon.connection import read_credentials
 
     try:
         return read_credentials(load_config(config)) is not None

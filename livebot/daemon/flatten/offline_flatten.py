@@ -11,16 +11,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from livebot.config import Config
 from livebot.config.alerts import AlertsConfig
 from livebot.daemon.alerting import build_alerts
-from livebot.daemon.assembly import (
-    TraderParts,
-    connect,
-    load_saved,
-    open_journal,
-    read_credentials,
-    unlisted,
-    until_answered,
-)
+from livebot.daemon.assembly import TraderParts, load_saved, open_journal
 from livebot.daemon.captured import read_captured
+from livebot.daemon.connection import connect, read_credentials, unlisted, until_answered
 from livebot.daemon.control.operator import carry_out, chosen_symbol
 from livebot.daemon.control.requests import Flatten
 from livebot.daemon.flatten.survey import Survey, survey, survey_paper
@@ -143,7 +136,7 @@ class OfflineFlatten:
 
 
 def _about_other_entries(saved: SavedBot, symbol: str | None) -> str:
-    """This process ends like any other, by cancelling the entries whose fills nothing would protect."""
+    """A warning that other symbols' entries are cancelled too, as at any clean stop."""
     others = {
         ledger.symbol
         for ledger in saved.state.runners

@@ -59,7 +59,7 @@ def _chosen(known: list[str], symbol: str | None) -> list[str]:
 async def _symbols_with_own_orders(
     config: Config, exchange: Exchange, positions: list[PositionReport], known: list[str]
 ) -> list[str]:
-    """Client ids name their bot, so even a lost state leaves a trace of a model's coins or of a removed symbol."""
+    """Other symbols with this bot's client ids: an LLM's coins, or a removed symbol. It needs no saved state."""
     suspects = exchange.symbols() if config.strategy.llm else [position.symbol for position in positions]
     if not (unknown := set(suspects).difference(known)):
         return []

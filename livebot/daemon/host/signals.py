@@ -43,7 +43,7 @@ def take_signals(stop: Callable[[str], None], reload: Callable[[], None]) -> Non
 
 
 def limit_time_to_exit() -> None:
-    """Python waits for its threads at exit, and one may hang on a dead disk for good."""
+    """Force the exit if it takes too long: Python waits for its threads, and one may hang on a dead disk."""
     deadline = threading.Timer(_EXIT_SECONDS, os._exit, [1])
     deadline.daemon = True
     deadline.start()

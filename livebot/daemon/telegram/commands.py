@@ -80,7 +80,9 @@ class TelegramCommands:
         log.warning("telegram_not_read", reason=str(failure))
         if failure.final and not self._alerted:
             self._alerted = True
-            self._alert(failure)
+            cure = "Give each bot a Telegram token of its own." if failure.status == 409 else "Check the token."
+            message = f"Telegram commands do not reach this bot: {failure}. {cure}"
+            self._alerts.send(Alert("telegram_failed", message, self._trader.summary().time))
 
     async def _poll(self) -> None:
         self._username = self._username or (await self._inbox.username(self._session)).lower()
@@ -186,8 +188,3 @@ class TelegramCommands:
                         return None
                     await asyncio.sleep(max(failure.retry_after, _FIRST_RETRY_SECONDS))
         return None
-
-    def _alert(self, failure: DeliveryFailed) -> None:
-        cure = "Give each bot a Telegram token of its own." if failure.status == 409 else "Check the token."
-        message = f"Telegram commands do not reach this bot: {failure}. {cure}"
-        self._alerts.send(Alert("telegram_failed", message, self._trader.summary().time))

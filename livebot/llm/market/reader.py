@@ -48,7 +48,7 @@ class CoinData(Struct, frozen=True):
     price: float | None
     charts: dict[str, TimeframeData | None]
     open_interest: float | None
-    oi_trend: OiTrend | None  # not every host keeps a history, so its lack bars nothing
+    oi_trend: OiTrend | None  # optional, since not every venue keeps a history
     funding_rate: float | None
     quant: Quant | None
     missing: list[str]

@@ -9,7 +9,7 @@ from livebot.config.llm import LlmConfig
 from livebot.llm.formatting import MISSING, figure, moment, money, percent, price, span
 from livebot.llm.market.briefing import Briefing
 from livebot.llm.names import base_of, short_name
-from livebot.llm.portfolio import Portfolio, PortfolioPosition
+from livebot.llm.portfolio import HeldPosition, Portfolio
 from livebot.llm.prompts import coin_text
 from livebot.llm.proposals.limits import liquidation_price
 from ports.coin_feeds import OiRank
@@ -30,19 +30,17 @@ class PromptInputs(Struct, frozen=True):
     halts: Mapping[str, str]  # why a symbol's runners take no entries
 
 
-def user_prompt(config: LlmConfig, situation: PromptInputs) -> str:
-    account, briefing = situation.account, situation.briefing
+def user_prompt(config: LlmConfig, inputs: PromptInputs) -> str:
+    account, briefing = inputs.account, inputs.briefing
     candidates = [symbol for symbol in briefing.selection.sources if symbol not in account.sides()]
     sections: dict[str, Iterable[str]] = {
-        "Status": [
-            f"Time {moment(briefing.time)} UTC. Cycle {situation.number}. Running for {span(situation.running_ms)}."
-        ],
+        "Status": [f"Time {moment(briefing.time)} UTC. Cycle {inputs.number}. Running for {span(inputs.running_ms)}."],
         "Bitcoin": coin_text.overview(briefing.coins[briefing.bitcoin]) if briefing.bitcoin else [MISSING],
         "Account": [_account(account)],
         "Recent trades, newest first": map(_trade, account.trades[:_RECENT_TRADES]),
-        "Not carried out last cycle": _rejections(situation.previous),
-        "Positions": (line for symbol in account.sides() for line in _coin(symbol, config, situation)),
-        "Candidates": (line for symbol in candidates for line in _coin(symbol, config, situation)),
+        "Not carried out last cycle": _rejections(inputs.previous),
+        "Positions": (line for symbol in account.sides() for line in _coin(symbol, config, inputs)),
+        "Candidates": (line for symbol in candidates for line in _coin(symbol, config, inputs)),
     }
     if config.context.oi_ranking:
         ranking = briefing.selection.oi_ranking
@@ -84,8 +82,8 @@ def _quoted(text: str) -> str:
     return json.dumps(text[:300], ensure_ascii=False).replace("<", "\\u003c")
 
 
-def _coin(symbol: str, config: LlmConfig, situation: PromptInputs) -> Iterator[str]:
-    briefing, account = situation.briefing, situation.account
+def _coin(symbol: str, config: LlmConfig, inputs: PromptInputs) -> Iterator[str]:
+    briefing, account = inputs.briefing, inputs.account
     sources = briefing.selection.sources.get(symbol)
     yield f"\n## {short_name(symbol)}" + (f" (from: {', '.join(sources)})" if sources else "")
     coin = briefing.coins[symbol]
@@ -94,12 +92,12 @@ def _coin(symbol: str, config: LlmConfig, situation: PromptInputs) -> Iterator[s
             yield from _position(held, coin.rules, config, account.time)
     if barred := briefing.entry_barred(symbol):
         yield f"No entry: {barred.detail}."
-    elif halt := situation.halts.get(symbol):
+    elif halt := inputs.halts.get(symbol):
         yield f"No entry: {_quoted(halt)}."
     yield from coin_text.details(coin, config.context)
 
 
-def _position(held: PortfolioPosition, rules: MarketRules, config: LlmConfig, now: int) -> Iterator[str]:
+def _position(held: HeldPosition, rules: MarketRules, config: LlmConfig, now: int) -> Iterator[str]:
     def gain(at: float | None) -> str:
         return percent(at and (at / held.entry_price - 1) * (100 if held.side == "long" else -100))
 

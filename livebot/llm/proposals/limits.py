@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from livebot.config.llm import LimitsConfig, TierLimits
 from livebot.llm.names import base_of
-from livebot.llm.portfolio import Portfolio, PortfolioPosition
+from livebot.llm.portfolio import HeldPosition, Portfolio
 from livebot.llm.proposals.screening import ProposedEntry, Rejection
 from ports.durations import HOUR_MS, MINUTE_MS
 from ports.execution import Side
@@ -21,7 +21,7 @@ _MARGIN_SPARE, _FEE, _AFFORDABLE_SHARE = Decimal("1.01"), Decimal("0.001"), Deci
 class ApprovedEntry(Struct, frozen=True):
     terms: ProposedEntry  # lowered to the caps, with levels on the tick
     changes: list[str]
-    worst_price: Decimal  # the last at which the entry still has its reward to risk
+    worst_price: Decimal  # the worst price at which the reward-to-risk limit is still met
 
 
 def judge_entry(
@@ -58,7 +58,7 @@ def judge_entry(
     )
 
 
-def judge_close(position: PortfolioPosition, now: int, limits: LimitsConfig) -> Rejection | None:
+def judge_close(position: HeldPosition, now: int, limits: LimitsConfig) -> Rejection | None:
     if position.foreign:
         return Rejection("not_ours", "the bot did not open this position")
     least, age = limits.min_hold_minutes, (now - position.entry_time) / MINUTE_MS

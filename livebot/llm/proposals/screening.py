@@ -122,6 +122,6 @@ def _without_conflicts(proposals: Collection[Proposal]) -> list[Proposal]:
 
 def _contradict(group: list[Proposal]) -> bool:
     if any(proposal.closes for proposal in group):
-        # An entry that is void by itself casts no doubt on a close.
+        # An entry that is already rejected does not count as conflicting with a close.
         group = [proposal for proposal in group if not proposal.rejection]
     return len(group) > 1 and not (len(group) == 2 and {proposal.action for proposal in group} in _REVERSALS)

@@ -1,4 +1,4 @@
-"""Runs what works beside the trader, so that none of it can end trading."""
+"""Runs background services and restarts those that fail, so that none of them can end trading."""
 
 import asyncio
 import time

@@ -10,16 +10,16 @@ from livebot.strategy.base import Strategy
 from livebot.strategy.calls import Failure, Reply
 from livebot.strategy.faults import strategy_traceback
 from livebot.strategy.session import StrategySessions
-from livebot.worker.wire import Answer, Ask, Batch, Bootstrapped, clipped
+from livebot.worker.wire import Answer, Batch, Bootstrapped, CallRequest, clipped
 
 # No further call of a batch is begun after this long, since a more urgent one may be waiting in the daemon.
 BATCH_SECONDS = 0.01
 
-_decode_ask = msgspec.msgpack.Decoder(Ask).decode
+_decode_ask = msgspec.msgpack.Decoder(CallRequest).decode
 _encode = msgspec.json.Encoder().encode
 
 
-class Answerer:
+class BatchHandler:
     def __init__(
         self,
         make_strategy: Callable[[], Strategy],

@@ -1,0 +1,80 @@
+"""Reads the API keys and opens the exchange that a config names."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from typing import TypeVar
+
+import structlog
+
+from livebot.config import Config
+from livebot.config.secrets import require_secret
+from livebot.errors import UserError
+from ports.exchange import (
+    Credentials,
+    Exchange,
+    UnknownSymbol,
+    UnusableSecret,
+    needs_passphrase,
+    open_exchange,
+    usable_secret,
+)
+from ports.execution import KeyRefused, ReadFailed
+from ports.retry import retry
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_FIRST_RETRY_SECONDS = 0.25
+_LONGEST_RETRY_SECONDS = 5.0
+
+
+def read_credentials(config: Config) -> Credentials | None:
+    return None if config.mode == "paper" else require_credentials(config, f'{config.file}: mode: "live"')
+
+
+def require_credentials(config: Config, needed_for: str) -> Credentials:
+    key, secret = require_secret("LIVEBOT_API_KEY", needed_for), require_secret("LIVEBOT_API_SECRET", needed_for)
+    try:
+        secret = usable_secret(config.exchange.id, secret)
+    except UnusableSecret as error:
+        raise UserError(f"LIVEBOT_API_SECRET {error}.") from None
+    if not needs_passphrase(config.exchange.id):
+        return Credentials(key, secret)
+    return Credentials(key, secret, require_secret("LIVEBOT_API_PASSPHRASE", f"{needed_for} on {config.exchange.id}"))
+
+
+def open_venue(config: Config, credentials: Credentials | None) -> AbstractAsyncContextManager[Exchange]:
+    venue, hold_file = config.exchange, config.state_dir / "rate-hold"
+    return open_exchange(venue.id, credentials, demo=venue.demo, base_url=venue.base_url, hold_file=hold_file)
+
+
+async def connect(
+    stack: AsyncExitStack, config: Config, credentials: Credentials | None, on_failure: Callable[[str], Awaitable[None]]
+) -> Exchange:
+    """Open the exchange for as long as `stack` lives, trying until it answers."""
+    return await until_answered(config, lambda: stack.enter_async_context(open_venue(config, credentials)), on_failure)
+
+
+async def until_answered(
+    config: Config, read: Callable[[], Awaitable[T]], on_failure: Callable[[str], Awaitable[None]]
+) -> T:
+    async def report(error: ReadFailed, pause: float) -> None:
+        log.warning("exchange_unreachable", reason=str(error), retry_in=pause)
+        trouble = "refuses the API key" if isinstance(error, KeyRefused) else "cannot be reached"
+        await on_failure(f"{config.exchange.venue} {trouble}: {error}")
+
+    return await retry(
+        read, on=ReadFailed, first=_FIRST_RETRY_SECONDS, longest=_LONGEST_RETRY_SECONDS, on_failure=report
+    )
+
+
+def unlisted(exchange: Exchange, symbols: list[str]) -> dict[str, str]:
+    """By symbol, why the venue does not have it."""
+    reasons = {}
+    for symbol in symbols:
+        try:
+            exchange.resolve(symbol)
+        except UnknownSymbol as error:
+            reasons[symbol] = str(error)
+    return reasons
