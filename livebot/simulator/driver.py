@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from copy import copy
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 from zlib import crc32
 
 from livebot.simulator.bars import BarLike, Path, bar_path, values
@@ -125,7 +125,7 @@ class Simulator:
     ) -> None:
         """Move the price through every level on the way or, with `gap`, in one jump.
 
-        Resting limit orders get at most `liquidity` between them.
+        Resting limit orders get at most `liquidity` between them, unless a stop beyond them fires.
         """
         market = self.market(symbol)
         self._move(market, price, gap=gap, liquidity=None if liquidity is None else decimal(liquidity))
@@ -300,12 +300,20 @@ class Simulator:
     def stops(self, symbol: str | None = None) -> list[Order]:
         return self.open_orders(symbol, "stop")
 
-    def covered(self, symbol: str | None = None, direction: Direction | None = None) -> bool:
-        """Whether stops that can only reduce add up to each position of a symbol."""
+    def covered(
+        self, symbol: str | None = None, direction: Direction | None = None, *, with_entries: bool = False
+    ) -> bool:
+        """Whether stops that can only reduce add up to each position of a symbol.
+
+        `with_entries` adds to a position what its open entries may still fill. Only quantities are compared.
+        """
         market = self.market(symbol)
-        for position in self._held(market, direction):
-            stops = [o for o in self.stops(market.symbol) if o.leg == position.leg and market.reducible(o)]
-            if not any(o.close_all for o in stops) and sum(o.remaining for o in stops) < abs(position.size):
+        entries = self.open_orders(market.symbol, "entry") if with_entries else []
+        for way in [direction] if direction else get_args(Direction):
+            side = "buy" if way == "long" else "sell"
+            needed = abs(self.position(symbol, way)) + sum(o.remaining for o in entries if o.side == side)
+            stops = [o for o in self.stops(market.symbol) if o.side != side]
+            if not any(o.close_all for o in stops) and sum(o.remaining for o in stops) < needed:
                 return False
         return True
 

@@ -22,12 +22,20 @@ class Quirks(Struct, frozen=True, kw_only=True):
     new_event_before_trade: bool = True  # a market order is announced before its fill
     unknown_error_has_code: bool = True
     requests_before_ban: int = 5  # sent although the venue had said to wait
+    stops_shrink_with_position: Literal["no", "each", "oldest_first"] = "no"  # each to fit alone, or all in sum
+    limit_exits_block_new_stops: bool = False  # a stop for part of the position, which limit exits hold already
+    limit_exits_block_fired_stops: bool = False  # the same, when it fires
+
+    # Bybit, and Binance in hedge mode. In one-way mode Binance is known to accept such stops
+    flat_stop_in_hedge_mode: Literal["accepted", "refused"] = "accepted"  # placed with no position
+    oversized_stop_in_hedge_mode: Literal["accepted", "refused", "cut"] = "accepted"  # larger than the position
 
     # Binance
+    oversized_stop_fired: Literal["cut", "refused"] = "cut"  # Bybit is known to cut it
     reused_id_finds: Literal["newest", "oldest"] = "newest"
     batch_takes_booleans: bool = False
     close_all_above_cap: Literal["filled", "cut", "rejected"] = "filled"
-    market_exit_outranks_limits: bool = True  # if not, a close beside a full take-profit draws -4118
+    market_exit_outranks_limits: bool = True  # also Bybit. If not, limit exits can block a market close
     stop_cap_checked_at: Literal["placement", "trigger"] = "placement"
     hedge_exits_skip_min_notional: bool = True
     stops_skip_min_notional: bool = True
@@ -41,13 +49,17 @@ class Quirks(Struct, frozen=True, kw_only=True):
     max_connections: int = 300
 
     # Bybit
+    flat_stop_in_one_way_mode: Literal["accepted", "refused"] = "accepted"
+    oversized_stop_in_one_way_mode: Literal["accepted", "refused", "cut"] = "accepted"
+    excess_limit_exit: Literal["furthest", "newest", "oldest"] = "furthest"  # which gives way when they do not all fit
+    limit_exits_cancelled_when_flat: bool = True  # if not, one rests until the price reaches it
     ack_lead_seconds: float = 0  # between an acknowledgement and the act that it acknowledges
     late_failure_status: Literal["Cancelled", "Rejected"] = "Cancelled"
     finished_id_blocked_seconds: float = 86_400
     oversized_exit: Literal["trimmed", "refused"] = "trimmed"  # larger than the position
     exit_above_cap: Literal["split", "cut"] = "split"
     trigger_steps_pushed: bool = True  # Triggered and New, between Untriggered and Filled
-    stops_cancelled_when_flat: bool = False
+    stops_cancelled_when_flat: bool = False  # also Binance in hedge mode
     sides_share_stop_slots: bool = True
     executions_before_orders: bool = True
     long_kline_range_keeps: Literal["newest", "oldest"] = "newest"
@@ -64,7 +76,9 @@ class Quirks(Struct, frozen=True, kw_only=True):
     @classmethod
     def draw(cls, random: Random, **fixed: Any) -> Self:
         """Answer each question at random, but for those in `fixed`."""
-        return cls(**{name: random.choice(answers) for name, answers in _ANSWERS.items()} | fixed)
+        fork = Random(str(random.getstate()))
+        drawn = {name: (fork if name in _FORKED else random).choice(answers) for name, answers in _ANSWERS.items()}
+        return cls(**drawn | fixed)
 
 
 _NUMBERS: dict[str, tuple[float, ...]] = {
@@ -77,7 +91,21 @@ _NUMBERS: dict[str, tuple[float, ...]] = {
     "finished_id_blocked_seconds": (0, 60, 86_400),
     "batch_size": (10, 20),
 }
+# Drawn from a fork of the generator, so that a new question does not shift what a seed draws after its quirks.
+_FORKED = (
+    "stops_shrink_with_position",
+    "limit_exits_block_new_stops",
+    "limit_exits_block_fired_stops",
+    "flat_stop_in_hedge_mode",
+    "oversized_stop_in_hedge_mode",
+    "oversized_stop_fired",
+    "flat_stop_in_one_way_mode",
+    "oversized_stop_in_one_way_mode",
+    "excess_limit_exit",
+    "limit_exits_cancelled_when_flat",
+)
 _NOT_DRAWN = (
+    "stops_shrink_with_position",  # the fault simulation takes every amendment for the bot's own
     "isolated_totals_blank",
     "order_replies_lack_weight",
     "long_frames_ignored",

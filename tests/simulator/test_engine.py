@@ -198,7 +198,7 @@ def test_observers_hear_each_step_and_who_ended_the_order():
         ("working", "stop", None),
         ("filled", "stop", "fill"),
         ("ended", "stop", "fill"),
-        ("ended", "take_profit", "reduce_only"),
+        ("ended", "limit_exit", "reduce_only"),
     ]
 
 

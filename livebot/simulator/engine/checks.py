@@ -4,15 +4,17 @@ from decimal import Decimal
 
 from livebot.simulator.engine.account import MarginAccount
 from livebot.simulator.engine.history import OrderHistory
-from livebot.simulator.engine.market import Market, rank
+from livebot.simulator.engine.market import EXIT_PRIORITIES, Market
 from livebot.simulator.engine.records import ZERO, Order
 from livebot.simulator.engine.refusals import Refused
 from livebot.simulator.engine.rules import MatchingRules
+from livebot.simulator.quirks import Quirks
 
 
 class Checks:
-    def __init__(self, rules: MatchingRules, account: MarginAccount, history: OrderHistory) -> None:
+    def __init__(self, rules: MatchingRules, quirks: Quirks, account: MarginAccount, history: OrderHistory) -> None:
         self._rules = rules
+        self._quirks = quirks
         self._account = account
         self._history = history
 
@@ -53,8 +55,10 @@ class Checks:
         """Margin and position are first looked at when a conditional order fires."""
         if order.close_all:
             order.quantity = market.reducible(order)
-        elif order.reducing and market.reducible(order):
-            order.quantity = min(order.quantity, market.reducible(order))
+        elif order.reducing and 0 < market.reducible(order) < order.quantity:
+            if self._rules.oversized_stop_fired == "refused":
+                raise Refused("nothing_to_reduce")
+            order.quantity = market.reducible(order)
         cap = _cap(market, order)
         if order.quantity > cap:
             fate = self._rules.close_all_above_cap if order.close_all else self._rules.exit_above_cap
@@ -101,7 +105,17 @@ class Checks:
                 raise Refused("close_all_while_flat")
             if any(sibling.close_all for sibling in siblings):
                 raise Refused("second_close_all")
-        elif siblings and self._rules.excess_stops != "rest":
+            return
+        unbacked = self._rules.unbacked_stops(hedge=market.hedge)
+        if order.quantity > held:
+            outcome = unbacked.oversized if held else unbacked.while_flat
+            if outcome == "refused":
+                raise Refused("nothing_to_reduce")
+            if outcome == "cut":
+                order.quantity = held
+        if self._quirks.limit_exits_block_new_stops and order.quantity < held and _crowded_out(market, order):
+            raise Refused("exits_in_the_way")
+        if siblings and self._rules.excess_stops != "rest":
             room = held - sum(sibling.quantity for sibling in siblings)
             if order.quantity > room and self._rules.excess_stops == "trimmed" and room > 0:
                 order.quantity = room
@@ -130,13 +144,19 @@ class Checks:
         if not held or (order.remaining > held and self._rules.oversized_exit == "refused"):
             raise Refused("nothing_to_reduce")
         order.quantity = min(order.quantity, order.filled + held)
-        others = [other for other in market.resting_exits(order.leg) if other.id != order.id]
         if order.price is not None:
-            if sum(other.remaining for other in others if rank(other) <= rank(order)) >= held:
+            priority = EXIT_PRIORITIES[self._rules.excess_limit_exit]
+            others = [other for other in market.resting_exits(order) if other.id != order.id]
+            if sum(other.remaining for other in others if priority(other) <= priority(order)) >= held:
                 raise Refused("nothing_to_reduce")
-        elif order.quantity + sum(other.remaining for other in others) > held and not (
-            order.triggered or self._rules.market_exit_outranks_limits
-        ):
+            return
+        if order.triggered:
+            blockable = (
+                self._quirks.limit_exits_block_fired_stops and order.quantity < held and not order.close_on_trigger
+            )
+        else:
+            blockable = not self._quirks.market_exit_outranks_limits
+        if blockable and _crowded_out(market, order):
             raise Refused("exits_in_the_way")
 
     def _margin(self, market: Market, order: Order) -> None:
@@ -153,6 +173,11 @@ class Checks:
             raise Refused("position_limit")
         if growth / market.leverage > self._account.available:
             raise Refused("margin")
+
+
+def _crowded_out(market: Market, order: Order) -> bool:
+    """Whether limit exits leave too little of the position for this exit."""
+    return order.quantity + sum(other.remaining for other in market.resting_exits(order)) > market.reducible(order)
 
 
 def _cap(market: Market, order: Order) -> Decimal:

@@ -1,7 +1,8 @@
 """One symbol: its price and bars, and the account's orders, positions and settings on it."""
 
+from collections.abc import Callable
 from decimal import Decimal
-from math import sin
+from math import inf, sin
 
 from livebot.simulator.engine.instrument import Instrument, places
 from livebot.simulator.engine.records import ZERO, Leg, Order, Position
@@ -66,10 +67,13 @@ class Market:
             return True
         return order.price > self.price if order.side == "buy" else order.price < self.price
 
-    def resting_exits(self, leg: Leg) -> list[Order]:
-        """Reduce-only limit orders, nearest to the market first."""
-        exits = [o for o in self.orders.values() if o.leg == leg and o.price and o.reducing and not o.waiting]
-        return sorted(exits, key=rank)
+    def exits_like(self, order: Order) -> list[Order]:
+        """The open reduce-only orders that shrink the same position as `order`, oldest first."""
+        return [o for o in self.orders.values() if o.reducing and (o.leg, o.side) == (order.leg, order.side)]
+
+    def resting_exits(self, order: Order) -> list[Order]:
+        """The limit orders among those."""
+        return [o for o in self.exits_like(order) if o.price and not o.waiting]
 
     def resting_value(self, leg: Leg) -> tuple[Decimal, Decimal]:
         """What the bids and the asks that can add to a position are worth."""
@@ -130,3 +134,11 @@ def rank(order: Order) -> Decimal:
     """Lower is nearer to the market, among limit orders of one side."""
     assert order.price is not None
     return order.price if order.side == "sell" else -order.price
+
+
+# By which limit exit gives way, a key that sorts it last. An order with no id yet is the newest.
+EXIT_PRIORITIES: dict[str, Callable[[Order], Decimal | float]] = {
+    "furthest": rank,
+    "newest": lambda order: order.id or inf,
+    "oldest": lambda order: -(order.id or inf),
+}

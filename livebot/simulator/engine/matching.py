@@ -10,8 +10,8 @@ from livebot.simulator.clock import Clock
 from livebot.simulator.engine.account import MarginAccount, apply_fill, money
 from livebot.simulator.engine.checks import Checks
 from livebot.simulator.engine.history import OrderHistory
-from livebot.simulator.engine.market import Market
-from livebot.simulator.engine.records import ZERO, EndedBy, Fill, Forced, Leg, Order, OrderEvent, Position, Status
+from livebot.simulator.engine.market import EXIT_PRIORITIES, Market, rank
+from livebot.simulator.engine.records import ZERO, EndedBy, Fill, Forced, Order, OrderEvent, Position, Status
 from livebot.simulator.engine.refusals import Cause, Refused
 from livebot.simulator.engine.rules import MatchingRules
 from livebot.simulator.quirks import Quirks
@@ -29,7 +29,7 @@ class Engine:
         self.slippage = slippage
         self.markets: dict[str, Market] = {}
         self.history = OrderHistory(clock, rules)
-        self.checks = Checks(rules, account, self.history)
+        self.checks = Checks(rules, quirks, account, self.history)
         self.observers: list[Callable[[OrderEvent], None]] = []
         self.quirks = quirks
         self._order_count = 0
@@ -103,7 +103,8 @@ class Engine:
     def move(self, market: Market, target: Decimal, *, gap: bool, liquidity: Decimal | None) -> None:
         """Take the price to `target`, serving each order on the way at its own level unless the price gaps.
 
-        Resting limit orders share `liquidity`.
+        Resting limit orders share `liquidity`. But on a real book no trade prints beyond a resting order, so those
+        that the price has passed fill whole before a conditional order fires.
         """
         left = _UNLIMITED if liquidity is None else liquidity
         if gap:
@@ -112,13 +113,12 @@ class Engine:
             order, level = reached
             if not self._reach(market, level):
                 continue
-            if order.waiting:
-                self._fire(market, order)
+            if not order.waiting:
+                left -= self._fill_resting(market, order, left)
+            elif passed := [o for o in market.orders.values() if o.price and not o.waiting and market.crosses(o)]:
+                self._fill_resting(market, min(passed, key=rank), _UNLIMITED)
             else:
-                assert order.price is not None
-                quantity = min(order.remaining, left)
-                left -= quantity
-                self._fill(market, order, order.price, quantity, maker=True)
+                self._fire(market, order)
         while not self._reach(market, target):
             pass
 
@@ -187,6 +187,16 @@ class Engine:
                 reached.append((abs(met - price), order.waiting, level if rising else -level, len(reached), order, met))
         return min(reached)[-2:] if reached else None
 
+    def _fill_resting(self, market: Market, order: Order, most: Decimal) -> Decimal:
+        """Fill a limit order as maker, and return how much. An exit with nothing to reduce expires instead."""
+        assert order.price is not None
+        quantity = min(order.remaining, most, market.reducible(order) if order.reducing else _UNLIMITED)
+        if quantity:
+            self._fill(market, order, order.price, quantity, maker=True)
+        else:
+            self.end(order, "expired", "reduce_only")
+        return quantity
+
     def _fire(self, market: Market, order: Order) -> None:
         self.history.before_change(order)
         try:
@@ -219,7 +229,7 @@ class Engine:
         if order.price is None or order.time_in_force in ("ioc", "fok"):
             self.end(order, "expired", "no_liquidity")
         elif order.reducing:
-            self._fit_exits(market, order.leg)
+            self._fit_limit_exits(market, order)
         else:
             self.account.reassess(market)
 
@@ -285,8 +295,8 @@ class Engine:
         if order.status == "filled":
             self._emit(OrderEvent("ended", order))
         if closed:
-            self._fit_exits(market, order.leg)
-            self._expire_stops_when_flat(market, order.leg)
+            self._fit_limit_exits(market, order)
+            self._fit_stops(market, order)
 
     def _fee_rate(self, order: Order, *, maker: bool) -> Decimal:
         if order.origin == "liquidation":
@@ -295,25 +305,41 @@ class Engine:
             return ZERO
         return self.account.maker_rate if maker else self.account.taker_rate
 
-    def _fit_exits(self, market: Market, leg: Leg) -> None:
-        """Reduce-only limits may not add up to more than the position. Those furthest from the market are cut first."""
-        taken = ZERO
-        for order in market.resting_exits(leg):
-            room = market.reducible(order) - taken
-            if order.remaining > room and (room <= 0 or self.quirks.outranked_exit == "expired"):
-                self.end(order, "expired", "reduce_only")
-                continue
-            if order.remaining > room:
-                self.history.before_change(order)
-                order.quantity = order.filled + room
-                self._emit(OrderEvent("amended", order))
-            taken += order.remaining
+    def _fit_limit_exits(self, market: Market, exit_order: Order) -> None:
+        """Reduce-only limits may not add up to more than the position that `exit_order` reduces."""
+        room = market.reducible(exit_order)
+        if not room and not self.rules.limit_exits_cancelled_when_flat:
+            return
+        for order in sorted(market.resting_exits(exit_order), key=EXIT_PRIORITIES[self.rules.excess_limit_exit]):
+            too_large = order.remaining > room
+            room -= self._cut(order, ZERO if too_large and self.quirks.outranked_exit == "expired" else room)
 
-    def _expire_stops_when_flat(self, market: Market, leg: Leg) -> None:
-        for order in list(market.orders.values()):
-            tied = order.close_all or (order.reducing and self.rules.stops_cancelled_when_flat)
-            if tied and order.waiting and order.leg == leg and not market.reducible(order):
-                self.end(order, "expired", "reduce_only")
+    def _fit_stops(self, market: Market, exit_order: Order) -> None:
+        """Cancel or shrink conditional exits, where the venue does, after `exit_order` has reduced their position."""
+        held, shrinking = market.reducible(exit_order), self.quirks.stops_shrink_with_position
+        stops = [order for order in market.exits_like(exit_order) if order.waiting]
+        if not held:
+            for order in stops:
+                if order.close_all or self.rules.unbacked_stops(hedge=market.hedge).cancelled_when_flat:
+                    self.end(order, "expired", "reduce_only")
+        elif shrinking != "no":
+            room = {True: held, False: held}  # stops and take-profits are added up apart
+            for order in reversed(stops):
+                kept = self._cut(order, room[order.rising])
+                if shrinking == "oldest_first":
+                    room[order.rising] -= kept
+
+    def _cut(self, order: Order, room: Decimal) -> Decimal:
+        """Shrink an exit to `room`, or expire it if there is none. Returns what is left of it."""
+        if order.remaining <= room:
+            return order.remaining
+        if room:
+            self.history.before_change(order)
+            order.quantity = order.filled + room
+            self._emit(OrderEvent("amended", order))
+        else:
+            self.end(order, "expired", "reduce_only")
+        return room
 
     def _reach(self, market: Market, price: Decimal) -> bool:
         """Move the price, unless a liquidation comes first. Then it stops there, and the answer is False."""

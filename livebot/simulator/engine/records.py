@@ -11,7 +11,7 @@ ZERO = Decimal(0)
 
 Side = Literal["buy", "sell"]
 Leg = Literal["net", "long", "short"]  # "net" is the only position of one-way mode
-OrderRole = Literal["entry", "stop", "take_profit", "close"]
+OrderRole = Literal["entry", "stop", "take_profit", "limit_exit", "close"]
 Status = Literal["open", "filled", "cancelled", "expired", "rejected"]
 TimeInForce = Literal["gtc", "ioc", "fok", "post_only"]
 Forced = Literal["liquidation", "adl", "delisting"]
@@ -77,7 +77,7 @@ class Order(Struct, kw_only=True, gc=False):
             return "entry"
         if self.trigger is not None:
             return "stop" if self.rising == (self.side == "buy") else "take_profit"
-        return "close" if self.price is None else "take_profit"
+        return "close" if self.price is None else "limit_exit"
 
 
 class Fill(Struct, frozen=True, kw_only=True, gc=False):

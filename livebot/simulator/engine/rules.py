@@ -8,6 +8,14 @@ from msgspec import Struct
 DAY = 86_400_000
 
 
+class UnbackedStops(Struct, frozen=True):
+    """What becomes of a reduce-only conditional order that the position does not back, in one position mode."""
+
+    while_flat: Literal["accepted", "refused"] = "accepted"
+    oversized: Literal["accepted", "refused", "cut"] = "accepted"
+    cancelled_when_flat: bool = False
+
+
 class MatchingRules(Struct, frozen=True, kw_only=True):
     """Each dialect states these for its venue, in part from the quirks."""
 
@@ -25,8 +33,14 @@ class MatchingRules(Struct, frozen=True, kw_only=True):
     close_all_above_cap: Literal["filled", "cut", "rejected"] = "filled"
     stop_cap_checked_at: Literal["placement", "trigger"] = "placement"
     excess_stops: Literal["rest", "refused_in_hedge_mode", "trimmed"] = "rest"
-    market_exit_outranks_limits: bool = True
-    stops_cancelled_when_flat: bool = False
+    one_way_stops: UnbackedStops = UnbackedStops()
+    hedge_stops: UnbackedStops = UnbackedStops()
+    oversized_stop_fired: Literal["cut", "refused"] = "cut"
+    excess_limit_exit: Literal["furthest", "newest", "oldest"] = "furthest"
+    limit_exits_cancelled_when_flat: bool = True
     hedge_exits_skip_min_notional: bool = True
     stops_skip_min_notional: bool = True
     adl_cancels_orders: bool = False
+
+    def unbacked_stops(self, *, hedge: bool) -> UnbackedStops:
+        return self.hedge_stops if hedge else self.one_way_stops

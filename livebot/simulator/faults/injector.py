@@ -19,7 +19,7 @@ from livebot.simulator.faults.scripts import Fault, Mishap, Scope, Script
 from livebot.simulator.wire.connections import Hub, Kind
 from livebot.simulator.wire.rate_limits import Throttle
 
-_PLACE = ("place_entry", "place_stop", "place_take_profit", "place_close")
+_PLACE = ("place_entry", "place_stop", "place_take_profit", "place_limit_exit", "place_close")
 _READ = ("read_order", "read_open_orders", "read_fills", "read_positions", "read_account", "read_bars", "read_market")
 _REQUESTS = (*_PLACE, "amend", "cancel", *_READ, "configure", "listen_key")
 _PRIVATE = ("fill", "fill_copy", "order", "position", "account")

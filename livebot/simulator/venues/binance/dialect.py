@@ -11,7 +11,7 @@ from livebot.simulator.dialect.routing import Call, Route
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.records import Side
 from livebot.simulator.engine.refusals import Refused
-from livebot.simulator.engine.rules import DAY, MatchingRules
+from livebot.simulator.engine.rules import DAY, MatchingRules, UnbackedStops
 from livebot.simulator.engine.tape import Candle
 from livebot.simulator.quirks import Quirks
 from livebot.simulator.venues.binance import account, errors, market_data, orders, sockets  # noqa: F401 (they fill the routes)
@@ -38,7 +38,10 @@ class Binance(BinanceVenue):
             close_all_above_cap=quirks.close_all_above_cap,
             stop_cap_checked_at=quirks.stop_cap_checked_at,
             excess_stops="rest" if quirks.stops_may_exceed_position else "refused_in_hedge_mode",
-            market_exit_outranks_limits=quirks.market_exit_outranks_limits,
+            hedge_stops=UnbackedStops(
+                quirks.flat_stop_in_hedge_mode, quirks.oversized_stop_in_hedge_mode, quirks.stops_cancelled_when_flat
+            ),
+            oversized_stop_fired=quirks.oversized_stop_fired,
             hedge_exits_skip_min_notional=quirks.hedge_exits_skip_min_notional,
             stops_skip_min_notional=quirks.stops_skip_min_notional,
         )

@@ -36,8 +36,10 @@ def _placement(params: Params) -> Operations:
     reduces = "true" in (str(get("reduceOnly")).lower(), str(get("closePosition")).lower())
     if not reduces and (get("side"), get("positionSide")) not in _CLOSING:
         role = "entry"
+    elif kind in ("MARKET", "LIMIT"):
+        role = "close" if kind == "MARKET" else "limit_exit"
     else:
-        role = "stop" if kind.startswith("STOP") else "close" if kind == "MARKET" else "take_profit"
+        role = "stop" if kind.startswith("STOP") else "take_profit"
     return [(f"place_{role}", params.symbol)]
 
 

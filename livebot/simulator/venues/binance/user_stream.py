@@ -60,6 +60,8 @@ class UserStream:
                     self._algo(order, "TRIGGERED")
             case "triggered":
                 self._algo(order, "TRIGGERING")
+            case "amended" if order.waiting:  # the venue shrank it with the position
+                self._algo(order, "NEW")
             case "amended":
                 self._order(order, "AMENDMENT")
             case "filled" if event.fill:

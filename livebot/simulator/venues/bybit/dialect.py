@@ -10,7 +10,7 @@ from livebot.simulator.dialect.routing import Call
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.records import Side
 from livebot.simulator.engine.refusals import Refused
-from livebot.simulator.engine.rules import DAY, MatchingRules
+from livebot.simulator.engine.rules import DAY, MatchingRules, UnbackedStops
 from livebot.simulator.engine.tape import Candle
 from livebot.simulator.quirks import Quirks
 from livebot.simulator.venues.bybit import account, errors, market_data, orders  # noqa: F401 (they fill the routes)
@@ -41,7 +41,16 @@ class Bybit(BybitVenue):
             oversized_exit=quirks.oversized_exit,
             exit_above_cap=quirks.exit_above_cap,
             excess_stops="rest" if quirks.stops_may_exceed_position else "trimmed",
-            stops_cancelled_when_flat=quirks.stops_cancelled_when_flat,
+            one_way_stops=UnbackedStops(
+                quirks.flat_stop_in_one_way_mode,
+                quirks.oversized_stop_in_one_way_mode,
+                quirks.stops_cancelled_when_flat,
+            ),
+            hedge_stops=UnbackedStops(
+                quirks.flat_stop_in_hedge_mode, quirks.oversized_stop_in_hedge_mode, quirks.stops_cancelled_when_flat
+            ),
+            excess_limit_exit=quirks.excess_limit_exit,
+            limit_exits_cancelled_when_flat=quirks.limit_exits_cancelled_when_flat,
             adl_cancels_orders=True,
         )
 

@@ -35,7 +35,7 @@ def _placement(params: Params) -> Operations:
     elif "triggerPrice" in params:
         role = "stop" if (str(get("triggerDirection")) == "1") == (side == "Buy") else "take_profit"
     else:
-        role = "close" if get("orderType") == "Market" else "take_profit"
+        role = "close" if get("orderType") == "Market" else "limit_exit"
     return [(f"place_{role}", params.symbol)]
 
 

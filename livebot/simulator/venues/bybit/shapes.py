@@ -66,6 +66,8 @@ def status(order: Order, quirks: Quirks) -> str:
         return "Untriggered" if order.waiting else "PartiallyFilled" if order.filled else "New"
     if order.status == "filled":
         return "Filled"
+    if order.triggered and order.ended_by == "nothing_to_reduce":
+        return "Cancelled"
     if order.ended_by not in _CANCEL_TYPES:
         return quirks.late_failure_status
     return "Deactivated" if order.trigger is not None and not order.number else "Cancelled"
