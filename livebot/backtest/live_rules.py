@@ -175,7 +175,8 @@ class LiveRulesRunner(BacktestRunner):
         self._exit_crossed_stops(positions)
         for held in positions:
             target = held.take_profit
-            if target and held.id in self.book.positions and _target_is_crossed(held.side, target, price):
+            crossed = target and (price >= target.price if held.side == "long" else price <= target.price)
+            if target and crossed and held.id in self.book.positions:
                 self._take_profit(held, target, target.price if self._targets.get(held.id) is target else price)
 
     # Fills
@@ -216,7 +217,3 @@ class LiveRulesRunner(BacktestRunner):
                 if (target := held.take_profit) and (target.price <= bar.high if long else target.price >= bar.low):
                     orders.append(RestingOrder(None, "take_profit", target.price, not long, target != targets.get(key)))
         return orders
-
-
-def _target_is_crossed(side: Side, target: Level, price: float) -> bool:
-    return price >= target.price if side == "long" else price <= target.price
