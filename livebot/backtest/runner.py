@@ -12,7 +12,7 @@ from livebot.backtest.state_watch import StateWatch
 from livebot.backtest.summary import BookSummary
 from livebot.book.averages import MaValues
 from livebot.book.book import Direction, Entry, Holding, stop_is_crossed
-from livebot.book.commands import ClosePosition, Command, Level
+from livebot.book.commands import Amendment, ClosePosition, Command, Level
 from livebot.book.market import MarketView, OiProvider
 from livebot.data.timerange import show_time
 from livebot.errors import UserError
@@ -58,10 +58,7 @@ class BacktestRunner(ABC):
         self.info = describe(strategy, spec.timeframe)
         self.account = account
         self.broker = BacktestBroker(account, spec.symbol, spec.rules)
-        self.book = book = self.broker.book
-        # The commands that trade nothing mean here what they mean to any book.
-        self.find_order, self.find_position = book.find_order, book.find_position
-        self.cancel_order, self.amend_position = book.cancel_order, book.amend_position
+        self.book = self.broker.book
         history_limit = self.info.history_limit if spec.direction else None
         self.market = MarketView(spec.timeframe, self.info.required_timeframes, history_limit, spec.oi_provider)
         self.env = TradingEnv(
@@ -208,6 +205,18 @@ class BacktestRunner(ABC):
 
     def _carry_out(self) -> None:  # noqa: B027
         """Execute the commands that were held back, if any are."""
+
+    def find_order(self, order_id: str) -> Entry | None:
+        return self.book.orders.get(order_id)
+
+    def find_position(self, position_id: str) -> Holding | None:
+        return self.book.positions.get(position_id)
+
+    def cancel_order(self, order: Entry) -> None:
+        del self.book.orders[order.id]
+
+    def amend_position(self, held: Holding, command: Amendment) -> None:
+        self.book.amend_position(held, command)
 
     def close_position(self, held: Holding, command: ClosePosition) -> None:
         self._close(held, self.price, command.reason, fraction=command.fraction)
