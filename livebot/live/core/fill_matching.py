@@ -1,5 +1,9 @@
 """Whose fill is it? An unfamiliar order is looked up before its fill is called external."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
 from livebot.live.core.client_ids import ClientIds
 from livebot.live.core.fills import book_fill, is_new, order_behind
 from livebot.live.core.orders import Order
@@ -20,6 +24,23 @@ def take_fill(state: RunnerState, fill: Fill, *, found_late: bool) -> bool:
         return False
     state.unmatched_fills[fill.trade_id] = UnmatchedFill(fill, state.now, found_late)
     return True
+
+
+def take_times(state: RunnerState, history: Sequence[Fill]) -> None:
+    """Date known fills as the venue's history does, since their order decides whose size a sale closed.
+
+    Where a frame's time could not be believed, its fill has only the time at which it was heard.
+    """
+    ledger = state.ledger
+    corrected: dict[int, int] = {}
+    for fill in sorted(history, key=lambda fill: fill.time):
+        if unmatched := state.unmatched_fills.get(fill.trade_id):
+            unmatched.fill = replace(unmatched.fill, time=fill.time)
+        elif seen := ledger.seen.get(fill.trade_id):
+            corrected.setdefault(seen.time, fill.time)
+            ledger.seen[fill.trade_id] = replace(seen, time=fill.time)
+    for position in ledger.positions.values():
+        position.filled_at = corrected.get(position.filled_at, position.filled_at)
 
 
 def book_matched(state: RunnerState, ids: ClientIds, check: PositionCheck) -> None:
@@ -54,13 +75,14 @@ def _is_external(state: RunnerState, unmatched: UnmatchedFill, check: PositionCh
     """Whether to book it now as somebody else's.
 
     A sale by hand may only undo a purchase that is still unheard of. Booked alone, it would take the bot's position or
-    its next one, and the stop with it. So the exchange's reading must first show that no fill is missing.
+    its next one, and the stop with it. So the venue's history is read first, and its position must show that no fill is
+    missing, unless the history has had time to catch up.
     """
     if in_order and unmatched.looked_at > unmatched.since + state.patience:
         return True
     if not unmatched.fill.forced and (unmatched.fill.client_id is None or suspects(state, unmatched.fill)):
         return False
-    if in_order and check.confirms(unmatched):
+    if in_order and (unmatched.found_late or unmatched.looked_at >= unmatched.since) and check.confirms(unmatched):
         return True
     state.effects.wants_reading |= not unmatched.awaits_reading
     unmatched.awaits_reading = True

@@ -149,8 +149,8 @@ class _FillBooker:
                 position, min(left, position.closing if role == "close" and serves else position.quantity), role
             )
         unmeant = left
-        # Foreign size goes first, so that a round trip by hand costs the bot nothing.
-        for position in sorted(positions, key=lambda held: not held.foreign):
+        # Whoever trades closes their own size first, so a round trip by hand changes nothing for the bot.
+        for position in sorted(positions, key=lambda held: held.foreign != (role is None)):
             left -= self._take(position, min(left, position.quantity), None)
         if left:
             self._add_foreign(left)

@@ -258,7 +258,9 @@ def _on_rejected(state: RunnerState, order: Order, outcome: Rejected, wait: floa
     elif order.role == "stop":
         if cause is Cause.NOTHING_TO_REDUCE and _overlaps(state, order):
             state.overlap_refusals += 1
-        _stop_refused(state, order, reason, 0.0 if cause is Cause.BUSY else wait)
+        # A queued fill may have closed the size that the stop is for.
+        excused = cause is Cause.BUSY or (cause is Cause.NOTHING_TO_REDUCE and state.unmatched_fills)
+        _stop_refused(state, order, reason, 0.0 if excused else wait)
     elif order.role == "close":
         if cause is Cause.NOTHING_TO_REDUCE:  # mostly its own stop was first; if not, the reading will alert
             state.nothing_to_reduce = True

@@ -116,8 +116,9 @@ class OrderQuery:
         searches = self._check.wants_fills or any(
             order.unbooked or order.state is OrderState.IN_DOUBT for order in state.ledger.orders.values()
         )
-        searches |= any(unmatched.awaits_reading for unmatched in state.unmatched_fills.values())
-        fills = await self._missed_fills() if searches else []
+        searches |= bool(state.unmatched_fills)
+        history = await self._history() if searches else []
+        fills = [fill for fill in history if fill.trade_id not in state.ledger.seen]
         unnamed = [*fills, *(unmatched.fill for unmatched in state.unmatched_fills.values())]
         origins = await self._name_orders(unnamed)
         with self._lock:
@@ -128,6 +129,7 @@ class OrderQuery:
                 named = replace(fill, client_id=origin.client_id, forced=origin.forced) if origin else fill
                 if fill_matching.take_fill(state, named, found_late=True):
                     self._reconciler.on_missed_fill(fill)
+            fill_matching.take_times(state, history)
         with self._lock:  # the fills are booked by now
             self._on_answered()
             if searches:
@@ -145,11 +147,10 @@ class OrderQuery:
             else:
                 order_events.on_miss(self._state, order, asked_at)
 
-    async def _missed_fills(self) -> list[Fill]:
+    async def _history(self) -> list[Fill]:
         ledger = self._state.ledger
         fills = await self._bot.port.fills(ledger.symbol, ledger.fills_from or 0)
-        own = [fill for fill in fills if self._reconciler.runner_of(fill) == ledger.name]
-        return [fill for fill in own if fill.trade_id not in ledger.seen]
+        return [fill for fill in fills if self._reconciler.runner_of(fill) == ledger.name]
 
     async def _name_orders(self, fills: list[Fill]) -> dict[str, OrderOrigin | None]:
         ledger = self._state.ledger
