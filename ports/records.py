@@ -52,6 +52,9 @@ class Recorder(Protocol):
 
     def funding(self, payment: FundingPayment) -> None: ...
 
+    def late_funding(self, payment: FundingPayment) -> None:
+        """Share a payment that no open position took among the recorded trades that were open at its time."""
+
     def bar(self, symbol: str, closed: ClosedBar, *, warmup: bool) -> None: ...
 
     def equity(self, time: int, balance: float, equity: float) -> None: ...

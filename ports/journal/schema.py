@@ -63,7 +63,39 @@ _STEPS = [
             trades = trades + 1, wins = wins + excluded.wins, net_pnl = net_pnl + excluded.net_pnl,
             commission = commission + excluded.commission, funding = funding + excluded.funding;
     END;
-    """
+    """,
+    f"""
+    -- A payment that was read after its positions had closed. The trades that were open at its time share it by size.
+    CREATE TABLE late_funding (
+        time INTEGER NOT NULL, symbol TEXT NOT NULL, id TEXT NOT NULL, record TEXT NOT NULL, UNIQUE (time, symbol, id)
+    );
+    CREATE VIEW late_funding_shares AS
+        SELECT late.rowid AS payment, trades.rowid AS trade,
+            json_extract(trades.record, '$.size_usd') / json_extract(trades.record, '$.entry_price') AS quantity
+        FROM late_funding AS late JOIN trades ON trades.time >= late.time
+        WHERE json_extract(trades.record, '$.entry_time') <= late.time
+            AND json_extract(trades.record, '$.symbol') = late.symbol
+            AND coalesce(json_extract(late.record, '$.leg') = json_extract(trades.record, '$.side'), 1);
+    CREATE TRIGGER share_late_funding AFTER INSERT ON late_funding BEGIN
+        UPDATE trades SET record = (
+            SELECT json_set(
+                trades.record,
+                '$.funding', json_extract(trades.record, '$.funding') + share,
+                '$.net_pnl', json_extract(trades.record, '$.net_pnl') + share
+            ) FROM (
+                SELECT trade, json_extract(NEW.record, '$.amount') * quantity / total(quantity) OVER () AS share
+                FROM late_funding_shares WHERE payment = NEW.rowid
+            ) WHERE trade = trades.rowid
+        ) WHERE rowid IN (SELECT trade FROM late_funding_shares WHERE payment = NEW.rowid);
+    END;
+    CREATE TRIGGER total_trade_again AFTER UPDATE ON trades BEGIN
+        UPDATE days SET
+            wins = wins + (json_extract(NEW.record, '$.net_pnl') > 0) - (json_extract(OLD.record, '$.net_pnl') > 0),
+            net_pnl = net_pnl + json_extract(NEW.record, '$.net_pnl') - json_extract(OLD.record, '$.net_pnl'),
+            funding = funding + json_extract(NEW.record, '$.funding') - json_extract(OLD.record, '$.funding')
+        WHERE time = NEW.time - NEW.time % {DAY_MS};
+    END;
+    """,
 ]
 VERSION = len(_STEPS)
 

@@ -62,6 +62,7 @@ class Journal:
         self._fills = Table("fills", 5, room=100_000)
         self._trades = Table("trades", 4, room=100_000, mask=mask)
         self._funding = Table("funding", 4, room=100_000)
+        self._late_funding = Table("late_funding", 4, room=100_000)  # written after the trades that share it
         self._events = EventTable("events", 4, room=20_000, mask=mask)
         self._equity = Table("equity", 2, room=20_000)
         self._cycles = Table("cycles", 2, room=200, mask=mask, on_repeat="REPLACE")
@@ -83,6 +84,9 @@ class Journal:
 
     def funding(self, payment: FundingPayment) -> None:
         self._funding.add((payment.time, payment.symbol, payment.id, payment))
+
+    def late_funding(self, payment: FundingPayment) -> None:
+        self._late_funding.add((payment.time, payment.symbol, payment.id, payment))
 
     def bar(self, symbol: str, closed: ClosedBar, *, warmup: bool) -> None:
         self._bars.add_bar((symbol, self._timeframe, warmup), closed)

@@ -9,6 +9,7 @@ from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from ports.decisions import CycleRecord, DecisionRecord
@@ -71,6 +72,22 @@ async def test_records_come_back_exactly_and_once_however_often_written(journal,
     record_one_of_each(restarted)
     await restarted.close()
     assert_one_of_each(journal.path)
+
+
+async def test_late_funding_is_shared_once_by_the_trades_that_were_open_at_its_time(journal):
+    held = {"entry_time": NOW - 5, "exit_time": NOW + 5, "side": "long", "symbol": BTC, "entry_price": 100.0}
+    held |= {"size_usd": 100.0, "funding": 0.0, "net_pnl": 1.5, "commission": 0.0}
+    others = [{"exit_time": NOW - 1}, {"entry_time": NOW + 1}, {"side": "short"}, {"symbol": "ETH/USDT:USDT"}]
+    for number, terms in enumerate([{}, {"size_usd": 300.0, "exit_time": NOW + DAY_MS}, *others]):
+        journal.trade(RUNNER, str(number), msgspec.structs.replace(a_trade(), **held | terms))
+    for _ in range(2):
+        journal.late_funding(FundingPayment("f1", BTC, Decimal(-4), NOW, "long"))
+        journal.late_funding(FundingPayment("somebody else's", BTC, Decimal(-9), NOW - DAY_MS))
+        assert await journal.commit()
+    with JournalReader(journal.path) as reader:
+        shares = [(each.trade.funding, each.trade.net_pnl) for each in reader.trades()]
+        assert sorted(shares) == [(-3, -1.5), (-1, 0.5), *[(0, 1.5)] * 4]
+        assert (reader.profit(), reader.profit(NOW + 1).funding) == (Profit(6, 5, 5.0, 0.0, -4.0), -3)
 
 
 async def test_a_journal_of_version_1_still_reads_and_takes_records(journal):

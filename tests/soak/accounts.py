@@ -15,6 +15,7 @@ class Accounts(NamedTuple):
     fees: Decimal
     funding: Decimal
     profit: Decimal  # before both
+    net: Decimal  # the total that people are shown
 
     def __str__(self):
         fills, payments = self.fills.total(), self.payments.total()
@@ -24,17 +25,19 @@ class Accounts(NamedTuple):
 
 
 def of_journal(bot):
-    """Fees and profit come from its trades, which the bot works out itself."""
+    """Fees, funding and profit come from its trades, which the bot works out itself."""
     with JournalReader(bot.state_dir / JOURNAL_FILE) as journal:
         fills = [entry.fill for entry in journal.fills()]
         trades = [entry.trade for entry in journal.trades()]
         payments = list(journal.funding())
+        net = journal.profit().net_pnl
     return Accounts(
         Counter((fill.side, fill.quantity, fill.price, fill.fee) for fill in fills),
         Counter((payment.time, payment.amount) for payment in payments),
         Decimal(sum(trade.commission for trade in trades)),
-        sum(payment.amount for payment in payments),
+        Decimal(sum(trade.funding for trade in trades)),
         Decimal(sum(trade.pnl for trade in trades)),
+        Decimal(net),
     )
 
 
@@ -45,6 +48,7 @@ def of_venue(sim):
         sim.fees,
         sim.funding,
         sim.realised_profit,
+        sim.realised_profit - sim.fees + sim.funding,
     )
 
 

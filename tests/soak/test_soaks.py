@@ -56,7 +56,7 @@ async def test_a_replay_of_real_candles_agrees_with_the_venue(venue, tmp_path):
 
 @pytest.mark.parametrize("name", Accounts._fields)
 def test_a_cent_or_a_row_fails_the_replay(name):
-    venue = Accounts(Counter(["a fill"]), Counter(["a payment"]), Decimal(3), Decimal(-1), Decimal(20))
+    venue = Accounts(Counter(["a fill"]), Counter(["a payment"]), Decimal(3), Decimal(-1), Decimal(20), Decimal(16))
     true = getattr(venue, name)
     assert differences(venue, venue) == []
     for wrong in (Counter(), true + true) if isinstance(true, Counter) else (true + Decimal("0.01"),):

@@ -79,6 +79,9 @@ class Notebook:
     def funding(self, payment):
         self.payments[payment.id] = payment
 
+    def late_funding(self, payment):
+        pass
+
     def send(self, alert):
         self.alerts.append(alert)
 

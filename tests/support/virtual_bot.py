@@ -32,6 +32,7 @@ class Disk:
         self.full = False
         self.write_seconds = 0.001
         self.fills, self.trades, self.payments = {}, {}, {}
+        self.late_payments = {}  # each with the trades that the journal had by then
 
 
 class Process:
@@ -106,6 +107,9 @@ class Process:
 
     def funding(self, payment):
         self._uncommitted.append((self._disk.payments, payment.id, payment))
+
+    def late_funding(self, payment):
+        self._uncommitted.append((self._disk.late_payments, payment.id, (payment, list(self._disk.trades.values()))))
 
     def event(self, runner, event):
         self._bot.events.append(event)

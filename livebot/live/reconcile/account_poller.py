@@ -91,7 +91,7 @@ class AccountPoller:
         self._wallet_moved.set()
 
     def on_funding_due(self) -> None:
-        """A payment has to reach its position before that closes."""
+        """A payment should reach its position before that closes, so that the strategy hears of it."""
         self._funding_read_at = 0
         self._wallet_moved.set()
 
@@ -131,14 +131,26 @@ class AccountPoller:
     async def _read_funding(self, now: int) -> None:
         bot, account = self._bot, self._bot.account
         since = account.funding_from = account.funding_from or now
+        complete = all(runner.view.reconciled for runner in self._registry)  # or else fills may be missing
         if any(runner.view.needs_watching or runner.view.last_fill_time >= since for runner in self._registry):
-            for payment in await bot.port.funding(since):
+            payments = [each for each in await bot.port.funding(since) if each.id not in account.funding_seen]
+            ready = [payment for payment in payments if self._can_be_shared(payment)]
+            for payment in ready:
                 self.on_funding(payment)
             await bot.journal.commit()
-        account.funding_from = since = max(since, now - _FUNDING_OVERLAP_MS)
-        account.funding_seen = {key: time for key, time in account.funding_seen.items() if time >= since}
-        self._funding_read_at = now
+            complete &= len(ready) == len(payments)
+        if complete:  # otherwise the next read of the balance tries again
+            account.funding_from = since = max(since, now - _FUNDING_OVERLAP_MS)
+            account.funding_seen = {key: time for key, time in account.funding_seen.items() if time >= since}
+            self._funding_read_at = now
         bot.snapshot.touch()
+
+    def _can_be_shared(self, payment: FundingPayment) -> bool:
+        """Whether a booked position can take it, or else all trades that could are in the journal."""
+        views = [runner.view for runner in self._registry.of(payment.symbol)]
+        if any(view.size_funded_by(payment) for view in views):
+            return True
+        return all(view.book_is_confirmed and not view.unjournaled_trades() for view in views)
 
     def on_funding(self, payment: FundingPayment) -> None:
         """Each payment counts once. Where the venue does not say which side paid, all positions share it by size."""
@@ -150,6 +162,8 @@ class AccountPoller:
             return
         bot.journal.funding(payment)
         size = sum((runner.view.size_funded_by(payment) for runner in runners), ZERO)
+        if not size:
+            bot.journal.late_funding(payment)
         foreign = sum(runner.on_funding(payment, size) for runner in runners)
         bot.roll_day()
         if payment.time >= bot.account.day.midnight:

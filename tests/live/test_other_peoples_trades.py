@@ -1,0 +1,129 @@
+"""Trades by hand and forced fills, where they meet fills that are heard late, out of order or in part."""
+
+import asyncio
+
+import pytest
+
+from ports.execution import Cause
+from tests.support.stage import limit, staged
+
+
+def round_trip(sim, quantity):
+    sim.manual_order("buy", quantity)
+    sim.manual_order("sell", quantity)
+
+
+def booked(bot):
+    return [(held.side, held.quantity, held.foreign) for held in bot.trader.status().runners[0].positions]
+
+
+@staged
+async def test_an_old_round_trip_does_not_close_a_position_whose_fill_came_without_its_true_time(stage):
+    sim, bot = await stage.start(directions=["net"])
+    await stage.bar(limit(101, 1, "sell", stop_loss=110))
+    stage.faults.kill_streams("public")  # so the bot's clock falls behind the venue's
+    stage.faults.drop_events("private", times=None)
+    for _ in range(5):
+        sim.close_bar()
+    round_trip(sim, 2)
+    stage.faults.lift()
+    stage.faults.misdate_events("private", times=None)
+    await stage.trade_at(101)
+    stage.faults.lift()
+    round_trip(sim, 3)
+    await stage.wait(40)
+    assert (stage.position(), stage.resting("stop"), bot.disk.trades) == (-1, [(110, 1)], {})
+
+
+@pytest.mark.parametrize("stop", [90, 99.5], ids=["far from the stop", "near enough to be the stop"])
+@staged
+async def test_a_sale_by_hand_is_not_booked_until_the_history_has_been_read(stage, stop):
+    sim, bot = await stage.start()
+    await stage.go_long(1, stop_loss=stop)
+    stage.faults.drop_events("private", times=None)
+    sim.manual_order("buy", 2)
+    stage.faults.lift()
+    sim.manual_order("sell", 2)
+    sim.manual_order("buy", 2)  # with the sale, this explains the position
+    stage.faults.drop_events("private", times=None)
+    sim.manual_order("sell", 2)
+    stage.faults.lift()
+    await stage.wait(40)
+    assert (stage.position(), stage.resting("stop"), bot.disk.trades) == (1, [(stop, 1)], {})
+
+
+@staged
+async def test_an_entry_is_not_netted_against_a_position_that_was_closed_unheard(stage):
+    sim, bot = await stage.start(directions=["net"])
+    await stage.bar(limit(101, 1, "sell", stop_loss=110))
+    sim.manual_order("buy", 1)
+    await stage.wait(20)
+    stage.faults.drop_events("private", times=None)
+    sim.manual_order("sell", 1)
+    stage.faults.lift()
+    await stage.trade_at(101)
+    assert stage.resting("stop") == [(110, 1)]
+    await stage.wait(40)
+    assert (stage.position(), stage.resting("stop"), bot.disk.trades) == (-1, [(110, 1)], {})
+
+
+@staged
+async def test_an_entry_that_does_close_somebody_elses_position_leaves_nothing_behind(stage):
+    sim, bot = await stage.start(directions=["net"])
+    await stage.bar(limit(101, 1, "sell", stop_loss=110))
+    sim.manual_order("buy", 1)
+    await stage.wait(20)
+    await stage.trade_at(101)
+    await stage.wait(40)
+    assert (stage.position(), sim.open_orders(), booked(bot), bot.trader.status().faults) == (0, [], [], [])
+
+
+@staged
+async def test_an_exit_that_closes_too_much_takes_the_bots_own_size_first(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(1, stop_loss=95)
+    await stage.go_long(2, stop_loss=90)
+    stage.faults.reject("cancel", Cause.BUSY, times=None)
+    stage.faults.reject("amend", Cause.BUSY, times=None)
+    sim.manual_order("sell", 1)  # the older position goes, and its stop cannot be cancelled
+    await stage.wait(20)
+    sim.manual_order("buy", 4)
+    await stage.wait(20)
+    await stage.trade_at(95)
+    stage.faults.lift()
+    await stage.wait(20)
+    sim.manual_order("sell", 4)
+    await stage.wait(20)
+    assert (stage.position(), stage.resting("stop")) == (1, [(90, 1)])
+    assert sorted(trade.exit_price for trade in bot.disk.trades.values()) == [95, 100]
+
+
+@staged
+async def test_a_stop_that_is_refused_while_a_sale_waits_to_be_booked_closes_nothing(stage):
+    sim, bot = await stage.start()
+    await stage.bar(limit(99, 2, stop_loss=90))
+    stage.faults.reject("place", Cause.NOTHING_TO_REDUCE, times=None)
+    stage.faults.reject("fills", Cause.BUSY, times=None)
+    sim.trade_at(99)
+    sim.manual_order("sell", 1)
+    await asyncio.sleep(25)
+    stage.faults.lift()
+    await stage.wait(40)
+    assert (stage.position(), stage.resting("stop"), bot.trader.status().runners[0].halt) == (1, [(90, 1)], None)
+
+
+@pytest.mark.parametrize("away", [False, True], ids=["running", "dead"])
+@staged
+async def test_funding_that_is_read_after_the_close_goes_to_the_journal_after_its_trade(stage, away):
+    sim, bot = await stage.start()
+    await stage.go_long(10, stop_loss=90)
+    if away:
+        bot.kill()
+    sim.pay_funding("0.001")
+    await stage.trade_at(90)
+    if away:
+        await bot.restart()
+    await stage.wait(700)
+    ((payment, (trade,)),) = bot.disk.late_payments.values() or [(None, bot.disk.trades.values())]
+    assert trade.funding + float(payment.amount if payment else 0) == float(sim.funding) == -1
+    assert payment is None or trade.entry_time <= payment.time <= trade.exit_time
