@@ -21,18 +21,32 @@ def booked(bot):
 async def test_an_old_round_trip_does_not_close_a_position_whose_fill_came_without_its_true_time(stage):
     sim, bot = await stage.start(directions=["net"])
     await stage.bar(limit(101, 1, "sell", stop_loss=110))
-    stage.faults.kill_streams("public")  # so the bot's clock falls behind the venue's
+    await stage.wait(120)
     stage.faults.drop_events("private", times=None)
-    for _ in range(5):
-        sim.close_bar()
     round_trip(sim, 2)
     stage.faults.lift()
-    stage.faults.misdate_events("private", times=None)
+    stage.faults.misdate_events("private", -30, times=None)
     await stage.trade_at(101)
     stage.faults.lift()
     round_trip(sim, 3)
     await stage.wait(40)
     assert (stage.position(), stage.resting("stop"), bot.disk.trades) == (-1, [(110, 1)], {})
+
+
+@staged
+async def test_a_sale_by_hand_waits_for_a_history_that_lags(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(1, stop_loss=90)
+    stage.faults.drop_events("private", times=None)
+    sim.manual_order("buy", 2)
+    stage.faults.lift()
+    stage.faults.lag(8, "fills")
+    sim.manual_order("sell", 2)
+    sim.manual_order("buy", 2)
+    stage.faults.drop_events("private", times=None)
+    sim.manual_order("sell", 2)
+    await stage.wait(40)
+    assert (stage.position(), stage.resting("stop"), bot.disk.trades) == (1, [(90, 1)], {})
 
 
 @pytest.mark.parametrize("stop", [90, 99.5], ids=["far from the stop", "near enough to be the stop"])
@@ -75,7 +89,8 @@ async def test_an_entry_that_does_close_somebody_elses_position_leaves_nothing_b
     await stage.wait(20)
     await stage.trade_at(101)
     await stage.wait(40)
-    assert (stage.position(), sim.open_orders(), booked(bot), bot.trader.status().faults) == (0, [], [], [])
+    assert (stage.position(), sim.open_orders(), booked(bot), bot.alerted("stop_refused")) == (0, [], [], [])
+    assert [(trade.exit_price, trade.exit_reason) for trade in bot.disk.trades.values()] == [(100, "external")]
 
 
 @staged
@@ -103,7 +118,7 @@ async def test_a_stop_that_is_refused_while_a_sale_waits_to_be_booked_closes_not
     sim, bot = await stage.start()
     await stage.bar(limit(99, 2, stop_loss=90))
     stage.faults.reject("place", Cause.NOTHING_TO_REDUCE, times=None)
-    stage.faults.reject("fills", Cause.BUSY, times=None)
+    stage.faults.lose_request("read_fills", times=None)
     sim.trade_at(99)
     sim.manual_order("sell", 1)
     await asyncio.sleep(25)
@@ -124,6 +139,6 @@ async def test_funding_that_is_read_after_the_close_goes_to_the_journal_after_it
     if away:
         await bot.restart()
     await stage.wait(700)
-    ((payment, (trade,)),) = bot.disk.late_payments.values() or [(None, bot.disk.trades.values())]
-    assert trade.funding + float(payment.amount if payment else 0) == float(sim.funding) == -1
-    assert payment is None or trade.entry_time <= payment.time <= trade.exit_time
+    ((payment, (trade,)),) = bot.disk.late_payments.values()
+    assert (trade.funding, payment.amount, sim.funding) == (0, -1, -1)
+    assert trade.entry_time <= payment.time <= trade.exit_time

@@ -35,7 +35,7 @@ def take_times(state: RunnerState, history: Sequence[Fill]) -> None:
     corrected: dict[int, int] = {}
     for fill in sorted(history, key=lambda fill: fill.time):
         if unmatched := state.unmatched_fills.get(fill.trade_id):
-            unmatched.fill = replace(unmatched.fill, time=fill.time)
+            unmatched.fill, unmatched.in_history = replace(unmatched.fill, time=fill.time), True
         elif seen := ledger.seen.get(fill.trade_id):
             corrected.setdefault(seen.time, fill.time)
             ledger.seen[fill.trade_id] = replace(seen, time=fill.time)
@@ -75,14 +75,14 @@ def _is_external(state: RunnerState, unmatched: UnmatchedFill, check: PositionCh
     """Whether to book it now as somebody else's.
 
     A sale by hand may only undo a purchase that is still unheard of. Booked alone, it would take the bot's position or
-    its next one, and the stop with it. So the venue's history is read first, and its position must show that no fill is
-    missing, unless the history has had time to catch up.
+    its next one, and the stop with it. So the venue's history must list it, and with it all earlier fills, and the
+    position must show that none is missing. Failing that, it waits until any history would have caught up.
     """
     if in_order and unmatched.looked_at > unmatched.since + state.patience:
         return True
     if not unmatched.fill.forced and (unmatched.fill.client_id is None or suspects(state, unmatched.fill)):
         return False
-    if in_order and (unmatched.found_late or unmatched.looked_at >= unmatched.since) and check.confirms(unmatched):
+    if in_order and unmatched.in_history and check.confirms(unmatched):
         return True
     state.effects.wants_reading |= not unmatched.awaits_reading
     unmatched.awaits_reading = True

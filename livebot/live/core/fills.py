@@ -1,7 +1,8 @@
 """Fills, the only thing that changes booked size. Each is booked once, in whatever order it is found.
 
 Each leg of the account is a signed sum of positions. A reduction that finds too little to reduce leaves a foreign
-position of the opposite sign, and the entry fill that was missing cancels it out when it turns up.
+position of the opposite sign, and the entry fill that was missing cancels it out when it turns up. An entry against an
+older foreign position is netted only once a reading shows that the other was still there.
 """
 
 from decimal import Decimal
@@ -26,7 +27,7 @@ from livebot.live.core.state import RunnerState
 from livebot.strategy.calls import OrderFilled, PositionClosed
 from ports.execution import Fill, OrderRequest
 from ports.records import Trade
-from ports.rules import ZERO
+from ports.rules import ZERO, exact
 
 # Slippage takes a position a little past its limit. This much past means that its price was wrong.
 _WELL_PAST_LIMIT = 1.1
@@ -62,6 +63,30 @@ def book_fill(state: RunnerState, fill: Fill, order: Order | None, origin: Origi
     booking.net_against_foreign()
     state.effects.fills.append(booking.result)
     ledger.unjournaled.append(JournalEntry(fill, role or "external", tuple(booking.trades)))
+
+
+def opposed(ledger: Ledger) -> list[LivePosition]:
+    """The bot's positions that share a leg with a foreign one of the other side. The venue holds only their sum."""
+    foreign = {(held.leg, held.side == "short") for held in ledger.positions.values() if held.foreign}
+    return [held for held in ledger.own_positions() if held.quantity and (held.leg, held.side == "long") in foreign]
+
+
+def may_hold_less(state: RunnerState) -> bool:
+    """Whether a fill that is known already may have closed size that the book still shows."""
+    return bool(state.unmatched_fills or opposed(state.ledger))
+
+
+def net_opposed(state: RunnerState) -> None:
+    """Net them, now that a reading has shown that no fill is missing."""
+    ledger = state.ledger
+    for position in opposed(ledger):
+        # It has no quantity, and only dates and names the trades.
+        trade_id, price = f"netted{position.id}n{len(ledger.seen)}", exact(position.entry_price)
+        fill = Fill(ledger.symbol, trade_id, "", None, "buy", position.leg, ZERO, price, ZERO, position.filled_at)
+        booking = _FillBooker(state, fill, found_late=False)
+        booking.net(position, [held for held in ledger.positions.values() if held.foreign])
+        state.effects.fills.append(booking.result)
+        ledger.unjournaled.append(JournalEntry(fill, "external", tuple(booking.trades)))
 
 
 def unwanted_entry(state: RunnerState, origin: Origin, request: OrderRequest, price: Decimal) -> DesiredEntry:
@@ -116,15 +141,15 @@ class _FillBooker:
         kind = "market_entry_filled" if entry.type == "market" else "entry_filled"
         state.effects.event(kind, fill.time, id=position.id, price=self.price, quantity=float(fill.quantity))
         self._note_change(position, fill.quantity, self.price, -float(fill.fee))
-        self._net_against_opposite(position, foreign=False)
+        self.net(position, self.ledger.own_positions())
         self._check_limit()
 
     def net_against_foreign(self) -> None:
-        """This waits while an earlier fill is queued, since that may be the one that closed the foreign position."""
-        queued = min((unmatched.fill.time for unmatched in self.state.unmatched_fills.values()), default=None)
-        for position in self.ledger.own_positions():
-            if queued is None or queued > position.filled_at:
-                self._net_against_opposite(position, foreign=True)
+        """Only a later foreign position is netted at once. An older one may have been closed unheard."""
+        for position in opposed(self.ledger):
+            foreign = (held for held in self.ledger.positions.values() if held.foreign)
+            self.net(position, [held for held in foreign if held.filled_at >= position.filled_at])
+            self.state.effects.wants_reading |= bool(position.quantity)
 
     def _note_change(self, position: LivePosition, quantity: Decimal, entry_price: float, profit: float) -> None:
         signed = float(quantity if position.side == "long" else -quantity)
@@ -200,8 +225,8 @@ class _FillBooker:
         position.commission = float(fill.fee * quantity / fill.quantity)
         self.ledger.positions[position.id] = position
 
-    def _net_against_opposite(self, position: LivePosition, *, foreign: bool) -> None:
-        for other in [other for other in self.ledger.positions.values() if other.foreign == foreign]:
+    def net(self, position: LivePosition, others: list[LivePosition]) -> None:
+        for other in others:
             if (
                 other.side != position.side
                 and other.leg == position.leg

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from livebot.live.core.client_ids import origin_of
 from livebot.live.core.coverage import bare_positions
-from livebot.live.core.fills import unwanted_entry
+from livebot.live.core.fills import may_hold_less, unwanted_entry
 from livebot.live.core.ledger import CloseRequest, LivePosition
 from livebot.live.core.orders import Backoff, Order, OrderEvent, OrderState, Role
 from livebot.live.core.state import ADOPTED_STOP_GRACE, REFUSALS_TO_PROVE_NO_OVERLAP, RunnerState
@@ -258,8 +258,7 @@ def _on_rejected(state: RunnerState, order: Order, outcome: Rejected, wait: floa
     elif order.role == "stop":
         if cause is Cause.NOTHING_TO_REDUCE and _overlaps(state, order):
             state.overlap_refusals += 1
-        # A queued fill may have closed the size that the stop is for.
-        excused = cause is Cause.BUSY or (cause is Cause.NOTHING_TO_REDUCE and state.unmatched_fills)
+        excused = cause is Cause.BUSY or (cause is Cause.NOTHING_TO_REDUCE and may_hold_less(state))
         _stop_refused(state, order, reason, 0.0 if excused else wait)
     elif order.role == "close":
         if cause is Cause.NOTHING_TO_REDUCE:  # mostly its own stop was first; if not, the reading will alert
@@ -328,7 +327,7 @@ def _stop_refused(state: RunnerState, order: Order, reason: str, seconds: float,
     """Only a position with no stop at all is closed for it. One that has an older stop stays behind that."""
     positions = _bare(state, order)
     state.stop_refusal = reason if alert else state.stop_refusal
-    if positions and alert and not state.unmatched_fills:
+    if positions and alert and not may_hold_less(state):
         state.effects.alert("stop_refused", f"The venue refused a stop: {reason}")
     for position in positions:
         if position.stop_refused_for >= STOP_REFUSAL_SECONDS:

@@ -6,7 +6,7 @@ A difference starts a search for fills. Only if none can ever be found is the po
 from collections.abc import Sequence
 from decimal import Decimal
 
-from livebot.live.core.fills import book_fill
+from livebot.live.core.fills import book_fill, net_opposed
 from livebot.live.core.ledger import LivePosition
 from livebot.live.core.orders import Order, OrderState
 from livebot.live.core.state import RunnerState, UnmatchedFill
@@ -57,6 +57,8 @@ class PositionCheck:
                 ledger.positions[position.id] = position
         if self.legs == ledger.legs():
             self.mismatch_since, state.nothing_to_reduce = None, False
+            if not state.unmatched_fills:
+                net_opposed(state)
         elif self.mismatch_since is None:
             self.mismatch_since, self._searched = state.now, False
         if why := self._reported_but_unseen() or (self._searched and self._beyond_search()):

@@ -36,6 +36,7 @@ class UnmatchedFill(Struct):
     found_late: bool
     looked_at: float = 0.0
     awaits_reading: bool = False
+    in_history: bool = False
 
 
 class RunnerState:

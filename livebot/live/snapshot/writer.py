@@ -152,7 +152,8 @@ class SnapshotWriter:
         saved, self._saved_entries = self._saved_entries, {}
         for name, (_, entries) in saved.items():
             for entry in entries:
-                self._journal.fill(name, entry.fill, entry.role)
+                if entry.fill.quantity:  # a netting has trades alone
+                    self._journal.fill(name, entry.fill, entry.role)
                 for number, trade in enumerate(entry.trades):
                     self._journal.trade(name, f"{entry.fill.trade_id}/{number}", trade)
         if not saved:
