@@ -43,7 +43,7 @@ class NullJournal:
     def fill(self, *_: object, **__: object) -> None:
         pass
 
-    trade = event = funding = bar = equity = fill
+    trade = event = funding = late_funding = bar = equity = fill
 
     async def commit(self) -> bool:
         return True

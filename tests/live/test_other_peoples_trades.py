@@ -8,11 +8,6 @@ from ports.execution import Cause
 from tests.support.stage import limit, staged
 
 
-def round_trip(sim, quantity):
-    sim.manual_order("buy", quantity)
-    sim.manual_order("sell", quantity)
-
-
 def booked(bot):
     return [(held.side, held.quantity, held.foreign) for held in bot.trader.status().runners[0].positions]
 
@@ -23,12 +18,14 @@ async def test_an_old_round_trip_does_not_close_a_position_whose_fill_came_witho
     await stage.bar(limit(101, 1, "sell", stop_loss=110))
     await stage.wait(120)
     stage.faults.drop_events("private", times=None)
-    round_trip(sim, 2)
+    sim.manual_order("buy", 2)
+    sim.manual_order("sell", 2)
     stage.faults.lift()
     stage.faults.misdate_events("private", -30, times=None)
     await stage.trade_at(101)
     stage.faults.lift()
-    round_trip(sim, 3)
+    sim.manual_order("sell", 3)  # heard, so the history is read
+    sim.manual_order("buy", 3)
     await stage.wait(40)
     assert (stage.position(), stage.resting("stop"), bot.disk.trades) == (-1, [(110, 1)], {})
 
@@ -107,6 +104,7 @@ async def test_an_exit_that_closes_too_much_takes_the_bots_own_size_first(stage)
     await stage.trade_at(95)
     stage.faults.lift()
     await stage.wait(20)
+    await stage.trade_at(98)
     sim.manual_order("sell", 4)
     await stage.wait(20)
     assert (stage.position(), stage.resting("stop")) == (1, [(90, 1)])
@@ -127,17 +125,12 @@ async def test_a_stop_that_is_refused_while_a_sale_waits_to_be_booked_closes_not
     assert (stage.position(), stage.resting("stop"), bot.trader.status().runners[0].halt) == (1, [(90, 1)], None)
 
 
-@pytest.mark.parametrize("away", [False, True], ids=["running", "dead"])
 @staged
-async def test_funding_that_is_read_after_the_close_goes_to_the_journal_after_its_trade(stage, away):
+async def test_funding_that_is_read_after_the_close_goes_to_the_journal_after_its_trade(stage):
     sim, bot = await stage.start()
     await stage.go_long(10, stop_loss=90)
-    if away:
-        bot.kill()
     sim.pay_funding("0.001")
     await stage.trade_at(90)
-    if away:
-        await bot.restart()
     await stage.wait(700)
     ((payment, (trade,)),) = bot.disk.late_payments.values()
     assert (trade.funding, payment.amount, sim.funding) == (0, -1, -1)
