@@ -24,8 +24,7 @@ async def test_an_old_round_trip_does_not_close_a_position_whose_fill_came_witho
     stage.faults.misdate_events("private", -30, times=None)
     await stage.trade_at(101)
     stage.faults.lift()
-    sim.manual_order("sell", 3)  # heard, so the history is read
-    sim.manual_order("buy", 3)
+    await bot.restart()  # which reads the history
     await stage.wait(40)
     assert (stage.position(), stage.resting("stop"), bot.disk.trades) == (-1, [(110, 1)], {})
 
@@ -109,6 +108,24 @@ async def test_an_exit_that_closes_too_much_takes_the_bots_own_size_first(stage)
     await stage.wait(20)
     assert (stage.position(), stage.resting("stop")) == (1, [(90, 1)])
     assert sorted(trade.exit_price for trade in bot.disk.trades.values()) == [95, 100]
+
+
+@staged
+async def test_a_round_trip_changes_no_profit_after_the_bot_has_closed_what_was_gone_already(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(1, stop_loss=90)
+    await stage.bar(limit(99, 3, stop_loss=90))
+    stage.faults.lose_request("read_fills", times=None)
+    sim.manual_order("sell", 1)
+    await stage.trade_at(99)
+    await stage.bar(lambda env: env.close_position(env.get_position_list()[0].id))
+    await stage.trade_at(103)
+    sim.manual_order("buy", 2)
+    sim.manual_order("sell", 2)
+    stage.faults.lift()
+    await stage.wait(40)
+    assert (stage.position(), stage.resting("stop")) == (2, [(90, 2)])
+    assert sorted(trade.exit_price for trade in bot.disk.trades.values()) == [99, 100]
 
 
 @staged

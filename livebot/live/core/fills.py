@@ -60,7 +60,7 @@ def book_fill(state: RunnerState, fill: Fill, order: Order | None, origin: Origi
         booking.enter(order, origin)
     else:
         booking.reduce(role, order.serves if order else ())
-    booking.net_against_foreign()
+    booking.net_against_foreign(in_order=role is None)
     state.effects.fills.append(booking.result)
     ledger.unjournaled.append(JournalEntry(fill, role or "external", tuple(booking.trades)))
 
@@ -144,11 +144,16 @@ class _FillBooker:
         self.net(position, self.ledger.own_positions())
         self._check_limit()
 
-    def net_against_foreign(self) -> None:
-        """Only a later foreign position is netted at once. An older one may have been closed unheard."""
+    def net_against_foreign(self, *, in_order: bool) -> None:
+        """An older foreign position may have been closed before the entry, by a fill that is queued or unheard of.
+
+        `in_order` says that none is unheard of, as when somebody else's fill is booked.
+        """
+        queued = [unmatched.fill.time for unmatched in self.state.unmatched_fills.values()]
         for position in opposed(self.ledger):
+            sure = in_order and all(time > position.filled_at for time in queued)
             foreign = (held for held in self.ledger.positions.values() if held.foreign)
-            self.net(position, [held for held in foreign if held.filled_at >= position.filled_at])
+            self.net(position, [held for held in foreign if sure or held.filled_at >= position.filled_at])
             self.state.effects.wants_reading |= bool(position.quantity)
 
     def _note_change(self, position: LivePosition, quantity: Decimal, entry_price: float, profit: float) -> None:
