@@ -1,6 +1,7 @@
 """Real exchanges: one general port and feed, and a thin package per venue that holds only that venue's facts.
 
-Each layer uses only those after it: `account`, `market_data`, `adapter`, `connection`. `venues` plugs into `adapter`.
+Each layer uses only those after it: `account`, `market_data`, `adapter`, `connection`. A profile in `venues`
+builds on `unified`, the general venue on ccxt, which plugs into `adapter`.
 Importing this loads neither ccxt nor aiohttp. `open_exchange` does.
 """
 
@@ -91,7 +92,6 @@ async def open_exchange(
     from ports.exchange.exchange import Exchange
 
     venue = find_venue(venue_id)
-    hosts = venue.demo_hosts if demo else venue.hosts
     async with AsyncExitStack() as stack:
         writer = None  # a transport that is passed in may run in virtual time, where threads have no place
         if transport is None:
@@ -101,5 +101,5 @@ async def open_exchange(
             writer = ThreadPoolExecutor(1, "hold")
             stack.push_async_callback(asyncio.to_thread, writer.shutdown)
         hold = HoldFile(hold_file, writer) if hold_file else None
-        client = RestClient(venue, hosts.at(base_url) if base_url else hosts, credentials, transport, wall_clock, hold)
+        client = RestClient(venue, credentials, transport, wall_clock, hold, demo=demo, base_url=base_url)
         yield await stack.enter_async_context(Exchange(venue, client))

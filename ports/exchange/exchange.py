@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 from typing import Self
 
 from ports.exchange.account.port import ExchangePort
@@ -23,7 +22,7 @@ class Exchange:
     def __init__(self, venue: Venue, client: RestClient) -> None:
         self._client = client
         public = venue.public(client)
-        self._markets = Markets(public, partial(venue.read_markets, client))
+        self._markets = Markets(public, venue.markets(client).read)
         self.data = PublicData(public, self._markets)
         self._port = None
         if client.credentials:

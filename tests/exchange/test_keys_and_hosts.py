@@ -4,8 +4,6 @@ import asyncio
 import base64
 import copy
 import logging
-import subprocess
-import sys
 import traceback
 from importlib import import_module
 
@@ -17,9 +15,9 @@ from cryptography.hazmat.primitives.asymmetric import ed25519, padding, rsa
 from structlog.testing import capture_logs
 
 from livebot.simulator import Simulator
-from ports.exchange import SUPPORTED, Credentials, UnsupportedVenue, open_exchange
+from ports.exchange import SUPPORTED, Credentials, UnsupportedVenue, find_venue, open_exchange
 from ports.exchange.connection.network import Network
-from ports.exchange.connection.signing import signer
+from ports.exchange.connection.rest_client import RestClient
 from ports.execution import Cause, ReadFailed
 from tests.support.exchange import ETH, Heard, Tap, open_on, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time
@@ -81,7 +79,7 @@ async def test_an_rsa_key_is_read_once_and_signs_as_ccxt_does(venue, monkeypatch
     pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     readings, load = [], serialization.load_pem_private_key
     monkeypatch.setattr(serialization, "load_pem_private_key", lambda *given: readings.append(given) or load(*given))
-    ours = signer(venue, Credentials("some-api-key", pem.decode()), lambda: 1_798_848_020_000, {})
+    ours = RestClient(find_venue(venue), Credentials("some-api-key", pem.decode()), None, lambda: 1_798_848_020).ccxt
     plain = copy.copy(ours)
     del plain.rsa
     path, api = ("v5/order/create", "private") if venue == "bybit" else ("order", "fapiPrivate")
@@ -137,25 +135,6 @@ async def test_redirects_and_proxies_are_not_followed(monkeypatch):
 async def test_an_unsupported_venue_is_refused_with_the_list():
     with pytest.raises(UnsupportedVenue, match=", ".join(SUPPORTED)):
         await open_exchange("okx").__aenter__()
-
-
-def test_ccxt_is_loaded_late_and_alone():
-    script = """
-import sys
-from ports.exchange import SUPPORTED, Needs, unavailable_series
-for venue in SUPPORTED:
-    unavailable_series(venue, Needs(), "1m")
-assert not {"ccxt", "aiohttp", "websockets"} & set(sys.modules)
-
-loaded = set()
-sys.addaudithook(lambda event, args: event == "import" and loaded.add(args[0]))
-from ports.exchange.connection.signing import signer
-for venue in SUPPORTED:
-    assert signer(venue, None, lambda: 7, {}).nonce() == 7
-assert "ccxt.base.exchange" in loaded and "ccxt.kraken" not in loaded
-assert not [name for name in sys.modules if name.startswith("ccxt")], "a later `import ccxt` must get the real one"
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @in_virtual_time

@@ -10,9 +10,9 @@ import pytest
 
 from ports.exchange import Credentials, find_venue
 from ports.exchange.adapter.events import BalanceUpdate, Kline, Market, StreamExpired, SubscriptionReply
-from ports.exchange.connection.messages import Failure, FailureKind
+from ports.exchange.connection.ccxt_bridge import carry_out
+from ports.exchange.connection.messages import Failure, FailureKind, Request
 from ports.exchange.connection.rest_client import RestClient
-from ports.exchange.connection.signing import signer
 from ports.exchange.records import Bracket, SymbolSettings
 from ports.exchange.venues.binance import parse
 from ports.execution import Cause, Margin, OrderRequest
@@ -33,9 +33,7 @@ class Examples:
         self.unread = {path.stem for path in self._folder.glob("*.json")}
         self._replies = []
         transport = SimpleNamespace(request=self._request)
-        client = RestClient(
-            self.venue, self.venue.hosts, Credentials("key", "secret"), transport, lambda: T / 1000, None
-        )
+        client = RestClient(self.venue, Credentials("key", "secret"), transport, lambda: T / 1000)
         self.public, self.account = self.venue.public(client), self.venue.account(client)
 
     def __getitem__(self, name):
@@ -49,7 +47,7 @@ class Examples:
         return result
 
     def failure(self, body, status=200):
-        return self.venue.failure(self.venue.time_request, status, {}, body, T)
+        return self.venue.failure(Request("", "GET", "", {}, {}), status, {}, body, T)
 
     async def _request(self, *_):
         return 200, {}, orjson.dumps(self._replies.pop(0))
@@ -62,10 +60,6 @@ def state(report):
 def facts(trade):
     fill = trade.fill
     return fill.client_id, fill.side, fill.leg, fill.quantity, fill.price, fill.fee, fill.forced
-
-
-def ccxt_symbol(venue_id, row):
-    return signer(venue_id, None, lambda: T, {}).parse_market(row)["symbol"]
 
 
 async def test_binance():
@@ -87,7 +81,7 @@ async def binance_market_data(examples):
     public, answer = examples.public, examples.answer
     markets = await answer(usable_markets(public), "rest-exchange-info")
     rows = examples["rest-exchange-info"]["symbols"]
-    assert [market.rules.symbol for market in markets] == [ccxt_symbol("binanceusdm", row) for row in rows]
+    assert [market.rules.symbol for market in markets] == [f"{row['baseAsset']}/USDT:USDT" for row in rows]
     assert [market.rules.closed_because for market in markets] == [None, None, None, "its status is SETTLING"]
     rules = markets[0].rules
     assert (rules.tick, rules.step, rules.min_notional, rules.max_market_quantity) == (
@@ -96,7 +90,7 @@ async def binance_market_data(examples):
         20,
         2000,
     )
-    assert examples.venue.read_time(examples["rest-time"]) == T + 412
+    assert await answer(carry_out(public.client.ccxt.fetch_time(), public.client.read), "rest-time") == T + 412
     bar = Bar(T - 120_000, 2501.1, 2503.4, 2499.8, 2502, 812.4)
     assert (await answer(public.candles(ID, "1m", None, None, 3), "rest-klines"))[0] == bar
     assert await answer(public.series("oi", ID, "5m", T, T), "rest-open-interest-hist") == [(T, 2e6)]
@@ -272,8 +266,4 @@ async def bybit_account(examples):
 
 
 async def usable_markets(public):
-    return [
-        row
-        for row in await find_venue(public.client.venue.ccxt_id).read_markets(public.client)
-        if isinstance(row, Market)
-    ]
+    return [row for row in await public.client.venue.markets(public.client).read() if isinstance(row, Market)]

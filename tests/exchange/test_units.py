@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from livebot.simulator import Instrument
 from ports.exchange.venues import binance
-from ports.exchange.venues.binance.market_list import read_markets
+from ports.exchange.venues.binance.market_list import BinanceMarkets
 from tests.support.exchange import ETH, Heard, Rewritten, open_on, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time
 
@@ -18,10 +18,11 @@ IN_BNB = {f'"{field}":"USDT"': f'"{field}":"BNB"' for field in ("N", "commission
 @pytest.mark.parametrize(("size", "contracts"), [("10", 5), ("0.1", 500)])
 @in_virtual_time
 async def test_a_venue_that_counts_in_contracts(monkeypatch, size, contracts):
-    async def in_contracts(client):
-        return [replace(market, contract_size=Decimal(size)) for market in await read_markets(client)]
+    class InContracts(BinanceMarkets):
+        def refine(self, market, row):
+            return replace(super().refine(market, row), contract_size=Decimal(size))
 
-    monkeypatch.setattr(binance, "VENUE", replace(binance.VENUE, read_markets=in_contracts))
+    monkeypatch.setattr(binance, "VENUE", replace(binance.VENUE, markets=InContracts))
     listed = Instrument.of("ETHUSDT", 100, step=1, max_market_quantity=1_000)
     async with trading("binanceusdm", symbols=[listed]) as (sim, port, heard):
         rules, began = port.rules(ETH), port.now()

@@ -75,10 +75,16 @@ class OrderExecutor:
 
     async def _send(self, action: Action, order: OrderRequest, priority: Priority) -> Json | Failure:
         corrected: tuple[FailureKind, ...] = ()
+        if held := await self._api.hold_back(action, order, priority):
+            return held
         while True:
             hedge = self._hedges(action, order)
             readings = self._client.clock_readings
-            reply = await self.router.send(self._api.request(action, order, hedge=hedge), priority)
+            try:
+                request = self._api.request(action, order, hedge=hedge)
+            except MALFORMED as error:
+                return Failure(Cause.INVALID, self._client.redact(f"The request cannot be worded ({error})"))
+            reply = await self.router.send(request, priority)
             if not isinstance(reply, Failure) or reply.kind in corrected:
                 return reply
             if reply.kind is FailureKind.CLOCK:

@@ -5,13 +5,13 @@ or coins. Methods may raise whatever a reply of the wrong shape makes them raise
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Collection, Sequence
+from typing import ClassVar, Protocol
 
 from ports.exchange.adapter.events import AccountEvent, Listing, MarketEvent, Trade
 from ports.exchange.connection.messages import Action, Failure, Json, Request, Usage
 from ports.exchange.connection.profile import VenueProfile
-from ports.exchange.connection.rate_budget import Cost
+from ports.exchange.connection.rate_budget import Cost, Priority
 from ports.exchange.connection.rest_client import RestClient
 from ports.exchange.connection.transport import Socket
 from ports.exchange.records import Bracket, Point, SymbolSettings, Ticker
@@ -27,6 +27,10 @@ from ports.execution import (
     VenueTraits,
 )
 from ports.market import Bar
+
+
+class MarketList(Protocol):
+    async def read(self) -> Listing: ...
 
 
 class PublicApi(ABC):
@@ -95,6 +99,10 @@ class AccountApi(ABC):
 
     @abstractmethod
     def request(self, action: Action, order: OrderRequest, *, hedge: bool) -> Request: ...
+
+    async def hold_back(self, action: Action, order: OrderRequest, priority: Priority) -> Failure | None:
+        """Called before `request`: get what wording the order needs, or say why it must not go now. Never slow."""
+        return None
 
     def report(self, action: Action, order: OrderRequest, reply: Json) -> OrderReport:
         """The result in a reply, unless the venue `acknowledges_only`."""
@@ -178,6 +186,6 @@ class AccountApi(ABC):
 class Venue(VenueProfile, frozen=True, kw_only=True):
     """A profile, and the venue's code that works on a connection made from it."""
 
-    read_markets: Callable[[RestClient], Awaitable[Listing]]
+    markets: Callable[[RestClient], MarketList]
     public: Callable[[RestClient], PublicApi]
     account: Callable[[RestClient], AccountApi]

@@ -1,11 +1,10 @@
 """Helpers for wording a venue's requests and parsing its replies."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from ports.exchange.adapter.events import Listing, Market, UnusableMarket
 from ports.exchange.connection.messages import MALFORMED, Json
 from ports.execution import ReadFailed
 from ports.market import Bar
@@ -15,6 +14,10 @@ LONGEST_PAUSE = 120.0  # seconds that a rate limit can ask for, short of a ban
 
 class ImpossibleValue(ValueError):
     """The venue gave something that cannot be true. The message names it."""
+
+
+class WrongData(ReadFailed):
+    """Market data that is not believed. Another reading may be."""
 
 
 @contextmanager
@@ -40,18 +43,6 @@ def flag(payload: Json) -> bool:
     if not isinstance(payload, bool):
         raise ImpossibleValue(f"{payload!r} for yes or no")
     return payload
-
-
-def listing(listed: Iterable[Json], parse: Callable[[Json], Market | UnusableMarket]) -> Listing:
-    """Each row of a market list by itself, so that a bad one does not spoil the rest."""
-    found: Listing = []
-    for row in listed:
-        try:
-            found.append(parse(row))
-        except MALFORMED as error:
-            with suppress(*MALFORMED):
-                found.append(UnusableMarket(str(row["symbol"]), f"its rules cannot be read ({error!r})"))
-    return found
 
 
 def ordered_wait(seconds: str | float, longest: float) -> float | None:

@@ -1,10 +1,10 @@
 """A request to a venue, the hosts that it goes to, and the ways in which it can fail."""
 
+import re
 from enum import Enum, auto
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from ports.exchange.connection.rate_budget import Cost
 from ports.execution import Cause, ReadFailed
@@ -14,32 +14,32 @@ Action = Literal["place", "amend", "cancel"]
 
 # What picking apart JSON of the wrong shape can raise.
 MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError)
+_ORIGIN = re.compile(r"^\w+://[^/?]*")
 
 
 class Hosts(Struct, frozen=True):
-    rest: str
-    market_stream: str
-    account_streams: tuple[str, ...]
+    """The sockets' addresses. ccxt gives each REST request its own."""
+
+    market_stream: str = ""  # empty where bars are polled
+    account_streams: tuple[str, ...] = ()
     order_socket: str = ""  # empty where orders go over REST alone
-    headers: dict[str, str] = field(default_factory=dict)  # on every REST request, for a demo that shares its host
 
     def at(self, base_url: str) -> "Hosts":
-        """The same paths on another scheme and host."""
-        base = urlsplit(base_url)
-        rest = f"{base.scheme}://{base.netloc}"
+        base = base_url.replace("http", "ws", 1)
+        streams = tuple(moved(url, base) for url in self.account_streams)
+        return Hosts(moved(self.market_stream, base), streams, moved(self.order_socket, base))
 
-        def moved(url: str) -> str:
-            return url and rest.replace("http", "ws", 1) + urlsplit(url).path
 
-        streams = tuple(map(moved, self.account_streams))
-        return Hosts(rest, moved(self.market_stream), streams, moved(self.order_socket), self.headers)
+def moved(url: str, base_url: str) -> str:
+    """The same path and query on another scheme and host."""
+    return _ORIGIN.sub(lambda _: base_url, url)
 
 
 class Request(Struct, frozen=True, gc=False):
     api: str  # ccxt's name for the family of endpoints, which decides the address and the signature
     method: str
     path: str
-    params: dict[str, Json]
+    params: Json  # a dict or, for some batches, a list
     cost: Cost
     socket_method: str = ""  # its name on the order socket, if it can go there
     batchable: bool = False  # with others for the same path

@@ -5,9 +5,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import orjson
 from msgspec import Struct
 
+from ports.exchange.connection.ccxt_bridge import Ccxt
 from ports.exchange.connection.messages import Failure, Hosts, Json, Request, Usage
 from ports.exchange.connection.rate_budget import Limit
-from ports.exchange.records import Needs
+from ports.exchange.connection.signing import key_and_secret
+from ports.exchange.records import Credentials, Needs
 from ports.market import TIMEFRAME_MS, canonical_timeframe
 
 
@@ -22,17 +24,19 @@ class Series(Struct, frozen=True):
 class VenueProfile(Struct, frozen=True, kw_only=True):
     ccxt_id: str
     name: str
-    hosts: Hosts
-    demo_hosts: Hosts
+    hosts: Callable[[Ccxt], Hosts]  # from ccxt's `urls`, which are the demo's if that was asked for
+    ccxt_options: Mapping[str, Json] = {}
+    ccxt_keys: Callable[[Credentials], Mapping[str, Json]] = key_and_secret
     needs_passphrase: bool = False
     private_keys: tuple[str, ...]  # the kinds that it takes in place of an HMAC secret
     limits: Mapping[str, Limit]
     ban_seconds: tuple[float, float]  # the shortest and the longest
     timeframes: Collection[str] = tuple(TIMEFRAME_MS)
     series: Mapping[str, Series]
-    ccxt_settings: Callable[[str], Mapping[str, Json]]  # for a REST host
-    time_request: Request
-    read_time: Callable[[Json], int]
+    # Gives each request of ccxt's its cost and corrects it. Raising keeps it from being sent.
+    prepare: Callable[[Request], Request]
+    rows: Callable[[Request, Json], Json]  # the list in a reply
+    next_page: Callable[[Request, Json], Request | None] = lambda request, reply: None
     # From a request, its reply's status, lower-case headers and JSON (or else its text), and the venue's time.
     # It proves a refusal by a list of known codes. All else that is not success is `FailureKind.UNKNOWN`.
     failure: Callable[[Request, int, Mapping[str, str], Json, int], Failure | None]

@@ -5,26 +5,27 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import orjson
 import structlog
 from msgspec.structs import replace
 
+from ports.exchange.connection.ccxt_bridge import answer, new_exchange, sign, word
 from ports.exchange.connection.clock import VenueClock
 from ports.exchange.connection.hold_file import HoldFile
 from ports.exchange.connection.messages import (
     MALFORMED,
     Failure,
     FailureKind,
-    Hosts,
     Json,
     Request,
     RequestFailed,
     Usage,
+    moved,
 )
 from ports.exchange.connection.profile import VenueProfile
 from ports.exchange.connection.rate_budget import Cost, Priority, RateBudget
-from ports.exchange.connection.signing import signer
 from ports.exchange.connection.transport import Transport
 from ports.exchange.records import Credentials
 from ports.execution import Cause, KeyRefused
@@ -51,19 +52,35 @@ class RestClient:
     def __init__(
         self,
         venue: VenueProfile,
-        hosts: Hosts,
         credentials: Credentials | None,
         transport: Transport,
         wall_clock: Callable[[], float],
-        hold_file: HoldFile | None,
+        hold_file: HoldFile | None = None,
+        *,
+        demo: bool = False,
+        base_url: str | None = None,
     ) -> None:
         self.venue = venue
-        self.hosts = hosts
+        self.base_url = base_url and "{0.scheme}://{0.netloc}".format(urlsplit(base_url))
         self.credentials = credentials
         self.transport = transport
         self.clock = VenueClock(wall_clock)
         self.budget = RateBudget(venue.limits)
-        self.ccxt = signer(venue.ccxt_id, credentials, self.clock.endpoint, venue.ccxt_settings(hosts.rest))
+        self.ccxt = new_exchange(
+            venue.ccxt_id,
+            streams=True,
+            demo=demo,
+            options=venue.ccxt_options,
+            now=self.clock.endpoint,
+            prepare=venue.prepare,
+        )
+        if credentials:
+            for name, value in venue.ccxt_keys(credentials).items():
+                setattr(self.ccxt, name, value)
+        hosts = venue.hosts(self.ccxt)
+        self.hosts = hosts.at(self.base_url) if self.base_url else hosts
+        self.prices: dict[str, float] = {}  # the last that was believed, by market id
+        self._time_request = word(self.ccxt.fetch_time())
         self.notify: Callable[[str, str], None] = lambda kind, message: log.warning(kind, message=message)
         self.clock_readings = 0
         self.stream_keys: deque[str] = deque(maxlen=4)  # to be kept out of messages, like the credentials
@@ -113,14 +130,14 @@ class RestClient:
     async def send(self, request: Request, timeout: float) -> Json | Failure:
         """One attempt, whose cost has been taken."""
         try:
-            signed = self.ccxt.sign(request.path, [request.api], request.method, request.params)
+            url, signed, payload = sign(self.ccxt, request)
         except Exception as error:  # ccxt and cryptography have many ways to refuse a key
             return self.unusable_key(error)
         sent = self._now()
         try:
             async with asyncio.timeout(timeout):
                 status, headers, body = await self.transport.request(
-                    request.method, signed["url"], self.hosts.headers | (signed["headers"] or {}), signed["body"]
+                    request.method, moved(url, self.base_url) if self.base_url else url, signed, payload
                 )
         except ConnectionRefusedError as error:
             self.budget.refund(request.cost)
@@ -188,14 +205,14 @@ class RestClient:
 
     async def read_clock(self) -> None:
         """Raises `ReadFailed`."""
-        await self.spend(self.venue.time_request.cost, Priority.URGENT)
+        await self.spend(self._time_request.cost, Priority.URGENT)
         if failure := await self._read_clock():
             raise RequestFailed(failure)
 
     async def resync_clock(self, readings: int) -> None:
         """After a refused timestamp, read the clock unless that has been tried since. Waits for no budget."""
         async with self._clock_lock:
-            if readings == self.clock_readings and not self.budget.take(self.venue.time_request.cost, Priority.URGENT):
+            if readings == self.clock_readings and not self.budget.take(self._time_request.cost, Priority.URGENT):
                 await self._read_clock()
 
     async def _read_clock(self) -> Failure | None:
@@ -208,11 +225,11 @@ class RestClient:
 
     async def _take_clock_reading(self) -> Failure | None:
         sent = self._now()
-        reply = await self.send(self.venue.time_request, ORDER_TIMEOUT)
+        reply = await self.send(self._time_request, ORDER_TIMEOUT)
         if isinstance(reply, Failure):
             return reply
         try:
-            correction = self.clock.correct(self.venue.read_time(reply), self._now() - sent)
+            correction = self.clock.correct(int(await answer(self.ccxt.fetch_time(), reply)), self._now() - sent)
         except MALFORMED:
             return Failure(FailureKind.UNKNOWN, f"{self.venue.name}'s time cannot be read")
         if self.clock_readings and self._now() - sent < CLOCK_TOLERANCE:

@@ -9,10 +9,9 @@ from typing import TypeVar
 from ports.exchange.adapter.api import PublicApi
 from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import Market
-from ports.exchange.adapter.parsing import parsing
+from ports.exchange.adapter.parsing import WrongData, parsing
 from ports.exchange.connection.rest_client import READ_TIMEOUT
 from ports.exchange.market_data.plausibility import (
-    WrongData,
     check_page,
     check_value,
     first_surprise,
@@ -37,9 +36,9 @@ class CheckedReads:
 
     def __init__(self, api: PublicApi) -> None:
         client = api.client
-        self.prices: dict[str, float] = {}  # the last that was believed, by market id
+        self.prices = client.prices
         # The venue's own hosts keep real time, whatever their bars say.
-        self.may_run_ahead = client.hosts.rest not in (client.venue.hosts.rest, client.venue.demo_hosts.rest)
+        self.may_run_ahead = bool(client.base_url)
         self.asking_time = asyncio.Lock()  # one symbol's answer serves all whose bars came early
         self._api = api
         self._tickers = Cached(self._read_tickers, _TICKERS_SECONDS)

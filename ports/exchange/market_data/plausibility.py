@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from math import inf
 
+from ports.exchange.adapter.parsing import WrongData
 from ports.exchange.records import Point
-from ports.execution import ReadFailed
 from ports.market import Bar
 
 JUMP = 1.05  # the ratio between two prices beyond which the later needs a second reading
@@ -18,10 +18,6 @@ JUMP = 1.05  # the ratio between two prices beyond which the later needs a secon
 _LARGEST_FUNDING_RATE = 0.2  # several times any venue's cap
 _USUAL_FUNDING_RATE = 0.005
 _STATISTIC_JUMP = 1.5
-
-
-class WrongData(ReadFailed):
-    """A reply that can be read, but not believed."""
 
 
 def is_price(price: float) -> bool:

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from ports.durations import DAY_MS, HOUR_MS
 from ports.exchange.adapter.api import PublicApi
 from ports.exchange.adapter.events import Market
-from ports.exchange.adapter.parsing import parsing
+from ports.exchange.adapter.parsing import WrongData, parsing
 from ports.exchange.connection.messages import FailureKind, RequestFailed
 from ports.exchange.market_data.checked_reads import CheckedReads
 from ports.exchange.market_data.markets import Markets
-from ports.exchange.market_data.plausibility import WrongData, check_value, is_price
+from ports.exchange.market_data.plausibility import check_value, is_price
 from ports.exchange.records import Point, Ticker
 from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar

@@ -3,13 +3,18 @@
 import re
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from ports.exchange.adapter.parsing import LONGEST_PAUSE, given, ordered_wait
-from ports.exchange.connection.messages import MALFORMED, Failure, FailureKind, Json, Request, Usage
+from ports.exchange.connection.ccxt_bridge import Ccxt
+from ports.exchange.connection.messages import MALFORMED, Failure, FailureKind, Hosts, Json, Request, Usage
 from ports.exchange.connection.rate_budget import Limit
 from ports.execution import Cause
 
 RECEIVE_WINDOW_MS = 5_000
 SHORTEST_BAN, LONGEST_BAN = 120.0, 3 * 86_400.0
+
+CCXT_OPTIONS = {"recvWindow": RECEIVE_WINDOW_MS}
 
 _ORDER_SHARES = (1.0, 0.7, 0.7)  # entries leave room for the stops that their fills will need
 LIMITS = {
@@ -58,12 +63,16 @@ _BAD_SIGNATURE = -1022
 _BANNED_UNTIL = re.compile(r"banned until (\d{13})")
 
 
-def ccxt_settings(host: str) -> dict[str, Json]:
-    paths = {"fapiPublic": "fapi/v1", "fapiPrivate": "fapi/v1", "fapiPrivateV3": "fapi/v3", "fapiData": "futures/data"}
-    return {
-        "urls": {"api": {api: f"{host}/{path}" for api, path in paths.items()}},
-        "options": {"recvWindow": RECEIVE_WINDOW_MS},
-    }
+def hosts(ccxt: Ccxt) -> Hosts:
+    urls = ccxt.urls["api"]
+    urls.setdefault("fapiData", urls["fapiPublic"].replace("fapi/v1", "futures/data"))  # ccxt's demo lacks it
+    market = ccxt.get_ws_url("linear", "market").removesuffix("/ws") + "/stream"
+    account = ccxt.get_private_ws_url("linear", "").removesuffix("?listenKey=")
+    return Hosts(market, (account,), urls["ws"]["ws-api"]["linear"])
+
+
+def prepare(request: Request) -> Request:
+    return replace(request, cost={"weight": 1})
 
 
 def public(path: str, weight: int = 1, **params: Json) -> Request:

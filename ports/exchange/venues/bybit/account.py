@@ -1,23 +1,26 @@
 """A Bybit account. A reply only acknowledges an order, and the stream or a look-up gives its result."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 
 import orjson
 from msgspec.structs import replace
 
 from ports.durations import DAY_MS
-from ports.exchange.adapter.api import AccountApi
 from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import AccountEvent, BalanceUpdate, EventMissed, Trade
-from ports.exchange.adapter.parsing import ImpossibleValue, plain, rows, time_windows
+from ports.exchange.adapter.parsing import plain, rows
 from ports.exchange.adapter.validation import agree
+from ports.exchange.connection.ccxt_bridge import Call, word
 from ports.exchange.connection.messages import Action, Failure, Json, Request
 from ports.exchange.connection.reconnecting_socket import send_json
 from ports.exchange.connection.rest_client import RestClient
 from ports.exchange.connection.transport import Socket
-from ports.exchange.records import Bracket, SymbolSettings
+from ports.exchange.records import SymbolSettings
+from ports.exchange.unified.account import UnifiedAccount, until
+from ports.exchange.unified.lists import read_page
+from ports.exchange.unified.parsing import funding_payment
 from ports.exchange.venues.bybit import parse, rest
 from ports.execution import (
     SHARED_POOL,
@@ -25,7 +28,6 @@ from ports.execution import (
     FundingPayment,
     Margin,
     MarginMode,
-    OrderOrigin,
     OrderReport,
     OrderRequest,
     PositionReport,
@@ -33,8 +35,6 @@ from ports.execution import (
     VenueTraits,
 )
 
-_PATHS = {"place": "order/create", "amend": "order/amend", "cancel": "order/cancel"}
-_MARGIN_MODES = {"cross": "REGULAR_MARGIN", "isolated": "ISOLATED_MARGIN"}
 _LATE_REFUSALS = {
     "EC_PostOnlyWillTakeLiquidity": Cause.CROSSED,
     "CancelByReduceOnly": Cause.NOTHING_TO_REDUCE,
@@ -42,10 +42,9 @@ _LATE_REFUSALS = {
     "Rejected": Cause.INVALID,
     "EC_": Cause.INVALID,  # any other of the matching engine's codes
 }
-_WINDOW = 7 * DAY_MS
 
 
-class BybitAccount(AccountApi):
+class BybitAccount(UnifiedAccount):
     traits = VenueTraits(
         conditional_slots=10,
         slots_per_symbol=True,
@@ -55,6 +54,8 @@ class BybitAccount(AccountApi):
     )
     acknowledges_only = True
     batch_size = 10
+    history_window = 7 * DAY_MS
+    history_page = 100
     keep_alive_seconds = rest.HEARTBEAT[0]
 
     def __init__(self, client: RestClient) -> None:
@@ -63,98 +64,85 @@ class BybitAccount(AccountApi):
         self._shares_margin = False  # at the last reading
         self._changing_margin = asyncio.Lock()
 
-    def request(self, action: Action, order: OrderRequest, *, hedge: bool) -> Request:
-        params: dict[str, Json] = {"symbol": order.symbol, "orderLinkId": order.client_id}
-        if action != "cancel":
-            params["qty"] = plain(order.quantity)
-            if order.price is not None:
-                params["triggerPrice" if order.conditional else "price"] = plain(order.price)
+    def order_params(self, action: Action, order: OrderRequest, *, hedge: bool) -> dict[str, Json]:
+        params: dict[str, Json] = {"orderLinkId": order.client_id}  # only `create_order` maps the unified name
+        if action != "cancel" and order.conditional and order.price:
+            params["triggerPrice"] = plain(order.price)  # `stopLossPrice` would make a stop entry reduce-only
         if action == "place":
-            params |= {
-                "side": order.side.title(),
-                "orderType": "Limit" if order.kind == "limit" else "Market",
-                "positionIdx": (1 if order.position_side == "long" else 2) if hedge else 0,
-                "reduceOnly": order.reduces,
-            }
-            if order.kind == "limit":
-                params["timeInForce"] = "PostOnly" if order.post_only else "GTC"
-            elif order.conditional:
-                direction = parse.RISING if (order.side == "buy") == (order.kind == "stop") else parse.FALLING
+            # ccxt's `hedged` would drop `reduceOnly`.
+            params["positionIdx"] = (1 if order.position_side == "long" else 2) if hedge else 0
+            if order.conditional:
+                direction = "ascending" if (order.side == "buy") == (order.kind == "stop") else "descending"
                 params |= {"triggerDirection": direction, "triggerBy": "LastPrice", "closeOnTrigger": order.reduces}
-        return replace(rest.private("POST", _PATHS[action], **params), batchable=True)
+        return params
 
     def late_refusal(self, report: OrderReport) -> Cause | None:
         return next((cause for words, cause in _LATE_REFUSALS.items() if words in report.reason), None)
 
     def batch(self, requests: Sequence[Request]) -> Request:
+        """ccxt's batch calls re-sort their results and hide which item failed."""
         items = [{name: value for name, value in each.params.items() if name != "category"} for each in requests]
-        path = f"{requests[0].path.removeprefix('v5/')}-batch"
-        return replace(rest.private("POST", path, request=items), cost={"address": 1, path: len(items)})
+        params = {"category": "linear", "request": items}
+        return rest.prepare(replace(requests[0], path=f"{requests[0].path}-batch", params=params))
 
     def unbatch(self, batch: Request, reply: Json) -> list[Json | Failure]:
         items = zip(reply["result"]["list"], reply["retExtInfo"]["list"], strict=True)
         return [rest.error(batch, verdict["code"], verdict["msg"]) or item for item, verdict in items]
 
-    async def look_up(self, order: OrderRequest) -> OrderReport | None:
-        row = await self._find(symbol=order.symbol, orderLinkId=order.client_id)
-        return parse.order(row) if row else None
+    def read_order(self, row: Json) -> OrderReport:
+        return parse.order(self.ccxt, row)
 
-    async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None:
-        row = await self._find(symbol=symbol, orderId=order_id)
-        if row and row["orderId"] != order_id:
-            raise ImpossibleValue("another order than was asked about")
-        return OrderOrigin(row["orderLinkId"]) if row else None
+    def read_position(self, row: Json) -> PositionReport:
+        return parse.position(self.ccxt, row)
 
-    async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
-        scope = {"symbol": next(iter(symbols))} if len(symbols) == 1 else {"settleCoin": "USDT"}
-        reports = map(parse.order, await self._pages("order/realtime", limit=50, **scope))
-        return [report for report in reports if report.status != "done"]
+    def read_trade(self, row: Json) -> Trade | None:
+        return parse.trade(self.ccxt, row, hedge=self.hedged[row["symbol"]]) if parse.is_fill(row) else None
 
-    async def positions(self) -> list[PositionReport]:
-        return [parse.position(row) for row in await self._pages("position/list", settleCoin="USDT", limit=200)]
+    def read_funding(self, row: Json) -> FundingPayment | None:
+        if row["execType"] != "Funding":
+            return None
+        fee = funding_payment(self.ccxt, row)
+        return replace(fee, amount=-fee.amount)
 
-    async def trades(self, symbol: str, since: int) -> list[Trade]:
-        executions = [row for row in await self._executions(since, symbol=symbol) if parse.is_fill(row)]
-        if executions and symbol not in self.hedged:
+    def look_up_calls(self, symbol: str, order: OrderRequest | str) -> Iterator[Call]:
+        named = {"orderId": order} if isinstance(order, str) else {"orderLinkId": order.client_id}
+        yield self.ccxt.fetch_open_orders(self.symbol(symbol), params=named)  # with the last 500 finished orders
+        yield self.ccxt.fetch_canceled_and_closed_orders(self.symbol(symbol), params=named)
+
+    def open_order_calls(self, symbols: Collection[str]) -> Iterator[Call]:
+        yield self.ccxt.fetch_open_orders(self.symbol(*symbols) if len(symbols) == 1 else None, limit=50)
+
+    def trade_call(self, symbol: str, start: int, end: int | None) -> Call:
+        params = until(end) | {"execType": None}  # ccxt's "Trade" hides liquidations and ADL
+        return self.ccxt.fetch_my_trades(self.symbol(symbol), start, self.history_page, params)
+
+    def funding_call(self, start: int, end: int | None) -> Call:
+        params = until(end) | {"size": None, "limit": self.history_page}  # ccxt misnames the page's size
+        return self.ccxt.fetch_funding_history(None, start, None, params)
+
+    async def arrange_trades(self, symbol: str, found: list[Json]) -> list[Json]:
+        if symbol not in self.hedged and any(map(parse.is_fill, found)):
             await self._legs(symbol)
-        return [parse.trade(row, hedge=self.hedged[symbol]) for row in executions]
-
-    async def funding(self, since: int) -> list[FundingPayment]:
-        return [
-            FundingPayment(row["execId"], row["symbol"], -Decimal(row["execFee"]), int(row["execTime"]))
-            for row in await self._executions(since, execType="Funding")
-            if row["execType"] == "Funding"
-        ]
+        found.reverse()  # Bybit lists the newest first
+        return sorted(found, key=lambda row: (int(row["execTime"]), row.get("seq", 0)))
 
     async def margin(self, settle: str) -> Margin:
         isolated = await self._margin_mode.get() == "isolated"
-        request = rest.private("GET", "account/wallet-balance", None, accountType="UNIFIED", coin=settle)
-        [account] = await rest.read_list(self.client, request)
+        [account] = await read_page(self.client, word(self.ccxt.fetch_balance({"coin": settle})))
         self._shares_margin = not isolated
         if isolated:
             return parse.isolated_margin(account, settle)
         return Margin(SHARED_POOL, parse.shared_balance(account), Decimal(account["totalAvailableBalance"]))
 
-    async def brackets(self, symbol: str) -> list[Bracket]:
-        tiers = await rest.read_list(self.client, rest.public("risk-limit", symbol=symbol))
-        return [Bracket(int(float(tier["maxLeverage"])), float(tier["riskLimitValue"])) for tier in tiers]
-
     async def settings(self, symbol: str) -> SymbolSettings:
         leverage = max(float(leg["leverage"] or 0) for leg in await self._legs(symbol))
         return SymbolSettings(self.hedged[symbol], leverage, await self._margin_mode.get())
 
-    async def set_leverage(self, symbol: str, leverage: int) -> None:
-        both = str(leverage)
-        await self.client.read(
-            rest.private("POST", "position/set-leverage", symbol=symbol, buyLeverage=both, sellLeverage=both)
-        )
-
     async def set_margin(self, symbol: str, margin: MarginMode) -> None:
         async with self._changing_margin:  # it is the whole account's, so one change serves every symbol
             if await self._margin_mode.get() != margin:
-                request = rest.private("POST", "account/set-margin-mode", None, setMarginMode=_MARGIN_MODES[margin])
                 try:
-                    await self.client.read(request)
+                    await super().set_margin(symbol, margin)
                 finally:
                     self._margin_mode.outdate()
 
@@ -184,7 +172,7 @@ class BybitAccount(AccountApi):
                 return [self._trade_event(row) for row in data if parse.is_fill(row)]
             case "order":
                 self.hedged |= {row["symbol"]: row["positionIdx"] != 0 for row in data}
-                return [parse.order(row) for row in data]
+                return [self.read_order(row) for row in data]
             case "wallet":
                 return [wallet for account in data for wallet in self._wallets(account)]
         return ()
@@ -197,30 +185,15 @@ class BybitAccount(AccountApi):
     def _trade_event(self, row: Json) -> Trade | EventMissed:
         if row["execType"] == "Trade" and (value := row.get("execValue")):
             agree("a fill's value", Decimal(row["execQty"]) * Decimal(row["execPrice"]), Decimal(value))
-        hedge = self.hedged.get(row["symbol"])
-        return EventMissed() if hedge is None else parse.trade(row, hedge=hedge)  # a read of the fills finds the mode
+        hedge = self.hedged.get(row["symbol"])  # if it is not known, a read of the fills finds it
+        return EventMissed() if hedge is None else parse.trade(self.ccxt, row, hedge=hedge)
 
     async def _legs(self, symbol: str) -> list[Json]:
         """Asked for one symbol, the list has flat legs too, and so shows the position mode."""
-        legs = await rest.read_list(self.client, rest.private("GET", "position/list", symbol=symbol))
+        legs = await read_page(self.client, word(self.ccxt.fetch_positions([self.symbol(symbol)])))
         self.hedged[symbol] = legs[0]["positionIdx"] != 0
         return legs
 
     async def _read_margin_mode(self) -> MarginMode:
-        reply = await self.client.read(rest.private("GET", "account/info", None))
-        return "isolated" if reply["result"]["marginMode"] == _MARGIN_MODES["isolated"] else "cross"
-
-    async def _find(self, **params: Json) -> Json:
-        for path in "order/realtime", "order/history":  # the first forgets all but the last 500 finished orders
-            if found := await rest.read_list(self.client, rest.private("GET", path, **params)):
-                return found[0]
-        return None
-
-    async def _executions(self, since: int, **params: Json) -> list[Json]:
-        found: list[Json] = []
-        for start, end in time_windows(since, self.client.clock.now(), _WINDOW):
-            found += reversed(await self._pages("execution/list", startTime=start, endTime=end, limit=100, **params))
-        return sorted(found, key=lambda row: (int(row["execTime"]), row.get("seq", 0)))
-
-    async def _pages(self, path: str, **params: Json) -> list[Json]:
-        return await rest.read_pages(self.client, rest.private("GET", path, **params))
+        reply = await self.client.read(word(self.ccxt.privateGetV5AccountInfo()))
+        return "isolated" if reply["result"]["marginMode"] == "ISOLATED_MARGIN" else "cross"

@@ -1,91 +1,69 @@
-"""Bybit's orders, fills and positions, which have one shape in REST and on the stream."""
+"""What ccxt leaves in the raw rows of Bybit's orders, fills, positions and wallet."""
 
 from decimal import Decimal
+from typing import Literal
+
+from msgspec.structs import replace
 
 from ports.exchange.adapter.events import Trade
 from ports.exchange.adapter.parsing import ImpossibleValue, rows
+from ports.exchange.connection.ccxt_bridge import Ccxt
 from ports.exchange.connection.messages import Json
-from ports.execution import (
-    Fill,
-    Forced,
-    Margin,
-    OrderKind,
-    OrderReport,
-    OrderRequest,
-    OrderSide,
-    PositionReport,
-    ReadFailed,
-    Side,
-)
+from ports.exchange.unified import parsing
+from ports.execution import Forced, Margin, OrderReport, PositionReport, ReadFailed, Side
 from ports.rules import ZERO
 
-RISING, FALLING = 1, 2
+_RISING = 1
 _LEGS: dict[int, Side | None] = {0: None, 1: "long", 2: "short"}
-_SIDES: dict[str, OrderSide] = {"Buy": "buy", "Sell": "sell"}
-_FINAL = ("Filled", "Cancelled", "PartiallyFilledCanceled", "Rejected", "Deactivated")
 _NO_REASON = ("", "UNKNOWN", "EC_NoError", "CancelByUser", "EC_PerCancelRequest")
-_FORCED: dict[str, Forced] = {
-    "BustTrade": "liquidation",
-    "AdlTrade": "adl",
-    "Delivery": "settlement",
-}
+_FORCED: dict[str, Forced] = {"BustTrade": "liquidation", "AdlTrade": "adl", "Delivery": "settlement"}
 
 
-def order(row: Json) -> OrderReport:
-    buys = _SIDES[row["side"]] == "buy"
-    leg = _LEGS[row["positionIdx"]] or ("long" if buys != row["reduceOnly"] else "short")
-    kind: OrderKind
-    if trigger := Decimal(row["triggerPrice"] or 0):
-        kind, price = "stop" if buys == (row["triggerDirection"] == RISING) else "take_profit", trigger
-    elif row["orderType"] == "Limit":
-        kind, price = "limit", Decimal(row["price"])
-    else:
-        kind, price = "market", None  # its price is only the edge of the band
-    reduces, post_only = (leg == "long") != buys, row["timeInForce"] == "PostOnly"
-    request = OrderRequest(row["orderLinkId"], row["symbol"], kind, leg, reduces, Decimal(row["qty"]), price, post_only)
+def order(ccxt: Ccxt, row: Json) -> OrderReport:
+    conditional: Literal["stop", "take_profit"] | None = None
+    if Decimal(row["triggerPrice"] or 0):
+        conditional = "stop" if (row["side"] == "Buy") == (row["triggerDirection"] == _RISING) else "take_profit"
     status = row["orderStatus"]
     reasons = [row[field] for field in ("rejectReason", "cancelType") if row[field] not in _NO_REASON]
-    return OrderReport(
-        request,
-        "done" if status in _FINAL else "firing" if trigger and status != "Untriggered" else "open",
-        Decimal(row["cumExecQty"] or 0),
-        row["orderId"],
-        int(row["updatedTime"]),
-        " ".join(["Rejected", *reasons] if status == "Rejected" else reasons),
+    report = parsing.order_report(
+        ccxt,
+        row,
+        {"amount": "qty", "filled": "cumExecQty"},
+        leg=_LEGS[row["positionIdx"]],
+        conditional=conditional,
+        reason=" ".join(["Rejected", *reasons] if status == "Rejected" else reasons),
     )
+    fired = conditional and report.status == "open" and status != "Untriggered"
+    return replace(report, status="firing") if fired else report
 
 
 def is_fill(row: Json) -> bool:
     return row["execType"] not in ("Funding", "Settle")  # both move money, and neither moves the position
 
 
-def trade(row: Json, *, hedge: bool) -> Trade:
-    side = _SIDES[row["side"]]
+def trade(ccxt: Ccxt, row: Json, *, hedge: bool) -> Trade:
     # A fill names no leg. In hedge mode it opens or closes one whole, so its side and whether it closes tell which.
-    closes = bool(Decimal(row["closedSize"] or 0))
-    fill = Fill(
-        symbol=row["symbol"],
-        trade_id=row["execId"],
-        order_id=row["orderId"],
+    leg: Side = "long" if (row["side"] == "Buy") != bool(Decimal(row["closedSize"] or 0)) else "short"
+    found = parsing.trade(
+        ccxt,
+        row,
+        {"amount": "execQty", "price": "execPrice", "fee": "execFee"},
         client_id=row["orderLinkId"],
-        side=side,
-        leg=("long" if (side == "buy") != closes else "short") if hedge else None,
-        quantity=Decimal(row["execQty"]),
-        price=Decimal(row["execPrice"]),
-        fee=Decimal(row["execFee"] or 0),
-        time=int(row["execTime"]),
+        leg=leg if hedge else None,
         forced=_FORCED.get(row["execType"]),
     )
-    return Trade(fill, row.get("feeCurrency"))
+    return replace(found, fee_asset=row.get("feeCurrency"))
 
 
-def position(row: Json) -> PositionReport:
-    size = Decimal(row["size"] if row["side"] in _SIDES else row["size"] or 0)  # only a flat leg may lack either
-    if size < 0:
-        raise ImpossibleValue(f"{size} as a position's size")
-    quantity = -size if size and _SIDES[row["side"]] == "sell" else size
-    entry_price = Decimal(row["avgPrice"] or 0)
-    return PositionReport(row["symbol"], _LEGS[row["positionIdx"]], quantity, entry_price, int(row["updatedTime"] or 0))
+def position(ccxt: Ccxt, row: Json) -> PositionReport:
+    leg = _LEGS[row["positionIdx"]]
+    if row["side"] not in ("Buy", "Sell") and not Decimal(row["size"] or 0):  # only a flat leg may lack either
+        return PositionReport(row["symbol"], leg, ZERO, ZERO, int(row["updatedTime"] or 0))
+    found = parsing.position(ccxt, row, {"contracts": "size"})
+    # ccxt drops the size's sign, and in hedge mode does not look at the side.
+    if (size := Decimal(row["size"])) and (size < 0 or row["side"] != ("Buy" if found.quantity > 0 else "Sell")):
+        raise ImpossibleValue(f"{row['side']} {size} as a position")
+    return found
 
 
 def shared_balance(account: Json) -> Decimal:

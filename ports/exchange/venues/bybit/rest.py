@@ -1,4 +1,4 @@
-"""Bybit's endpoints, rate limits and error codes."""
+"""Bybit's hosts, rate limits and error codes."""
 
 import re
 from collections.abc import Mapping
@@ -6,17 +6,28 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from ports.exchange.adapter.parsing import LONGEST_PAUSE, given, ordered_wait, rows
-from ports.exchange.connection.messages import Failure, FailureKind, Json, Request, Usage
-from ports.exchange.connection.rate_budget import Limit, Priority
-from ports.exchange.connection.rest_client import RestClient
-from ports.execution import Cause, ReadFailed
+from ports.exchange.adapter.parsing import LONGEST_PAUSE, ordered_wait
+from ports.exchange.connection.ccxt_bridge import Ccxt
+from ports.exchange.connection.messages import Failure, FailureKind, Hosts, Json, Request, Usage
+from ports.exchange.connection.rate_budget import Limit
+from ports.execution import Cause
 
 RECEIVE_WINDOW_MS = 5_000
 HEARTBEAT = 20.0, '{"op":"ping"}'
 BAN_SECONDS = 600.0
 _BLIND_WAIT = 30  # when Bybit says to wait, but not for how long
 
+CCXT_OPTIONS = {
+    "recvWindow": RECEIVE_WINDOW_MS,
+    "defaultType": "swap",
+    "fetchMarkets": {"types": ["linear"]},
+    # Without these, the first order would first ask what kind of account this is.
+    "enableUnifiedMargin": False,
+    "enableUnifiedAccount": True,
+    "unifiedMarginStatus": 6,
+}
+
+_BATCHABLE = ("order/create", "order/amend", "order/cancel")
 _READS = ("order/realtime", "order/history", "execution/list", "position/list", "account/wallet-balance")
 _WRITES = ("order/amend", "order/cancel", "order/amend-batch", "order/cancel-batch")
 LIMITS = {
@@ -70,43 +81,25 @@ _WORDS = {
 _BAD_SIGNATURE = 10004
 
 
-def ccxt_settings(host: str) -> dict[str, Json]:
-    return {"urls": {"api": {"public": host, "private": host}}, "options": {"recvWindow": RECEIVE_WINDOW_MS}}
+def hosts(ccxt: Ccxt) -> Hosts:
+    sockets = ccxt.urls["api"]["ws"]
+    public, private = map(ccxt.implode_hostname, (sockets["public"]["linear"], sockets["private"]["contract"]))
+    return Hosts(public, (private,))
 
 
-def public(path: str, category: str | None = "linear", **params: Json) -> Request:
-    return _get("public", f"market/{path}", given(category=category, **params), {})
-
-
-def private(method: str, path: str, category: str | None = "linear", **params: Json) -> Request:
-    params = given(category=category, **params)
-    if method == "GET":
-        return _get("private", path, params, {path: 1})
-    return Request("private", method, f"v5/{path}", params, {"address": 1, path: 1})
-
-
-def _get(api: str, path: str, params: dict[str, Json], cost: dict[str, int]) -> Request:
+def prepare(request: Request) -> Request:
+    endpoint, params = request.path.removeprefix("v5/"), request.params
+    cost = {"address": 1} | ({endpoint: len(params.get("request", [params]))} if endpoint in LIMITS else {})
+    if request.method == "POST":
+        return replace(request, cost=cost, batchable=endpoint in _BATCHABLE)
     if "symbol" in params:
-        params["symbol"] = quote(params["symbol"])  # ccxt encodes nothing in Bybit's queries
-    return Request(api, "GET", f"v5/{path}", params, {"address": 1, "reads": 1} | cost)
+        params = params | {"symbol": quote(params["symbol"])}  # ccxt encodes nothing in Bybit's queries
+    return replace(request, params=params, cost=cost | {"reads": 1})
 
 
-async def read_list(client: RestClient, request: Request, priority: Priority = Priority.NORMAL) -> list[Json]:
-    return rows((await client.read(request, priority))["result"]["list"])
-
-
-async def read_pages(client: RestClient, request: Request, priority: Priority = Priority.NORMAL) -> list[Json]:
-    found: list[Json] = []
-    cursors = set()
-    while True:
-        result = (await client.read(request, priority))["result"]
-        found += rows(result["list"])
-        if not (result["list"] and (cursor := result.get("nextPageCursor"))):
-            return found
-        if cursor in cursors:
-            raise ReadFailed("Bybit repeats a page without end")
-        cursors.add(cursor)
-        request = replace(request, params=request.params | {"cursor": cursor})
+def next_page(request: Request, reply: Json) -> Request | None:
+    cursor = reply["result"].get("nextPageCursor")
+    return replace(request, params=request.params | {"cursor": cursor}) if cursor else None
 
 
 def usage(request: Request, headers: Mapping[str, str]) -> list[Usage]:

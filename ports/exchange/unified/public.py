@@ -1,0 +1,118 @@
+"""Candles, tickers, funding and statistics through ccxt's unified calls."""
+
+from contextlib import suppress
+from ports.exchange.connection.ccxt_bridge import CcxtError
+from collections.abc import Callable
+from operator import attrgetter
+from typing import ClassVar
+
+from ports.exchange.adapter.api import PublicApi
+from ports.exchange.adapter.parsing import ImpossibleValue, WrongData, row_bar, rows
+from ports.exchange.connection.ccxt_bridge import Call, carry_out, ccxt_market, parse, venue_id, word
+from ports.exchange.connection.messages import Json, Request
+from ports.exchange.connection.rate_budget import Priority
+from ports.exchange.connection.rest_client import RestClient
+from ports.exchange.records import Point, Ticker
+from ports.exchange.unified.lists import in_turns, read_page
+from ports.market import Bar
+
+
+class UnifiedPublic(PublicApi):
+    """A profile adds the streams."""
+
+    funding_page: ClassVar[int]
+    last_price_field: ClassVar[str] = ""  # of a raw ticker. Where it is zero or absent, ccxt makes up a price
+
+    def __init__(self, client: RestClient) -> None:
+        super().__init__(client)
+        self.ccxt = client.ccxt
+
+    def symbol(self, market_id: str) -> str:
+        return str(ccxt_market(self.ccxt, market_id)["symbol"])
+
+    def former_id(self, base: str, quote: str) -> str:
+        return base + quote
+
+    async def candles(self, symbol: str, timeframe: str, start: int | None, end: int | None, limit: int) -> list[Bar]:
+        market = ccxt_market(self.ccxt, symbol)
+        call = self.ccxt.fetch_ohlcv(market["symbol"], timeframe, start, limit, {} if end is None else {"until": end})
+        page = await self.parsed_rows(call, lambda row: self.parse_candle(row, market))
+        return sorted(map(row_bar, page), key=attrgetter("time"))
+
+    def parse_candle(self, row: Json, market: Json) -> Json:
+        """ccxt would read a text as a row, a character for each figure."""
+        return self.ccxt.parse_ohlcv(row if isinstance(row, dict) else rows(row), market)
+
+    async def series(self, name: str, symbol: str, timeframe: str, start: int, end: int) -> list[Point]:
+        history = self.ccxt.fetch_open_interest_history if name == "oi" else self.ccxt.fetch_long_short_ratio_history
+        page = self.client.venue.series[name].page
+        points = await self.listed(history(self.symbol(symbol), timeframe, start, page, {"until": end}))
+        value = self.one_side if name == "oi" else lambda point: float(point["longShortRatio"])
+        return [(int(point["timestamp"]), value(point)) for point in points]
+
+    async def open_interest(self, symbol: str) -> float:
+        return self.one_side(await self.call(self.ccxt.fetch_open_interest(self.symbol(symbol))))
+
+    def one_side(self, interest: Json) -> float:
+        """From ccxt's record of open interest, in the venue's unit."""
+        return float(interest["openInterestAmount"])
+
+    async def funding_history(self, symbol: str, start: int, end: int) -> list[Point]:
+        """Venues differ on which end of a long range they keep, so after a full page both sides of it are read."""
+        call = self.ccxt.fetch_funding_rate_history(self.symbol(symbol), start, self.funding_page, {"until": end})
+        points = sorted((int(rate["timestamp"]), float(rate["fundingRate"])) for rate in await self.listed(call))
+        if len(points) < self.funding_page:
+            return points
+        first, last = points[0][0], points[-1][0]
+        if first > end or last < start:
+            raise ImpossibleValue("the same page of funding rates again")
+        earlier = await self.funding_history(symbol, start, first - 1) if start < first else []
+        later = await self.funding_history(symbol, last + 1, end) if last < end else []
+        return earlier + points + later
+
+    async def funding_rate(self, symbol: str) -> float:
+        return float((await self.call(self.ccxt.fetch_funding_rate(self.symbol(symbol))))["fundingRate"])
+
+    async def tickers(self, symbol: str | None) -> dict[str, Ticker]:
+        if symbol is None:
+            tickers = await self.parsed_rows(self.ccxt.fetch_tickers(), self._parse_ticker)
+        else:
+            try:
+                tickers = [await self.call(self.ccxt.fetch_ticker(self.symbol(symbol)))]
+            except CcxtError as error:
+                raise WrongData(f"The exchange's ticker cannot be read ({error})") from None
+        return {venue_id(self.ccxt, each["symbol"]): self._ticker(each) for each in tickers if each}
+
+    def _parse_ticker(self, row: Json) -> Json:
+        with suppress(CcxtError):  # one bad row spoils no other
+            return parse(self.ccxt.parse_ticker, row)
+        return None
+
+    def _ticker(self, ticker: Json) -> Ticker:
+        last = ticker["info"][self.last_price_field] if self.last_price_field else ticker["last"]
+        return Ticker(float(last or 0), float(ticker["quoteVolume"] or 0))
+
+    async def parsed_rows(self, call: Call, parser: Callable[[Json], Json]) -> list[Json]:
+        page = await read_page(self.client, word(call), Priority.BULK)
+        return [parse(parser, row) async for row in in_turns(page)]
+
+    async def listed(self, call: Call) -> list[Json]:
+        """For a list whose rows ccxt parses inside the call. It must give back as many as the venue sent."""
+        sent = 0
+
+        async def fetch(request: Request) -> Json:
+            nonlocal sent
+            reply = await self._read(request)
+            sent += len(rows(self.client.venue.rows(request, reply)))
+            return reply
+
+        parsed = rows(await carry_out(call, fetch))
+        if len(parsed) < sent:
+            raise WrongData("The exchange sent a value for a time that was not asked for")
+        return parsed
+
+    async def call(self, call: Call) -> Json:
+        return await carry_out(call, self._read)
+
+    async def _read(self, request: Request) -> Json:
+        return await self.client.read(request, Priority.BULK)
