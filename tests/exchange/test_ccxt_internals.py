@@ -2,14 +2,14 @@
 
 import subprocess
 import sys
-
 from urllib.parse import urlsplit
+
 import pytest
-from ports.exchange.connection.rest_client import RestClient
 
 from ports.exchange import find_venue
 from ports.exchange.connection import ccxt_bridge as bridge
 from ports.exchange.connection.ccxt_bridge import CcxtError, answer, ccxt_market, word
+from ports.exchange.connection.rest_client import RestClient
 
 NOW = 1_798_848_020_000
 
@@ -81,7 +81,11 @@ def test_an_error_of_ccxts_is_no_verdict_on_an_order():
     ("venue", "demo", "expected"),
     [
         ("binanceusdm", False, ["fapi.binance.com", *["fstream.binance.com"] * 2, "ws-fapi.binance.com"]),
-        ("binanceusdm", True, ["demo-fapi.binance.com", *["fstream.binancefuture.com"] * 2, "testnet.binancefuture.com"]),
+        (
+            "binanceusdm",
+            True,
+            ["demo-fapi.binance.com", *["fstream.binancefuture.com"] * 2, "testnet.binancefuture.com"],
+        ),
         ("bybit", False, ["api.bybit.com", "stream.bybit.com", "stream.bybit.com", None]),
         ("bybit", True, ["api-demo.bybit.com", "stream.bybit.com", "stream-demo.bybit.com", None]),
     ],

@@ -86,7 +86,11 @@ def new_exchange(
 def _template(ccxt_id: str, streams: bool, demo: bool) -> Ccxt:
     exchange = type(ccxt_id, (_Overrides, exchange_class(ccxt_id, streams=streams)), {})()
     if demo:
-        switch = exchange.enable_demo_trading if exchange.urls.keys() & {"demo", "demotrading"} else exchange.set_sandbox_mode
+        switch = (
+            exchange.enable_demo_trading
+            if exchange.urls.keys() & {"demo", "demotrading"}
+            else exchange.set_sandbox_mode
+        )
         try:
             switch(True)
         except Exception as error:

@@ -19,7 +19,8 @@ class _LazyPackage(ModuleType):
 
     def __setattr__(self, name: str, value: object) -> None:
         # In the real package, an exchange's name stands for its class and not its module.
-        super().__setattr__(name, getattr(value, name, value) if isinstance(value, ModuleType) else value)
+        is_exchange = isinstance(value, ModuleType) and name in exchange_ids()
+        super().__setattr__(name, getattr(value, name) if is_exchange else value)
 
     def __getattr__(self, name: str) -> Any:
         if name in exchange_ids():

@@ -1,14 +1,13 @@
 """Candles, tickers, funding and statistics through ccxt's unified calls."""
 
-from contextlib import suppress
-from ports.exchange.connection.ccxt_bridge import CcxtError
 from collections.abc import Callable
+from contextlib import suppress
 from operator import attrgetter
 from typing import ClassVar
 
 from ports.exchange.adapter.api import PublicApi
 from ports.exchange.adapter.parsing import ImpossibleValue, WrongData, row_bar, rows
-from ports.exchange.connection.ccxt_bridge import Call, carry_out, ccxt_market, parse, venue_id, word
+from ports.exchange.connection.ccxt_bridge import Call, CcxtError, carry_out, ccxt_market, parse, venue_id, word
 from ports.exchange.connection.messages import Json, Request
 from ports.exchange.connection.rate_budget import Priority
 from ports.exchange.connection.rest_client import RestClient
