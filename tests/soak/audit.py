@@ -43,7 +43,8 @@ def _difference(bot, status, port):
     runners = [_runner(ledger, port, bot.sim) for ledger in saved_ledgers(bot)]
     if len(runners) != len(bot.config["symbols"]) * len(bot.config["directions"]):
         return f"book: the snapshot has only {len(runners)} runners"
-    saved = SimpleNamespace(trader=SimpleNamespace(ready=ready, runners=runners), disk=_journal(bot))
+    trader = SimpleNamespace(ready=ready, runners=runners)
+    saved = SimpleNamespace(trader=trader, disk=_journal(bot), recorded=lambda kind: [])  # no soak adopts
     difference = first_difference(saved, bot.sim, heard_all=True, all_own=True)
     return difference or next((f"health: {fault}" for fault in status["faults"]), None)
 

@@ -18,8 +18,9 @@ def symbols(count):
 @contextlib.asynccontextmanager
 async def restless_bot(sim, folder, params, **changes):
     # The worker may import only what lies beside the strategy's file.
-    (folder / "tests/faults").mkdir(parents=True)
-    shutil.copy(ROOT / "tests/faults/strategy.py", folder / "tests/faults")
+    for module in ("tests/faults/strategy.py", "tests/support/virtual_worker.py"):
+        (folder / module).parent.mkdir(parents=True)
+        shutil.copy(ROOT / module, folder / module)
     shutil.copy(ROOT / "tests/soak/strategy.py", folder / "restless.py")
     strategy = {"path": "restless.py", "params": params, "call_timeout": 60}
     async with bot_on(sim, folder, strategy=strategy, **{"risk": {"max_position_usd": CAP_USD}} | changes) as bot:

@@ -30,7 +30,8 @@ class Restless(RandomStrategy):
         return self.params.warmup
 
     def init(self, env):
-        super().__init__(self.params.seed, json.loads(self.params.habits), lambda: not self.state.calm)
+        habits = json.loads(self.params.habits) | {"longest_call": 0, "hang": 0}  # both need virtual time
+        super().__init__(self.params.seed, habits, lambda: not self.state.calm, lambda runner: None)
 
     def on_bar(self, bar, ma, env):
         self.state.bars_repeated += bar.time <= self.state.last_bar
