@@ -33,6 +33,7 @@ class OrderRequest(Struct, frozen=True, gc=False):
     quantity: Decimal
     price: Decimal | None = None  # the limit or the trigger
     post_only: bool = False
+    immediate: bool = False  # a limit order that trades what it can at once, and never rests
 
     @property
     def side(self) -> OrderSide:
@@ -159,6 +160,9 @@ class VenueTraits(Struct, frozen=True):
     amends_stops: bool
     receive_window: float  # seconds after which a request that was sent can no longer start
     fill_history_ms: int
+    # Of reduce-only stops. None where only the account itself can show it.
+    keeps_stops: bool | None = None  # one stays whole when the position shrinks or closes
+    limit_exits_block_stops: bool | None = None  # limit exits can keep one for part of the position from closing it
 
 
 class AccountSink(Protocol):

@@ -12,10 +12,7 @@ from livebot.live.snapshot.schema import SavedBot, load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.redaction import mask_known
 from livebot.strategy.calls import StrategyHost
-from ports.exchange import (
-    Credentials,
-    Exchange,
-)
+from ports.exchange import Credentials, Exchange
 from ports.journal import JOURNAL_FILE, Journal
 from ports.market import MarketFeed
 from ports.records import AlertSink, Recorder

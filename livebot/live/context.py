@@ -5,28 +5,35 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import structlog
+from msgspec import Struct
 
+from livebot.book.book import Direction
 from livebot.live.alarms import KINDS, Alarms
 from livebot.live.core.client_ids import ClientIds
 from livebot.live.planning.slots import Slots
-from livebot.live.settings import TraderSettings
 from livebot.live.snapshot.schema import SavedBot
 from livebot.live.snapshot.writer import SnapshotWriter
 from livebot.risk.exposure import AccountExposure
+from livebot.risk.limits import RiskLimits
 from livebot.strategy.calls import StrategyHost
-from ports.execution import Accepted, Cause, LiveExecutionPort, Outcome, Rejected
+from ports.execution import Accepted, Cause, LiveExecutionPort, MarginMode, Outcome, Rejected
 from ports.records import Alert, AlertSink, Event, Recorder
 
 log = structlog.get_logger()
 
 
-class Latencies:
-    def __init__(self) -> None:
-        self.observers: list[Callable[[str, float], None]] = []
+class TraderSettings(Struct):
+    """What a bot is to trade, and within which limits."""
 
-    def observe(self, name: str, seconds: float) -> None:
-        for observer in self.observers:
-            observer(name, seconds)
+    name: str
+    symbols: Sequence[str]
+    directions: Sequence[Direction]
+    timeframe: str
+    limits: RiskLimits = RiskLimits()
+    leverage: int | None = None
+    margin_mode: MarginMode | None = None
+    resting_rungs: int | None = None  # paces a ladder: at most this many rungs rest, nearest first
+    key_id: str = ""  # changes when the API key does
 
 
 class Runner(Protocol):
@@ -56,7 +63,7 @@ class BotContext:
         self.snapshot = SnapshotWriter(saved, journal, self._on_disk_fault)
         self.slots = Slots(port.traits)
         self.exposure = AccountExposure()
-        self.latencies = Latencies()
+        self.latency_observers: list[Callable[[str, float], None]] = []
         self.event_observers: list[Callable[[str, Event], None]] = []
         self.runners: dict[Runner, None] = {}
         self.balances: dict[str, float] = {}  # by margin pool
@@ -109,6 +116,10 @@ class BotContext:
             for observer in self.event_observers:
                 observer(runner, event)
 
+    def observe_latency(self, name: str, seconds: float) -> None:
+        for observer in self.latency_observers:
+            observer(name, seconds)
+
     def record_equity(self) -> None:
         if self.balances:
             self.journal.equity(self.port.now(), self.balance, self.balance + self.exposure.unrealised)
@@ -120,9 +131,7 @@ class BotContext:
     def set_key_fault(self, fault: str | None) -> None:
         if fault != self.key_fault:
             self.key_fault = fault
-            self._set_condition(
-                "key_refused", fault and f"{fault}. Stops on the exchange stay, but nothing can be changed."
-            )
+            self._set_fault("key_refused", fault and f"{fault}. Stops on the exchange stay, but nothing can change.")
 
     def note_outcome(self, outcome: Outcome) -> None:
         """A key may be allowed to read and not to trade, which only an order shows."""
@@ -132,9 +141,9 @@ class BotContext:
             self.alarms.begin(self.alert("key_refused", f"The venue refuses this key's orders ({outcome.reason})."))
 
     def _on_disk_fault(self, fault: str | None) -> None:
-        self._set_condition("disk_failed", fault and f"No entry is sent while {fault}. Stops and closes still work.")
+        self._set_fault("disk_failed", fault and f"No entry is sent while {fault}. Stops and closes still work.")
 
-    def _set_condition(self, kind: str, message: str | None) -> None:
+    def _set_fault(self, kind: str, message: str | None) -> None:
         if message:
             self.alarms.begin(self.alert(kind, message))
         else:

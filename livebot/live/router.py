@@ -20,14 +20,9 @@ class EventRouter:
     """The bot's `AccountSink` and `MarketSink`."""
 
     def __init__(
-        self,
-        bot: BotContext,
-        registry: RunnerRegistry,
-        reconciler: Reconciler,
-        poller: AccountPoller,
-        loss_limit: LossLimit,
+        self, bot: BotContext, registry: RunnerRegistry, reconciler: Reconciler, poller: AccountPoller, limit: LossLimit
     ) -> None:
-        self._loss_limit = loss_limit
+        self._loss_limit = limit
         self._bot, self._registry, self._reconciler, self._poller = bot, registry, reconciler, poller
         self.bar_observers: list[Callable[[str, Bar], None]] = []
         self._newest_bar = 0

@@ -31,10 +31,8 @@ class SymbolManager:
     async def start_feeding(self) -> None:
         """Symbols with something open go first."""
         self._feeding = True
-        for symbol in sorted(
-            self._registry.by_symbol, key=lambda s: not any(r.view.busy for r in self._registry.of(s))
-        ):
-            self._subscribe(symbol)
+        for runner in sorted(self._registry, key=lambda runner: not runner.view.busy):
+            self._subscribe(runner.symbol)
             await asyncio.sleep(0)  # each reads a file of bars
 
     def fetch_missing_history(self) -> None:

@@ -5,17 +5,15 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from livebot.errors import OperationFailed, UserError
-from livebot.live.context import BotContext
+from livebot.live.context import BotContext, TraderSettings
 from livebot.live.control import OperatorControl
-from livebot.live.monitor.health import faults, start_obstacle
+from livebot.live.monitor.health import faults
 from livebot.live.monitor.loss_limit import LossLimit
 from livebot.live.monitor.watchdog import Watchdog
 from livebot.live.reconcile.account_poller import AccountPoller
 from livebot.live.reconcile.reconciler import Reconciler
 from livebot.live.registry import RunnerRegistry
 from livebot.live.router import EventRouter
-from livebot.live.runner.runner import LiveStrategyRunner
-from livebot.live.settings import TraderSettings
 from livebot.live.snapshot.schema import SavedBot
 from livebot.live.status import BotStatus, RunnerStatus
 from livebot.live.symbols import SymbolManager
@@ -60,7 +58,7 @@ class Trader:
         self._symbols = symbols = SymbolManager(bot, self.runners, self._reconciler, self._poller, feed)
         self.ready = asyncio.Event()
 
-        self.latencies, self.event_observers = bot.latencies, bot.event_observers
+        self.latency_observers, self.event_observers = bot.latency_observers, bot.event_observers
         self.on_funding = self._poller.on_funding  # for a port that knows of a payment before it is read
         self.bar_observers = self._router.bar_observers
         self.add_symbol, self.retire_symbol = symbols.add_symbol, symbols.retire_symbol
@@ -99,13 +97,11 @@ class Trader:
         if any(runner.view.busy for runner in self.runners):  # stops go ahead of any history
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_COVER_FIRST_SECONDS):
-                    await self._until(lambda runner: runner.view.reconciled)
+                    await self._until(lambda: all(runner.view.reconciled for runner in self.runners))
         await self._symbols.start_feeding()
-        await self._poller.settings_read.wait()
-        await self._poller.balance_read.wait()
-        await self._until(lambda _: self._reconciler.stream_since is not None)
+        await self._until(lambda: not self._account_obstacle())
         await self._reconciler.next_round()
-        await self._until(lambda runner: runner.view.ready)
+        await self._until(lambda: not self._start_obstacle())
         await self._bot.snapshot.flush()
         self._loss_limit.review()
         self.ready.set()
@@ -118,14 +114,23 @@ class Trader:
         bot, before = self._bot, None
         while not self.ready.is_set():
             await wait_briefly(self.ready, _SLOW_START_SECONDS / 2)
-            obstacle = (
-                None if self.ready.is_set() else start_obstacle(bot, self.runners, self._reconciler, self._poller)
-            )
+            obstacle = self._start_obstacle()
             told = any(kind in ("outage", "key_refused") for kind, _ in bot.alarms.standing)
             if obstacle and obstacle == before and not told:
                 bot.alarms.begin(bot.alert("start_delayed", f"The bot cannot start trading: {obstacle}."))
             before = obstacle
         bot.alarms.end("start_delayed")
+
+    def _start_obstacle(self) -> str | None:
+        """The first thing that the start is waiting for. It names a symbol where it can, so progress changes it."""
+        runners = (runner.view.start_obstacle() for runner in self.runners)
+        return None if self.ready.is_set() else self._account_obstacle() or next(filter(None, runners), None)
+
+    def _account_obstacle(self) -> str | None:
+        if self._reconciler.failing_since is not None:
+            return f"the account cannot be read ({self._reconciler.last_failure})"
+        stream = "the account's stream has not connected" if self._reconciler.stream_since is None else None
+        return self._bot.balance_fault or self._poller.settings_obstacle or stream
 
     async def stop(self) -> bool:
         """Leave only exits on the exchange, as nothing would protect a later fill. False if that is not confirmed."""
@@ -137,7 +142,7 @@ class Trader:
             async with asyncio.timeout(STOP_SECONDS):
                 if any(runner.view.busy for runner in self.runners):
                     await self._reconciler.next_round()  # a stop may have gone without a word
-                await self._until(lambda runner: runner.view.may_stop)
+                await self._until(lambda: all(runner.view.may_stop for runner in self.runners))
                 await self.settled()
                 bot.account.stopped_cleanly = True
         unclean = [runner for runner in self.runners if not runner.view.may_stop]
@@ -163,8 +168,8 @@ class Trader:
     async def save(self) -> bool:
         return await self._bot.snapshot.flush()
 
-    async def _until(self, holds: Callable[[LiveStrategyRunner], bool]) -> None:
-        while not all(holds(runner) for runner in self.runners):  # noqa: ASYNC110 - these conditions have no event
+    async def _until(self, holds: Callable[[], bool]) -> None:
+        while not holds():  # noqa: ASYNC110 - these conditions have no event
             await asyncio.sleep(_POLL_SECONDS)
 
     def _after_round(self) -> None:
@@ -223,7 +228,7 @@ class Trader:
         """The status without its runners."""
         bot = self._bot
         found = faults(bot, self.runners)
-        if not self.ready.is_set() and (obstacle := start_obstacle(bot, self.runners, self._reconciler, self._poller)):
+        if obstacle := self._start_obstacle():
             found.append(f"Starting: {obstacle}.")
         equity = bot.balance + bot.exposure.unrealised
         return BotStatus(bot.port.now(), self.ready.is_set(), bot.balance, equity, bot.day_result, found, [])

@@ -116,7 +116,7 @@ async def test_prometheus_can_read_the_metrics(http, fleet):
     odd = 'Q"\\/USDT:USDT'
     fleet.runners = [a_runner(BTC, 0.5, uncovered=0.2), a_runner(odd, feed_age=None)]
     for seconds in (0.001, 0.004, 99):
-        fleet.latencies.observers[0]("fill_to_stop", seconds)
+        fleet.latency_observers[0]("fill_to_stop", seconds)
 
     families = text_string_to_metric_families(await (await http("GET", "/metrics")).text())
     samples = {(s.name.removeprefix("livebot_"), *s.labels.values()): s.value for f in families for s in f.samples}

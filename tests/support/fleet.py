@@ -4,7 +4,6 @@ import asyncio
 import json
 import random
 from decimal import Decimal
-from types import SimpleNamespace
 
 from msgspec import structs
 
@@ -70,7 +69,7 @@ class Fleet:
     def __init__(self, *runners):
         self.runners = list(runners or (a_runner(BTC, 0.5), a_runner(ETH)))
         self.state = BotStatus(NOW, True, 10_000.0, 10_000.25, 12.5, [], [])
-        self.latencies = SimpleNamespace(observers=[])
+        self.latency_observers = []
         self.commands = []
         self.busy = False
         self.age = 1.0

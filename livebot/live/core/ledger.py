@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 
 from livebot.book.book import Direction, Entry, Holding, position_id_of, side_opened_by
 from livebot.live.core.orders import Order, OrderState
-from livebot.strategy.calls import StrategyEvent
+from livebot.strategy.calls import OrderFilled, StrategyEvent
 from ports.execution import Fill, FundingPayment, OrderRequest, Side
 from ports.market import Bar
 from ports.records import Trade
@@ -157,6 +157,15 @@ class Ledger(Struct, omit_defaults=True, dict=True):
     @property
     def holds_position(self) -> bool:
         return any(held.quantity for held in self.own_positions())
+
+    @property
+    def size(self) -> Decimal:
+        """Of all its positions, foreign ones included."""
+        return sum((held.quantity for held in self.positions.values()), ZERO)
+
+    @property
+    def has_unheard_fill(self) -> bool:
+        return any(isinstance(callback.event, OrderFilled) for callback in self.callbacks)
 
     @property
     def has_foreign(self) -> bool:

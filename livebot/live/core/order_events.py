@@ -145,11 +145,8 @@ def on_miss(state: RunnerState, order: Order, asked_at: float) -> None:
 
 def prove_absent(state: RunnerState, order: Order, asked_at: float) -> None:
     """Called once the fills have been read as well, and explain the position."""
-    if (
-        order.state is not OrderState.IN_DOUBT
-        or order.misses < _MISSES_TO_PROVE
-        or asked_at < order.since + state.patience
-    ):
+    proved = order.misses >= _MISSES_TO_PROVE and asked_at >= order.since + state.patience
+    if order.state is not OrderState.IN_DOUBT or not proved:
         return
     order.step(OrderEvent.PROVED_ABSENT)
     order.suspect = False
@@ -183,20 +180,12 @@ def _on_crossed(state: RunnerState, order: Order, trigger: float) -> None:
         if level is not None:
             gap = float(state.trigger_for(level.price)) - trigger
             if gap == 0 or (gap > 0) == ((position.side == "long") == (order.role == "stop")):
-                hit(
-                    state,
-                    position,
-                    order.role,
-                    state.bar_that_asked(max(state.asked_at, position.entry_time), state.market_time),
-                )
+                asked_at = max(state.asked_at, position.entry_time)
+                hit(state, position, order.role, state.bar_that_asked(asked_at, state.market_time))
 
 
 def _served(state: RunnerState, order: Order) -> list[LivePosition]:
-    return [
-        position
-        for position_id in order.serves
-        if (position := state.ledger.positions.get(position_id)) and position.quantity
-    ]
+    return [held for held in map(state.ledger.positions.get, order.serves) if held and held.quantity]
 
 
 def _bare(state: RunnerState, order: Order) -> list[LivePosition]:
@@ -279,17 +268,13 @@ def _refused_for_good(state: RunnerState, order: Order, reason: str) -> None:
 
 
 def _is_dust(state: RunnerState, order: Order) -> bool:
-    price = order.request.price or exact(
-        state.price or max((held.entry_price for held in _served(state, order)), default=1)
-    )
+    price = order.request.price or exact(state.last_price.value or 1)
     return order.request.quantity < state.least_exit(price)
 
 
 def _overlaps(state: RunnerState, order: Order) -> bool:
     stops = sum(other.outstanding for other in state.ledger.orders.values() if other.role == "stop" and other.working)
-    return bool(stops) and stops + order.request.quantity > sum(
-        held.quantity for held in state.ledger.positions.values()
-    )
+    return bool(stops) and stops + order.request.quantity > state.ledger.size
 
 
 def _entry_refused(state: RunnerState, order: Order, outcome: Rejected) -> None:
@@ -331,9 +316,7 @@ def _stop_refused(state: RunnerState, order: Order, reason: str, seconds: float,
         state.effects.alert("stop_refused", f"The venue refused a stop: {reason}")
     for position in positions:
         if position.stop_refused_for >= STOP_REFUSAL_SECONDS:
-            _give_up_on_stop(
-                state, position, f"the venue has refused its stop for {STOP_REFUSAL_SECONDS:g} s ({reason})"
-            )
+            _give_up_on_stop(state, position, f"the venue refused its stop for {STOP_REFUSAL_SECONDS:g} s ({reason})")
         position.stop_refused_for += seconds
 
 

@@ -98,6 +98,10 @@ class Order(Struct, omit_defaults=True, eq=False):
         return self.state is not OrderState.DONE and self.state is not OrderState.ABSENT
 
     @property
+    def in_flight(self) -> bool:
+        return self.state is OrderState.SENDING or self.state is OrderState.CHANGING
+
+    @property
     def unbooked(self) -> bool:
         return self.reported > self.booked
 
@@ -124,12 +128,8 @@ class Order(Struct, omit_defaults=True, eq=False):
         if self.state is OrderState.DONE:
             return report.filled <= self.booked
         same = report.status == "open" and report.request == self.request and report.order_id in ("", self.order_id)
-        return (
-            same
-            and self.state is OrderState.OPEN
-            and report.time <= self.reported_at
-            and report.filled <= self.reported
-        )
+        no_newer = report.time <= self.reported_at and report.filled <= self.reported
+        return same and no_newer and self.state is OrderState.OPEN
 
     def may_change(self, now: float) -> bool:
         return self.state is OrderState.OPEN and (self.retry is None or now >= self.retry.until)

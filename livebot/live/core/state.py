@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from decimal import Decimal
+from typing import get_args
 
 from msgspec import Struct
 
@@ -60,12 +61,7 @@ class RunnerState:
         self.retired = False
         self.asked_at = 0  # the open time of the bar on which the strategy last gave a command
         self.effects = Effects()
-        self.backoff: dict[Role, Backoff] = {
-            "entry": Backoff(),
-            "stop": Backoff(),
-            "take_profit": Backoff(),
-            "close": Backoff(),
-        }
+        self.backoff: dict[Role, Backoff] = {role: Backoff() for role in get_args(Role)}
         self.move_backoff = Backoff()  # apart from first stops, which must not wait for a move that fails
         self.finished: OrderedDict[str, None] = OrderedDict()  # so that a late report is not taken for a new order
         self.unmatched_fills: dict[str, UnmatchedFill] = {}  # by trade id

@@ -1,8 +1,6 @@
 """All that keeps the bot from trading or protecting as it is configured to, in words for the operator."""
 
 from livebot.live.context import BotContext
-from livebot.live.reconcile.account_poller import AccountPoller
-from livebot.live.reconcile.reconciler import Reconciler
 from livebot.live.registry import RunnerRegistry
 
 BY_OPERATOR = "by the operator"  # how the reason for a halt ends if it is no fault
@@ -24,18 +22,3 @@ def faults(bot: BotContext, registry: RunnerRegistry) -> list[str]:
     for fault, (first, *others) in runners_by_fault.items():
         found.append(f"{first} and {len(others)} more: {fault}" if others else f"{first}: {fault}")
     return found
-
-
-def start_obstacle(
-    bot: BotContext, registry: RunnerRegistry, reconciler: Reconciler, poller: AccountPoller
-) -> str | None:
-    """The first thing that the start is waiting for. It names a symbol where it can, so progress changes it."""
-    if reconciler.failing_since is not None:
-        return f"the account cannot be read ({reconciler.last_failure})"
-    if bot.balance_fault:
-        return bot.balance_fault
-    if not poller.settings_read.is_set():
-        return poller.settings_obstacle
-    if reconciler.stream_since is None:
-        return "the account's stream has not connected"
-    return next(filter(None, (runner.view.start_obstacle() for runner in registry)), bot.snapshot.fault)

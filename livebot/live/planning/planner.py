@@ -5,7 +5,6 @@ from livebot.live.core.state import RunnerState
 from livebot.live.planning.entry_ladder import EntryPlanner
 from livebot.live.planning.plan import Plan, PlanInputs
 from livebot.live.planning.protective_orders import ProtectivePlanner
-from livebot.strategy.calls import OrderFilled
 
 
 def plan_for(state: RunnerState, inputs: PlanInputs) -> Plan:
@@ -34,17 +33,10 @@ def _unsettled(state: RunnerState) -> str | None:
             return "an order's outcome is unknown"
         if order.unbooked or order.state is OrderState.FIRING:
             return "an order's fills are not all known"
-    if (
-        state.strays_until is not None
-        and state.fills_booked
-        and not any(held.quantity for held in ledger.positions.values())
-    ):
+    if state.strays_until is not None and state.fills_booked and not ledger.size:
         return "an exit from before the restart may yet come to light"
     if state.unmatched_fills:
         return "a fill is being matched to its order"
     if ledger.has_foreign:
         return "the exchange holds a position that the bot did not open"
-    for callback in ledger.callbacks:
-        if isinstance(callback.event, OrderFilled):
-            return "the strategy has yet to hear of a fill"
-    return None
+    return "the strategy has yet to hear of a fill" if ledger.has_unheard_fill else None

@@ -91,9 +91,7 @@ class ProtectivePlanner:
     def stops(self) -> None:
         plan = self.plan
         levels = {i: self.state.stop_of(held) for i, held in self.positions.items()}
-        unset = [
-            i for i in self.guarded if levels[i] is None and self.state.ledger.callbacks
-        ]  # their callbacks are due
+        unset = [i for i in self.guarded if levels[i] is None and self.state.ledger.callbacks]  # a callback may set one
         if self.orders:
             self._count_surplus([*unset, *(i for i, level in levels.items() if level)])
         groups, spare = self._match("stop", {i: level.price for i, level in levels.items() if level})
@@ -162,9 +160,8 @@ class ProtectivePlanner:
             plan.wake(retry.until)
             return
         # With nothing else to reduce, a second close is harmless, and need not wait out the doubt about the first.
-        alone = (
-            len(closing) == len(ledger.positions) and not self.partial_close and len(self.orders) == len(ledger.orders)
-        )
+        all_closing = len(closing) == len(ledger.positions) and not self.partial_close
+        alone = all_closing and len(self.orders) == len(ledger.orders)
         blocking = [o for o in self.orders if o.trading or (o.role == "close" and not (alone and o.misses))]
         unready = {i for order in blocking for i in order.serves}
         unready |= {o.serves[0] for o in ledger.orders.values() if o.role == "entry" and _about_to_fill(o)}
@@ -243,13 +240,9 @@ class ProtectivePlanner:
             return
         serves = group.serves
         related = [order for order in spare if not set(order.serves).isdisjoint(serves)]
-        in_flight = [
-            o.since for o in related if o.state in (OrderState.SENDING, OrderState.CHANGING) and not o.withdrawn
-        ]
-        if (
-            len(in_flight) >= (1 if self.state.traits.amends_stops else 2)
-            and self.now < max(in_flight) + _BURST_SECONDS
-        ):
+        in_flight = [order.since for order in related if order.in_flight and not order.withdrawn]
+        most_in_flight = 1 if self.state.traits.amends_stops else 2
+        if len(in_flight) >= most_in_flight and self.now < max(in_flight) + _BURST_SECONDS:
             plan.wake(max(in_flight) + _BURST_SECONDS)
             return
         if self.state.traits.amends_stops:
@@ -322,10 +315,7 @@ class ProtectivePlanner:
         if order.adopted and not order.serves:
             ledger = self.state.ledger
             # Flat, and a fill came after this stop was placed. A foreign remainder means that fills are still missing.
-            if (
-                not any(held.quantity for held in ledger.positions.values())
-                and ledger.last_fill_time >= order.reported_at
-            ):
+            if not ledger.size and ledger.last_fill_time >= order.reported_at:
                 return not self.inputs.keep_leftovers
             if self.now < order.since + ADOPTED_STOP_GRACE:
                 self.plan.wake(order.since + ADOPTED_STOP_GRACE)

@@ -26,9 +26,7 @@ class AccountPoller:
     def __init__(self, bot: BotContext, registry: RunnerRegistry) -> None:
         self._bot, self._registry = bot, registry
         self.leverage: dict[str, int] = {}  # by symbol, where it is not the config's
-        self.settings_read = asyncio.Event()
-        self.settings_obstacle = SETTINGS_UNREAD  # until `settings_read`
-        self.balance_read = asyncio.Event()
+        self.settings_obstacle: str | None = SETTINGS_UNREAD
         self._settings_due: dict[str, float] = {}
         self._new_symbol = asyncio.Event()
         self._balance_read_at = 0.0
@@ -70,7 +68,7 @@ class AccountPoller:
             if not all(await all_of(self._try_prepare(symbol) for symbol in due)):
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
-            self.settings_read.set()
+            self.settings_obstacle = None
             await wait_briefly(self._new_symbol, _MISMATCH_RETRY_SECONDS)
 
     async def _try_prepare(self, symbol: str) -> bool:
@@ -122,7 +120,6 @@ class AccountPoller:
     async def _read_money(self) -> None:
         bot, port = self._bot, self._bot.port
         await self.read_balance()
-        self.balance_read.set()
         now = port.now()
         bot.record_equity()
         if now >= self._funding_read_at + _FUNDING_EVERY_MS:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import structlog
 
+from livebot.errors import UserError
 from livebot.live.context import BotContext
 from livebot.live.core.client_ids import origin_of
-from livebot.live.reconcile.same_account import check_same_account
 from livebot.live.registry import RunnerRegistry
 from livebot.live.runner.reconciliation import AccountReading
 from livebot.live.runner.runner import LiveStrategyRunner
 from livebot.live.tasks import all_of, wait_briefly
-from ports.execution import Fill, KeyRefused, OrderReport, ReadFailed
+from ports.execution import Fill, KeyRefused, OrderReport, PositionReport, ReadFailed
 
 log = structlog.get_logger()
 
@@ -123,13 +123,28 @@ class Reconciler:
         orders = asyncio.ensure_future(self._port.open_orders(list(registry.by_symbol)))
         await all_of([positions, orders])
         if bot.account.key_id != bot.settings.key_id:
-            await check_same_account(bot, registry, positions.result(), orders.result())
+            await self._check_same_account(positions.result(), orders.result())
         for position in positions.result():
             if (runner := registry.on_leg(position.symbol, position.leg)) in readings:
                 readings[runner].positions.append(position)
         self._sort_orders(orders.result(), readings)
         for runner, reading in readings.items():
             runner.reconciliation.compare(reading)
+
+    async def _check_same_account(self, positions: list[PositionReport], orders: list[OrderReport]) -> None:
+        """Keys may rotate, but the account must stay. Another one shows itself by knowing nothing of the snapshot."""
+        witnesses = [runner for runner in self._registry if runner.reconciliation.can_identify_account]
+        known = not witnesses or any(self._bot.ids.own(report.request.client_id) for report in orders)
+        for runner in witnesses:
+            known = known or await runner.reconciliation.is_known_to_account(positions)
+        if not known:
+            raise UserError(
+                "The saved state belongs to another account: the API key has changed, and this account knows none of "
+                f"the orders and positions saved for {', '.join(runner.name for runner in witnesses)}. "
+                "Use a key of that account, or give this one a state_dir of its own."
+            )
+        self._bot.account.key_id = self._bot.settings.key_id
+        self._bot.snapshot.touch()
 
     def _sort_orders(self, reports: list[OrderReport], readings: dict[LiveStrategyRunner, AccountReading]) -> None:
         """Give each runner its own orders. Other people's take slots, may cover a foreign position, or show a rival."""

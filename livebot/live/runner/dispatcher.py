@@ -81,10 +81,8 @@ class OrderDispatcher:
         send_by = desired.fresh_until if desired.at_market else state.market_time + state.freshness_ms
         saved = await saving
         # Much can happen while the disk is busy, such as a fill that needs its stop first.
-        still_due = (
-            desired.is_served_by(order.request) and not self.plan.entries_wait and self._bot.port.now() <= send_by
-        )
-        if saved and still_due:
+        still_due = desired.is_served_by(order.request) and self._bot.port.now() <= send_by
+        if saved and still_due and not self.plan.entries_wait:
             await self._place(order)
         else:
             with self._lock:
@@ -98,7 +96,7 @@ class OrderDispatcher:
         bot, state = self._bot, self._state
         sent_at, can_wait = self._note_sending(order), order.is_move or order.role == "take_profit"
         outcome = await self._answer(bot.port.place(order.request, can_wait=can_wait))
-        bot.latencies.observe("order_round_trip", perf_counter() - sent_at)
+        bot.observe_latency("order_round_trip", perf_counter() - sent_at)
         if isinstance(outcome, Accepted) and order.role == "entry":
             state.entry_refusals.clear()
             if order.is_told_by(outcome.report):
@@ -110,9 +108,8 @@ class OrderDispatcher:
         if amendment:
             self._note_sending(order)
         port = self._bot.port
-        outcome = await self._answer(
-            port.amend(amendment, can_wait=order.is_move) if amendment else port.cancel(order.request)
-        )
+        request = port.amend(amendment, can_wait=order.is_move) if amendment else port.cancel(order.request)
+        outcome = await self._answer(request)
         with self._lock:
             order_events.on_changed(self._state, order, outcome, amendment)
 
@@ -126,12 +123,12 @@ class OrderDispatcher:
         return outcome
 
     def _note_sending(self, order: Order) -> float:
-        now, latencies = perf_counter(), self._bot.latencies
+        now = perf_counter()
         if order.role == "entry" and self.bar_arrived is not None:
-            latencies.observe("bar_to_order", now - self.bar_arrived)
+            self._bot.observe_latency("bar_to_order", now - self.bar_arrived)
             self.bar_arrived = None
         elif order.role == "stop" and self.fill_arrived is not None:
-            latencies.observe("fill_to_stop", now - self.fill_arrived)
+            self._bot.observe_latency("fill_to_stop", now - self.fill_arrived)
             self.fill_arrived = None
         return now
 

@@ -113,10 +113,8 @@ class OrderQuery:
             orders += [order for order in fill_matching.suspects(state, unmatched.fill) if order not in orders]
         await all_of(self._look_up(order, asked_at) for order in orders)
 
-        searches = self._check.wants_fills or any(
-            order.unbooked or order.state is OrderState.IN_DOUBT for order in state.ledger.orders.values()
-        )
-        searches |= bool(state.unmatched_fills)
+        in_doubt = (order.unbooked or order.state is OrderState.IN_DOUBT for order in state.ledger.orders.values())
+        searches = self._check.wants_fills or any(in_doubt) or bool(state.unmatched_fills)
         history = await self._history() if searches else []
         fills = [fill for fill in history if fill.trade_id not in state.ledger.seen]
         unnamed = [*fills, *(unmatched.fill for unmatched in state.unmatched_fills.values())]

@@ -36,12 +36,7 @@ _BAR_WAIT = 0.5
 
 class StrategyDriver:
     def __init__(
-        self,
-        state: RunnerState,
-        history: BarHistory,
-        bot: BotContext,
-        lock: SyncLock,
-        tasks: BackgroundTasks,
+        self, state: RunnerState, history: BarHistory, bot: BotContext, lock: SyncLock, tasks: BackgroundTasks
     ) -> None:
         self._state, self._ledger, self.history, self._bot = state, state.ledger, history, bot
         self._lock, self._tasks = lock, tasks
@@ -102,9 +97,7 @@ class StrategyDriver:
 
     async def _deliver(self, callback: PendingCallback) -> None:
         last = self._ledger.bar
-        bars_are_missing = (
-            last is not None and callback.time >= last.time + 2 * self._state.bar_ms and not self.history.waiting
-        )
+        bars_are_missing = last and callback.time >= last.time + 2 * self._state.bar_ms and not self.history.waiting
         if callback.found_late and bars_are_missing and not self._waited_for_bars:
             self._waited_for_bars = True
             await asyncio.sleep(_BAR_WAIT)
@@ -147,10 +140,8 @@ class StrategyDriver:
 
     def _hurry_for_fills(self) -> None:
         """A fill callback follows this runner's earlier calls, so those must not wait for other runners' bars."""
-        host, ledger = self._bot.host, self._ledger
-        fill_waits = any(isinstance(callback.event, OrderFilled) for callback in ledger.callbacks)
-        if fill_waits and isinstance(host, QueueingHost):
-            host.hurry(ledger.name)
+        if self._ledger.has_unheard_fill and isinstance(self._bot.host, QueueingHost):
+            self._bot.host.hurry(self._ledger.name)
 
     def _stall(self, failure: Failure) -> None:
         """The strategy cannot be run. Its bars and callbacks wait until it can, and its stops are kept up meanwhile."""
@@ -256,10 +247,8 @@ class StrategyDriver:
     def _update_running_best(self, bar: Bar) -> None:
         for position in self._ledger.positions.values():
             if position.entry_time < bar.time:
-                long = position.side == "long"
-                position.running_best = (
-                    max(position.running_best, bar.high) if long else min(position.running_best, bar.low)
-                )
+                best = position.running_best
+                position.running_best = max(best, bar.high) if position.side == "long" else min(best, bar.low)
 
 
 def _price_of(event: StrategyEvent) -> float | None:

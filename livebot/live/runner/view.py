@@ -17,6 +17,7 @@ from ports.execution import FundingPayment
 from ports.records import Alert, Trade
 from ports.rules import ZERO
 
+_NO_SLOT = "no conditional-order slot is free"
 _REFUSALS_TO_FAULT = 3
 _REFUSALS_COUNT_SECONDS = 3600.0
 
@@ -82,19 +83,13 @@ class RunnerView:
         return self._state.reconciled
 
     @property
-    def ready(self) -> bool:
-        return self._state.reconciled and self._driver.started and self._history.loaded
-
-    @property
     def caught_up(self) -> bool:
         return not self._history.waiting and not self._dispatcher.plan.unsent
 
     @property
     def entry_is_filling(self) -> bool:
         """Whether an entry is on the exchange or on its way, or has fills yet to be booked."""
-        return any(
-            order.role == "entry" and (order.working or order.unbooked) for order in self._ledger.orders.values()
-        )
+        return any(order.role == "entry" and order.outstanding for order in self._ledger.orders.values())
 
     @property
     def book_is_confirmed(self) -> bool:
@@ -153,9 +148,7 @@ class RunnerView:
                 yield "uncovered", f"{uncovered} of the position has no stop on the exchange."
             else:
                 yield "no_stop", "The strategy holds a position and has asked for no stop."
-        elif plan.wants_cover and (
-            why := "no conditional-order slot is free" if plan.slots.wants_move else state.stop_refusal
-        ):
+        elif plan.wants_cover and (why := _NO_SLOT if plan.slots.wants_move else state.stop_refusal):
             yield "stop_not_moved", f"A stop cannot be moved ({why}). The old one rests, and the bot keeps trying."
         if any(order.state is OrderState.IN_DOUBT or order.unbooked for order in ledger.orders.values()):
             yield "order_unsettled", "The venue has not shown what became of an order. Entries wait until it does."
@@ -230,7 +223,7 @@ class RunnerView:
         if not self._state.reconciled:
             return "the exchange has not been read"
         waits = plan.entries_wait or (self._history.warming_up if self._history.loaded else None)
-        return waits or ("no conditional-order slot is free" if plan.slots.wants_more else None)
+        return waits or (_NO_SLOT if plan.slots.wants_more else None)
 
     def _position_status(self, position: LivePosition) -> PositionStatus:
         stop = None if position.foreign else self._state.stop_of(position)

@@ -49,7 +49,7 @@ class Metrics:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._histograms = {name: _Histogram() for name in _LATENCIES}
-        backend.trader.latencies.observers.append(self._observe)
+        backend.trader.latency_observers.append(self._observe)
 
     async def render(self) -> str:
         lines = await self._backend.statuses.runners()

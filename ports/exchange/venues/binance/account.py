@@ -86,7 +86,7 @@ class BinanceAccount(AccountApi):
             params |= {"triggerPrice": plain(order.price), "clientAlgoId": order.client_id}
         else:
             params |= {"type": "LIMIT", "price": plain(order.price), "newClientOrderId": order.client_id}
-            params["timeInForce"] = "GTX" if order.post_only else "GTC"
+            params["timeInForce"] = "GTX" if order.post_only else "IOC" if order.immediate else "GTC"
         return Request("fapiPrivate", "POST", path, params, _ORDER_COST, socket_method, is_ascii and not algo)
 
     def report(self, action: Action, order: OrderRequest, reply: Json) -> OrderReport:
