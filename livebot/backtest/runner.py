@@ -12,7 +12,7 @@ from livebot.backtest.state_watch import StateWatch
 from livebot.backtest.summary import BookSummary
 from livebot.book.averages import MaValues
 from livebot.book.book import Direction, Entry, Holding, stop_is_crossed
-from livebot.book.commands import Amendment, ClosePosition, Command, Level
+from livebot.book.commands import Amendment, ClosePosition, Command, Level, PlaceExitOrder
 from livebot.book.market import MarketView, OiProvider
 from livebot.data.timerange import show_time
 from livebot.errors import UserError
@@ -214,6 +214,15 @@ class BacktestRunner(ABC):
 
     def cancel_order(self, order: Entry) -> None:
         del self.book.orders[order.id]
+
+    def add_exit_order(self, command: PlaceExitOrder) -> None:
+        self.book.add_exit_order(command)
+
+    def cancel_exit_order(self, order_id: str) -> None:
+        self.book.cancel_exit_order(order_id)
+
+    def reprice_exit_order(self, order_id: str, price: float) -> None:
+        self.book.reprice_exit_order(order_id, price)
 
     def amend_position(self, held: Holding, command: Amendment) -> None:
         self.book.amend_position(held, command)

@@ -7,12 +7,23 @@ from typing import Any, Literal, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from livebot.book.commands import Amendment, ClosePosition, Level, SetDisplay, SetStopLoss, SetTag, SetTakeProfit
+from livebot.book.commands import (
+    Amendment,
+    ClosePosition,
+    Level,
+    PlaceExitOrder,
+    SetDisplay,
+    SetStopLoss,
+    SetTag,
+    SetTakeProfit,
+)
 from ports.execution import OrderSide, Side
 from ports.records import Trade
 
 Direction = Literal["long", "short", "net"]
 T = TypeVar("T")
+
+MAX_ORDERS = 1_000  # of a runner's entries, and again of its exit orders
 
 _stop_rank = attrgetter("stop_rank")
 
@@ -49,6 +60,22 @@ class Entry(Struct, omit_defaults=True):
     post_only: bool = False
 
 
+class ExitOrder(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A reduce-only limit order. A fill takes from its positions oldest first, and it ends when they are all gone."""
+
+    id: str
+    side: Side  # of the positions
+    price: float
+    quantity: float  # in the base coin: what has yet to fill, though never more fills than its positions hold
+    position_ids: tuple[str, ...]
+    reason: str = "exit_order"
+    post_only: bool = False
+
+    @classmethod
+    def of(cls, asked: PlaceExitOrder, position_ids: tuple[str, ...], quantity: float) -> "ExitOrder":
+        return cls(asked.order_id, asked.side, asked.price, quantity, position_ids, asked.reason, asked.post_only)
+
+
 class Holding(Struct, omit_defaults=True):
     """An open position."""
 
@@ -65,6 +92,10 @@ class Holding(Struct, omit_defaults=True):
     stop_rank: int = 0  # higher for a stop that was set later
     commission: float = 0.0
     funding: float = 0.0
+
+    @property
+    def base_quantity(self) -> float:
+        return self.size_usd / self.entry_price
 
     def pnl(self, price: float) -> float:
         gain = self.size_usd * (price - self.entry_price) / self.entry_price
@@ -135,15 +166,17 @@ class Book(Struct, omit_defaults=True):
     last_id: int = 0
     balance: float = 0.0
     others_pnl: float = 0.0  # unrealised, on the account's other runners
+    exit_orders: dict[str, ExitOrder] = field(default_factory=dict)
 
-    def new_id(self, prefix: Literal["o", "p"]) -> str:
+    def new_id(self, prefix: Literal["o", "p", "x"]) -> str:
         self.last_id += 1
         return f"{prefix}{self.last_id}"
 
     def draft(self) -> "Book":
         """A copy for a strategy's call to change."""
         orders = {key: replace(order) for key, order in self.orders.items()}
-        return replace(self, orders=orders, positions={key: replace(held) for key, held in self.positions.items()})
+        positions = {key: replace(held) for key, held in self.positions.items()}
+        return replace(self, orders=orders, positions=positions, exit_orders=self.exit_orders.copy())
 
     def find_order(self, order_id: str) -> Entry | None:
         return self.orders.get(order_id)
@@ -163,9 +196,34 @@ class Book(Struct, omit_defaults=True):
     def reprice_order(self, order: Entry, price: float) -> None:
         order.price = price
 
+    def add_exit_order(self, command: PlaceExitOrder) -> None:
+        if (order := self.exit_order_for(command)).position_ids:
+            self.exit_orders[order.id] = order
+
+    def exit_order_for(self, command: PlaceExitOrder) -> ExitOrder:
+        held = self.positions_among(command.position_ids)
+        quantity = sum(each.base_quantity for each in held) * command.fraction
+        return ExitOrder.of(command, tuple(each.id for each in held), quantity)
+
+    def positions_among(self, position_ids: Iterable[str]) -> list[Holding]:
+        return [self.positions[key] for key in position_ids if key in self.positions]
+
+    def cancel_exit_order(self, order_id: str) -> None:
+        self.exit_orders.pop(order_id, None)
+
+    def reprice_exit_order(self, order_id: str, price: float) -> None:
+        if order := self.exit_orders.get(order_id):
+            self.exit_orders[order_id] = replace(order, price=price)
+
+    def drop_orphaned_exit_orders(self) -> None:
+        for order in list(self.exit_orders.values()):
+            if self.positions.keys().isdisjoint(order.position_ids):
+                del self.exit_orders[order.id]
+
     def close_position(self, held: Holding, command: ClosePosition) -> None:
         if command.fraction == 1:
             del self.positions[held.id]
+            self.drop_orphaned_exit_orders()
         else:
             held.size_usd *= 1 - command.fraction
 

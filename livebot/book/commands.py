@@ -8,6 +8,7 @@ from ports.execution import OrderSide, Side
 
 # The constraints are checked where a worker's reply is decoded.
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
+Fraction = Annotated[float, Meta(gt=0, le=1)]
 Id = Annotated[str, Meta(pattern=r"^[a-z][!-~]{1,100}$")]  # an adopted position's holds the venue's trade id
 Label = Annotated[str, Meta(max_length=500)]
 
@@ -44,6 +45,16 @@ class PlaceOrder(_Command, frozen=True):
     post_only: bool = False
 
 
+class PlaceExitOrder(_Command, frozen=True):
+    order_id: Id
+    side: Side  # of the positions
+    price: Positive
+    position_ids: tuple[Id, ...]  # oldest first
+    fraction: Fraction = 1.0  # of what they hold
+    reason: Label = "exit_order"
+    post_only: bool = False
+
+
 class CancelOrder(_Command, frozen=True):
     order_id: Id
 
@@ -56,7 +67,7 @@ class RepriceOrder(_Command, frozen=True):
 class ClosePosition(_Command, frozen=True):
     position_id: Id
     reason: Label = "close"
-    fraction: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    fraction: Fraction = 1.0
 
 
 class SetStopLoss(_Command, frozen=True):
@@ -66,7 +77,7 @@ class SetStopLoss(_Command, frozen=True):
 
 class SetTakeProfit(_Command, frozen=True):
     position_id: Id
-    level: Level
+    level: Level | None  # None removes it
 
 
 class SetTag(_Command, frozen=True):
@@ -86,4 +97,4 @@ class EmitEvent(_Command, frozen=True):
 
 NewEntry = OpenPosition | PlaceOrder
 Amendment = SetStopLoss | SetTakeProfit | SetTag | SetDisplay
-Command = NewEntry | CancelOrder | RepriceOrder | ClosePosition | Amendment | EmitEvent
+Command = NewEntry | PlaceExitOrder | CancelOrder | RepriceOrder | ClosePosition | Amendment | EmitEvent

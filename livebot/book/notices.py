@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from livebot.book.book import ExitOrder
 from ports.execution import OrderSide
 
 
@@ -23,7 +24,7 @@ class FilledOrder(Struct, frozen=True, omit_defaults=True):
 
 
 class RejectedOrder(Struct, frozen=True):
-    """An entry that has left the book unfilled, though the strategy did not cancel it."""
+    """An entry or exit order that has left the book unfilled, though the strategy did not cancel it."""
 
     id: str
     type: Literal["limit", "market", "stop"]
@@ -31,7 +32,15 @@ class RejectedOrder(Struct, frozen=True):
     price: float
     amount_usd: float
     reason: str
+    is_entry: bool = True
+
+    @classmethod
+    def of_exit(cls, order: ExitOrder, reason: str) -> "RejectedOrder":
+        side: OrderSide = "sell" if order.side == "long" else "buy"
+        return cls(order.id, "limit", side, order.price, order.quantity * order.price, reason, is_entry=False)
 
     @property
     def event_type(self) -> str:
+        if not self.is_entry:
+            return "exit_order_rejected"
         return "market_entry_rejected" if self.type == "market" else "entry_order_rejected"

@@ -25,6 +25,13 @@ def positive(name: str, value: object) -> float:
     return value
 
 
+def fraction(value: object) -> float:
+    share = positive("fraction", value)
+    if share > 1:
+        raise ValueError(f"fraction must be at most 1, not {value!r}.")
+    return share
+
+
 def label(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{name} must be text, not {value!r}.")

@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any, Literal, Protocol, TypedDict, Unpack
 
 from livebot.book.averages import MaValues
-from livebot.book.book import Book, Direction, Holding
+from livebot.book.book import Book, Direction, ExitOrder, Holding
 from livebot.book.commands import (
     CancelOrder,
     ClosePosition,
@@ -13,6 +13,7 @@ from livebot.book.commands import (
     EmitEvent,
     Level,
     OpenPosition,
+    PlaceExitOrder,
     PlaceOrder,
     RepriceOrder,
     SetDisplay,
@@ -100,20 +101,21 @@ class TradingEnv:
         return self._place("stop", side, price, amount_usd, terms, False)
 
     def cancel_order(self, order_id: str) -> bool:
-        """False if the order is no longer pending."""
-        pending = order_id in self.book.orders
+        """Cancel an entry or an exit order. False if it is no longer pending."""
+        pending = order_id in self.book.orders or order_id in self.book.exit_orders
         if pending:
             self.submit(CancelOrder(order_id))
         return pending
 
     def cancel_all_orders(self) -> None:
+        """Cancel every entry. Exit orders stay."""
         for order_id in list(self.book.orders):
             self.submit(CancelOrder(order_id))
 
     def modify_order_price(self, order_id: str, new_price: float) -> bool:
-        """False if the order is no longer pending."""
+        """Move an entry or an exit order. False if it is no longer pending."""
         price = arguments.positive("new_price", new_price)
-        pending = order_id in self.book.orders
+        pending = order_id in self.book.orders or order_id in self.book.exit_orders
         if pending:
             self.submit(RepriceOrder(order_id, price))
         return pending
@@ -123,13 +125,33 @@ class TradingEnv:
 
     # Exits
 
+    def place_exit_order(
+        self,
+        price: float,
+        fraction: float = 1.0,
+        position_id: str | None = None,
+        reason: str | None = None,
+        post_only: bool = False,
+    ) -> str:
+        """Rest a reduce-only limit order for that share of what one position, or all, hold now. Returns its id."""
+        price, share = arguments.positive("price", price), arguments.fraction(fraction)
+        reason = arguments.optional_label("reason", reason) or "exit_order"
+        first = self._holding(position_id)
+        side: Side = first.side if first else "short" if self.direction == "short" else "long"
+        among = self.book.positions.values() if position_id is None else filter(None, [first])
+        position_ids = tuple(held.id for held in among if held.side == side)
+        order_id = self.book.new_id("x")
+        self.submit(PlaceExitOrder(order_id, side, price, position_ids, share, reason, bool(post_only)))
+        return order_id
+
+    def get_exit_order_list(self) -> list[ExitOrder]:
+        return list(self.book.exit_orders.values())
+
     def close_position(
         self, position_id: str | None = None, exit_reason: str | None = None, fraction: float = 1.0
     ) -> None:
         """Close a position, or the oldest, at the market. `fraction` is of what is left of it."""
-        share = arguments.positive("fraction", fraction)
-        if share > 1:
-            raise ValueError(f"fraction must be at most 1, not {fraction!r}.")
+        share = arguments.fraction(fraction)
         reason = arguments.optional_label("exit_reason", exit_reason) or "close"
         if held := self._holding(position_id):
             self.submit(ClosePosition(held.id, reason, share))
@@ -156,8 +178,9 @@ class TradingEnv:
         if held := self._holding(position_id):
             self.submit(SetStopLoss(held.id, level))
 
-    def set_take_profit(self, position_id: str, price: float, reason: str | None = None) -> None:
-        level = arguments.level("take_profit", price, reason)
+    def set_take_profit(self, position_id: str, price: float | None, reason: str | None = None) -> None:
+        """Set a position's take-profit, or with a price of None, remove it."""
+        level = arguments.optional_level("take_profit", price, reason)
         if held := self._holding(position_id):
             self.submit(SetTakeProfit(held.id, level))
 

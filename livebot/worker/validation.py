@@ -2,7 +2,7 @@
 
 import msgspec
 
-from livebot.book.commands import OpenPosition, PlaceOrder
+from livebot.book.commands import OpenPosition, PlaceExitOrder, PlaceOrder
 from livebot.errors import UserError
 from livebot.strategy.calls import Call, Failure, Reply, StrategyInfo
 from livebot.strategy.command_buffer import CommandBuffer
@@ -46,8 +46,8 @@ def outcome_of(call: Call, raw: msgspec.Raw) -> Reply | Failure:
     buffer = CommandBuffer()
     for command in outcome.commands:
         buffer.add(command)
-        if isinstance(command, OpenPosition | PlaceOrder):
-            _check_id(command.order_id if isinstance(command, PlaceOrder) else command.position_id, call.book.last_id)
+        if isinstance(command, OpenPosition | PlaceOrder | PlaceExitOrder):
+            _check_id(command.position_id if isinstance(command, OpenPosition) else command.order_id, call.book.last_id)
     return outcome
 
 

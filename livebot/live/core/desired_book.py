@@ -1,24 +1,26 @@
 """The desired book: a strategy's commands change what the ledger wants.
 
-Entries are judged one by one; all other commands always apply.
+Entries and exit orders are judged one by one; all other commands always apply.
 """
 
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from livebot.book.apply import apply_command
-from livebot.book.book import Entry, position_id_of
-from livebot.book.commands import Amendment, ClosePosition, Command
+from livebot.book.book import MAX_ORDERS, Entry, ExitOrder, position_id_of
+from livebot.book.commands import Amendment, ClosePosition, Command, PlaceExitOrder
+from livebot.book.notices import RejectedOrder
 from livebot.live.core import admission
-from livebot.live.core.ledger import CloseRequest, DesiredEntry, LivePosition
+from livebot.live.core.ledger import CloseRequest, DesiredEntry, DesiredExit, LivePosition, PendingCallback
 from livebot.live.core.state import RunnerState
 from livebot.risk.admission import price_and_quantity, size_refusal
+from livebot.risk.exit_orders import ExitSizer, exit_price_refusal, exit_refusal
+from livebot.strategy.calls import OrderRejected
 from ports.records import Event
 from ports.rules import ZERO, exact
-
-MAX_ENTRIES = 1_000
 
 
 class CallContext(Struct, frozen=True, gc=False):
@@ -40,12 +42,25 @@ def apply_commands(state: RunnerState, commands: Iterable[Command], call: CallCo
         apply_command(book, command, call.price or 1.0, call.time, call.bar_index)  # `_refusal` catches a missing price
 
 
+def reject_exit_order(
+    state: RunnerState, order: ExitOrder, reason: str, time: int, *, queue_callback: bool = True
+) -> None:
+    """Take an exit order out of the book against the strategy's will."""
+    if desired := state.ledger.exit_orders.get(order.id):
+        desired.wanted, order = False, replace(order, quantity=float(desired.left))
+    rejected = RejectedOrder.of_exit(order, reason)
+    state.effects.event(rejected.event_type, time, id=order.id, price=order.price, reason=reason)
+    if queue_callback:
+        state.ledger.queue_callback(PendingCallback(time, OrderRejected(rejected)))
+
+
 class DesiredBook:
     """The live `CommandHandler`. It only records what is wanted, and the planner makes orders of that."""
 
     def __init__(self, state: RunnerState, call: CallContext) -> None:
         self._state, self._ledger, self._call = state, state.ledger, call
         self._fresh_until = 0 if call.catching_up else state.market_time + state.freshness_ms
+        self._exit_sizer = ExitSizer(state.rules)
 
     def find_order(self, order_id: str) -> DesiredEntry | None:
         desired = self._ledger.desired_entries.get(position_id_of(order_id))
@@ -56,10 +71,9 @@ class DesiredBook:
         return position if position and not position.foreign and not position.ending else None
 
     def add_entry(self, entry: Entry, time: int) -> None:
-        ledger, call, number = self._ledger, self._call, entry.id[1:]
-        if entry.id[0] != "o" or not number.isdigit() or int(number) <= ledger.last_id:
-            return  # no TradingEnv makes such an id, and it could name an entry that exists
-        ledger.last_id = int(number)
+        ledger, call = self._ledger, self._call
+        if not self._take_id(entry.id, "o"):
+            return
         price, left = price_and_quantity(entry, self._state.rules)
         desired = DesiredEntry(entry, price, left, self._fresh_until, call.bar_time)
         desired.at_market, desired.replayed = entry.type == "market", call.replayed
@@ -71,14 +85,22 @@ class DesiredBook:
             position = LivePosition(desired.position_id, desired.side, entry.price, 0.0, call.bar_time, entry.price)
             ledger.add_position(position, entry)
 
+    def _take_id(self, order_id: str, prefix: str) -> bool:
+        """False for an id that no TradingEnv makes, which could name an order that exists."""
+        number = order_id[1:]
+        if order_id[0] != prefix or not number.isdigit() or int(number) <= self._ledger.last_id:
+            return False
+        self._ledger.last_id = int(number)
+        return True
+
     def _refusal(self, desired: DesiredEntry) -> str | None:
         ledger, rules, call = self._ledger, self._state.rules, self._call
         if desired.at_market and (call.catching_up or call.price is None):
             return "the signal is stale"
         if rules.closed_because:
             return rules.closed_because
-        if len(ledger.desired_entries) >= MAX_ENTRIES:
-            return f"a runner holds {MAX_ENTRIES} entries at most"
+        if len(ledger.desired_entries) >= MAX_ORDERS:
+            return f"a runner holds {MAX_ORDERS} entries at most"
         if ledger.has_foreign:
             return "the exchange holds a position that the bot did not open"
         refusal = admission.refusal(self._state, desired, call.price)
@@ -98,6 +120,37 @@ class DesiredBook:
             desired.waited = True  # so that its new price is judged
             desired.at_market = False  # a stop entry that was crossed at its old price
             desired.fresh_until, desired.asked_at = self._fresh_until, call.bar_time
+
+    def add_exit_order(self, command: PlaceExitOrder) -> None:
+        state, ledger, call = self._state, self._ledger, self._call
+        if not self._take_id(command.order_id, "x"):
+            return
+        found = map(self.find_position, dict.fromkeys(command.position_ids))
+        positions = [position for position in found if position and position.side == command.side]
+        position_ids = tuple(position.id for position in positions)
+        held = sum((ledger.expected(position) - position.trim for position in positions), ZERO)
+        left = self._exit_sizer.quantity(position_ids, held, command.fraction)
+        order = ExitOrder.of(command, position_ids, float(left))
+        resting = sum(other.wanted for other in ledger.exit_orders.values())
+        stale = admission.STALE_STATE if call.replayed and state.is_stale else None
+        if reason := stale or exit_refusal(order, resting, state.rules, call.price):
+            reject_exit_order(state, order, reason, call.time, queue_callback=call.tell_refusals)
+        else:
+            ledger.exit_orders[order.id] = DesiredExit(order, state.rules.round_price(order.price), left)
+
+    def cancel_exit_order(self, order_id: str) -> None:
+        if desired := self._ledger.exit_orders.get(order_id):
+            desired.wanted = False
+
+    def reprice_exit_order(self, order_id: str, price: float) -> None:
+        state, call, desired = self._state, self._call, self._ledger.exit_orders.get(order_id)
+        if desired is None or not desired.wanted:
+            return
+        moved = replace(desired.order, price=price)
+        if reason := exit_price_refusal(moved, state.rules, call.price):
+            state.effects.event("reprice_rejected", call.time, id=order_id, price=price, reason=reason)
+        else:
+            desired.order, desired.price = moved, state.rules.round_price(price)
 
     def close_position(self, position: LivePosition, command: ClosePosition) -> None:
         state, call = self._state, self._call

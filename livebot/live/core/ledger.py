@@ -12,7 +12,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from livebot.book.book import Direction, Entry, Holding, position_id_of, side_opened_by
+from livebot.book.book import Direction, Entry, ExitOrder, Holding, position_id_of, side_opened_by
 from livebot.live.core.orders import Order, OrderState
 from livebot.strategy.calls import OrderFilled, StrategyEvent
 from ports.execution import Fill, FundingPayment, OrderRequest, Side
@@ -53,6 +53,15 @@ class DesiredEntry(Struct, omit_defaults=True):
 
     def left_at(self, price: Decimal, rules: MarketRules) -> Decimal:
         return max(rules.round_quantity((exact(self.entry.amount_usd) - self.spent) / price), ZERO)
+
+
+class DesiredExit(Struct, omit_defaults=True):
+    """An exit order that the strategy asked for."""
+
+    order: ExitOrder
+    price: Decimal  # on the tick
+    left: Decimal  # the quantity that has yet to fill
+    wanted: bool = True
 
 
 class CloseRequest(Struct, frozen=True, omit_defaults=True):
@@ -126,6 +135,7 @@ class Ledger(Struct, omit_defaults=True, dict=True):
     desired_entries: dict[str, DesiredEntry] = field(default_factory=dict, name="wishes")  # by position id
     positions: dict[str, LivePosition] = field(default_factory=dict, name="lots")  # oldest first
     orders: dict[str, Order] = field(default_factory=dict)  # by client id
+    exit_orders: dict[str, DesiredExit] = field(default_factory=dict)  # by the strategy's order id
     last_id: int = 0
 
     fills_from: int | None = None  # earlier fills are all booked; None until the account is first read

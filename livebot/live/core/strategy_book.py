@@ -2,6 +2,8 @@
 
 from copy import copy
 
+from msgspec.structs import replace
+
 from livebot.book.book import Book, Entry
 from livebot.live.core.ledger import Ledger, PendingCallback
 from livebot.strategy.calls import OrderFilled, PositionClosed
@@ -27,6 +29,10 @@ def book_for(ledger: Ledger, hearing: PendingCallback | None) -> Book:
             _undo(book, callback)
         book.positions = dict(sorted(book.positions.items(), key=lambda item: item[1].entry_time))
         book.orders = dict(sorted(book.orders.items(), key=lambda item: (len(item[0]), item[0])))
+    for key, wanted_exit in ledger.exit_orders.items():
+        if wanted_exit.wanted and wanted_exit.left:
+            book.exit_orders[key] = replace(wanted_exit.order, quantity=float(wanted_exit.left))
+    book.drop_orphaned_exit_orders()
     return book
 
 
