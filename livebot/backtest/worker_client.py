@@ -30,7 +30,7 @@ def source_of(config: Config) -> Source:
 def request_for(
     config: Config, params: Mapping[str, Any], rules: Mapping[str, MarketRules] | None = None
 ) -> BacktestRequest:
-    costs, isolated = dict(config.backtest), config.margin_mode == "isolated"
+    costs, isolated = config.backtest.model_dump(exclude={"markets"}), config.margin_mode == "isolated"
     settings = BacktestSettings(**costs, limits=config.risk.limits, leverage=config.leverage, isolated=isolated)
     return BacktestRequest(config.timeframe, tuple(config.directions), settings, dict(params), rules or {})
 

@@ -11,4 +11,7 @@ FundingOption = Annotated[Path | None, typer.Option(help="Funding rates, if they
 TimerangeOption = Annotated[
     str | None, typer.Option(help="UTC days, as in 20260101-20260201. The last is not included.")
 ]
+DetailOption = Annotated[
+    str | None, typer.Option(metavar="TIMEFRAME", help="Finer bars, such as 1m, that settle the path inside each bar.")
+]
 ParamOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Replace a parameter.")]

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_
 
 from livebot.book.book import Direction
 from livebot.config.alerts import AlertsConfig
+from livebot.config.backtest import BacktestConfig
 from livebot.config.dashboard import DashboardConfig
 from livebot.config.file import default_state_dir
 from livebot.config.llm import LlmConfig
@@ -77,14 +78,6 @@ class RiskConfig(Section):
     @property
     def limits(self) -> RiskLimits:
         return RiskLimits(**dict(self))
-
-
-class BacktestConfig(Section):
-    initial_balance: Positive = Field(10_000.0, description="The starting balance, in the settlement currency.")
-    maker_rate: float = Field(0.0002, gt=-0.01, lt=0.01, description="The fee of a resting order, as a fraction.")
-    taker_rate: float = Field(0.0004, ge=0, lt=0.01, description="The fee of any other order, as a fraction.")
-    use_funding: bool = Field(True, description="Pay and receive funding.")
-    slippage: float = Field(0.0, ge=0, lt=0.1, description="How much worse market and stop orders fill, as a fraction.")
 
 
 class JournalConfig(Section):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ports.durations import DAY_MS
 from ports.market import AuxKind, Bar
+from ports.terms import MarketTerms
 
 Times = NDArray[np.int64]
 Numbers = NDArray[np.float64]
@@ -102,3 +103,5 @@ class SymbolData:
     aux: dict[str, dict[AuxKind, TimeSeries]] = field(default_factory=dict)  # by timeframe; times are bars' opens
     volume_24h: TimeSeries = field(default_factory=TimeSeries)  # in the quote currency; times are bars' opens
     notes: tuple[str, ...] = ()  # what the user should know, such as gaps
+    terms: MarketTerms = field(default_factory=MarketTerms)
+    detail: Candles | None = None  # finer bars of the traded range, which show the path inside each bar

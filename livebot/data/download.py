@@ -42,12 +42,16 @@ class Fetched(Struct, frozen=True):
     notes: list[str]
 
 
-def series_needed(symbols: Sequence[str], timeframe: str, info: StrategyInfo) -> Iterator[SeriesRequest]:
+def series_needed(
+    symbols: Sequence[str], timeframe: str, info: StrategyInfo, detail: str | None = None
+) -> Iterator[SeriesRequest]:
     """Liquidations are left out: venues keep no history of them."""
     counts = {timeframe: info.history_limit}
     for name, count in info.required_timeframes.items():
         counts[name] = max(count + 1, counts.get(name, 0))
     leads = {name: max(count * TIMEFRAME_MS[name], DAY_MS) for name, count in counts.items()}
+    if detail:
+        leads.setdefault(detail, 0)
     for symbol in symbols:
         yield from (SeriesRequest(symbol, CANDLES, name, lead) for name, lead in leads.items())
         yield SeriesRequest(symbol, "funding", timeframe, leads[timeframe])

@@ -12,6 +12,7 @@ from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from ports.market import TIMEFRAME_MS
 
 CANDLES = "candles"
+_TERMS = "-terms.json"
 
 # The first match counts. Mark prices and the like look like candles, but nothing trades at them.
 _KINDS = {
@@ -42,13 +43,18 @@ def file_name(symbol: str, kind: str, timeframe: str) -> str:
     return f"{pair_name(symbol)}-{what}.parquet"
 
 
+def terms_name(symbol: str) -> str:
+    return pair_name(symbol) + _TERMS
+
+
 class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._by_word: defaultdict[str, list[tuple[Path, list[str]]]] = defaultdict(list)
         for path in sorted(root.rglob("*")):
             parts = path.relative_to(root).parts
-            if path.suffix.lower() in SUFFIXES and not any(part.startswith(".") for part in parts):
+            hidden = any(part.startswith(".") for part in parts)
+            if path.suffix.lower() in SUFFIXES and not hidden and not path.name.endswith(_TERMS):
                 words = re.findall(r"[^\W_]+", " ".join(parts).lower())
                 for word in {*words, *map("".join, pairwise(words))}:
                     self._by_word[word].append((path, words))

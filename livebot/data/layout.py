@@ -12,6 +12,7 @@ TIME_NAMES = (
     *("fundingtime", "fundingratetimestamp", "calctime", "createtime", "datetime", "time", "date", "day", "start", "t"),
     *("", "unnamed0", "indexlevel0"),  # a dataframe's index
 )
+SYMBOL_NAMES = ("symbol", "pair", "ticker", "instrument", "market")
 _REMARK = re.compile(r"\(.*\)|\[.*\]|(?<![a-z])(utc|gmt)(?![a-z]).*|[_ ]ms$")
 
 # A comma may also be a decimal mark, and a space part of a time, so they come last.

@@ -1,20 +1,45 @@
 """Gathers what a backtest needs from `--data`: the candles, and whatever else the strategy declares."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from livebot.config.model import Config
 from livebot.data.candles import CandleSource, read_source
 from livebot.data.dataset import Candles, SymbolData, TimeSeries
+from livebot.data.detail import finer_timeframe, matching_detail
 from livebot.data.folder import CANDLES, Folder, file_name
+from livebot.data.identity import refuse_other_symbol
 from livebot.data.rows import describe_gaps, spacing
 from livebot.data.series import LONGEST_FUNDING_INTERVAL, read_aux, read_funding
+from livebot.data.terms import terms_for
 from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 from ports.durations import END_OF_TIME
 from ports.market import TIMEFRAME_MS, AuxKind
+
+
+def load_for(
+    config: Config,
+    path: Path,
+    *,
+    funding: Path | None = None,
+    timerange: TimeRange = ALL_TIME,
+    info: StrategyInfo | None = None,
+    detail: str | None = None,
+) -> dict[str, SymbolData]:
+    """The data of a config's symbols, each with the terms on which it trades."""
+    finer = finer_timeframe(detail, config.timeframe)
+    data = load_data(
+        path, config.symbols, config.timeframe, funding=funding, timerange=timerange, info=info, detail=finer
+    )
+    for symbol, each in data.items():
+        terms, notes = terms_for(config, symbol, path if path.is_dir() else path.parent)
+        data[symbol] = replace(each, terms=terms, notes=each.notes + _sentences(symbol, notes))
+    return data
 
 
 def load_data(
@@ -25,6 +50,7 @@ def load_data(
     funding: Path | None = None,
     timerange: TimeRange = ALL_TIME,
     info: StrategyInfo | None = None,
+    detail: str | None = None,
 ) -> dict[str, SymbolData]:
     """`path` and `funding` are each a file, for one symbol, or a folder."""
     for option, given in (("--data", path), ("--funding", funding)):
@@ -32,8 +58,10 @@ def load_data(
             raise UserError(f"{option}: {given} does not exist. `livebot download` fetches market data.")
         if given and not given.is_dir() and len(symbols) > 1:
             raise UserError(f"{option}: {given} is one file, but the config has {len(symbols)} symbols. Give a folder.")
+        if given and not given.is_dir():
+            refuse_other_symbol(option, given, symbols[0])
     loader = _Loader(path, funding, timeframe, timerange, info or StrategyInfo("", ""))
-    return {symbol: loader.load(symbol) for symbol in symbols}
+    return {symbol: loader.load(symbol, detail) for symbol in symbols}
 
 
 class _Loader:
@@ -43,7 +71,7 @@ class _Loader:
         self._timeframe, self._asked, self._info = timeframe, asked, info
         self._declared = {name for names in info.required_series.values() for name in names}
 
-    def load(self, symbol: str) -> SymbolData:
+    def load(self, symbol: str, detail: str | None) -> SymbolData:
         source = self._source(symbol, self._timeframe)
         everything = source.resampled(self._timeframe)
         first, end = everything.index_at(self._asked.start), everything.index_at(self._asked.end)
@@ -58,6 +86,7 @@ class _Loader:
         if self._asked.start and 0 < (taken := (self._info.warmup_bars or 0) - warmup) < end - first:
             notes.append(f"too few bars precede the --timerange, so the warm-up takes its first {taken:,}")
         funding = self._read_funding(symbol, traded, notes)
+        finer = self._detail(symbol, detail, source, bars[warmup:], notes) if detail else None
         return SymbolData(
             bars,
             warmup,
@@ -65,8 +94,30 @@ class _Loader:
             self._other_timeframes(symbol, source, traded, notes),
             self._aux(symbol, traded, notes),
             everything.volume_24h(size) if "volume_24h" in self._declared else TimeSeries(),
-            tuple(f"{symbol}: {note}." for note in dict.fromkeys(notes)),
+            _sentences(symbol, notes),
+            detail=finer,
         )
+
+    def _detail(self, symbol: str, timeframe: str, main: CandleSource, traded: Candles, notes: list[str]) -> Candles:
+        """Finer bars, for those traded bars whose range they bear out. Any others would tell of another market."""
+        on_file = isinstance(self._data, Folder) and self._data.choices(symbol, CANDLES, timeframe)
+        source = self._source(symbol, timeframe, main) if on_file else main
+        if not source.makes(timeframe):
+            raise UserError(
+                f"--detail {timeframe}: there are no {timeframe} bars of {symbol} beside those of {main.name}. "
+                f"Run `livebot download --detail {timeframe}`, and give its folder as --data."
+            )
+        size = TIMEFRAME_MS[self._timeframe]
+        finer = matching_detail(source.resampled(timeframe), traded, size)
+        covered = len(np.unique(finer.time // size))
+        if not covered:
+            raise UserError(f"--detail {timeframe}: {source.name} has no bars that match those of the backtest.")
+        if covered < len(traded):
+            notes.append(
+                f"{len(traded) - covered:,} of {len(traded):,} bars have no {timeframe} bars that match them, "
+                "so --detail does not apply to those"
+            )
+        return finer
 
     def _shortfalls(self, name: str, traded: TimeRange) -> list[str]:
         asked, size = self._asked, TIMEFRAME_MS[self._timeframe]
@@ -140,6 +191,10 @@ class _Loader:
         name = Path(file_name(symbol, kind, timeframe)).with_suffix(".csv")
         fetch = "Add" if kind.startswith("liq") else "Run `livebot download`, or add"
         return UserError(f"{self._data.root} has no {what} for {symbol}. {fetch} a file named like {name}.")
+
+
+def _sentences(symbol: str, notes: list[str]) -> tuple[str, ...]:
+    return tuple(f"{symbol}: {note}." for note in dict.fromkeys(notes))
 
 
 def _holes(points: TimeSeries, step: int, traded: TimeRange, what: str) -> list[str]:

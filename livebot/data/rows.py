@@ -7,6 +7,7 @@ import polars as pl
 
 from livebot.data.dataset import Times
 from livebot.data.formats import PLACE
+from livebot.data.layout import SYMBOL_NAMES
 from livebot.data.table import FileTable
 from livebot.data.timerange import TimeRange, show_time
 from livebot.errors import UserError
@@ -43,7 +44,7 @@ def _clash(places: Sequence[tuple[FileTable, int]], clashes: pl.DataFrame) -> Us
 
 
 def refuse_mixed_symbols(table: FileTable) -> None:
-    heading = table.find("symbol", "pair", "ticker", "instrument", "market")
+    heading = table.find(*SYMBOL_NAMES)
     if heading is not None and len(symbols := table.distinct(heading)) > 1:
         raise UserError(f"{table.path} mixes symbols ({', '.join(symbols[:5])}). Save one file for each.")
 

@@ -58,6 +58,10 @@ class FileTable:
             raise self._lacks(names[0])
         return heading
 
+    def first(self, heading: str) -> str:
+        """The cell of the first row."""
+        return str(next(iter(self._top[heading]), None) or "")
+
     def read(self, columns: Mapping[str, str], *, optional: bool = False) -> pl.DataFrame:
         """`PLACE`, `time` and the wanted numbers, given their headings. `optional` drops rows that lack a number."""
         heading = self.find(*TIME_NAMES)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from livebot.config.model import BacktestConfig
+from livebot.config.backtest import BacktestConfig
 from livebot.matching.bar_matcher import filling_at
 from livebot.matching.prices import slipped, would_cross
 from livebot.paper.fills import fills_of

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from livebot.config.model import BacktestConfig
+from livebot.config.backtest import BacktestConfig
 from livebot.live.trader import Trader
 from livebot.paper.account import PaperAccount
 from livebot.paper.feed import PaperFeed

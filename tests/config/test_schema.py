@@ -5,7 +5,8 @@ import jsonschema
 import pytest
 
 from livebot.config import load_config
-from livebot.config.model import BacktestConfig, Config, ExchangeConfig, RiskConfig, StrategyConfig
+from livebot.config.backtest import BacktestConfig
+from livebot.config.model import Config, ExchangeConfig, RiskConfig, StrategyConfig
 from livebot.config.schema import config_schema
 from livebot.worker.source import bundled_file
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from livebot import Bar, Strategy
-from livebot.config.model import BacktestConfig
+from livebot.config.backtest import BacktestConfig
 from livebot.errors import UserError
 from livebot.paper.state import STATE_FILE
 from tests.support.dice import Dice

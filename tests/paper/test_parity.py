@@ -1,6 +1,6 @@
 import pytest
 
-from livebot.config.model import BacktestConfig
+from livebot.config.backtest import BacktestConfig
 from livebot.risk.limits import RiskLimits
 from livebot.worker.loader import load
 from livebot.worker.source import bundled_file, capture_file

@@ -9,7 +9,7 @@ from random import Random
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.replay import replay
 from livebot.backtest.runner import RunnerSpec
-from livebot.config.model import BacktestConfig
+from livebot.config.backtest import BacktestConfig
 from livebot.config.symbols import canonical_symbol
 from livebot.data.download import Download, series_needed
 from livebot.data.load import load_data

@@ -52,10 +52,10 @@ def backtest(
     source = source_of(bot)
     source = msgspec.structs.replace(source, params=source.params | parse_params(param))
     with worker_for(bot, source) as worker:
-        from livebot.data.load import load_data  # slow to import, so the worker starts meanwhile
+        from livebot.data.load import load_for  # slow to import, so the worker starts meanwhile
 
         info = worker.describe(bot.timeframe)
-        markets = load_data(data, bot.symbols, bot.timeframe, funding=funding, timerange=span, info=info)
+        markets = load_for(bot, data, funding=funding, timerange=span, info=info)
         tell("Note", (note for market in markets.values() for note in market.notes))
         with progress_bar("Backtest") as show:
             result = backtest_config(bot, worker, dict(markets) if report else markets, on_progress=show)

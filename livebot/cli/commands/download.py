@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from livebot.cli.options import ConfigArgument
+from livebot.cli.options import ConfigArgument, DetailOption
 from livebot.cli.terminal import progress_bar, say, tell
 
 if TYPE_CHECKING:
@@ -29,13 +29,15 @@ def download(
     timerange: Annotated[
         str | None, typer.Option(help="UTC days, as in 20260101-20260201. Default: the last 90 days.")
     ] = None,
+    detail: DetailOption = None,
 ) -> None:
-    """Fetch the candles, funding and other series that a backtest needs. Run it again to resume or append."""
+    """Fetch the candles, funding, other series and market rules for a backtest. Run it again to resume or append."""
     import asyncio
     import shlex
 
     from livebot.backtest.tables import aligned
     from livebot.config import load_config
+    from livebot.data.detail import finer_timeframe
     from livebot.data.timerange import TimeRange
     from livebot.errors import OperationFailed, UserError
     from ports.exchange import UnknownSymbol
@@ -43,12 +45,13 @@ def download(
     from ports.locks import LockHeld, lock_file
 
     bot, span = load_config(config), TimeRange.parse(timerange)
+    detail = finer_timeframe(detail, bot.timeframe)
     info = _declarations(bot)
     folder = data or config.parent / "data" / bot.exchange.venue
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with lock_file(folder / ".lock", str(folder), "another `livebot download`"):
-            files = asyncio.run(_fetch(bot, info, folder, span))
+            files = asyncio.run(_fetch(bot, info, folder, span, detail))
     except UnknownSymbol as error:
         raise UserError(f"{config}: symbols: {error}") from None
     except LockHeld as error:
@@ -61,6 +64,7 @@ def download(
     say(aligned([["File", "New rows", "All rows", "UTC"], *rows]))
     tell("Note", (f"{note}." for file in files for note in file.notes))
     ranged = ["--timerange", timerange] if timerange else []
+    ranged += ["--detail", detail] if detail else []
     say("\nNext: " + shlex.join(["livebot", "backtest", str(config), "--data", str(folder), *ranged]))
 
 
@@ -77,19 +81,26 @@ def _declarations(bot: Config) -> StrategyInfo:
     return info
 
 
-async def _fetch(bot: Config, info: StrategyInfo, folder: Path, span: TimeRange) -> list[Fetched]:
+async def _fetch(bot: Config, info: StrategyInfo, folder: Path, span: TimeRange, detail: str | None) -> list[Fetched]:
     from livebot.data.download import Download, series_needed
+    from livebot.data.terms import save_terms
     from livebot.errors import UserError
     from ports.exchange import open_exchange
+    from ports.terms import BASE_FEES, MarketTerms
 
     venue = bot.exchange
     async with open_exchange(
         venue.id, demo=venue.demo, base_url=venue.base_url, hold_file=folder / ".hold"
     ) as exchange:
-        wants = list(series_needed([exchange.resolve(symbol) for symbol in bot.symbols], bot.timeframe, info))
+        symbols = [exchange.resolve(symbol) for symbol in bot.symbols]
+        wants = list(series_needed(symbols, bot.timeframe, info, detail))
         # The newest bar sets the market's clock, which at a simulator runs ahead of the time that it reports.
         await exchange.data.newest_rows(wants[0].symbol, bot.timeframe, 1)
         if span.start >= exchange.now():
             raise UserError("--timerange starts in the future.")
         with progress_bar("Download") as show:
-            return await Download(exchange.data, folder, venue.venue, span, exchange.now()).run(wants, show)
+            files = await Download(exchange.data, folder, venue.venue, span, exchange.now()).run(wants, show)
+        for symbol in symbols:
+            terms = MarketTerms(exchange.rules(symbol), (), BASE_FEES.get(venue.id))
+            save_terms(folder, symbol, venue.venue, terms)
+        return files

@@ -44,7 +44,7 @@ def sweep(
     from livebot.config import load_config
     from livebot.config.overrides import parse_grid
     from livebot.config.sweep import RankBy
-    from livebot.data.load import load_data
+    from livebot.data.load import load_for
     from livebot.data.timerange import TimeRange, show_time
     from livebot.errors import UserError
     from livebot.research.cluster import run_on_cluster
@@ -58,7 +58,7 @@ def sweep(
     source = source_of(bot)
     search = Sweep(source, Sandbox.of(bot), request_for(bot, source.params))
     grid, refused, needs = search.screen(combinations(bot.sweep.grid | parse_grid(param)))
-    markets = load_data(data, bot.symbols, bot.timeframe, funding=funding, timerange=span, info=needs)
+    markets = load_for(bot, data, funding=funding, timerange=span, info=needs)
     tell("Note", (note for market in markets.values() for note in market.notes))
     split = split_time(markets, out_of_sample or bot.sweep.out_of_sample_pct)
     with progress_bar("Sweep") as show:
