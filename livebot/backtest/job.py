@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from livebot.backtest.account import BacktestSettings
-from livebot.backtest.metrics import Metrics
+from livebot.backtest.excursions import Excursions
 from livebot.backtest.replay import replay
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
@@ -18,6 +18,7 @@ from livebot.data.timerange import ALL_TIME, TimeRange
 from livebot.strategy.binding import admit
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.faults import InvalidConfig
+from livebot.totals import Metrics
 from livebot.worker.job import Job
 from ports.records import Event, Trade
 from ports.rules import MarketRules
@@ -42,6 +43,7 @@ class BacktestReply(Struct):
     equity: memoryview  # of native float64s, as bytes
     final_balance: float
     warnings: list[str]
+    excursions: Excursions
 
 
 class MetricsReply(Struct):
@@ -68,7 +70,9 @@ def play(job: Job, request: BacktestRequest) -> BacktestReply:
     if len(result.events) > MOST_EVENTS:
         kept = f"Only the first {MOST_EVENTS:,} of {len(result.events):,} events were kept"
         result.warnings.append(f"{kept}. The trades, metrics and warnings are of the whole run.")
-    return BacktestReply(result.trades, result.events[:MOST_EVENTS], equity, result.final_balance, result.warnings)
+    return BacktestReply(
+        result.trades, result.events[:MOST_EVENTS], equity, result.final_balance, result.warnings, result.excursions
+    )
 
 
 def score(job: Job, request: BacktestRequest) -> MetricsReply:

@@ -1,109 +1,112 @@
-"""The figures by which a run is judged."""
+"""The figures that follow from a run's equity over time. Those of its trades alone are in `livebot.totals`."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from datetime import date, timedelta
-from itertools import groupby
-from math import fsum, sqrt
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import expm1, log, sqrt
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from livebot.data.dataset import Numbers, Times
+from livebot.totals import Metrics, Period, calendar_name
 from ports.durations import DAY_MS
 from ports.records import Trade
 
-Metrics = dict[str, int | float | None]  # None where a figure has no meaning, such as a win rate without trades
-Period = Literal["year", "month", "week"]
-
-_LABELS: dict[Period, str] = {"year": "%Y", "month": "%Y-%m", "week": "%G-W%V"}
 _DAYS_A_YEAR = 365  # the market never closes
+_LARGEST_EXPONENT = 700  # past it, a float overflows
+_DUST = 1e-12  # what sums of floats leave, as a share of the whole
 
 
-def measure(trades: Sequence[Trade], times: ArrayLike, equity: ArrayLike, opening: float, closing: float) -> Metrics:
-    """`opening` is the equity before the first bar, and `closing` after the last."""
-    curve = np.concatenate(([opening], np.asarray(equity), [closing]))
-    drawdown, drawdown_pct = _deepest_drawdown(curve)
-    return measure_trades(trades) | {
-        "return_pct": (closing / opening - 1) * 100 if opening > 0 else None,
-        "final_balance": closing,
-        "max_drawdown": drawdown,
-        "max_drawdown_pct": drawdown_pct,
-        "sharpe": _sharpe(np.asarray(times), curve),
-    }
+@dataclass(frozen=True, eq=False)
+class EquityCurve:
+    times: Times  # the open of each bar
+    closes: Numbers
+    worst: Numbers  # at each bar's worst price
+    opening: float  # before the first bar
+    closing: float  # after the last
+
+    def metrics(self) -> Metrics:
+        levels = np.concatenate(([self.opening], self.closes, [self.closing]))
+        peaks = np.maximum.accumulate(levels)
+        returns = self._daily_returns(levels)
+        under_water = self._under_water(peaks[1:-1])
+        drawdown, drawdown_pct = self._deepest_drawdown(levels, peaks)
+        return under_water | {
+            "return_pct": (self.closing / self.opening - 1) * 100 if self.opening > 0 else None,
+            "final_balance": self.closing,
+            "max_drawdown": drawdown,
+            "max_drawdown_pct": drawdown_pct,
+            "sharpe": _annualised(returns, returns.std(ddof=1)) if len(returns) else None,
+            "sortino": _annualised(returns, sqrt((returns.clip(max=0) ** 2).mean())) if len(returns) else None,
+            "calmar": self._calmar(drawdown_pct),
+        }
+
+    def periods(self, period: Period) -> Iterator[tuple[str, Self]]:
+        """Each starts from the equity that the one before it left."""
+        lasts = self._last_of_each_day()
+        days = (self.times[lasts] // DAY_MS).tolist()
+        ends = {calendar_name(period, day): last + 1 for day, last in zip(days, lasts.tolist(), strict=True)}
+        start, opening = 0, self.opening
+        for name, end in ends.items():
+            closing = self.closing if end == len(self.times) else float(self.closes[end - 1])
+            bars = slice(start, end)
+            yield name, type(self)(self.times[bars], self.closes[bars], self.worst[bars], opening, closing)
+            start, opening = end, closing
+
+    def exposure_pct(self, trades: Sequence[Trade]) -> float | None:
+        """The share of the run's time in which any position was open."""
+        held = until = 0
+        for entry, exit_ in sorted([(trade.entry_time, trade.exit_time) for trade in trades]):
+            if exit_ > until:
+                held, until = held + exit_ - max(entry, until), exit_
+        return min(held / span, 1) * 100 if (span := self._span()) else None
+
+    def _span(self) -> int:
+        """From the first bar's open to the last one's close. One bar alone does not show its length."""
+        return int(self.times[-1] - self.times[0] + np.diff(self.times[-10:]).min()) if len(self.times) > 1 else 0
+
+    def _deepest_drawdown(self, levels: Numbers, peaks: Numbers) -> tuple[float, float | None]:
+        """In money and in percent of the peak, which may be two different falls. It overwrites `levels`."""
+        falls = np.subtract(peaks, levels, out=levels)
+        # A bar's worst price comes before its close, so it is measured from the peak of the bars before it.
+        np.maximum(falls[:-2], peaks[:-2] - self.worst, out=falls[:-2])
+        in_money = float(falls.max())
+        return in_money, float(np.divide(falls, peaks, out=falls).max()) * 100 if self.opening > 0 else None
+
+    def _under_water(self, peaks: Numbers) -> Metrics:
+        below = self.closes < peaks * (1 - _DUST)
+        if not len(below):
+            return {"under_water_pct": None, "longest_under_water_ms": None}
+        edges = np.flatnonzero(np.diff(below, prepend=False, append=False))
+        # From the bar that fell below a peak to the one that regained it, or else to the end.
+        starts, ends = edges[::2], edges[1::2]
+        until = np.where(ends < len(below), self.times.take(ends, mode="clip"), self.times[0] + self._span())
+        return {
+            "under_water_pct": int(np.count_nonzero(below)) / len(below) * 100,
+            "longest_under_water_ms": int((until - self.times[starts]).max(initial=0)),
+        }
+
+    def _last_of_each_day(self) -> Times:
+        if not len(self.times):
+            return np.empty(0, np.int64)
+        midnights = np.arange(self.times[0] // DAY_MS + 1, self.times[-1] // DAY_MS + 2) * DAY_MS
+        ends = np.searchsorted(self.times, midnights)
+        return ends[np.diff(ends, prepend=0) > 0] - 1
+
+    def _daily_returns(self, levels: Numbers) -> Numbers:
+        """Empty unless there are two days, and money at the end of each."""
+        daily = np.concatenate((levels[:1], levels[self._last_of_each_day()[:-1] + 1], levels[-1:]))
+        return np.diff(daily) / daily[:-1] if len(daily) > 2 and daily.min() > 0 else np.empty(0)
+
+    def _calmar(self, drawdown_pct: float | None) -> float | None:
+        """The compound yearly return over the deepest drawdown."""
+        days = self._span() / DAY_MS
+        if days < 2 or not drawdown_pct or drawdown_pct < _DUST * 100:
+            return None
+        growth = log(self.closing / self.opening) * _DAYS_A_YEAR / days if self.closing > 0 else -_LARGEST_EXPONENT
+        return expm1(growth) * 100 / drawdown_pct if growth < _LARGEST_EXPONENT else None
 
 
-def measure_trades(trades: Sequence[Trade]) -> Metrics:
-    results = [trade.net_pnl for trade in trades]
-    wins, losses = [each for each in results if each > 0], [each for each in results if each < 0]
-    durations = [trade.exit_time - trade.entry_time for trade in trades]
-    return {
-        "net_profit": fsum(results),
-        "fees": fsum(trade.commission for trade in trades),
-        "funding": fsum(trade.funding for trade in trades),
-        "trades": len(trades),
-        "wins": len(wins),
-        "losses": len(losses),
-        "win_rate_pct": len(wins) / len(trades) * 100 if trades else None,
-        "profit_factor": fsum(wins) / abs(fsum(losses)) if losses else None,
-        "average_trade": _average(results),
-        "average_win": _average(wins),
-        "average_loss": _average(losses),
-        "longest_win_streak": _longest_streak(results, lambda result: result > 0),
-        "longest_loss_streak": _longest_streak(results, lambda result: result < 0),
-        "average_duration_ms": _average(durations),
-        "longest_duration_ms": max(durations, default=None),
-    }
-
-
-def by_period(
-    period: Period, trades: Sequence[Trade], times: ArrayLike, equity: ArrayLike, opening: float, closing: float
-) -> dict[str, Metrics]:
-    def label(time: int) -> str:
-        return (date(1970, 1, 1) + timedelta(days=time // DAY_MS)).strftime(_LABELS[period])
-
-    clock, curve = np.asarray(times), np.asarray(equity)
-    ends = {label(int(clock[last])): int(last) + 1 for last in _last_of_each_day(clock)}
-    closed_in: defaultdict[str, list[Trade]] = defaultdict(list)
-    for trade in trades:
-        closed_in[label(trade.exit_time)].append(trade)
-    table, start = {}, 0
-    for name, end in ends.items():
-        ending = closing if end == len(clock) else float(curve[end - 1])
-        table[name] = measure(closed_in[name], clock[start:end], curve[start:end], opening, ending)
-        start, opening = end, ending
-    return table
-
-
-def _average(values: Sequence[float]) -> float | None:
-    return fsum(values) / len(values) if values else None
-
-
-def _longest_streak(results: Sequence[float], belongs: Callable[[float], bool]) -> int:
-    return max((len(list(run)) for member, run in groupby(results, belongs) if member), default=0)
-
-
-def _deepest_drawdown(curve: Numbers) -> tuple[float, float | None]:
-    """In money and in percent of the peak, which may be two different falls."""
-    peaks = np.maximum.accumulate(curve)
-    falls = peaks - curve
-    in_money = float(falls.max())
-    return in_money, float(np.divide(falls, peaks, out=falls).max()) * 100 if curve[0] > 0 else None
-
-
-def _last_of_each_day(times: Times) -> Times:
-    if not len(times):
-        return np.empty(0, np.int64)
-    midnights = np.arange(times[0] // DAY_MS + 1, times[-1] // DAY_MS + 2) * DAY_MS
-    return np.unique(np.searchsorted(times, midnights)) - 1
-
-
-def _sharpe(times: Times, curve: Numbers) -> float | None:
-    """Of daily returns, annualised, with no risk-free rate."""
-    daily = np.concatenate((curve[:1], curve[_last_of_each_day(times)[:-1] + 1], curve[-1:]))
-    if len(daily) < 3 or daily.min() <= 0:
-        return None
-    returns = np.diff(daily) / daily[:-1]
-    spread = float(returns.std(ddof=1))
-    return float(returns.mean()) / spread * sqrt(_DAYS_A_YEAR) if spread > 1e-12 else None
+def _annualised(returns: Numbers, spread: float) -> float | None:
+    """Daily returns over a measure of their spread, with no risk-free rate."""
+    return float(returns.mean() / spread) * sqrt(_DAYS_A_YEAR) if spread > _DUST else None

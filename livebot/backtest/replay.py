@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from livebot.backtest.account import BacktestAccount, BacktestSettings
+from livebot.backtest.buy_and_hold import buy_and_hold_pct
+from livebot.backtest.excursions import excursions
 from livebot.backtest.live_rules import LiveRulesRunner
 from livebot.backtest.player import PlainPlayer
 from livebot.backtest.recorded import RecordedBars, points_of
@@ -67,6 +69,8 @@ def replay(
     for runner in live_like:
         warnings += undeclared_series(runner.info, runner.market.series_read, runner.market.timeframe)
     result = account.result(clock.data, equity)
+    result.buy_and_hold_pct = buy_and_hold_pct(data, clock)
+    result.excursions = excursions(result.trades, data, settings.slippage)
     result.warnings += [*dict.fromkeys(warnings), *result_warnings(result, data, settings)]
     return result
 

@@ -1,10 +1,9 @@
 """Metrics as text, for the terminal and the report."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from livebot.backtest.metrics import Metrics, Period, measure_trades
 from livebot.backtest.result import BacktestResult
+from livebot.totals import Grouping, Metrics, Period, grouped, totals
 from ports.records import Trade
 
 TextTable = tuple[list[str], list[list[str]]]  # headers and rows
@@ -22,10 +21,12 @@ _money, _count, _ratio, _percent = "{:z,.2f}".format, "{:,.0f}".format, "{:z.2f}
 _FIGURES: dict[str, tuple[str, str, Callable[[float], str]]] = {
     "net_profit": ("Net profit", "Net profit", _money),
     "return_pct": ("Return", "Return", _percent),
+    "buy_and_hold_pct": ("Buy and hold", "Hold", _percent),
     "final_balance": ("Final balance", "Balance", _money),
     "fees": ("Fees", "Fees", _money),
     "funding": ("Funding received", "Funding", _money),
     "trades": ("Trades", "Trades", _count),
+    "round_trips": ("Round trips", "Trips", _count),
     "win_rate_pct": ("Win rate", "Win rate", "{:.1f}%".format),
     "profit_factor": ("Profit factor", "PF", _ratio),
     "average_trade": ("Average trade", "Average", _money),
@@ -34,14 +35,25 @@ _FIGURES: dict[str, tuple[str, str, Callable[[float], str]]] = {
     "max_drawdown": ("Deepest drawdown", "Drawdown", _money),
     "max_drawdown_pct": ("Deepest drawdown in percent", "Drawdown", _percent),
     "sharpe": ("Sharpe ratio", "Sharpe", _ratio),
+    "sortino": ("Sortino ratio", "Sortino", _ratio),
+    "calmar": ("Calmar ratio", "Calmar", _ratio),
+    "exposure_pct": ("Time in the market", "Exposure", "{:.1f}%".format),
+    "under_water_pct": ("Time under water", "Under water", "{:.1f}%".format),
+    "longest_under_water_ms": ("Longest time under water", "Longest under", _duration),
+    "average_mae_pct": ("Average adverse excursion (MAE)", "MAE", _percent),
+    "max_mae_pct": ("Largest adverse excursion", "Max MAE", _percent),
+    "average_mfe_pct": ("Average favourable excursion (MFE)", "MFE", _percent),
+    "max_mfe_pct": ("Largest favourable excursion", "Max MFE", _percent),
     "longest_win_streak": ("Longest winning streak", "Win run", _count),
     "longest_loss_streak": ("Longest losing streak", "Loss run", _count),
     "average_duration_ms": ("Average duration", "Duration", _duration),
     "longest_duration_ms": ("Longest duration", "Longest", _duration),
 }
-_OF_TRADES = ("trades", "net_profit", "fees", "funding", "win_rate_pct", "profit_factor")
+_OF_TRADES = ("trades", "round_trips", "net_profit", "fees", "funding", "win_rate_pct", "profit_factor")
 _OF_EQUITY = ("return_pct", "max_drawdown_pct", "sharpe")
 _OF_RHYTHM = ("longest_win_streak", "longest_loss_streak", "average_duration_ms")
+_TITLES: dict[Grouping, str] = {"symbol_and_side": "Symbol", "exit_reason": "Exit reason", "tag": "Tag"}
+_MOST_GROUPS = 20  # a strategy may put a price into each reason or tag
 
 
 def header(key: str) -> str:
@@ -61,11 +73,22 @@ def period_table(result: BacktestResult, period: Period) -> TextTable:
     return _table(period.title(), result.metrics_by(period), _OF_TRADES + _OF_EQUITY + _OF_RHYTHM)
 
 
-def runner_table(trades: Sequence[Trade]) -> TextTable:
-    groups: defaultdict[str, list[Trade]] = defaultdict(list)
-    for trade in trades:
-        groups[f"{trade.symbol} {trade.side}"].append(trade)
-    return _table("Symbol", {name: measure_trades(groups[name]) for name in sorted(groups)}, _OF_TRADES + _OF_RHYTHM)
+def group_table(trades: Sequence[Trade], grouping: Grouping) -> TextTable:
+    """Past `_MOST_GROUPS` reasons or tags, those with the fewest trades share one row."""
+    groups = grouped(grouping, trades)
+    largest = sorted(groups, key=lambda name: -len(groups[name]))
+    rest = largest[_MOST_GROUPS - 1 :] if grouping != "symbol_and_side" and len(groups) > _MOST_GROUPS else []
+    others = [trade for name in rest for trade in groups.pop(name)]
+    rows = {name: totals(groups[name]) for name in sorted(groups)}
+    if others:
+        rows[f"({len(rest):,} others)"] = totals(others)
+    return _table(_TITLES[grouping], rows, _OF_TRADES + _OF_RHYTHM)
+
+
+def group_tables(trades: Sequence[Trade]) -> list[TextTable]:
+    """By symbol and side, exit reason and tag. One that would have a single row is left out."""
+    tables = (group_table(trades, grouping) for grouping in _TITLES)
+    return [(headers, rows) for headers, rows in tables if len(rows) > 1]
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from livebot.backtest.account import BacktestSettings
+from livebot.backtest.buy_and_hold import buy_and_hold_pct
 from livebot.backtest.job import BacktestReply, BacktestRequest
 from livebot.backtest.replay import OnProgress, clock_of
 from livebot.backtest.result import BacktestResult
@@ -56,6 +57,7 @@ def backtest_config(
     source = worker.source
     request = request_for(config, source.params, rules)
     clock, symbols = clock_of(data), set(data)
+    held = buy_and_hold_pct(data, clock)
     worker.hand_over(data)
     data.clear()
     reply = worker.run("livebot.backtest.job:play", request, returns=BacktestReply, on_progress=on_progress)
@@ -63,7 +65,16 @@ def backtest_config(
         raise UserError(f"{source.main}: the backtest's result does not fit its data, so the strategy has altered it.")
     equity = np.frombuffer(reply.equity).copy().data  # in the reply it is not aligned
     balances = request.settings.initial_balance, reply.final_balance
-    return BacktestResult(reply.trades, reply.events, clock.data, equity, *balances, reply.warnings)
+    return BacktestResult(
+        reply.trades,
+        reply.events,
+        clock.data,
+        equity,
+        *balances,
+        reply.warnings,
+        buy_and_hold_pct=held,
+        excursions=reply.excursions,
+    )
 
 
 def _fits(reply: BacktestReply, clock: Times, symbols: set[str]) -> bool:

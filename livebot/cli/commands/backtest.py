@@ -76,13 +76,12 @@ def backtest(
 
 
 def _print_tables(title: str, result: BacktestResult, periods: list[By]) -> None:
-    from livebot.backtest.tables import aligned, period_table, runner_table, summary_rows
+    from livebot.backtest.tables import aligned, group_tables, period_table, summary_rows
     from livebot.data.timerange import show_time
 
     # The finest comes first, so that the totals are left on the screen.
     tables = [period_table(result, period.value) for period in reversed(By) if period in periods]
-    by_runner = runner_table(result.trades)
-    for headers, rows in tables + ([by_runner] if len(by_runner[1]) > 1 else []):
+    for headers, rows in tables + group_tables(result.trades):
         say(aligned([headers, *rows]) + "\n")
     say(f"{title}: {len(result.times):,} bars, {show_time(result.times[0])} to {show_time(result.times[-1])} UTC")
     say(aligned(summary_rows(result.metrics)))

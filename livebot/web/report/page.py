@@ -10,13 +10,13 @@ from typing import get_args
 
 import msgspec
 
-from livebot.backtest.metrics import Period
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.tables import period_table, summary_rows
 from livebot.data.dataset import SymbolData
 from livebot.data.timerange import show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
+from livebot.totals import Period
 from livebot.web.report.markets import DEFAULT_AVERAGES, drawn_timeframe, market_of
 from livebot.web.report.packing import pack_column, pack_json
 from ports.market import TIMEFRAME_MS
