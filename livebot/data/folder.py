@@ -11,7 +11,7 @@ from livebot.data.unpacking import SUFFIXES
 from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from ports.market import TIMEFRAME_MS
 
-CANDLES = "candles"
+CANDLES, METRICS = "candles", "metrics"
 _TERMS = "-terms.json"
 
 # The first match counts. Mark prices and the like look like candles, but nothing trades at them.
@@ -22,6 +22,7 @@ _KINDS = {
     "lsr": r"lsr|long ?short ?ratio",
     "liq_long": r"liq long",
     "liq_short": r"liq short",
+    METRICS: r"metrics(?= \d{4}\b| \w+$)",  # in the file's own name, as in BTCUSDT-metrics-2026-01-31.zip
 }
 _UNIT_MS = {"s": 1000, "m": MINUTE_MS, "min": MINUTE_MS, "h": HOUR_MS, "d": DAY_MS, "w": 7 * DAY_MS}
 

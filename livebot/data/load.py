@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from livebot.config.model import Config
+from livebot.data import binance_metrics
 from livebot.data.candles import CandleSource, read_source
 from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.data.detail import finer_timeframe, matching_detail
-from livebot.data.folder import CANDLES, Folder, file_name
+from livebot.data.folder import CANDLES, METRICS, Folder, file_name
 from livebot.data.identity import refuse_other_symbol
 from livebot.data.rows import describe_gaps, spacing
 from livebot.data.series import LONGEST_FUNDING_INTERVAL, read_aux, read_funding
@@ -175,13 +177,21 @@ class _Loader:
             for kind in names:
                 if kind == "funding" or kind == "volume_24h":
                     continue
-                choices = self._data.choices(symbol, kind, timeframe) if isinstance(self._data, Folder) else []
-                if not choices:
-                    raise self._missing(symbol, kind, timeframe)
-                points = aux.setdefault(timeframe, {})[kind] = read_aux(choices[0], kind, timeframe, self._asked)
+                points = aux.setdefault(timeframe, {})[kind] = self._readings(symbol, kind, timeframe)
                 if not kind.startswith("liq"):
                     notes += _holes(points, TIMEFRAME_MS[timeframe], traded, f"{timeframe} {kind} readings")
         return aux
+
+    def _readings(self, symbol: str, kind: AuxKind, timeframe: str) -> TimeSeries:
+        """Binance's dumps reach back further than a download can, so they fill in where the series' own file ends."""
+        names = (METRICS, kind) if kind in binance_metrics.COLUMNS else (kind,)
+        found = (
+            (self._data.choices(symbol, name, timeframe) for name in names) if isinstance(self._data, Folder) else ()
+        )
+        sources = [read_aux(choices[0], kind, timeframe, self._asked) for choices in found if choices]
+        if not sources:
+            raise self._missing(symbol, kind, timeframe)
+        return TimeSeries.of(chain(*sources)) if len(sources) > 1 else sources[0]
 
     def _missing(self, symbol: str, kind: str, timeframe: str) -> UserError:
         what = "funding rates" if kind == "funding" else f"{timeframe} {kind}"

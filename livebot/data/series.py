@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from livebot.data.binance_metrics import is_metrics_dump, metrics_rows
 from livebot.data.dataset import TimeSeries
 from livebot.data.rows import ZONE_ADVICE, in_order, refuse_mixed_symbols, show_spacing, spacing
 from livebot.data.table import FileTable
@@ -62,7 +63,7 @@ def _funding_rows(table: FileTable) -> pl.DataFrame:
 
 def read_aux(paths: Sequence[Path], kind: AuxKind, timeframe: str, within: TimeRange = ALL_TIME) -> TimeSeries:
     """Of finer points, a bar takes the sum of liquidations, and otherwise the last."""
-    parts = [(t, t.read({"value": t.require(*_AUX_NAMES[kind])}, optional=True)) for t in map(FileTable, paths)]
+    parts = [(table, _aux_rows(table, kind)) for table in map(FileTable, paths)]
     points = _series(in_order(parts, within))
     size = TIMEFRAME_MS[timeframe]
     summed = kind.startswith("liq")
@@ -77,6 +78,12 @@ def read_aux(paths: Sequence[Path], kind: AuxKind, timeframe: str, within: TimeR
     opens, starts = np.unique(points.time - points.time % size, return_index=True)
     lasts = np.append(starts[1:], len(points)) - 1
     return TimeSeries(opens, np.add.reduceat(points.value, starts) if summed else points.value[lasts])
+
+
+def _aux_rows(table: FileTable, kind: AuxKind) -> pl.DataFrame:
+    if is_metrics_dump(table, kind):
+        return metrics_rows(table, kind)
+    return table.read({"value": table.require(*_AUX_NAMES[kind])}, optional=True)
 
 
 def _series(rows: pl.DataFrame) -> TimeSeries:
