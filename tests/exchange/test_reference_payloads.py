@@ -14,7 +14,6 @@ from ports.exchange.connection.ccxt_bridge import carry_out
 from ports.exchange.connection.messages import Failure, FailureKind, Request
 from ports.exchange.connection.rest_client import RestClient
 from ports.exchange.records import Bracket, SymbolSettings
-from ports.exchange.venues.binance import parse
 from ports.execution import Cause, Margin, OrderRequest
 from ports.market import Bar
 
@@ -122,17 +121,17 @@ async def binance_orders(examples):
     ]:
         assert examples.failure(examples[name]) is None
         assert state(account.report(action, order, examples[name])) == (order, status, filled)
-    assert parse.order(examples["rest-order-modify"]).request.price == 2485
+    assert account.read_order(examples["rest-order-modify"]).request.price == 2485
     for name, cause in ("rest-batch-place", Cause.INVALID), ("rest-batch-cancel", Cause.NOT_OPEN):
         batch = account.batch([account.request("place", RUNG, hedge=True)] * 2)
         first, second = account.unbatch(batch, examples[name])
-        assert (parse.order(first).request, second.kind) == (RUNG, cause)
+        assert (account.read_order(first).request, second.kind) == (RUNG, cause)
 
     placed = examples["wsapi-order-place"]
     frame = account.socket_frame(account.request("place", RUNG, hedge=True), 1)
     assert (frame["method"], frame["params"].keys()) == ("order.place", placed["request"]["params"].keys())
     number, reply, usage = account.socket_reply(placed["reply"])
-    assert (number, parse.order(reply).request, [each.used for each in usage]) == (1, RUNG, [6, 1, 1])
+    assert (number, account.read_order(reply).request, [each.used for each in usage]) == (1, RUNG, [6, 1, 1])
     assert account.socket_reply(examples["wsapi-error"])[1] == Failure(Cause.INVALID, "-2019 Margin is insufficient.")
 
     assert state(await answer(account.look_up(ENTRY), "rest-order-query")) == (ENTRY, "done", Decimal("0.5"))

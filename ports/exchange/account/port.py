@@ -24,6 +24,7 @@ from ports.exchange.adapter.validation import (
     valid_position,
     valid_report,
 )
+from ports.exchange.connection.ccxt_bridge import CcxtError
 from ports.exchange.connection.messages import FailureKind, RequestFailed
 from ports.exchange.market_data.markets import Markets
 from ports.exchange.market_data.public_data import PublicData
@@ -279,6 +280,8 @@ async def _refusal(change: Awaitable[None]) -> str:
         await change
     except KeyRefused as error:  # the key has just read the settings, so it lacks only the right to change them
         return f" (the exchange refused the change: {error})"
+    except CcxtError as error:
+        return f" (the change cannot be asked for: {error})"
     except RequestFailed as error:
         if error.kind in _NO_VERDICT and not error.unlisted_code:
             raise

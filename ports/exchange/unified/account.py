@@ -1,7 +1,9 @@
 """Orders, look-ups, positions, fills, funding and settings through ccxt's unified calls."""
 
+import asyncio
 from abc import abstractmethod
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import ClassVar
 
 from ports.exchange.adapter.api import AccountApi
@@ -49,9 +51,9 @@ class UnifiedAccount(AccountApi):
 
     # Orders
 
-    @abstractmethod
     def order_params(self, action: Action, order: OrderRequest, *, hedge: bool) -> dict[str, Json]:
         """The `params` of `create_order`, `edit_order` or `cancel_order`: the client id, the leg and any trigger."""
+        raise NotImplementedError
 
     def order_call(self, action: Action, order: OrderRequest, *, hedge: bool) -> Call:
         symbol, params = self.symbol(order.symbol), self.order_params(action, order, hedge=hedge)
@@ -84,6 +86,9 @@ class UnifiedAccount(AccountApi):
     def open_order_calls(self, symbols: Collection[str]) -> Iterable[Call]:
         """Together they list every open order on these symbols, conditional ones included."""
 
+    def position_call(self) -> Call:
+        return self.ccxt.fetch_positions()
+
     def trade_call(self, symbol: str, start: int, end: int | None) -> Call:
         return self.ccxt.fetch_my_trades(self.symbol(symbol), start, self.history_page, until(end))
 
@@ -97,7 +102,10 @@ class UnifiedAccount(AccountApi):
         report = await self.find(symbol, order_id)
         if report and report.order_id != order_id:
             raise ImpossibleValue("another order than was asked about")
-        return OrderOrigin(report.request.client_id) if report else None
+        return await self.origin(report) if report else None
+
+    async def origin(self, report: OrderReport) -> OrderOrigin | None:
+        return OrderOrigin(report.request.client_id)
 
     async def find(self, symbol: str, order: OrderRequest | str) -> OrderReport | None:
         for call in self.look_up_calls(symbol, order):
@@ -110,11 +118,11 @@ class UnifiedAccount(AccountApi):
         return None
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
-        found = [row for call in self.open_order_calls(symbols) for row in await self.all_rows(call)]
+        found = chain.from_iterable(await asyncio.gather(*map(self.all_rows, self.open_order_calls(symbols))))
         return [report async for row in in_turns(found) if (report := self.read_order(row)).status != "done"]
 
     async def positions(self) -> list[PositionReport]:
-        return [self.read_position(row) async for row in in_turns(await self.all_rows(self.ccxt.fetch_positions()))]
+        return [self.read_position(row) async for row in in_turns(await self.all_rows(self.position_call()))]
 
     async def trades(self, symbol: str, since: int) -> list[Trade]:
         found: list[Json] = []

@@ -94,9 +94,9 @@ def trade(
     return Trade(fill, parsed["fee"]["currency"])
 
 
-def position(ccxt: Ccxt, row: Json, fields: Fields) -> PositionReport:
+def position(ccxt: Ccxt, row: Json, fields: Fields, parser: Json = None) -> PositionReport:
     """A size that cannot be read fails. It is never taken as flat."""
-    parsed = _parsed(ccxt.parse_position, row, fields)
+    parsed = _parsed(parser or ccxt.parse_position, row, fields)
     size = exact(parsed["contracts"])
     quantity = {"long": size, "short": -size}[parsed["side"]] if size else size
     leg = parsed["side"] if parsed["hedged"] else None

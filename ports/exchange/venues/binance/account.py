@@ -1,8 +1,7 @@
 """A Binance account. Stops and take-profits live on a separate algo service, and fire as new plain orders."""
 
-import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import ClassVar
@@ -10,19 +9,21 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from ports.durations import DAY_MS
-from ports.exchange.adapter.api import AccountApi
 from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import AccountEvent, BalanceUpdate, EventMissed, StreamExpired, Trade, VenueNotice
-from ports.exchange.adapter.parsing import ImpossibleValue, flag, plain, rows, time_windows
-from ports.exchange.connection.messages import Action, Failure, Json, Request, RequestFailed, Usage
+from ports.exchange.adapter.parsing import ImpossibleValue, flag, plain, rows
+from ports.exchange.connection.ccxt_bridge import Call, word
+from ports.exchange.connection.messages import Action, Failure, Json, Request, Usage
 from ports.exchange.connection.rate_budget import Cost, Priority
 from ports.exchange.connection.rest_client import RestClient
 from ports.exchange.connection.signing import frame_signer
 from ports.exchange.connection.transport import Socket
 from ports.exchange.records import Bracket, SymbolSettings
-from ports.exchange.venues.binance import parse, rest
+from ports.exchange.unified.account import UnifiedAccount
+from ports.exchange.unified.lists import in_turns
+from ports.exchange.unified.parsing import funding_payment
+from ports.exchange.venues.binance import fill_events, parse, rest
 from ports.execution import (
-    Cause,
     FundingPayment,
     Margin,
     MarginMode,
@@ -37,13 +38,10 @@ from ports.rules import ZERO
 
 _ORDER_COST = {"orders_10s": 1, "orders_1m": 1}
 _CANCEL_COST = {"weight": 1}
-_PAGE = 1_000
-_WINDOW = 7 * DAY_MS
-_ALL_SYMBOLS_WEIGHT = 40
 _REMEMBERED_IDS = 2_000
 
 
-class BinanceAccount(AccountApi):
+class BinanceAccount(UnifiedAccount):
     traits = VenueTraits(
         conditional_slots=200,
         slots_per_symbol=False,
@@ -52,6 +50,8 @@ class BinanceAccount(AccountApi):
         fill_history_ms=89 * DAY_MS,
     )
     batch_size = 5
+    history_window = 7 * DAY_MS
+    history_page = rest.PAGE
     fee_assets = ("BNB",)
     dollar_assets = (parse.CREDITS, "USDT", "USDC")
     keep_alive_seconds = 900.0  # a listen key lasts an hour
@@ -61,10 +61,11 @@ class BinanceAccount(AccountApi):
         super().__init__(client)
         # Recent orders that trade at market, now or when they fire: whether each is conditional, by client id.
         self._takers: OrderedDict[str, bool] = OrderedDict()
-        self._account_config = Cached(lambda: self._get("accountConfig", 5), 5.0)
+        self._account_config = Cached(lambda: self._read(self.ccxt.fapiPrivateGetAccountConfig()), 5.0)
         self._symbol_configs = Cached(self._read_symbol_configs, 5.0)
 
     def request(self, action: Action, order: OrderRequest, *, hedge: bool) -> Request:
+        """Worded here, in a tenth of ccxt's time. `test_wording.py` compares the two."""
         algo = order.conditional
         path = "algoOrder" if algo else "order"
         # How the socket and a batch want other characters signed is not documented.
@@ -90,13 +91,12 @@ class BinanceAccount(AccountApi):
         return Request("fapiPrivate", "POST", path, params, _ORDER_COST, socket_method, is_ascii and not algo)
 
     def report(self, action: Action, order: OrderRequest, reply: Json) -> OrderReport:
-        if not order.conditional:
-            return parse.order(reply)
-        if action == "cancel":  # the reply has only the ids, but an order that has begun to fire cannot be cancelled
+        if order.conditional and action == "cancel":
+            # The reply has only the ids, but an order that has begun to fire cannot be cancelled.
             return OrderReport(
                 replace(order, client_id=reply["clientAlgoId"]), "done", ZERO, "", self.client.clock.now()
             )
-        return parse.algo(reply)
+        return self.read_order(reply)
 
     def batch(self, requests: Sequence[Request]) -> Request:
         params = {"batchOrders": [request.params for request in requests]}
@@ -130,90 +130,69 @@ class BinanceAccount(AccountApi):
         retry_after = str((retry_at - now) // 1000 + 1) if retry_at else ""
         return int(frame["id"] or 0), rest.error(frame["status"], error, now, retry_after), usage
 
+    def read_order(self, row: Json) -> OrderReport:
+        return parse.order(self.ccxt, row)
+
+    def read_position(self, row: Json) -> PositionReport:
+        return parse.position(self.ccxt, row)
+
+    def read_trade(self, row: Json) -> Trade:
+        return parse.trade(self.ccxt, row)
+
+    def read_funding(self, row: Json) -> FundingPayment:
+        payment = funding_payment(self.ccxt, row)
+        return replace(payment, id=f"{payment.id}:{payment.symbol}")
+
+    def look_up_calls(self, symbol: str, order: OrderRequest | str) -> Iterator[Call]:
+        if isinstance(order, str):
+            yield self.ccxt.fetch_order(order, self.symbol(symbol))
+        else:
+            params = {"clientOrderId": order.client_id, "trigger": order.conditional}
+            yield self.ccxt.fetch_order(None, self.symbol(symbol), params)
+
+    def open_order_calls(self, symbols: Collection[str]) -> Iterator[Call]:
+        scopes = [*map(self.symbol, symbols)] if len(symbols) < rest.ALL_SYMBOLS_WEIGHT else [None]
+        return (
+            self.ccxt.fetch_open_orders(each, params={"trigger": algo}) for algo in (False, True) for each in scopes
+        )
+
+    def position_call(self) -> Call:
+        return self.ccxt.fapiPrivateV3GetPositionRisk()  # `fetch_positions` first reads every symbol's leverage tiers
+
     async def look_up(self, order: OrderRequest) -> OrderReport | None:
-        row = await self._find("algoOrder" if order.conditional else "order", **_named(order))
-        if row is None:
-            return None
-        report = parse.algo(row) if order.conditional else parse.order(row)
-        if order.conditional and report.order_id and not (report.status == "done" and report.filled):
+        report = await super().look_up(order)
+        if report and order.conditional and report.order_id and not (report.status == "done" and report.filled):
             # Only the order that it fired knows for sure how much has filled.
-            row = await self._find("order", symbol=order.symbol, orderId=report.order_id)
-            fired = parse.order(row) if row else None
+            fired = await self.find(order.symbol, report.order_id)
             done = fired is not None and fired.status == "done"
             return replace(report, status="done" if done else "firing", filled=(fired or report).filled)
         return report
 
-    async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None:
-        row = await self._find("order", symbol=symbol, orderId=order_id)
-        if row is None:
-            return None
-        if str(row["orderId"]) != order_id:
-            raise ImpossibleValue("another order than was asked about")
-        request = parse.order(row).request
+    async def origin(self, report: OrderReport) -> OrderOrigin | None:
+        request = report.request
         if self._may_be_misnamed(request):
-            algos = [parse.algo(row) for row in rows(await self._get("allAlgoOrders", 5, symbol=symbol, limit=_PAGE))]
+            call = self.ccxt.fetch_orders(self.symbol(request.symbol), None, rest.PAGE, {"trigger": True})
+            algos = [self.read_order(row) async for row in in_turns(await self.all_rows(call))]
             for algo in algos:
-                if algo.order_id == order_id:
+                if algo.order_id == report.order_id:
                     return OrderOrigin(algo.request.client_id)
             if any(algo.status == "firing" and not algo.order_id for algo in algos):
                 return None
         return OrderOrigin(request.client_id, parse.forced(request.client_id))
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
-        scopes: Collection[str | None] = symbols if len(symbols) < _ALL_SYMBOLS_WEIGHT else [None]
-
-        async def read(path: str) -> list[Json]:
-            pages = await asyncio.gather(
-                *(self._get(path, 1 if symbol else _ALL_SYMBOLS_WEIGHT, symbol=symbol) for symbol in scopes)
-            )
-            return [row for page in pages for row in rows(page)]
-
-        plain_rows, algo_rows = await asyncio.gather(read("openOrders"), read("openAlgoOrders"))
-        algos = [parse.algo(row) for row in algo_rows]
-        for algo in algos:
-            self._remember(algo.request)
-        return [report for report in map(parse.order, plain_rows) if not self._was_fired(report.request)] + algos
-
-    async def positions(self) -> list[PositionReport]:
-        return [parse.position(row) for row in rows(await self._get("positionRisk", 5, api="fapiPrivateV3"))]
-
-    async def trades(self, symbol: str, since: int) -> list[Trade]:
-        found: list[Json] = []
-        for start, end in time_windows(since, self.client.clock.now(), _WINDOW):
-            page = rows(await self._get("userTrades", 5, symbol=symbol, startTime=start, endTime=end, limit=_PAGE))
-            found += page
-            if len(page) == _PAGE:
-                while len(page) == _PAGE:  # by id, the pages run on to the present
-                    last = page[-1]["id"]
-                    page = rows(await self._get("userTrades", 5, symbol=symbol, fromId=last, limit=_PAGE))
-                    if len(page) == _PAGE and page[-1]["id"] <= last:
-                        raise ImpossibleValue("the same page of fills again")
-                    found += page
-                break
-        return [parse.trade(row) for row in found]
-
-    async def funding(self, since: int) -> list[FundingPayment]:
-        found: list[Json] = []
-        for start, end in time_windows(since, self.client.clock.now(), _WINDOW):
-            while True:
-                params = {"incomeType": "FUNDING_FEE", "startTime": start, "endTime": end, "limit": _PAGE}
-                found += (page := rows(await self._get("income", 30, **params)))
-                if len(page) < _PAGE:
-                    break
-                if page[-1]["time"] < start:
-                    raise ImpossibleValue("the same page of funding again")
-                start = max(page[-1]["time"], start + 1)  # many symbols settle in the same millisecond
-        return [
-            FundingPayment(f"{row['tranId']}:{row['symbol']}", row["symbol"], Decimal(row["income"]), row["time"])
-            for row in found
-        ]
+        reports = await super().open_orders(symbols)
+        for report in reports:
+            if report.request.conditional:
+                self._remember(report.request)
+        return [report for report in reports if report.request.conditional or not self._was_fired(report.request)]
 
     async def margin(self, settle: str) -> Margin:
         multi_assets = flag((await self._account_config.get())["multiAssetsMargin"])
-        return parse.margin(await self._get("account", 5, api="fapiPrivateV3"), settle, multi_assets=multi_assets)
+        return parse.margin(await self._read(self.ccxt.fetch_balance()), settle, multi_assets=multi_assets)
 
     async def brackets(self, symbol: str) -> list[Bracket]:
-        reply = await self._get("leverageBracket", symbol=symbol)
+        reply = await self._read(self.ccxt.fapiPrivateGetLeverageBracket({"symbol": symbol}))
         tiers = (reply[0] if isinstance(reply, list) else reply)["brackets"]  # documented as either
         return [Bracket(int(tier["initialLeverage"]), float(tier["notionalCap"])) for tier in tiers]
 
@@ -223,21 +202,22 @@ class BinanceAccount(AccountApi):
         return SymbolSettings(hedge, leverage, margin)
 
     async def set_leverage(self, symbol: str, leverage: int) -> None:
-        await self._change("leverage", symbol=symbol, leverage=leverage)
+        call = self.ccxt.fapiPrivatePostLeverage({"symbol": symbol, "leverage": leverage})  # `set_leverage` ends at 125
+        await self._change(self._read(call))
 
     async def set_margin(self, symbol: str, margin: MarginMode) -> None:
-        await self._change("marginType", symbol=symbol, marginType="CROSSED" if margin == "cross" else "ISOLATED")
+        await self._change(super().set_margin(symbol, margin))
 
     async def stream_url(self, url: str) -> str:
         # Every process on the account shares this key, so it is never deleted.
-        key = (await self.client.read(rest.private("POST", "listenKey"), Priority.URGENT))["listenKey"]
+        key = (await self.client.read(word(self.ccxt.fapiPrivatePostListenKey()), Priority.URGENT))["listenKey"]
         if not (isinstance(key, str) and key):
             raise ReadFailed("Binance gave no listen key")
         self.client.stream_keys.append(key)
         return f"{url}?listenKey={key}"  # `{url}/{key}` opens too, but stays silent
 
     async def keep_alive(self, socket: Socket) -> None:
-        await self.client.read(rest.private("PUT", "listenKey"), Priority.URGENT)
+        await self.client.read(word(self.ccxt.fapiPrivatePutListenKey()), Priority.URGENT)
 
     def events(self, frame: Json) -> Sequence[AccountEvent]:
         self.client.clock.observe(int(frame.get("E", 0)))
@@ -245,7 +225,7 @@ class BinanceAccount(AccountApi):
             case "ORDER_TRADE_UPDATE":
                 return self._order_events(frame["o"])
             case "ALGO_UPDATE":
-                report = parse.algo_event(frame["o"], frame["T"])
+                report = fill_events.algo_event(frame["o"], frame["T"])
                 self._remember(report.request)
                 return (report,)
             case "ACCOUNT_UPDATE":
@@ -265,10 +245,10 @@ class BinanceAccount(AccountApi):
         return ()
 
     def _order_events(self, o: Json) -> list[AccountEvent]:
-        report = parse.order_event(o)
+        report = fill_events.order_event(o)
         events: list[AccountEvent] = []
         if o["x"] in ("TRADE", "CALCULATED") and Decimal(o["l"]):
-            events.append(parse.trade_event(o, None if self._may_be_misnamed(report.request) else o["c"]))
+            events.append(fill_events.trade_event(o, None if self._may_be_misnamed(report.request) else o["c"]))
         # The algo service reports on its own orders, and a second account of one would look like another order.
         if o.get("st") != "ALGO_CONDITION" and not self._was_fired(report.request):
             events.append(report)
@@ -290,25 +270,17 @@ class BinanceAccount(AccountApi):
     async def _read_symbol_configs(self) -> dict[str, tuple[float, MarginMode]]:
         return {
             row["symbol"]: (float(row["leverage"]), "isolated" if row["marginType"].upper() == "ISOLATED" else "cross")
-            for row in rows(await self._get("symbolConfig", 5))
+            for row in await self.all_rows(self.ccxt.fapiPrivateGetSymbolConfig())
         }
 
-    async def _change(self, path: str, **params: Json) -> None:
+    async def _change(self, change: Awaitable[None]) -> None:
         try:
-            await self.client.read(rest.private("POST", path, **params))
+            await change
         finally:
             self._symbol_configs.outdate()
 
-    async def _find(self, path: str, **params: Json) -> Json:
-        try:
-            return await self._get(path, **params)
-        except RequestFailed as error:
-            if error.kind is Cause.NOT_OPEN:
-                return None
-            raise
-
-    async def _get(self, path: str, weight: int = 1, /, **params: Json) -> Json:
-        return await self.client.read(rest.private("GET", path, weight, **params))
+    async def _read(self, call: Call) -> Json:
+        return await self.client.read(word(call))
 
 
 def _named(order: OrderRequest) -> dict[str, Json]:

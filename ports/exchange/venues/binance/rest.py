@@ -1,11 +1,11 @@
-"""Binance's endpoints, rate limits and error codes."""
+"""Binance's hosts, rate limits and error codes."""
 
 import re
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from ports.exchange.adapter.parsing import LONGEST_PAUSE, given, ordered_wait
+from ports.exchange.adapter.parsing import LONGEST_PAUSE, ImpossibleValue, ordered_wait
 from ports.exchange.connection.ccxt_bridge import Ccxt
 from ports.exchange.connection.messages import MALFORMED, Failure, FailureKind, Hosts, Json, Request, Usage
 from ports.exchange.connection.rate_budget import Limit
@@ -14,7 +14,15 @@ from ports.execution import Cause
 RECEIVE_WINDOW_MS = 5_000
 SHORTEST_BAN, LONGEST_BAN = 120.0, 3 * 86_400.0
 
-CCXT_OPTIONS = {"recvWindow": RECEIVE_WINDOW_MS}
+PAGE = 1_000
+CCXT_OPTIONS = {"recvWindow": RECEIVE_WINDOW_MS, "fetchOpenOrders": {"warnWithoutSymbol": False}}
+
+ALL_SYMBOLS_WEIGHT = 40
+_BY_SYMBOL = ("openOrders", "openAlgoOrders", "ticker/24hr")
+_WEIGHTS = {
+    **dict.fromkeys(("account", "accountConfig", "symbolConfig", "positionRisk", "userTrades", "allAlgoOrders"), 5),
+    "income": 30,
+}
 
 _ORDER_SHARES = (1.0, 0.7, 0.7)  # entries leave room for the stops that their fills will need
 LIMITS = {
@@ -72,15 +80,32 @@ def hosts(ccxt: Ccxt) -> Hosts:
 
 
 def prepare(request: Request) -> Request:
-    return replace(request, cost={"weight": 1})
+    path, params = request.path, request.params
+    if request.api == "fapiData" or path == "fundingRate":
+        return replace(request, cost={"funding_history" if path == "fundingRate" else "statistics": 1})
+    if path == "klines":
+        weight = 1 if params["limit"] < 100 else 2 if params["limit"] < 500 else 5
+    elif path in _BY_SYMBOL and "symbol" not in params:
+        weight = ALL_SYMBOLS_WEIGHT
+    else:
+        weight = _WEIGHTS.get(path, 1)
+    return replace(request, cost={"weight": weight})
 
 
-def public(path: str, weight: int = 1, **params: Json) -> Request:
-    return Request("fapiPublic", "GET", path, given(**params), {"weight": weight})
+def reply_rows(request: Request, reply: Json) -> Json:
+    return [reply] if request.path in ("order", "algoOrder") else reply
 
 
-def private(method: str, path: str, weight: int = 1, api: str = "fapiPrivate", **params: Json) -> Request:
-    return Request(api, method, path, given(**params), {"weight": weight})
+def next_page(request: Request, reply: Json) -> Request | None:
+    params = request.params
+    if len(reply) < PAGE or request.path not in ("userTrades", "income"):
+        return None
+    if request.path == "userTrades":  # by id, the pages run on to the present
+        return replace(request, params={"symbol": params["symbol"], "fromId": reply[-1]["id"], "limit": PAGE})
+    if reply[-1]["time"] < params["startTime"]:
+        raise ImpossibleValue("the same page of funding again")
+    # Many symbols settle in the same millisecond.
+    return replace(request, params=params | {"startTime": max(reply[-1]["time"], params["startTime"] + 1)})
 
 
 def usage(request: Request, headers: Mapping[str, str]) -> list[Usage]:
