@@ -39,6 +39,7 @@ def backtest(
     """Run a config over recorded candles: all its symbols and directions, on one balance."""
     import msgspec
 
+    from livebot.backtest.parameters import parameters_of
     from livebot.backtest.worker_client import backtest_config, source_of, worker_for
     from livebot.config import load_config
     from livebot.config.overrides import parse_params
@@ -55,6 +56,7 @@ def backtest(
         from livebot.data.load import load_for  # slow to import, so the worker starts meanwhile
 
         info = worker.describe(bot.timeframe)
+        parameters = parameters_of(worker) if report else {}
         markets = load_for(bot, data, funding=funding, timerange=span, info=info)
         tell("Note", (note for market in markets.values() for note in market.notes))
         with progress_bar("Backtest") as show:
@@ -70,8 +72,7 @@ def backtest(
     if report:
         from livebot.web.report.page import write_report
 
-        charged = bot.backtest.use_funding
-        write_report(report, result, markets, info, title=bot.name, timeframe=bot.timeframe, use_funding=charged)
+        write_report(report, result, markets, info, bot, parameters)
         tell("Report", [str(report)])
 
 

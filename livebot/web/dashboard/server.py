@@ -10,6 +10,7 @@ from yarl import URL
 
 from livebot.config import Config
 from livebot.redaction import redact
+from livebot.web.bundle import bundle
 from livebot.web.dashboard.access import SECURITY_HEADERS, AccessGuard
 from livebot.web.dashboard.api import DashboardApi
 from livebot.web.dashboard.backend import Backend
@@ -102,5 +103,5 @@ def _page_routes() -> list[web.RouteDef]:
 
         return web.get("/" if name == "index.html" else f"/{name}", serve)
 
-    assets = [*(files("livebot.web.dashboard") / "static").iterdir(), files("livebot.web.report") / "chart.js"]
-    return [route(asset.name, asset.read_bytes()) for asset in assets]
+    own = [route(asset.name, asset.read_bytes()) for asset in (files("livebot.web.dashboard") / "static").iterdir()]
+    return [*own, route("chart.js", bundle("chart/chart.js").encode())]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 from msgspec import Struct
 
-from livebot.data.dataset import SymbolData, TimeSeries
+from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.web.report.packing import Column, decimals_of, pack_column
 from ports.market import TIMEFRAME_MS, AuxKind
 
@@ -61,7 +61,7 @@ def market_of(symbol: str, data: SymbolData, timeframe: str, drawn: str, declare
         indicators.append(Indicator(f"sma_{period}", f"SMA {period}", "overlay", pack_column(means, places + 1)))
     indicators.append(Indicator("volume", "Volume", "bars", pack_column(bars.volume)))
     for key, label, style, series in _series(data, timeframe, declared):
-        rows = _last_in_each_bar(series, int(bars.time[0]), int(bars.time[-1]), TIMEFRAME_MS[drawn])
+        rows = _rows_drawn(series, bars, TIMEFRAME_MS[drawn], adds_up=style == "bars")
         if len(rows):
             indicators.append(
                 Indicator(key, label, style, pack_column(series.value[rows]), pack_column(series.time[rows], 0))
@@ -85,6 +85,8 @@ def _series(data: SymbolData, timeframe: str, declared: Collection[str]) -> Iter
             yield key, label if name == timeframe else f"{label} ({name})", "line", series
 
 
-def _last_in_each_bar(series: TimeSeries, first: int, last: int, step: int) -> np.ndarray:
+def _rows_drawn(series: TimeSeries, bars: Candles, step: int, *, adds_up: bool) -> np.ndarray:
+    """The last in each bar, or all of a series that the chart adds up."""
     opens = series.time - series.time % step
-    return np.flatnonzero((opens >= first) & (opens <= last) & (opens != np.append(opens[1:], -1)))
+    wanted = adds_up | (opens != np.append(opens[1:], -1))
+    return np.flatnonzero((opens >= bars.time[0]) & (opens <= bars.time[-1]) & wanted)

@@ -1,131 +1,116 @@
-// The trade table: one page at a time, sortable, with the strategy's own columns and tooltips.
-"use strict";
+// The trade table, a page at a time. Its rows are one stop for Tab, and the arrow keys move between them.
 
-const byId = (id) => document.getElementById(id);
+import { byId, element, toneOf } from "./dom.js";
+import { sortedTrades, tradeFilter } from "./search.js";
+import { explain, hideTooltip } from "./tooltip.js";
 
-// Children that are strings become text nodes, so nothing is ever parsed as markup.
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
+const PAGE_SIZE = 100;
 
-const asText = (value) => (typeof value === "object" && value ? JSON.stringify(value) : String(value ?? ""));
-const asList = (value) => (Array.isArray(value) ? value : []);
-const twoDecimals = new Intl.NumberFormat("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
-const money = (value) => twoDecimals.format(value);
-const price = (value) => (value === null ? "" : Chart.number(value));
+export class TradeTable {
+  #table = byId("trades");
+  #trades;
+  #columns;
+  #onPick;
+  #testOf;
+  #sorted;
+  #matching;
+  #first = 0;
+  #picked = null;
 
-function tradeColumns(declared, trades) {
-  const field = (label, name, format = asText, more = {}) => ({ label, value: (trade) => trade[name], format, ...more });
-  const own = (trade, key) => (trade.display && Object.hasOwn(trade.display, key) ? trade.display[key] : null);
-  const left = { align: "left" };
-  return [
-    field("#", "number"),
-    field("Symbol", "symbol", asText, left),
-    field("Side", "side", asText, left),
-    field("Entered", "entry_time", Chart.time, left),
-    field("Entry", "entry_price", price),
-    field("Exited", "exit_time", Chart.time, left),
-    field("Exit", "exit_price", price),
-    field("Size", "size_usd", money),
-    field("Move %", "pnl_percent", money, { signed: true }),
-    field("Fees", "commission", money),
-    field("Funding", "funding", money),
-    field("Net", "net_pnl", money, { signed: true }),
-    field("Reason", "exit_reason", asText, left),
-    ...(trades.some((trade) => trade.tag) ? [field("Tag", "tag", asText, left)] : []),
-    ...declared.map(({ key, label, align, tooltip_key: tooltipKey }) => ({
-      label: label ?? key ?? "",
-      align: ["right", "center"].includes(align) ? align : "left",
-      value: (trade) => own(trade, key),
-      format: asText,
-      tooltip: (trade) => own(trade, tooltipKey),
-    })),
-  ];
-}
+  constructor(trades, columns, onPick) {
+    [this.#trades, this.#sorted, this.#columns, this.#onPick] = [trades, trades, columns, onPick];
+    this.#testOf = tradeFilter(columns);
+    this.#table.tHead.append(element("tr", {}, ...columns.map((column) => this.#heading(column))));
+    byId("filter").oninput = () => this.#filter();
+    byId("previous").onclick = () => this.#turnTo(this.#first - PAGE_SIZE);
+    byId("next").onclick = () => this.#turnTo(this.#first + PAGE_SIZE);
+    this.#filter();
+  }
 
-function showTooltip(cell, content) {
-  const range = (each) => element(each?.matched ? "mark" : "span", {}, asText(each?.text));
-  const row = (each) =>
-    element("p", {}, element("span", {}, asText(each?.label)), element("b", {}, asText(each?.value)), ...asList(each?.ranges).map(range));
-  const tooltip = byId("tooltip");
-  tooltip.replaceChildren(...(Array.isArray(content.rows) ? content.rows.map(row) : [asText(content)]));
-  tooltip.hidden = false;
-  tooltip.style.left = "0";
-  const box = cell.getBoundingClientRect();
-  const fitsBelow = box.bottom + tooltip.offsetHeight < innerHeight;
-  tooltip.style.left = `${Math.max(0, Math.min(box.left, innerWidth - tooltip.offsetWidth - 24))}px`;
-  tooltip.style.top = `${fitsBelow ? box.bottom : Math.max(0, box.top - tooltip.offsetHeight)}px`;
+  // The trade so many rows from this one, as the table is sorted and filtered.
+  neighbour(trade, rows) {
+    return this.#matching[this.#matching.indexOf(trade) + rows];
+  }
+
+  // Null takes the mark away.
+  mark(trade) {
+    this.#picked = trade;
+    const index = this.#matching.indexOf(trade);
+    const first = index - (index % PAGE_SIZE);
+    if (index >= 0 && first !== this.#first) this.#turnTo(first);
+    const rows = [...this.#table.tBodies[0].rows];
+    rows.forEach((row, at) => (row.ariaCurrent = this.#first + at === index ? "true" : null));
+    if (index >= 0) this.#scrollTo(rows[index - first]);
+  }
+
+  // Within the table only: the page stays on the chart.
+  #scrollTo(row) {
+    const box = this.#table.parentElement;
+    const [highest, lowest] = [row.offsetTop - this.#table.tHead.offsetHeight, row.offsetTop + row.offsetHeight - box.clientHeight];
+    box.scrollTop = Math.max(lowest, Math.min(box.scrollTop, highest));
+    this.#makeTabStop(row);
+  }
+
+  #heading(column) {
+    const heading = element("th", { className: column.align ?? "" }, element("button", {}, column.label));
+    heading.onclick = () => {
+      const order = heading.ariaSort === "ascending" ? "descending" : "ascending";
+      for (const other of heading.parentElement.children) other.ariaSort = other === heading ? order : null;
+      this.#sorted = sortedTrades(this.#trades, column, order === "ascending" ? 1 : -1);
+      this.#filter();
+    };
+    return heading;
+  }
+
+  #filter() {
+    this.#matching = this.#sorted.filter(this.#testOf(byId("filter").value));
+    this.#turnTo(0);
+  }
+
+  #turnTo(first) {
+    this.#first = first;
+    const rows = this.#matching.slice(first, first + PAGE_SIZE).map((trade) => this.#row(trade));
+    this.#table.tBodies[0].replaceChildren(...rows);
+    this.#table.parentElement.scrollTop = 0;
+    this.#makeTabStop(rows[0]);
+    hideTooltip();
+    byId("page").textContent = rows.length ? `${first + 1}–${first + rows.length} of ${this.#matching.length}` : "No trades match";
+    byId("previous").disabled = first === 0;
+    byId("next").disabled = first + PAGE_SIZE >= this.#matching.length;
+  }
+
+  #row(trade) {
+    const row = element("tr", { ariaCurrent: trade === this.#picked ? "true" : null }, ...this.#columns.map((column) => tradeCell(column, trade)));
+    const keys = {
+      Enter: () => this.#onPick(trade),
+      " ": () => this.#onPick(trade),
+      ArrowUp: () => row.previousSibling?.focus(),
+      ArrowDown: () => row.nextSibling?.focus(),
+      Home: () => row.parentElement.firstChild.focus(),
+      End: () => row.parentElement.lastChild.focus(),
+    };
+    row.onclick = ({ target, pointerType }) => {
+      // A finger cannot hover, so its tap on an explained cell asks for the explanation.
+      if (pointerType !== "touch" || !target.matches(".explained")) this.#onPick(trade);
+    };
+    row.onfocus = () => this.#makeTabStop(row);
+    row.onkeydown = (event) => {
+      if (!Object.hasOwn(keys, event.key)) return;
+      event.preventDefault();
+      keys[event.key]();
+    };
+    return row;
+  }
+
+  #makeTabStop(row) {
+    for (const stop of this.#table.querySelectorAll("tbody tr, .explained")) stop.tabIndex = row.contains(stop) ? 0 : -1;
+  }
 }
 
 function tradeCell(column, trade) {
-  const value = column.value(trade);
-  const cell = element("td", { className: column.align ?? "" }, column.format(value));
-  if (column.signed && value) cell.classList.add(value > 0 ? "gain" : "loss");
-  if (cell.textContent.length > 40) cell.title = cell.textContent;
+  const cell = element("td", { className: column.signed ? toneOf(column.value(trade)) : (column.align ?? "") }, column.text(trade));
+  if (cell.textContent.length > 30) cell.title = cell.textContent;
   const content = column.tooltip?.(trade);
-  if (content) {
-    cell.classList.add("explained");
-    cell.tabIndex = 0;
-    cell.onpointerenter = cell.onfocus = () => showTooltip(cell, content);
-    cell.onpointerleave = cell.onblur = () => (byId("tooltip").hidden = true);
-  }
+  if (content) explain(cell, content);
   return cell;
-}
-
-// Formatted numbers such as "-0.45%" sort by their value.
-function sortKey(value) {
-  const number = typeof value === "number" ? value : /^[-+]?[\d,.]+%?$/.test(value) ? parseFloat(value.replaceAll(",", "")) : NaN;
-  return { number: Number.isNaN(number) ? Infinity : number, text: Number.isNaN(number) ? asText(value) : "" };
-}
-
-function showTrades(trades, declared, onPick) {
-  const PAGE_SIZE = 100;
-  const table = byId("trades");
-  const columns = tradeColumns(declared, trades);
-  let [sorted, matching, first] = [trades, trades, 0];
-
-  function turnTo(start) {
-    first = start;
-    const rows = matching.slice(first, first + PAGE_SIZE).map((trade) => {
-      const onkeydown = (event) => event.key === "Enter" && onPick(trade);
-      const cells = columns.map((column) => tradeCell(column, trade));
-      return element("tr", { tabIndex: 0, onclick: () => onPick(trade), onkeydown }, ...cells);
-    });
-    table.tBodies[0].replaceChildren(...rows);
-    table.parentElement.scrollTop = 0;
-    byId("page").textContent = rows.length ? `${first + 1}–${first + rows.length} of ${matching.length}` : "No trades";
-    byId("previous").disabled = first === 0;
-    byId("next").disabled = first + PAGE_SIZE >= matching.length;
-  }
-
-  function filter() {
-    const words = byId("filter").value.toLowerCase().split(" ");
-    matching = sorted.filter(({ symbol, side, exit_reason: reason, tag }) => {
-      const text = `${symbol} ${side} ${reason} ${tag ?? ""}`.toLowerCase();
-      return words.every((word) => text.includes(word));
-    });
-    turnTo(0);
-  }
-
-  function sort(column, heading) {
-    const order = heading.ariaSort === "ascending" ? "descending" : "ascending";
-    for (const other of heading.parentElement.children) other.ariaSort = other === heading ? order : null;
-    const keyed = trades.map((trade) => ({ trade, ...sortKey(column.value(trade)) }));
-    keyed.sort((a, b) => a.number - b.number || (a.text > b.text) - (a.text < b.text));
-    sorted = (order === "ascending" ? keyed : keyed.reverse()).map(({ trade }) => trade);
-    filter();
-  }
-
-  const headings = columns.map((column) => {
-    const heading = element("th", { className: column.align ?? "" }, element("button", {}, column.label));
-    heading.onclick = () => sort(column, heading);
-    return heading;
-  });
-  table.tHead.append(element("tr", {}, ...headings));
-  byId("filter").oninput = filter;
-  byId("previous").onclick = () => turnTo(first - PAGE_SIZE);
-  byId("next").onclick = () => turnTo(first + PAGE_SIZE);
-  turnTo(0);
 }

@@ -1,5 +1,4 @@
 // Reverses packing.py.
-"use strict";
 
 function inflate(text) {
   const binary = atob(text);
@@ -8,11 +7,11 @@ function inflate(text) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
 }
 
-function unpackJson(text) {
+export function unpackJson(text) {
   return inflate(text).json();
 }
 
-async function unpackColumn({ decimals, data }) {
+export async function unpackColumn({ decimals, data }) {
   const planes = new Uint8Array(await inflate(data).arrayBuffer());
   const count = planes.length / 8;
   const values = new Float64Array(count);
@@ -25,7 +24,7 @@ async function unpackColumn({ decimals, data }) {
   return values;
 }
 
-async function unpackColumns(columns) {
+export async function unpackColumns(columns) {
   const entries = Object.entries(columns).map(async ([name, column]) => [name, await unpackColumn(column)]);
   return Object.fromEntries(await Promise.all(entries));
 }

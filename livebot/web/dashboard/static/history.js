@@ -1,5 +1,6 @@
 // What has happened: equity, trades, events, alerts and a model's decisions.
 
+import { Chart } from "./chart.js";
 import { badge, byId, element, gain, moment, money, number, prose, show, table } from "./dom.js";
 
 const TONES = { done: "good", filled: "good", closed: "good", failed: "bad", rejected: "warn", unconfirmed: "warn" };

@@ -1,5 +1,6 @@
 // One runner: its candles with the position, ladder and stop, and its book.
 
+import { Chart } from "./chart.js";
 import { badge, byId, element, gain, number, show, table } from "./dom.js";
 import { pair } from "./overview.js";
 
