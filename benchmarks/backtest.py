@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
@@ -25,6 +26,7 @@ PEER = "backtesting==0.6.6"
 # What each job is, and the share of --bars that it plays.
 JOBS = {
     "cross": ("SMA 25/100 cross, 2% stop, 4% take-profit", 1.0),
+    "indicators": ("TA-Lib's RSI, EMA and ATR, checked for look-ahead and warm-up", 1.0),
     "ladder": ("20 rungs with stops and take-profits, moved every 30 bars", 0.1),
     "symbols": ("the cross on 50 symbols", 0.5),
     "file": ("the cross from a CSV file, whole command with start-up", 1.0),
@@ -80,7 +82,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.jobs) - JOBS.keys():
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
-    peer = install(PEER)
+    peer = install(PEER, beside=(f"TA-Lib=={version('TA-Lib')}",))
     compile_bytecode()
     print(describe())
     for job in options.jobs or JOBS:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from livebot.strategy.base import CreateTradingEnvOptions as CreateTradingEnvOptions
     from livebot.strategy.base import ParamsValidationResult as ParamsValidationResult
     from livebot.strategy.base import Strategy as Strategy
+    from livebot.strategy.columns import BarColumns as BarColumns
+    from livebot.strategy.data_files import DataFile as DataFile
     from livebot.strategy.env import TradingEnv as TradingEnv
     from livebot.strategy.faults import InvalidConfig as InvalidConfig
     from livebot.strategy.functions import Context as Context
@@ -48,6 +50,8 @@ _EXPORTS = {
     "livebot.book.notices": ["FilledOrder", "RejectedOrder"],
     "livebot.live.runner.runner": ["LiveStrategyRunner"],
     "livebot.strategy.base": ["CreateTradingEnvOptions", "ParamsValidationResult", "Strategy"],
+    "livebot.strategy.columns": ["BarColumns"],
+    "livebot.strategy.data_files": ["DataFile"],
     "livebot.strategy.env": ["TradingEnv"],
     "livebot.strategy.faults": ["InvalidConfig"],
     "livebot.strategy.functions": ["Context", "Decision", "Outcome", "PriceSeries", "Series"],

@@ -7,9 +7,13 @@ from livebot.backtest.bar_by_bar import PaperStrategyRunner
 from livebot.book.apply import apply_command
 from livebot.book.book import Book, Direction
 from livebot.book.commands import Command, EmitEvent
-from livebot.book.market import MarketView, OiProvider
+from livebot.book.market import OiProvider
+from livebot.strategy.base import Strategy
 from livebot.strategy.binding import bind as bind
+from livebot.strategy.calls import StrategyInfo
+from livebot.strategy.declarations import describe
 from livebot.strategy.env import TradingEnv
+from livebot.strategy.markets import market_for
 from livebot.strategy.records import PendingOrder, Position
 from ports.market import TIMEFRAME_MS, AuxKind, Bar, ClosedBar, MarketContext, canonical_timeframe
 from ports.records import Event
@@ -83,9 +87,13 @@ class MockTradingEnv(TradingEnv):
         config: Mapping[str, Any] | None = None,
         context: MarketContext | None = None,
         oi_provider: OiProvider | None = None,
+        strategy: Strategy | None = None,
     ) -> None:
+        """Give the bound `strategy` if `get_indicator` is to work."""
         context = context or MarketContext()
-        market = MarketView(resolution, dict.fromkeys(context.timeframes, 0), oi_provider=oi_provider)
+        info = StrategyInfo("", "", required_timeframes=dict.fromkeys(context.timeframes, 0))
+        info = describe(strategy, resolution) if strategy else info
+        market = market_for(info, symbol, resolution, strategy, unlimited=True, oi_provider=oi_provider)
         market.absorb(context)
         book = Book(balance=balance)
         super().__init__(book, market, self._apply, symbol=symbol, direction=direction, params=params, config=config)

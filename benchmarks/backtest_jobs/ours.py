@@ -6,7 +6,7 @@ import json
 
 import cross
 from harness.prices import prices
-from workload import BALANCE, BARS, CSV, FOLDER, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, report
+from workload import BALANCE, BARS, CSV, FOLDER, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, WARMUP, report
 
 from livebot import Strategy, run_backtest
 from livebot.backtest.account import BacktestSettings
@@ -22,6 +22,24 @@ class Ladder(Strategy):
             for rung in range(1, RUNGS + 1):
                 price = bar.close * (1 - rung * RUNG_STEP)
                 env.place_limit_order("buy", price, SIZE_USD, stop_loss=price * 0.98, take_profit=price * 1.01)
+
+
+def dip():
+    import talib
+
+    class Dip(Strategy):
+        warmup_bars = WARMUP
+
+        def indicators(self, bars):
+            atr = talib.ATR(bars.high, bars.low, bars.close, 14)
+            return {"rsi": talib.RSI(bars.close, 14), "ema": talib.EMA(bars.close, 100), "atr": atr}
+
+        def on_bar(self, bar, ma, env):
+            rsi, ema, atr = env.get_indicator("rsi"), env.get_indicator("ema"), env.get_indicator("atr")
+            if rsi < 40 and bar.close > ema and env.get_position() is None:
+                env.open_long(SIZE_USD, stop_loss=bar.close - 10 * atr, take_profit=bar.close + 20 * atr)
+
+    return Dip()
 
 
 def whole_command():
@@ -43,5 +61,5 @@ elif JOB == "symbols":
     cast = [(cross.Cross(), RunnerSpec(symbol, "long", "1m")) for symbol in data]
     report(lambda: replay(cast, data, BacktestSettings(BALANCE)).metrics["trades"])
 else:
-    bars, strategy = Candles(*prices(BARS)), Ladder() if JOB == "ladder" else cross.Cross()
+    bars, strategy = Candles(*prices(BARS)), {"cross": cross.Cross, "ladder": Ladder, "indicators": dip}[JOB]()
     report(lambda: run_backtest(strategy, bars, direction="long", initial_balance=BALANCE).metrics["trades"])

@@ -4,7 +4,7 @@ import backtesting.backtesting
 import pandas as pd
 from backtesting import Backtest, Strategy
 from harness.prices import prices
-from workload import BALANCE, BARS, CSV, FEE, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, report
+from workload import BALANCE, BARS, CSV, FEE, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, WARMUP, report
 
 backtesting.backtesting._tqdm = lambda steps, **_: steps
 
@@ -36,6 +36,23 @@ class Ladder(Strategy):
                 self.buy(size=max(SIZE_USD // price, 1), limit=price, sl=price * 0.98, tp=price * 1.01)
 
 
+def dip():
+    import talib
+
+    class Dip(Strategy):
+        def init(self):
+            data = self.data
+            self.rsi, self.ema = self.I(talib.RSI, data.Close, 14), self.I(talib.EMA, data.Close, 100)
+            self.atr = self.I(talib.ATR, data.High, data.Low, data.Close, 14)
+
+        def next(self):
+            rsi, ema, atr = self.rsi[-1], self.ema[-1], self.atr[-1]
+            if rsi < 40 and (close := self.data.Close[-1]) > ema and not self.position and len(self.data) > WARMUP:
+                self.buy(size=max(SIZE_USD // close, 1), sl=close - 10 * atr, tp=close + 20 * atr)
+
+    return Dip
+
+
 def frame(time, *columns):
     names = ["Open", "High", "Low", "Close", "Volume"]
     return pd.DataFrame(dict(zip(names, columns, strict=True)), index=pd.to_datetime(time, unit="ms"))
@@ -52,5 +69,5 @@ elif JOB == "symbols":  # it has no shared balance, so it takes the symbols one 
     frames = [frame(*prices(BARS // SYMBOLS, seed)) for seed in range(SYMBOLS)]
     report(lambda: sum(map(trades, frames)))
 else:
-    bars = frame(*prices(BARS))
-    report(lambda: trades(bars, Ladder if JOB == "ladder" else Cross))
+    bars, strategy = frame(*prices(BARS)), dip() if JOB == "indicators" else Ladder if JOB == "ladder" else Cross
+    report(lambda: trades(bars, strategy))

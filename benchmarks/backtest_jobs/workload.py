@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 SYMBOLS = 50
+WARMUP = 800
 RUNGS, RUNG_STEP, PATIENCE = 20, 0.001, 30
 SIZE_USD, BALANCE, FEE = 1_000, 1_000_000, 0.0004
 

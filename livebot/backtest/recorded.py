@@ -25,6 +25,8 @@ class RecordedBars(Bars):
 
     __slots__ = ("_made", "_made_from", "means")
 
+    is_recorded = True
+
     def __init__(self, candles: Candles) -> None:
         views: list[Any] = list(map(_view, candles.columns))
         self.time, self.open, self.high, self.low, self.close, self.volume = views

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, count, repeat
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from livebot.backtest.account import BacktestAccount, BacktestSettings
 from livebot.backtest.buy_and_hold import buy_and_hold_pct
 from livebot.backtest.excursions import excursions
+from livebot.backtest.indicator_audit import PROBES, audit_indicators
 from livebot.backtest.live_rules import LiveRulesRunner
 from livebot.backtest.player import PlainPlayer
 from livebot.backtest.recorded import RecordedBars, points_of
@@ -51,7 +53,7 @@ def replay(
     recorded = {symbol: RecordedBars(each.bars) for symbol, each in data.items()}
     in_step = len(strategies) > 1 or settings.limits.max_daily_loss_pct is not None
     runs: list[Iterator[float]] = []
-    warnings, live_like = [], []
+    warnings, live_like, started = [], [], []
     for strategy, spec in strategies:
         runner = runner_for(strategy, spec, account)
         live_like += [runner] if spec.direction else []
@@ -59,10 +61,12 @@ def replay(
         steps = chain(_step(runner.start), runner.play(rows, in_step=in_step), _step(runner.finish), repeat(0.0))
         shortfall = runner.warmup_shortfall(len(data[spec.symbol].bars))
         warnings += [shortfall] if shortfall else []
+        started += [] if shortfall else [runner]
         # A bot does not even call `init`, whose orders would trade on too little history.
         runs.append(repeat(0.0) if shortfall and spec.direction else steps)
     for run in runs:
         next(run)
+    warnings += _prepare_indicators(started, len(clock), progress)
     open_pnls = _in_step(runs, account, clock) if in_step else runs[0]
     equity = _equity_curve(account, open_pnls, len(clock), progress, len(strategies))
 
@@ -73,6 +77,14 @@ def replay(
     result.excursions = excursions(result.trades, data, settings.slippage)
     result.warnings += [*dict.fromkeys(warnings), *result_warnings(result, data, settings)]
     return result
+
+
+def _prepare_indicators(runners: Sequence[BacktestRunner], ticks: int, progress: OnProgress | None) -> Iterator[str]:
+    """After `init`, which may load what the hook needs."""
+    for runner in runners:
+        runner.market.calculate_ahead()
+        on_call = partial(progress, 0, ticks) if progress else lambda: None
+        yield from audit_indicators(runner.market, runner.info, PROBES // len(runners), on_call)
 
 
 def _equity_curve(

@@ -13,7 +13,7 @@ from livebot.backtest.summary import BookSummary
 from livebot.book.averages import MaValues
 from livebot.book.book import Direction, Entry, Holding, stop_is_crossed
 from livebot.book.commands import Amendment, ClosePosition, Command, Level, PlaceExitOrder
-from livebot.book.market import MarketView, OiProvider
+from livebot.book.market import OiProvider
 from livebot.data.timerange import show_time
 from livebot.errors import UserError
 from livebot.matching.prices import would_cross
@@ -24,6 +24,7 @@ from livebot.strategy.calls import MAX_COMMANDS, OrderRejected
 from livebot.strategy.declarations import describe
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError
+from livebot.strategy.markets import market_for
 from livebot.strategy.notify import BookEvent, notify
 from ports.market import TIMEFRAME_MS, Bar
 from ports.records import Event
@@ -59,8 +60,9 @@ class BacktestRunner(ABC):
         self.account = account
         self.broker = BacktestBroker(account, spec.symbol, spec.rules)
         self.book = self.broker.book
-        history_limit = self.info.history_limit if spec.direction else None
-        self.market = MarketView(spec.timeframe, self.info.required_timeframes, history_limit, spec.oi_provider)
+        self.market = market_for(
+            self.info, spec.symbol, spec.timeframe, strategy, unlimited=not spec.direction, oi_provider=spec.oi_provider
+        )
         self.env = TradingEnv(
             self.book,
             self.market,

@@ -25,7 +25,7 @@ def source_of(config: Config) -> Source:
             f"{config.file}: strategy.llm cannot be backtested. A model has seen the past, so results would mislead. "
             'Try it with "mode": "paper".'
         )
-    return capture(config.strategy)
+    return capture(config)
 
 
 def request_for(

@@ -13,6 +13,8 @@ class Bars(Sequence[Bar]):
 
     __slots__ = ("close", "high", "low", "open", "time", "volume")
 
+    is_recorded = False  # true of a series that is whole from the start, the bars still to come included
+
     def __init__(self, *columns: Iterable[Any]) -> None:
         """Take the six columns in `Bar`'s order."""
         times, *numbers = columns or [()] * 6

@@ -10,6 +10,7 @@ from msgspec import Struct
 from livebot.book.averages import NO_AVERAGES, MaValues, Means
 from livebot.book.bars import Bars
 from livebot.book.history import History
+from livebot.book.indicators import Columns, IndicatorHook, Indicators
 from livebot.book.series import Frame, Points
 from ports.market import AuxKind, Bar, ClosedBar, MarketContext, canonical_timeframe
 
@@ -34,7 +35,18 @@ OiProvider = Callable[[int], OiCandle | None]  # by the open time of a bar of th
 class MarketView:
     """`limit` is how many bars and points of each series can be read, the current bar included."""
 
-    __slots__ = ("_frames", "_funding", "_main", "_volume_24h", "index", "oi_provider", "series_read", "timeframe")
+    __slots__ = (
+        "_funding",
+        "_main",
+        "_volume_24h",
+        "frames",
+        "index",
+        "oi_provider",
+        "recorded_indicators",
+        "series_read",
+        "symbol",
+        "timeframe",
+    )
 
     def __init__(
         self,
@@ -42,15 +54,25 @@ class MarketView:
         required_timeframes: Mapping[str, int] | None = None,
         limit: int | None = None,
         oi_provider: OiProvider | None = None,
+        *,
+        symbol: str = "",
+        indicators: IndicatorHook | None = None,
     ) -> None:
+        self.symbol = symbol
         self.timeframe = canonical_timeframe(timeframe)
         self.oi_provider = oi_provider
         self.index = -1  # of the current bar, among those held
+        self.recorded_indicators: Columns = {}
         self.series_read: set[tuple[str, str | None]] = set()  # each with the resolution that was asked for
         depths = {canonical_timeframe(name): count for name, count in (required_timeframes or {}).items()}
         depths.setdefault(self.timeframe, 0)
-        self._frames = {name: Frame(name, max(limit or sys.maxsize, depth)) for name, depth in depths.items()}
-        self._main = self._frames[self.timeframe]
+        self.frames = {
+            name: Frame(
+                name, max(limit or sys.maxsize, depth), Indicators(indicators, symbol, name) if indicators else None
+            )
+            for name, depth in depths.items()
+        }
+        self._main = self.frames[self.timeframe]
         self._funding = Points()
         self._volume_24h = Points()
 
@@ -58,11 +80,9 @@ class MarketView:
 
     def append(self, closed: ClosedBar) -> bool:
         """Make a bar the current one. False, and no change, if it is not newer than the last."""
-        bars = self._main.bars
-        if bars.time and closed.bar.time <= bars.time[-1]:
+        if not self._main.append(closed.bar):
             return False
-        bars.append(closed.bar)
-        self.index = len(bars.time) - 1
+        self.index = len(self._main.bars.time) - 1
         if closed.context:
             self.absorb(closed.context)
         if self.index - _TRIM_EVERY >= self._main.depth:
@@ -72,13 +92,12 @@ class MarketView:
     def absorb(self, context: MarketContext) -> None:
         """Take in other series. Their points stay hidden until the current bar reaches them."""
         for name, bars in context.timeframes.items():
-            frame = self._frames.get(name)
+            frame = self.frames.get(name)
             if frame is not None and frame is not self._main:
                 for bar in bars:
-                    if not frame.bars or bar.time > frame.bars.time[-1]:
-                        frame.bars.append(bar)
+                    frame.append(bar)
         for name, series in context.aux.items():
-            if frame := self._frames.get(name):
+            if frame := self.frames.get(name):
                 for kind, points in series.items():
                     frame.aux[kind].update(points)
         self._funding.update(context.funding)
@@ -86,16 +105,22 @@ class MarketView:
 
     def preload(self, timeframe: str, bars: Bars, means: Means | None = None) -> None:
         """Hold a whole series, uncopied, for a backtest, which then moves `index` along it."""
-        self._frames[timeframe].hold(bars, means)
+        self.frames[timeframe].hold(bars, means)
 
     def preload_points(self, aux: Mapping[str, Mapping[AuxKind, Points]], funding: Points, volume_24h: Points) -> None:
-        for name in aux.keys() & self._frames.keys():
-            self._frames[name].aux.update(aux[name])
+        for name in aux.keys() & self.frames.keys():
+            self.frames[name].aux.update(aux[name])
         self._funding, self._volume_24h = funding, volume_24h
+
+    def calculate_ahead(self) -> None:
+        """Work out the indicators of the preloaded main series, for the env to read straight from their columns."""
+        main = self._main
+        if main.indicators and main.bars:
+            self.recorded_indicators = main.indicators.columns(main.bars, slice(0, len(main.bars)))
 
     def load(self, history: History) -> None:
         """Replace all that is held."""
-        for frame in self._frames.values():
+        for frame in self.frames.values():
             frame.hold(Bars())
             frame.aux.clear()
         self._funding, self._volume_24h = Points(), Points()
@@ -106,7 +131,7 @@ class MarketView:
     def export(self) -> History:
         """All that a view needs to answer as this one does."""
         context = MarketContext(funding=self._funding.since(self._funding_horizon()))
-        for name, frame in self._frames.items():
+        for name, frame in self.frames.items():
             if frame is not self._main and frame.bars:
                 context.timeframes[name] = frame.bars.window(self._first(frame), len(frame.bars))
             if frame.aux:
@@ -117,14 +142,14 @@ class MarketView:
     def _trim(self) -> None:
         self._funding.drop_before(self._funding_horizon())
         self._volume_24h.drop_before(self._horizon(self._main))
-        for frame in self._frames.values():
+        for frame in self.frames.values():
             for points in frame.aux.values():
                 points.drop_before(self._horizon(frame))
             frame.hold(frame.bars[self._first(frame) :])
             self.index = len(self._main.bars) - 1
 
     def _first(self, frame: Frame) -> int:
-        return max(self._known(frame) - frame.depth, 0)
+        return max(self.known(frame) - frame.depth, 0)
 
     def _horizon(self, frame: Frame) -> int:
         """The oldest time that a read can reach: the first open-interest candle opens at the reading before it."""
@@ -146,7 +171,7 @@ class MarketView:
 
     def averages(self, resolution: str | None = None) -> MaValues:
         frame = self._frame(resolution)
-        known = self._known(frame)
+        known = self.known(frame)
         if not known:
             return NO_AVERAGES
         if frame.depth < min(known, _LONGEST_AVERAGE):  # bars past the limit count for nothing, trimmed or not
@@ -156,6 +181,15 @@ class MarketView:
     def history(self, count: int, resolution: str | None = None) -> list[Bar]:
         frame = self._frame(resolution)
         return frame.bars.window(*self._span(frame, count))
+
+    def indicator(self, name: str, back: int = 0, resolution: str | None = None) -> float:
+        frame = self._frame(resolution)
+        if frame.indicators is None:
+            raise ValueError(f"There is no indicator {name!r}, since the strategy has no indicators hook.")
+        if back < 0:
+            raise ValueError(f"back counts bars into the past, so it cannot be {back}.")
+        known = self.known(frame)
+        return frame.indicators.value(name, frame.bars, known, known - 1 - back if back < frame.depth else -1)
 
     def aux(self, kind: AuxKind, resolution: str | None = None) -> float | None:
         frame = self._frame(resolution)
@@ -200,22 +234,22 @@ class MarketView:
     def _frame(self, resolution: str | None) -> Frame:
         if resolution is None:
             return self._main
-        frame = self._frames.get(canonical_timeframe(resolution))
+        frame = self.frames.get(canonical_timeframe(resolution))
         if frame is None:
             raise ValueError(f"Timeframe {resolution!r} is not loaded. Declare it in required_timeframes.")
         return frame
 
-    def _known(self, frame: Frame) -> int:
+    def known(self, frame: Frame) -> int:
         """How many bars are visible: on another timeframe, those that had closed when the current bar opened."""
         return self.index + 1 if frame is self._main or self.index < 0 else frame.closed_by(self.time)
 
     def _latest_time(self, frame: Frame) -> int | None:
-        known = self._known(frame)
+        known = self.known(frame)
         return frame.bars.time[known - 1] if known else None
 
     def _span(self, frame: Frame, count: int) -> tuple[int, int]:
         """The last `count` visible bars, without the current one."""
-        known = self._known(frame)
+        known = self.known(frame)
         stop = max(known - 1, 0) if frame is self._main else known
         return max(stop - count, known - frame.depth, 0), stop
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from livebot.book.averages import Means
 from livebot.book.bars import Bars
-from ports.market import TIMEFRAME_MS, AuxKind
+from livebot.book.indicators import Indicators
+from ports.market import TIMEFRAME_MS, AuxKind, Bar
 
 
 class Points:
@@ -52,9 +53,10 @@ class Points:
 class Frame:
     """One timeframe's bars, with their averages and auxiliary series. A strategy sees the last `depth` of them."""
 
-    __slots__ = ("aux", "bars", "depth", "duration", "means")
+    __slots__ = ("aux", "bars", "depth", "duration", "indicators", "means")
 
-    def __init__(self, timeframe: str, depth: int) -> None:
+    def __init__(self, timeframe: str, depth: int, indicators: Indicators | None = None) -> None:
+        self.indicators = indicators
         self.duration = TIMEFRAME_MS[timeframe]
         self.depth = depth
         self.aux: defaultdict[AuxKind, Points] = defaultdict(Points)
@@ -64,6 +66,21 @@ class Frame:
         """Columns are replaced, never cut, so that a `MaValues` that a strategy kept stays true."""
         self.bars = bars
         self.means = Means(bars.close) if means is None else means
+        if self.indicators:
+            self.indicators.forget()
+
+    def append(self, bar: Bar) -> bool:
+        """False, and no change, if it is not newer than the last."""
+        if self.bars.time and bar.time <= self.bars.time[-1]:
+            return False
+        if self.indicators:
+            self.indicators.forget()
+        try:
+            self.bars.append(bar)
+        except BufferError:  # the strategy has kept a numpy view of a column, which therefore cannot grow
+            self.hold(self.bars[: len(self.bars.volume)])
+            self.bars.append(bar)
+        return True
 
     def closed_by(self, time: int) -> int:
         """How many of the bars had closed at this time."""

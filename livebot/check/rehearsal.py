@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from livebot.book.commands import OpenPosition, PlaceOrder
 from livebot.check.findings import Finding, Review, SampleSetup
+from livebot.check.indicators import review_indicators
 from livebot.check.sample_run import SampleRun
 from livebot.strategy.adapter import MODULE_HOOKS, FunctionStrategy
 from livebot.strategy.base import HOOKS
@@ -30,6 +31,7 @@ def rehearse(job: Job, setup: SampleSetup) -> Review:
             unprotected = straight.index
     entries = [_size_of(command) for _, command in straight.commands if isinstance(command, OpenPosition | PlaceOrder)]
 
+    findings += review_indicators(job, straight.strategy, straight.info, setup)
     findings += _activity(straight, len(entries))
     if unprotected is not None and setup.limits.emergency_stop_pct is None:
         fix = "Pass stop_loss with the entry, call env.set_stop_loss in on_order_fill or set risk.emergency_stop_pct."

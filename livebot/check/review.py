@@ -23,7 +23,7 @@ class StrategyCheck:
     def __init__(self, config: Config, overrides: Mapping[str, Any]) -> None:
         source = current_source(config)
         self.smallest_entry_usd: float | None = None  # known after `rehearse`
-        self._config = config
+        self._config, self._data_files = config, list(source.data)
         self._sandbox = Sandbox.of(config)
         self._info = describe(replace(source, params={**source.params, **overrides}), config.timeframe, self._sandbox)
         self._tested = replace(source, params={**source.params, **config.strategy.test_parameters, **overrides})
@@ -35,6 +35,8 @@ class StrategyCheck:
     def declarations(self) -> Iterator[Finding]:
         config, info = self._config, self._info
         yield Finding("ok", f"{info.name} {info.version} loads and accepts its parameters.")
+        if self._data_files:
+            yield Finding("ok", f"It can read these data files: {', '.join(self._data_files)}.")
         for reason in unavailable_series(config.exchange.id, Needs(series=dict(info.required_series))):
             yield Finding("error", f"required_series: {reason}")
         for direction in config.directions:

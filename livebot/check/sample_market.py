@@ -21,6 +21,11 @@ class SampleMarket:
         """Bar 0 is the first that is traded."""
         return self._candle(FIRST_BAR + index * self._step, self._step)
 
+    def bars(self, timeframe: str, before: int, after: int) -> list[Bar]:
+        """Bars of any timeframe, around the first that is traded."""
+        step = TIMEFRAME_MS[timeframe]
+        return [self._candle(FIRST_BAR + index * step, step) for index in range(-before, after)]
+
     def context(self, index: int, bars: int = 1) -> MarketContext:
         """What the declared series gained over that many bars, up to the close of one."""
         info, until = self._info, FIRST_BAR + (index + 1) * self._step

@@ -8,7 +8,6 @@ from livebot.book.averages import MaValues
 from livebot.book.book import Entry, side_opened_by
 from livebot.book.commands import Command, NewEntry
 from livebot.book.history import History
-from livebot.book.market import MarketView
 from livebot.book.notices import FilledOrder, RejectedOrder
 from livebot.check.findings import SampleSetup
 from livebot.check.sample_market import SampleMarket
@@ -17,6 +16,7 @@ from livebot.strategy import calls
 from livebot.strategy.base import Strategy
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError, StrategyCrashed, strategy_traceback
+from livebot.strategy.markets import market_for
 from livebot.strategy.session import DASHBOARD_FAILED, StrategySessions
 from livebot.worker.job import Job
 from ports.market import Bar, ClosedBar
@@ -44,7 +44,7 @@ class SampleRun(Strategy):
         self.name, self.capabilities = info.name, info.capabilities
 
         self._sample = sample = SampleMarket(setup.timeframe, info, setup.price)
-        self._market = MarketView(setup.timeframe, info.required_timeframes, info.history_limit)
+        self._market = market_for(info, setup.symbol, setup.timeframe)
         earlier = [sample.bar(index) for index in range(-info.history_limit, 0)]
         self._market.load(History(earlier, sample.context(-1, len(earlier))))
         self.warmup_bars = 1  # gives `init` a price
@@ -58,6 +58,10 @@ class SampleRun(Strategy):
         return self.index + 1
 
     @property
+    def strategy(self) -> Strategy:
+        return self._sessions.strategy_of(_RUNNER)
+
+    @property
     def series_read(self) -> set[tuple[str, str | None]]:
         return self._sessions.series_read_by(_RUNNER)
 
@@ -67,10 +71,10 @@ class SampleRun(Strategy):
 
     def restart(self) -> set[str]:
         """Load the files anew and restore the saved state. Returns the names of what came back changed."""
-        before = remembered(self._sessions.strategy_of(_RUNNER))
+        before = remembered(self.strategy)
         self._sessions = self._load()
         self._call(calls.Started(), self.paper.env)
-        after = remembered(self._sessions.strategy_of(_RUNNER))
+        after = remembered(self.strategy)
         return {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
 
     def tear_down(self) -> None:

@@ -17,7 +17,7 @@ from ports.records import AlertSink
 
 def current_source(config: Config) -> Source:
     if config.strategy.llm is None:
-        return capture(config.strategy)
+        return capture(config)
     from livebot.llm import EXECUTOR
 
     return capture_file(EXECUTOR)

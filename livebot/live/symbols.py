@@ -12,7 +12,6 @@ from livebot.live.reconcile.reconciler import Reconciler
 from livebot.live.registry import RunnerRegistry
 from livebot.live.runner.runner import LiveStrategyRunner
 from livebot.live.snapshot.schema import SavedBot, resume
-from livebot.strategy.calls import DEFAULT_WARMUP_BARS
 from ports.market import TIMEFRAME_MS, MarketFeed
 
 _FIRST_SAVE_SECONDS = 3.0
@@ -117,10 +116,9 @@ class SymbolManager:
             self._feed.unsubscribe(symbol)
 
     def _subscribe(self, symbol: str, *, afresh: bool = False) -> None:
-        runners, declared = self._registry.of(symbol), self._bot.host.info.warmup_bars
+        runners, warmup = self._registry.of(symbol), self._bot.host.info.bars_to_load
         if not runners or (not afresh and all(runner.history.subscribed for runner in runners)):
             return
-        warmup = DEFAULT_WARMUP_BARS if declared is None else declared
         starts = [runner.history.subscribe(warmup) for runner in runners]
         known = [start for start in starts if start is not None]
         if known and len(known) < len(starts):  # a runner has joined one that is running

@@ -1,9 +1,13 @@
 """Enters with a stop order just outside the recent range, and scales out twice on the way."""
 
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from pydantic import Field
 
 from livebot import (
     Bar,
+    BarColumns,
     Capabilities,
     FilledOrder,
     MaValues,
@@ -36,20 +40,27 @@ class Breakout(Strategy):
     def warmup_bars(self) -> int:
         return self.params.range_bars
 
+    def indicators(self, bars: BarColumns) -> dict[str, NDArray[np.float64]]:
+        def windows(prices: NDArray[np.float64]) -> NDArray[np.float64]:
+            length = self.params.range_bars
+            return sliding_window_view(np.append(np.full(length - 1, np.nan), prices), length)
+
+        return {"high": windows(bars.high).max(axis=1), "low": windows(bars.low).min(axis=1)}
+
     def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
         if position := env.get_position():
             self._manage(position, bar.close, env)
         else:
-            self._wait_for_breakout([*env.get_history(self.params.range_bars - 1), bar], env)
+            self._wait_for_breakout(bar.close, env)
 
     def on_order_fill(self, order: FilledOrder, env: TradingEnv) -> None:
         if order.is_entry:
             self.state.scale_outs = 0
 
-    def _wait_for_breakout(self, bars: list[Bar], env: TradingEnv) -> None:
-        high, low = max([bar.high for bar in bars]), min([bar.low for bar in bars])
+    def _wait_for_breakout(self, price: float, env: TradingEnv) -> None:
+        high, low = env.get_indicator("high"), env.get_indicator("low")
         # A net runner has orders on one side at a time, so it watches the nearer edge.
-        upward = env.direction == "long" or (env.direction != "short" and bars[-1].close >= (high + low) / 2)
+        upward = env.direction == "long" or (env.direction != "short" and price >= (high + low) / 2)
         sign, edge = (1, high) if upward else (-1, low)
         trigger = edge * (1 + sign * self.params.margin_pct / 100)
         resting = env.get_pending_order_list()

@@ -1,12 +1,14 @@
 """Takes the side that is paid funding, unless the 4-hour trend runs against it. Needs the `ta` extra."""
 
+from math import isnan
 from typing import Literal
 
 import numpy as np
 import talib
+from numpy.typing import NDArray
 from pydantic import Field
 
-from livebot import Bar, Capabilities, MaValues, Strategy, TradingEnv, TypedParameters
+from livebot import Bar, BarColumns, Capabilities, MaValues, Strategy, TradingEnv, TypedParameters
 
 
 class FundingCarry(Strategy):
@@ -26,7 +28,14 @@ class FundingCarry(Strategy):
 
     @property
     def required_timeframes(self) -> dict[str, int]:
-        return {"4h": 4 * self.params.trend_period}
+        return {"4h": 16 * self.params.trend_period}  # by when the ATR has forgotten where it started
+
+    def indicators(self, bars: BarColumns) -> dict[str, NDArray[np.float64]]:
+        if bars.resolution != "4h":
+            return {}
+        period = self.params.trend_period
+        atr = talib.ATR(bars.high, bars.low, bars.close, period)
+        return {"close": bars.close, "trend": talib.EMA(bars.close, period), "atr": atr}
 
     def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
         rates = env.get_recent_funding_rates(3)
@@ -44,19 +53,16 @@ class FundingCarry(Strategy):
             self._enter_with_the_trend(paid, bar.close, env)
 
     def _enter_with_the_trend(self, side: Literal["long", "short"], price: float, env: TradingEnv) -> None:
-        period = self.params.trend_period
-        bars = env.get_history(self.required_timeframes["4h"], "4h")
-        if len(bars) <= period:
-            env.set_reason(f"The trend needs over {period} 4-hour bars, and there are {len(bars)}")
+        close, trend, atr = (env.get_indicator(name, "4h") for name in ("close", "trend", "atr"))
+        if isnan(atr):
+            env.set_reason(f"The trend needs over {self.params.trend_period} 4-hour bars")
             return
-        highs, lows, closes = np.array([(bar.high, bar.low, bar.close) for bar in bars], dtype=float).T
-        trend = talib.EMA(closes, period)[-1]
-        distance = min(self.params.stop_atrs * talib.ATR(highs, lows, closes, period)[-1], price / 2)
+        distance = min(self.params.stop_atrs * atr, price / 2)
         size_usd = env.get_equity() * self.params.equity_pct / 100
 
-        if side == "long" and min(price, closes[-1]) > trend:
+        if side == "long" and min(price, close) > trend:
             env.open_long(size_usd, stop_loss=price - distance)
-        elif side == "short" and max(price, closes[-1]) < trend:
+        elif side == "short" and max(price, close) < trend:
             env.open_short(size_usd, stop_loss=price + distance)
         else:
             env.set_reason(f"Funding pays the {side} side, but the 4-hour trend is against it")

@@ -1,8 +1,10 @@
 """Sells into a pump that fresh leverage is driving: price, open interest and volume must all have jumped."""
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
-from livebot import Bar, Capabilities, FilledOrder, MaValues, Strategy, TradingEnv, TypedParameters
+from livebot import Bar, BarColumns, Capabilities, FilledOrder, MaValues, Strategy, TradingEnv, TypedParameters
 
 
 class OiShortLadder(Strategy):
@@ -34,6 +36,12 @@ class OiShortLadder(Strategy):
     def capabilities(self) -> Capabilities:
         return Capabilities(sides=("short",), order_kinds=("limit",), max_order_usd=self.params.size_usd)
 
+    def indicators(self, bars: BarColumns) -> dict[str, NDArray[np.float64]]:
+        lookback = self.params.lookback_bars
+        earlier_close = np.append(np.full(lookback, np.nan), bars.close)[: len(bars)]
+        mean_volume = np.convolve(bars.volume, np.ones(lookback))[: len(bars)] / lookback
+        return {"rise_pct": (bars.close / earlier_close - 1) * 100, "mean_volume": mean_volume}
+
     def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
         if env.get_position():
             env.set_reason("Short, and waiting for the pump to fade")
@@ -60,10 +68,9 @@ class OiShortLadder(Strategy):
     def _objection(self, bar: Bar, env: TradingEnv) -> str | None:
         """Why this is no pump to sell, if it is not."""
         params = self.params
-        earlier = env.get_history(params.lookback_bars)
-        if not earlier or (bar.close / earlier[0].close - 1) * 100 < params.price_rise_pct:
+        if not env.get_indicator("rise_pct") >= params.price_rise_pct:  # NaN is no jump either
             return "The price has not jumped"
-        if bar.volume < params.volume_ratio * sum(each.volume for each in earlier) / len(earlier):
+        if bar.volume < params.volume_ratio * env.get_indicator("mean_volume", back=1):
             return "The volume is ordinary"
         rise, turnover = self._oi_rise_pct(env), env.get_volume_24h()
         if rise is None or turnover is None:

@@ -1,10 +1,10 @@
 """Buys when the RSI is low and sells when it has recovered, written as functions instead of a class."""
 
-from itertools import pairwise
-
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
-from livebot import Capabilities, Context, Decision, Series, StrategyState, TypedParameters
+from livebot import BarColumns, Capabilities, Context, Decision, Series, StrategyState, TypedParameters
 
 name = "RSI reversion"
 version = "1.0"
@@ -31,6 +31,13 @@ def data_dependencies(params: Params) -> list[Series]:
     return [Series(window=params.period + 1)]
 
 
+def indicators(bars: BarColumns, params: Params) -> dict[str, NDArray[np.float64]]:
+    """Cutler's RSI: the share of all movement in the period that was upward, from 0 to 100."""
+    moves, period = np.diff(bars.close, prepend=np.nan), np.ones(params.period)
+    upward, total = (np.convolve(each, period)[: len(bars)] for each in (moves.clip(min=0), np.abs(moves)))
+    return {"rsi": np.divide(100 * upward, total, out=np.full(len(bars), 50.0), where=total != 0)}
+
+
 def decide(ctx: Context) -> Decision:
     if ctx.teardown:
         return ctx.decision(intent=ctx.actions.exit("teardown"))
@@ -38,7 +45,7 @@ def decide(ctx: Context) -> Decision:
     if not series.complete:
         return ctx.decision(reason="The price series is short or has a gap")
 
-    params, rsi = ctx.params, cutlers_rsi(series.values)
+    params, rsi = ctx.params, ctx.indicator("rsi")
     if ctx.position:
         if rsi > params.sell_above:
             return ctx.decision(intent=ctx.actions.close("recovered"))
@@ -69,10 +76,3 @@ def on_event(ctx: Context) -> State:
 
 def dashboard(ctx: Context) -> dict[str, float]:
     return {"stopped out": ctx.memory.stopped_out}
-
-
-def cutlers_rsi(closes: list[float]) -> float:
-    """The share of all movement in the window that was upward, from 0 to 100."""
-    moves = [after - before for before, after in pairwise(closes)]
-    total = sum(map(abs, moves))
-    return 100 * sum(move for move in moves if move > 0) / total if total else 50.0

@@ -1,20 +1,34 @@
 """Follows the crossings of two exponential averages behind a trailing stop. In the net direction it flips sides."""
 
-from pydantic import Field, ValidationInfo, field_validator
+from itertools import accumulate
 
-from livebot import Bar, Capabilities, MaValues, Position, Strategy, StrategyState, TradingEnv, TypedParameters
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator
+
+from livebot import (
+    Bar,
+    BarColumns,
+    Capabilities,
+    MaValues,
+    Position,
+    Strategy,
+    StrategyState,
+    TradingEnv,
+    TypedParameters,
+)
 
 
 class TrendFollower(Strategy):
     name = "Trend follower"
-    version = "1.0"
+    version = "1.1"
     capabilities = Capabilities(order_kinds=("market",))
 
     class Params(TypedParameters):
         size_usd: float = Field(default=200, gt=0)
         fast: int = Field(default=12, ge=1)
         slow: int = Field(default=48, le=1000)
-        atr_period: int = Field(default=14, ge=1)
+        atr_period: int = Field(default=14, ge=1, le=1000)
         trail_atrs: float = Field(default=3.0, gt=0)  # between the best price and the stop
 
         @field_validator("slow")
@@ -25,26 +39,27 @@ class TrendFollower(Strategy):
             return slow
 
     class State(StrategyState):
-        fast: float = 0.0
-        slow: float = 0.0
-        atr: float = 0.0
-        last_close: float | None = None
+        model_config = ConfigDict(extra="ignore")  # version 1.0 saved its averages here
 
     params: Params
-    state: State
 
     @property
     def warmup_bars(self) -> int:
-        return 4 * self.params.slow  # by when an exponential average has forgotten where it started
+        # By then an exponential average has forgotten where it started. The ATR's weights fade half as fast.
+        return 8 * max(self.params.slow, 2 * self.params.atr_period)
+
+    def indicators(self, bars: BarColumns) -> dict[str, NDArray[np.float64]]:
+        params, last_close = self.params, np.append(bars.close[0], bars.close[:-1])
+        true_range = np.maximum(bars.high, last_close) - np.minimum(bars.low, last_close)
+        return {
+            "fast": smoothed(bars.close, 2 / (params.fast + 1)),
+            "slow": smoothed(bars.close, 2 / (params.slow + 1)),
+            "atr": smoothed(true_range, 1 / params.atr_period),
+        }
 
     def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
-        state = self.state
-        if state.last_close is None:
-            for earlier in env.get_history(self.warmup_bars):
-                self._take_in(earlier)
-        was_rising = state.fast > state.slow
-        self._take_in(bar)
-        rising = state.fast > state.slow
+        rising = env.get_indicator("fast") > env.get_indicator("slow")
+        was_rising = env.get_indicator("fast", back=1) > env.get_indicator("slow", back=1)
 
         if rising != was_rising:
             env.close_all_positions("crossing")
@@ -55,31 +70,26 @@ class TrendFollower(Strategy):
             env.set_reason("Waiting for the averages to cross")
 
     def dashboard(self, env: TradingEnv) -> dict[str, float]:
-        return {"fast": self.state.fast, "slow": self.state.slow, "ATR": self.state.atr}
-
-    def _take_in(self, bar: Bar) -> None:
-        state, params = self.state, self.params
-        if state.last_close is None:
-            state.fast = state.slow = state.last_close = bar.close
-            state.atr = bar.high - bar.low
-        true_range = max(bar.high, state.last_close) - min(bar.low, state.last_close)
-        state.fast += (bar.close - state.fast) * 2 / (params.fast + 1)
-        state.slow += (bar.close - state.slow) * 2 / (params.slow + 1)
-        state.atr += (true_range - state.atr) / params.atr_period
-        state.last_close = bar.close
+        return {"fast": env.get_indicator("fast"), "slow": env.get_indicator("slow"), "ATR": env.get_indicator("atr")}
 
     def _enter(self, rising: bool, price: float, env: TradingEnv) -> None:
         if rising and env.direction != "short":
-            env.open_long(self.params.size_usd, stop_loss=price - self._distance(price))
+            env.open_long(self.params.size_usd, stop_loss=price - self._distance(price, env))
         elif not rising and env.direction != "long":
-            env.open_short(self.params.size_usd, stop_loss=price + self._distance(price))
+            env.open_short(self.params.size_usd, stop_loss=price + self._distance(price, env))
 
     def _trail(self, position: Position, env: TradingEnv) -> None:
         sign = 1 if position.side == "long" else -1
-        stop = position.running_best - sign * self._distance(position.running_best)
+        stop = position.running_best - sign * self._distance(position.running_best, env)
         if position.stop_loss is None or sign * (stop - position.stop_loss) > 0:  # it only ever tightens
             env.set_stop_loss(position.id, stop, "trailing_stop")
         env.set_reason("Riding the trend")
 
-    def _distance(self, price: float) -> float:
-        return min(self.params.trail_atrs * self.state.atr, price / 2)
+    def _distance(self, price: float, env: TradingEnv) -> float:
+        return min(self.params.trail_atrs * env.get_indicator("atr"), price / 2)
+
+
+def smoothed(values: NDArray[np.float64], weight: float) -> NDArray[np.float64]:
+    """An exponential average that needs no TA-Lib."""
+    averages = accumulate(values.tolist(), lambda average, value: average + (value - average) * weight)
+    return np.fromiter(averages, np.float64)

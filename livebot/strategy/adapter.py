@@ -18,9 +18,10 @@ from livebot.strategy.state import StrategyState
 from ports.market import Bar
 from ports.records import Event, Trade
 
-MODULE_HOOKS = {  # with the argument that each takes
+MODULE_HOOKS = {  # with the arguments that each takes
     **dict.fromkeys(("decide", "on_outcome", "on_event", "dashboard"), "ctx"),
     **dict.fromkeys(("validate_config", "capabilities", "data_dependencies"), "params"),
+    "indicators": "bars, params",
 }
 
 _DUST_USD = 1e-3
@@ -29,7 +30,7 @@ _DUST_USD = 1e-3
 def strategy_of(module: ModuleType, default_name: str) -> type[Strategy]:
     for name, argument in MODULE_HOOKS.items():
         if hasattr(module, name):
-            check_hook(name, getattr(module, name), [argument])
+            check_hook(name, getattr(module, name), argument.split(", "))
     members = {
         "module": module,
         "name": getattr(module, "name", default_name),
@@ -39,6 +40,8 @@ def strategy_of(module: ModuleType, default_name: str) -> type[Strategy]:
     }
     if hasattr(module, "dashboard"):
         members["dashboard"] = lambda self, env: module.dashboard(self.context(env))
+    if hasattr(module, "indicators"):
+        members["indicators"] = lambda self, bars: module.indicators(bars, self.params)
     return type(default_name, (FunctionStrategy,), members)
 
 

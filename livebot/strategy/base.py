@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from inspect import isfunction
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
 
@@ -16,6 +16,9 @@ from livebot.strategy.params import TypedParameters
 from livebot.strategy.state import StrategyState
 from ports.market import Bar
 from ports.records import Trade
+
+if TYPE_CHECKING:
+    from livebot.strategy.columns import BarColumns
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
@@ -68,6 +71,13 @@ class Strategy:
 
     def init(self, env: TradingEnv) -> None:
         """Runs on every new instance, before saved state is restored. Its orders are ignored after a restart."""
+
+    def indicators(self, bars: "BarColumns") -> Mapping[str, Any] | None:
+        """Arrays by name, each with a value for every bar, for `env.get_indicator`. Called for each declared series.
+
+        A backtest gives it all bars at once, and a bot its recent ones. So it may not read `self.state`.
+        """
+        return None
 
     def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
         """A bar has closed."""

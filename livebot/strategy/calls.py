@@ -15,6 +15,7 @@ from ports.records import Trade
 
 MAX_COMMANDS = 2_000
 MAX_FIGURES = 32
+MAX_HISTORY_BARS = 100_000  # the daemon holds them for each runner
 DEFAULT_WARMUP_BARS = 999  # with the first live bar, enough for `ma1000`
 
 SeriesName = Literal["oi", "liq_long", "liq_short", "lsr", "funding", "volume_24h"]
@@ -32,6 +33,11 @@ class StrategyInfo(Struct, frozen=True):
     allowed_resolutions: tuple[str, ...] = ()
     backtest_columns: tuple[dict[str, str], ...] = ()
     backtest_chart_indicators: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def bars_to_load(self) -> int:
+        """How much history a bot fetches at its first start."""
+        return DEFAULT_WARMUP_BARS if self.warmup_bars is None else self.warmup_bars
 
     @property
     def history_limit(self) -> int:

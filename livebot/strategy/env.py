@@ -23,6 +23,7 @@ from livebot.book.commands import (
 )
 from livebot.book.market import MarketView, OiCandle
 from livebot.strategy import arguments
+from livebot.strategy.calls import DEFAULT_WARMUP_BARS
 from livebot.strategy.records import NetPosition, PendingOrder, Position, net_position_of, pending_order_of, position_of
 from ports.execution import OrderSide, Side
 from ports.market import AuxKind, Bar
@@ -233,6 +234,16 @@ class TradingEnv:
 
     def get_ma_values(self, resolution: str | None = None) -> MaValues:
         return self._market.averages(resolution)
+
+    def get_indicator(self, name: str, resolution: str | None = None, back: int = 0) -> float:
+        """A value of the `indicators` hook, on the current bar or `back` bars before it. NaN where there is none."""
+        market = self._market
+        if resolution is None and 0 <= back <= market.index and back < DEFAULT_WARMUP_BARS:
+            try:  # a backtest reads these on every bar, so this way is kept short
+                return market.recorded_indicators[name][market.index - back]
+            except KeyError:
+                pass
+        return market.indicator(name, back, resolution)
 
     def get_oi_close(self, resolution: str | None = None) -> float | None:
         return self._market.aux("oi", resolution)

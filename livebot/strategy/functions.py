@@ -178,6 +178,7 @@ class Context:
         self.direction = env.direction
         self.teardown = env.tearing_down
         self.awaiting = awaiting  # the entry or partial close whose outcome is still to come
+        self.indicator = env.get_indicator
         self._env = env
         self._series = series
 

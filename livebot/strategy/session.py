@@ -9,7 +9,6 @@ from typing import Any, Literal, assert_never
 from livebot.book.apply import apply_command
 from livebot.book.book import Book
 from livebot.book.commands import Command
-from livebot.book.market import MarketView
 from livebot.strategy.arguments import LONGEST_LABEL
 from livebot.strategy.base import CreateTradingEnvOptions, Strategy, overrides
 from livebot.strategy.binding import admit, bind
@@ -32,6 +31,7 @@ from livebot.strategy.calls import (
 from livebot.strategy.command_buffer import CommandBuffer
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError, summary
+from livebot.strategy.markets import indicator_hook, market_for
 from livebot.strategy.notify import notify
 from livebot.strategy.state_keeper import StateKeeper
 
@@ -57,6 +57,7 @@ class StrategySessions:
     ) -> None:
         sample = make_strategy()
         self.info = admit(sample, params, timeframe)
+        indicator_hook(sample, self.info)  # loads numpy now, and not within a call's deadline
         self._has_dashboard = overrides(sample, "dashboard")
         self._make_strategy = make_strategy
         self._params = params
@@ -132,7 +133,7 @@ class StrategySession:
         self.strategy = strategy
         self.saved: str | None = None  # the state that a failed call goes back to; None if there is no way back
         self._buffer = CommandBuffer()
-        self.market = MarketView(bootstrap.timeframe, info.required_timeframes, info.history_limit)
+        self.market = market_for(info, bootstrap.symbol, bootstrap.timeframe, strategy)
         self.market.load(bootstrap.history)
         self._env = TradingEnv(
             Book(),

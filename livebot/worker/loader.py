@@ -10,6 +10,7 @@ from types import ModuleType
 from livebot.strategy.adapter import strategy_of
 from livebot.strategy.base import Strategy
 from livebot.strategy.binding import only_subclass
+from livebot.strategy.data_files import CAPTURED
 from livebot.strategy.faults import InvalidConfig
 from livebot.worker.source import Source
 
@@ -34,7 +35,7 @@ class _Importer(Loader):
     """Finds and loads modules from memory."""
 
     def __init__(self, source: Source) -> None:
-        self._texts = source.files
+        self._texts, self._data = source.files, source.data
         self._files: dict[str, str | None] = {_MAIN: source.main}  # None for a folder without __init__.py
         self._packages: set[str] = set()
         for file in source.files.keys() - {source.main}:
@@ -58,5 +59,6 @@ class _Importer(Loader):
     def exec_module(self, module: ModuleType) -> None:
         if file := self._files[module.__name__]:
             text, module.__file__ = self._texts[file], file
+            setattr(module, CAPTURED, self._data)
             linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)  # for tracebacks
             exec(compile(text, file, "exec", dont_inherit=True), vars(module))

@@ -41,6 +41,11 @@ class Sandbox(msgspec.Struct, frozen=True):
         name = f"{self.config_file}: " if self.config_file else ""
         return UserError(re.sub(r"(?m)^(?=strategy\.params|timeframe:)", lambda _: name, message))
 
+    def private_paths(self) -> list[Path]:
+        """What no strategy may read."""
+        secrets = [Path(value) for name, value in os.environ.items() if _names_secret_file(name) and value]
+        return list(filter(None, (self.config_file, self.state_dir, *secrets)))
+
     def readable(self) -> list[str]:
         """Python, its packages, the system's libraries and time zones."""
         candidates = [
@@ -52,8 +57,7 @@ class Sandbox(msgspec.Struct, frozen=True):
             *zoneinfo.TZPATH,
         ]
         granted = sorted({Path(path).resolve() for path in candidates if os.access(path, os.R_OK)})
-        secrets = [Path(value) for name, value in os.environ.items() if _names_secret_file(name) and value]
-        for path in filter(None, (self.config_file, self.state_dir, *secrets)):
+        for path in self.private_paths():
             if folder := next((folder for folder in granted if path.resolve().is_relative_to(folder)), None):
                 raise UserError(f"{path} lies in {folder}, which strategies may read. Move it out of there.")
         return list(map(str, granted))

@@ -2,31 +2,36 @@
 
 import ast
 import importlib.util
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 
 from livebot.errors import UserError
+from livebot.worker.data_capture import declared_files, read_data_files
+from livebot.worker.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from livebot.config.model import StrategyConfig
+    from livebot.config.model import Config
 
 MAX_SOURCE_BYTES = 4 << 20
 BUNDLED = Path(__file__).parent.parent / "strategies"
 
 
 class Source(Struct, frozen=True):
-    """A strategy file, the files beside it that it imports, and its parameters."""
+    """A strategy file, the files beside it that it imports or declares, and its parameters."""
 
     main: str
     files: dict[str, str]  # by path from the strategy's folder
     params: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, bytes] = field(default_factory=dict)  # each `DataFile`, by its path from the strategy's folder
 
 
-def capture(strategy: "StrategyConfig") -> Source:
-    return capture_file(strategy.path or bundled_file(str(strategy.builtin)), strategy.params)
+def capture(config: "Config") -> Source:
+    strategy = config.strategy
+    path = strategy.path or bundled_file(str(strategy.builtin))
+    return capture_file(path, strategy.params, Sandbox.of(config).private_paths())
 
 
 def bundled_file(name: str, named_by: str = "strategy.builtin") -> Path:
@@ -36,9 +41,11 @@ def bundled_file(name: str, named_by: str = "strategy.builtin") -> Path:
     return files[name]
 
 
-def capture_file(path: Path, params: Mapping[str, Any] | None = None) -> Source:
+def capture_file(path: Path, params: Mapping[str, Any] | None = None, private: Sequence[Path] = ()) -> Source:
+    """No data file may be, or lie in, one of the `private` paths."""
     folder = path.parent
     files: dict[str, str] = {}
+    data: set[str] = set()
     unread, room = [path], MAX_SOURCE_BYTES
     while unread:
         file = unread.pop()
@@ -46,9 +53,11 @@ def capture_file(path: Path, params: Mapping[str, Any] | None = None) -> Source:
         if name not in files:
             files[name] = _read(file, room)
             room -= len(files[name])
-            for module in _imported_modules(file, files[name], package=Path(name).parent.parts):
+            tree = _parsed(file, files[name])
+            data.update(declared_files(tree, folder, name))
+            for module in _imported_modules(file, tree, package=Path(name).parent.parts):
                 unread.extend(_files_of(module, folder))
-    return Source(path.name, dict(sorted(files.items())), dict(params or {}))
+    return Source(path.name, dict(sorted(files.items())), dict(params or {}), read_data_files(folder, data, private))
 
 
 def _read(file: Path, room: int) -> str:
@@ -64,13 +73,16 @@ def _read(file: Path, room: int) -> str:
         raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _imported_modules(file: Path, text: str, package: tuple[str, ...]) -> Iterator[list[str]]:
+def _parsed(file: Path, text: str) -> ast.Module:
     try:
-        tree = ast.parse(text, file)
+        return ast.parse(text, file)
     except SyntaxError as error:
         raise UserError(f"{file}, line {error.lineno}: {error.msg}") from None
     except (ValueError, RecursionError, MemoryError) as error:
         raise UserError(f"{file} cannot be read as Python: {error}") from None
+
+
+def _imported_modules(file: Path, tree: ast.Module, package: tuple[str, ...]) -> Iterator[list[str]]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)

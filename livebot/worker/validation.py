@@ -4,12 +4,11 @@ import msgspec
 
 from livebot.book.commands import OpenPosition, PlaceExitOrder, PlaceOrder
 from livebot.errors import UserError
-from livebot.strategy.calls import Call, Failure, Reply, StrategyInfo
+from livebot.strategy.calls import MAX_HISTORY_BARS, Call, Failure, Reply, StrategyInfo
 from livebot.strategy.command_buffer import CommandBuffer
 from livebot.strategy.state_keeper import MAX_STATE_BYTES
 from ports.market import TIMEFRAME_MS
 
-MAX_HISTORY_BARS = 100_000  # the daemon holds them for each runner
 MAX_INFO_BYTES = 64 << 10
 LONGEST_FAILURE = 500
 MALFORMED = (ValueError, TypeError, RecursionError, msgspec.MsgspecError)

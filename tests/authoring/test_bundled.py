@@ -42,7 +42,7 @@ def test_the_breakout_scales_out_twice_and_trails_the_rest(direction, sign):
 
 
 def test_the_trend_follower_flips_sides_and_trails():
-    closes = [100] * 20 + [101, 102, 103, 102, 101, 100, 99, 98]
+    closes = [100] * 40 + [101, 102, 103, 102, 101, 100, 99, 98]
     params = {"fast": 2, "slow": 4, "atr_period": 2, "trail_atrs": 10}
     flipped = run_backtest(TrendFollower(), bars_through(closes), "1h", "net", params=params).trades
     assert [(trade.side, trade.exit_reason) for trade in flipped] == [("long", "crossing"), ("short", "end_of_data")]

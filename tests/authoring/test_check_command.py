@@ -191,3 +191,22 @@ def test_the_first_example_of_a_page_passes_its_check(page, livebot, tmp_path):
     (tmp_path / "strategy.py").write_text(text.split("```python\n")[1].split("```")[0])
     status, said = livebot("check", "config.json")
     assert (status, {line.split()[0] for line in said.splitlines()}) == (0, {"ok"})
+
+
+@pytest.mark.parametrize(
+    ("formula", "status", "finding"),
+    [
+        ("bars.close - bars.close.mean()", 2, "'x' is refused as look-ahead"),
+        ("bars.close - bars.close[0]", 0, "'x' on 1m is different on the 1,000 bars"),
+    ],
+)
+def test_misleading_indicators_are_named(formula, status, finding, check):
+    body = f"""
+    def indicators(self, bars):
+        return {{"x": {formula}}}
+
+    def on_bar(self, bar, ma, env):
+        env.get_indicator("x")
+    """
+    ended, said = check(body)
+    assert ended == status and finding in said

@@ -10,6 +10,7 @@ from livebot.book.history import History
 from livebot.book.market import MarketView
 from livebot.live.context import BotContext
 from livebot.live.core.ledger import Ledger
+from livebot.strategy.markets import market_for
 from ports.market import TIMEFRAME_MS, Bar, ClosedBar
 
 _MOST_WAITING = 1_000
@@ -115,8 +116,7 @@ class BarHistory:
         self._ledger.bar, self.changed = closed.bar, True
 
     def _view_of(self, history: History) -> MarketView:
-        info = self._bot.host.info
-        view = MarketView(self._bot.settings.timeframe, info.required_timeframes, info.history_limit)
+        view = market_for(self._bot.host.info, self._ledger.symbol, self._bot.settings.timeframe)
         view.load(history)
         return view
 

@@ -1,0 +1,32 @@
+"""Makes the market view that a strategy's declarations call for."""
+
+from functools import partial
+
+from livebot.book.indicators import IndicatorHook
+from livebot.book.market import MarketView, OiProvider
+from livebot.strategy.base import Strategy, overrides
+from livebot.strategy.calls import StrategyInfo
+
+
+def market_for(
+    info: StrategyInfo,
+    symbol: str,
+    timeframe: str,
+    strategy: Strategy | None = None,
+    *,
+    unlimited: bool = False,
+    oi_provider: OiProvider | None = None,
+) -> MarketView:
+    """Without the `strategy`, it only keeps history. If `unlimited`, reads reach further back than a bot's would."""
+    limit = None if unlimited else info.history_limit
+    hook = indicator_hook(strategy, info) if strategy else None
+    return MarketView(timeframe, info.required_timeframes, limit, oi_provider, symbol=symbol, indicators=hook)
+
+
+def indicator_hook(strategy: Strategy, info: StrategyInfo) -> IndicatorHook | None:
+    if not overrides(strategy, "indicators"):
+        return None
+    from livebot.strategy.columns import calculate
+
+    window = max([info.history_limit, *info.required_timeframes.values()])
+    return IndicatorHook(partial(calculate, strategy.indicators), window)
