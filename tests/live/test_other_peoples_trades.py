@@ -129,6 +129,24 @@ async def test_a_round_trip_changes_no_profit_after_the_bot_has_closed_what_was_
 
 
 @staged
+async def test_a_forced_fill_that_is_booked_after_the_bots_close_opens_nothing(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(1, stop_loss=90)
+    await stage.bar(limit(99, 1, stop_loss=90))
+    stage.faults.lose_request("read_fills", times=None)
+    sim.deleverage(1)
+    await stage.trade_at(103)
+    sim.manual_order("buy", 2)
+    sim.manual_order("sell", 2)
+    await stage.trade_at(99)  # where the venue has let the entry rest
+    await stage.bar(lambda env: env.close_position(env.get_position_list()[0].id))
+    stage.faults.lift()
+    await stage.wait(40)
+    assert (stage.position(), booked(bot)) == (0, [])
+    assert sum(trade.pnl for trade in bot.disk.trades.values()) == pytest.approx(float(sim.realised_profit))
+
+
+@staged
 async def test_a_stop_that_is_refused_while_a_sale_waits_to_be_booked_closes_nothing(stage):
     sim, bot = await stage.start()
     await stage.bar(limit(99, 2, stop_loss=90))

@@ -172,7 +172,9 @@ class _FillBooker:
     def reduce(self, role: Role | None, serves: tuple[str, ...]) -> None:
         fill, left = self.fill, self.fill.quantity
         positions = [held for held in self.ledger.positions.values() if held.side != self.side and held.leg == fill.leg]
-        if role is None and fill.order_id:  # somebody else's trade, heard of late, cannot have closed a later position
+        # Somebody else's trade, heard of late, cannot have closed a later position. A forced fill never opens one, so
+        # if it finds too little, an exit that was booked ahead of it has taken its part.
+        if role is None and fill.order_id and not fill.forced:
             positions = [held for held in positions if held.foreign or held.filled_at <= fill.time]
         for position in self._meant(positions, role, serves):
             left -= self._take(
