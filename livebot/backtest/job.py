@@ -1,7 +1,6 @@
 """The worker's side of a config's backtest. The strategy's code runs here, and nowhere else."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from livebot.backtest.replay import replay
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
 from livebot.book.book import Direction
-from livebot.data.dataset import SymbolData
 from livebot.data.timerange import ALL_TIME, TimeRange
 from livebot.strategy.binding import admit
 from livebot.strategy.calls import StrategyInfo
@@ -81,15 +79,10 @@ def score(job: Job, request: BacktestRequest) -> MetricsReply:
 
 
 def _run(job: Job, request: BacktestRequest) -> BacktestResult:
-    data = {symbol: _within(each, request.window) for symbol, each in job.data.items()}
+    data = {symbol: each.within(request.window) for symbol, each in job.data.items()}
     specs = [
         RunnerSpec(symbol, direction, request.timeframe, request.params, request.params, request.rules.get(symbol))
         for symbol in data
         for direction in request.directions
     ]
     return replay([(job.make_strategy(), spec) for spec in specs], data, request.settings, job.progress)
-
-
-def _within(data: SymbolData, window: TimeRange) -> SymbolData:
-    bars = data.bars[: data.bars.index_at(window.end)]
-    return replace(data, bars=bars, warmup=max(data.warmup, bars.index_at(window.start)))

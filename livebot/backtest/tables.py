@@ -56,6 +56,10 @@ _TITLES: dict[Grouping, str] = {"symbol_and_side": "Symbol", "exit_reason": "Exi
 _MOST_GROUPS = 20  # a strategy may put a price into each reason or tag
 
 
+def label(key: str) -> str:
+    return _FIGURES[key][0]
+
+
 def header(key: str) -> str:
     return _FIGURES[key][1]
 
@@ -66,7 +70,7 @@ def figure(metrics: Metrics, key: str) -> str:
 
 
 def summary_rows(metrics: Metrics) -> list[tuple[str, str]]:
-    return [(label, figure(metrics, key)) for key, (label, _, _) in _FIGURES.items()]
+    return [(label(key), figure(metrics, key)) for key in _FIGURES]
 
 
 def period_table(result: BacktestResult, period: Period) -> TextTable:

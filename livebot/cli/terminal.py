@@ -11,6 +11,7 @@ import typer
 from livebot.redaction import printable, redact
 
 _QUIET_SECONDS = 0.5
+_LOGGED_SECONDS = 5.0
 
 
 def say(text: str) -> None:
@@ -23,9 +24,13 @@ def tell(kind: str, messages: Iterable[str]) -> None:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Give a function of (done, total). Its bar appears only on a terminal, and only once the wait is long."""
-    due = time.monotonic() + _QUIET_SECONDS
+def progress_bar(title: str, *, logged: bool = False) -> Iterator[Callable[[int, int], None]]:
+    """Give a function of (done, total). Its bar appears only on a terminal, and only once the wait is long.
+
+    With `logged`, a file or a pipe gets a line now and then in its place.
+    """
+    started = time.monotonic()
+    due, line_due = started + _QUIET_SECONDS, started + _LOGGED_SECONDS
     with ExitStack() as stack:
 
         @cache
@@ -38,7 +43,12 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
             return lambda done, total: bar.update(task, completed=done, total=total)
 
         def show(done: int, total: int) -> None:
-            if time.monotonic() > due and sys.stderr.isatty():
+            nonlocal line_due
+            now = time.monotonic()
+            if now > due and sys.stderr.isatty():
                 opened()(done, total)
+            elif logged and now > line_due:
+                tell(title, [f"{done:,} of {total:,} done"])
+                line_due = now + max(_LOGGED_SECONDS, (now - started) / 10)
 
         yield show

@@ -56,14 +56,22 @@ def _values(name: str, text: str) -> list[Any]:
 
 def _range(name: str, text: str) -> list[Any] | None:
     try:
+        return parse_range(text)
+    except ValueError as error:
+        raise UserError(f"--param {name}: {error}") from None
+
+
+def parse_range(text: str) -> list[Any] | None:
+    """None for text that is not three numbers. Raises `ValueError` for three that make no range."""
+    try:
         first, last, step = map(Decimal, text.split(":"))
     except (ValueError, InvalidOperation):
         return None
     if not (all(part.is_finite() for part in (first, last, step)) and step > 0 and first <= last):
-        raise UserError(f"--param {name}: a range is FIRST:LAST:STEP, upwards, as in {name}=1:3:0.5.")
+        raise ValueError("a range is FIRST:LAST:STEP, upwards, as in 1:3:0.5.")
     if not all(_SMALLEST <= part.copy_abs() <= _LARGEST for part in (first, last, step) if part):
-        raise UserError(f"--param {name}: each number of a range is 0, or from 1e-15 to 1e15 in size.")
+        raise ValueError("each number of a range is 0, or from 1e-15 to 1e15 in size.")
     if last - first >= step * MOST_COMBINATIONS:
-        raise UserError(f"--param {name}: the range has over {MOST_COMBINATIONS:,} values. Use a larger step.")
+        raise ValueError(f"the range has over {MOST_COMBINATIONS:,} values. Use a larger step.")
     kind = float if first % 1 or step % 1 else int
     return [kind(first + step * index) for index in range(int((last - first) / step) + 1)]

@@ -1,7 +1,7 @@
 """Market data in columns: small in memory, and quick to send to another process."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from livebot.data.timerange import TimeRange
 from ports.durations import DAY_MS
 from ports.market import AuxKind, Bar
 from ports.terms import MarketTerms
@@ -105,3 +106,8 @@ class SymbolData:
     notes: tuple[str, ...] = ()  # what the user should know, such as gaps
     terms: MarketTerms = field(default_factory=MarketTerms)
     detail: Candles | None = None  # finer bars of the traded range, which show the path inside each bar
+
+    def within(self, window: TimeRange) -> Self:
+        """Only the window's bars trade. Earlier ones are history."""
+        bars = self.bars[: self.bars.index_at(window.end)]
+        return replace(self, bars=bars, warmup=max(self.warmup, bars.index_at(window.start)))

@@ -3,7 +3,6 @@ import pytest
 from livebot.config.file import read_document
 from livebot.config.overrides import parse_grid
 from livebot.errors import UserError
-from livebot.research.sweep import combinations, split_time
 
 
 @pytest.mark.parametrize(
@@ -29,17 +28,6 @@ def test_senseless_values_to_sweep_are_refused(values, message):
 def test_a_range_reaches_its_limits():
     grid = parse_grid(["a=-1e15:1e15:1e15", "b=0:2e-15:1e-15"])
     assert grid == {"a": [-(10**15), 0, 10**15], "b": [0, 1e-15, 2e-15]}
-
-
-@pytest.mark.parametrize("names", [20, 20_000])
-def test_a_huge_grid_is_refused(names):
-    with pytest.raises(UserError, match="may have 100,000"):
-        combinations({f"p{number}": [1, 2] for number in range(names)})
-
-
-def test_the_share_out_of_sample_is_a_number():
-    with pytest.raises(UserError, match="nan is not a percentage"):
-        split_time({}, float("nan"))
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from livebot.cli.options import ConfigArgument, DataOption, FundingOption, TimerangeOption
+from livebot.cli.options import ConfigArgument, DataOption, DetailOption, FundingOption, TimerangeOption
 from livebot.cli.terminal import progress_bar, say, tell
 
 if TYPE_CHECKING:
-    from livebot.research.sweep import Trial
+    from livebot.config import Config
+    from livebot.research.sweep.run import Outcome
 
 
 def register(app: typer.Typer) -> None:
@@ -24,81 +25,92 @@ def sweep(
     param: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUES", help="Values to try: 2,3,5 or FIRST:LAST:STEP.")
     ] = None,
+    trials: Annotated[int | None, typer.Option(metavar="N", help="Try only N combinations, picked by Optuna.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed repeats a search. [default: 0]")] = None,
+    walk_forward: Annotated[
+        int | None, typer.Option(metavar="N", help="Tune on N rolling windows, and join their out-of-sample results.")
+    ] = None,
     funding: FundingOption = None,
     timerange: TimerangeOption = None,
+    detail: DetailOption = None,
     rank_by: Annotated[str | None, typer.Option(metavar="METRIC", help="[default: net_profit]")] = None,
     out_of_sample: Annotated[
-        float | None, typer.Option(metavar="PERCENT", min=1, max=99, help="The last part of the data. [default: 30]")
+        float | None,
+        typer.Option(metavar="PERCENT", min=1, max=99, help="The last part of the data or window. [default: 30]"),
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="How many results to print.")] = 20,
     jobs: Annotated[int | None, typer.Option(min=1, help="Local processes. [default: one for each core]")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every result as one JSON object.")] = False,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report, with a heat map.")] = None,
 ) -> None:
-    """Backtest a grid of parameters, and rank it with an out-of-sample result beside each."""
-    from typing import get_args
+    """Tune parameters over a grid or by a search, and test the best on data that they were not tuned on."""
+    from contextlib import closing
 
     import msgspec
 
-    from livebot.backtest.worker_client import request_for, source_of
     from livebot.config import load_config
     from livebot.config.overrides import parse_grid
-    from livebot.config.sweep import RankBy
     from livebot.data.load import load_for
-    from livebot.data.timerange import TimeRange, show_time
+    from livebot.data.timerange import TimeRange
     from livebot.errors import UserError
-    from livebot.research.cluster import run_on_cluster
-    from livebot.research.sweep import Sweep, combinations, idle_parameters, ranked, run_locally, split_time
-    from livebot.worker.sandbox import Sandbox
+    from livebot.research.sweep.cluster import ClusterPool
+    from livebot.research.sweep.local import LocalPool
+    from livebot.research.sweep.output import as_document
+    from livebot.research.sweep.run import SweepRun
 
     bot, span = load_config(config), TimeRange.parse(timerange)
-    metric = rank_by or bot.sweep.rank_by
-    if metric not in get_args(RankBy):
-        raise UserError(f"--rank-by: {metric!r} is not one of {', '.join(get_args(RankBy))}.")
-    source = source_of(bot)
-    search = Sweep(source, Sandbox.of(bot), request_for(bot, source.params))
-    grid, refused, needs = search.screen(combinations(bot.sweep.grid | parse_grid(param)))
-    markets = load_for(bot, data, funding=funding, timerange=span, info=needs)
+    if report and (report.is_dir() or not report.parent.is_dir()):
+        raise UserError(f"--report: {report} cannot be written. Name a file in a folder that exists.")
+    options = {"trials": trials, "seed": seed, "walk_forward": walk_forward, "rank_by": rank_by}
+    bot = _with_options(bot, grid=bot.sweep.grid | parse_grid(param), out_of_sample_pct=out_of_sample, **options)
+    run = SweepRun(bot)
+    with progress_bar("Checking") as show:
+        markets = run.prepare(
+            lambda needs: load_for(bot, data, funding=funding, timerange=span, info=needs, detail=detail), show
+        )
     tell("Note", (note for market in markets.values() for note in market.notes))
-    split = split_time(markets, out_of_sample or bot.sweep.out_of_sample_pct)
-    with progress_bar("Sweep") as show:
-        if scheduler:
-            trials = run_on_cluster(search, grid, markets, split, scheduler, lambda done: show(done, len(grid)))
-        else:
-            trials = run_locally(search, grid, markets, split, jobs or _cores(), lambda done: show(done, len(grid)))
+    pool = ClusterPool(scheduler) if scheduler else LocalPool(jobs)
+    with closing(pool), progress_bar("Sweep", logged=True) as show:
+        outcome = run.run(pool, markets, show)
 
-    trials = ranked(trials + refused, metric)
-    failed = [trial for trial in trials if trial.error]
-    if len(failed) == len(trials):
-        raise UserError(f"No combination ran to its end. With {_settings(failed[0])}: {failed[0].error}")
     if as_json:
-        typer.echo(msgspec.json.encode({"rank_by": metric, "out_of_sample_from": split, "results": trials}))
+        typer.echo(msgspec.json.encode(as_document(outcome)))
     else:
-        say(f"{len(trials) - len(failed):,} combinations by {metric}. OOS: out of sample, from {show_time(split)} UTC.")
-        _print_ranking([trial for trial in trials[:top] if not trial.error], metric)
-    tell("Warning", [f"{name} changed no result. Does the strategy read it?" for name in idle_parameters(trials)])
-    if failed:
-        tell("Warning", [f"{len(failed):,} have no result. With {_settings(failed[0])}: {failed[0].error}"])
+        _print_tables(outcome, top)
+    tell("Warning", outcome.warnings)
+    if report:
+        from livebot.research.sweep.report import write_report
+
+        write_report(report, outcome, markets, bot)
+        tell("Report", [str(report)])
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _with_options(bot: Config, **options: Any) -> Config:
+    from pydantic import ValidationError
+
+    from livebot.config.sweep import SweepConfig
+    from livebot.errors import UserError
+
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        return bot.model_copy(update={"sweep": SweepConfig.model_validate(dict(bot.sweep) | given)})
+    except ValidationError as error:
+        first = error.errors()[0]
+        option = str(first["loc"][0]).removesuffix("_pct").replace("_", "-")
+        raise UserError(f"--{option}: {first['input']!r}{first['msg'].removeprefix('Input')}.") from None
 
 
-def _settings(trial: Trial) -> str:
-    return ", ".join(f"{name}={value}" for name, value in trial.params.items())
+def _print_tables(outcome: Outcome, top: int) -> None:
+    from livebot.backtest.tables import aligned, summary_rows
+    from livebot.data.timerange import show_time
+    from livebot.research.sweep.output import headline, ranking_table, ranking_warnings, window_table
 
-
-def _print_ranking(trials: list[Trial], metric: str) -> None:
-    from livebot.backtest.tables import aligned, figure, header
-
-    keys = list(dict.fromkeys((metric, "net_profit", "trades", "max_drawdown_pct", "sharpe")))
-    rows = [["Rank", *trials[0].params, *map(header, keys), *(f"OOS {header(key).lower()}" for key in keys)]]
-    warnings = []
-    for rank, trial in enumerate(trials, 1):
-        parts = [part for part in (trial.in_sample, trial.out_of_sample) if part]
-        figures = [figure(part.metrics, key) for part in parts for key in keys]
-        rows.append([str(rank), *map(str, trial.params.values()), *figures])
-        warnings += [f"rank {rank}: {warning}" for part in parts for warning in part.warnings][:1]
-    say(aligned(rows))
-    tell("Warning", warnings)
+    headers, rows = window_table(outcome) if outcome.stitched else ranking_table(outcome, top)
+    say(headline(outcome))
+    say(aligned([headers, *rows]))
+    if result := outcome.stitched:
+        say(f"\nOut of sample, stitched: {show_time(result.times[0])} to {show_time(result.times[-1])} UTC")
+        say(aligned(summary_rows(result.metrics)))
+    else:
+        tell("Warning", ranking_warnings(outcome, top))

@@ -58,7 +58,7 @@ def write_report(
     }
     content = {
         "text": pack_json(text),
-        "curves": _curves(result, data),
+        "curves": pack_curves(result, data),
         "markets": [market_of(symbol, each, timeframe, drawn, shown) for symbol, each in data.items()],
     }
     write_page(path, "report/report.html", "report/report.js", content)
@@ -75,7 +75,7 @@ def _breakdowns(trades: list[Trade]) -> dict[str, TextTable]:
     }
 
 
-def _curves(result: BacktestResult, data: Mapping[str, SymbolData]) -> dict[str, Column]:
+def pack_curves(result: BacktestResult, data: Mapping[str, SymbolData]) -> dict[str, Column]:
     equity = np.append(result.equity[:-1], result.final_balance)  # after the costs of the last exits
     worst = equity if result.worst_equity is None else np.minimum(result.worst_equity, equity)
     earlier_peaks = np.maximum.accumulate(np.append(result.initial_balance, equity[:-1]))
