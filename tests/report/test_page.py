@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 from livebot.backtest.tables import group_table
 from livebot.errors import UserError
 from livebot.web.report import markets
+from livebot.web.report.notes import data_notes
 from tests.support.report import BTC, MARKUP, Pulse, readout, report, symbol_data
 
 slow = pytest.mark.slow
@@ -22,6 +24,13 @@ def test_no_text_of_the_strategy_is_in_the_markup(path):
     report(path, {MARKUP: symbol_data(200)})
 
     assert "<img" not in path.read_text()
+
+
+def test_a_note_that_symbols_share_is_said_once():
+    data = {name: replace(symbol_data(5), notes=(f"{name}: no tiers.", "A file is unread.")) for name in "ABCDE"}
+    data["F"] = replace(symbol_data(5), notes=("F: a gap.",))
+
+    assert data_notes(data) == ["A, B, C and 2 more: no tiers.", "A file is unread.", "F: a gap."]
 
 
 def test_a_path_that_cannot_be_written_is_the_users_mistake(tmp_path):
@@ -66,6 +75,14 @@ def test_it_opens_on_a_verdict_that_the_equity_chart_bears_out(path, visit):
         page.locator("#breakdowns tbody tr").first.locator("*").all_text_contents()
         == group_table(result.trades, "symbol_and_side")[1][0]
     )
+
+
+@slow
+def test_a_run_of_one_bar_has_a_page_too(path, visit):
+    data = symbol_data(1)
+    report(path, {BTC: data})
+
+    assert readout(visit(path))[1]["C"] == data.bars.close[0]
 
 
 @slow

@@ -1,7 +1,7 @@
 // The time axis, each pane's value axis, and their grid.
 
 import { DAY, MINUTE, numberLabel, timeLabel } from "./labels.js";
-import { crisp } from "./pen.js";
+import { crisp, LINE_HEIGHT } from "./pen.js";
 
 export const TIME_AXIS_HEIGHT = 22;
 
@@ -49,7 +49,8 @@ export function drawValueAxis(pen, { low, high, y, top, bottom, width }, tagged)
   for (let count = 0, tick = Math.ceil(low / step); count < 50 && tick * step < high; count++, tick++) {
     const at = crisp(y(tick * step));
     pen.ink("--grid").line(0, at, width, at);
-    if (tagged.every((other) => Math.abs(other - at) > 13)) pen.ink("--muted").text(numberLabel(tick * step), width + 6, at);
+    if (tagged.some((other) => Math.abs(other - at) < LINE_HEIGHT - 2)) continue;
+    pen.ink("--muted").text(numberLabel(tick * step), width + 6, at);
   }
   pen.ink("--muted", 0.5).line(0, crisp(bottom), width, crisp(bottom));
 }

@@ -76,7 +76,7 @@ export class Rows {
     let high = -Infinity;
     let low = Infinity;
     let sum = 0;
-    for (let row = first; row < end; ) {
+    for (let row = first; row < end;) {
       const whole = blocks !== undefined && row % BLOCK === 0 && row + BLOCK <= end;
       const source = whole ? blocks : columns;
       const index = whole ? row / BLOCK : row;

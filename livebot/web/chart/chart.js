@@ -11,7 +11,8 @@
 // `step` is a bar's length in ms. A pane has a `weight` (its share of the height) and any of:
 //   candles: { time, open, high, low, close, forming }   columns, oldest first; `forming` if the last has not closed
 //   price:   the current price
-//   series:  [{ label, color, time, values, style, thickness }]   style: "line" (default), "area", or "bars", which add up
+//   series:  [{ label, color, time, values, style, thickness }]
+//                                                        style: "line" (default), "area", or "bars", which add up
 //   markers: [{ time, price, color, shape, from }]       as `tradeMarkers` gives them
 //   picked:  markers to draw large, with the time between them shaded
 //   levels:  [{ price, color, label }]

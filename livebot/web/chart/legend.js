@@ -1,8 +1,10 @@
 // The readout above a pane. Each item keeps its place as the cursor moves, and a narrow chart takes more lines.
 
+import { numberLabel } from "./labels.js";
 import { LINE_HEIGHT } from "./pen.js";
 
 const GAP = 10;
+const PRICES = { O: "open", H: "high", L: "low", C: "close" };
 
 export class Legend {
   #items;
@@ -28,4 +30,30 @@ export class Legend {
       return text;
     });
   }
+}
+
+export function candleItems({ rows, forming }) {
+  const prices = Object.entries(PRICES).map(([letter, name]) =>
+    numberItem(letter, "--text", rows, (start, length) => rows.bucket(start, length)?.[name]),
+  );
+  const read = (start, length) => (rows.bucket(start, length)?.isLast ? "forming" : "");
+  return forming ? [...prices, { color: "--muted", widest: "forming", read }] : prices;
+}
+
+export function seriesItem({ label, color, rows, style }) {
+  const sum = (start, length) => rows.bucket(start, length)?.sum;
+  const latest = (start, length) => rows.lastBefore(start + length);
+  return numberItem(label, color, rows, style === "bars" ? sum : latest);
+}
+
+function numberItem(label, color, rows, value) {
+  const widest = `${label} ${widestNumber(rows.bucket(0, Infinity))}`;
+  return { color, widest, read: (start, length) => `${label} ${numberLabel(value(start, length))}` };
+}
+
+// As wide as any number between the bucket's low and high can be.
+function widestNumber(bucket) {
+  const { low = 0, high = 0 } = bucket ?? {};
+  const size = Math.min(Math.max(Math.abs(low), Math.abs(high)) || 1, 1e6);
+  return numberLabel((low < 0 ? -1.234567 : 1.234567) * 10 ** Math.floor(Math.log10(size)));
 }

@@ -3,12 +3,17 @@
 import { bucketStart, countBefore } from "./buckets.js";
 
 const CROWDED_PIXELS = 12; // for each marker, below which they are thinned out
+const TRIANGLES = { up: [[0, 0], [-6, 10], [6, 10]], down: [[0, 0], [-6, -10], [6, -10]] }; // the tip is at the price
 
 // Oldest first. A position that is still open has only its entry.
 export function tradeMarkers(trades, step) {
   const markers = trades.flatMap((trade) => {
     const at = (time, price) => ({ time: bucketStart(time, step), price, trade });
-    const entry = { ...at(trade.entry_time, trade.entry_price), color: "--accent", shape: trade.side === "long" ? "up" : "down" };
+    const entry = {
+      ...at(trade.entry_time, trade.entry_price),
+      color: "--accent",
+      shape: trade.side === "long" ? "up" : "down",
+    };
     if (trade.exit_time === undefined) return [entry];
     const color = trade.net_pnl < 0 ? "--down" : "--up";
     return [entry, { ...at(trade.exit_time, trade.exit_price), color, shape: "dot", from: entry }];
@@ -40,7 +45,7 @@ export function drawMarker(pen, marker, view, y, size) {
   if (from && size >= 1) pen.line(view.candleX(from.time), y(from.price), x, at, [4, 3]);
   context.beginPath();
   if (shape === "dot") context.arc(x, at, 4.5 * size, 0, 2 * Math.PI);
-  else for (const side of [0, -6, 6]) context.lineTo(x + side * size, side ? at + (shape === "up" ? 10 : -10) * size : at);
+  else for (const [right, down] of TRIANGLES[shape]) context.lineTo(x + right * size, at + down * size);
   context.closePath();
   context.fill();
   pen.ink("--text").context.stroke();

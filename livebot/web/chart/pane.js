@@ -2,12 +2,10 @@
 
 import { drawValueAxis } from "./axes.js";
 import { bucketLength, Rows } from "./buckets.js";
-import { numberLabel } from "./labels.js";
+import { candleItems, seriesItem } from "./legend.js";
 import { drawLevels, placeLabels } from "./levels.js";
 import { drawMarker, drawMarkers } from "./markers.js";
 import { drawBars, drawCandles, drawLine } from "./plots.js";
-
-const PRICES = { O: "open", H: "high", L: "low", C: "close" };
 
 export class Pane {
   #candles;
@@ -35,26 +33,16 @@ export class Pane {
   }
 
   legendItems() {
-    const item = (label, color, rows, value) => ({
-      color,
-      widest: `${label} ${widestNumber(rows.bucket(0, Infinity))}`,
-      read: (start, length) => `${label} ${numberLabel(value(start, length))}`,
-    });
-    const items = this.#series.map(({ label, color, rows, style }) =>
-      item(label, color, rows, (start, length) => (style === "bars" ? rows.bucket(start, length)?.sum : rows.lastBefore(start + length))),
-    );
-    if (!this.#candles) return items;
-    const { rows, forming } = this.#candles;
-    const prices = Object.entries(PRICES).map(([letter, name]) => item(letter, "--text", rows, (...span) => rows.bucket(...span)?.[name]));
-    const remark = { color: "--muted", widest: "forming", read: (...span) => (rows.bucket(...span)?.isLast ? "forming" : "") };
-    return [...prices, ...(forming ? [remark] : []), ...items];
+    return [...(this.#candles ? candleItems(this.#candles) : []), ...this.#series.map(seriesItem)];
   }
 
   // Returns the markers that it drew, with their places.
   draw(pen, view, area) {
     const candles = this.#candles && inView(this.#candles, view, view.candleLength);
     const lineLength = bucketLength(view.step, (view.to - view.from) / view.width);
-    const series = this.#series.map((each) => inView(each, view, each.style === "bars" ? view.candleLength : lineLength));
+    const series = this.#series.map((each) =>
+      inView(each, view, each.style === "bars" ? view.candleLength : lineLength),
+    );
     const range = candles ? candleRange(candles, this.#levels) : seriesRange(series);
     if (!(range.low <= range.high)) {
       pen.ink("--muted").text("No data in this stretch of time", 8, (area.top + area.bottom) / 2);
@@ -63,7 +51,11 @@ export class Pane {
     const scale = scaleOf(range, area);
     const labels = placeLabels(this.#levels, scale, this.#price ?? (range.low + range.high) / 2);
     let markers;
-    drawValueAxis(pen, scale, labels.map(({ at }) => at));
+    drawValueAxis(
+      pen,
+      scale,
+      labels.map(({ at }) => at),
+    );
     pen.within(area, () => {
       this.#shadePicked(pen, view, area);
       if (candles) drawCandles(pen, candles, scale);
@@ -113,11 +105,4 @@ function scaleOf(range, area) {
   const margin = (range.high - range.low) * 0.05 || Math.abs(range.high) * 0.001 || 1;
   const [low, high] = [range.low - margin, range.high + margin];
   return { ...area, low, high, y: (value) => area.bottom - ((value - low) / (high - low)) * (area.bottom - area.top) };
-}
-
-// As wide as any number between the bucket's low and high can be.
-function widestNumber(bucket) {
-  const { low = 0, high = 0 } = bucket ?? {};
-  const size = Math.min(Math.max(Math.abs(low), Math.abs(high)) || 1, 1e6);
-  return numberLabel((low < 0 ? -1.234567 : 1.234567) * 10 ** Math.floor(Math.log10(size)));
 }

@@ -2,7 +2,10 @@
 
 export function drawCandles(pen, { buckets, width, forming }, { y }) {
   const half = Math.max(Math.floor(width * 0.35), 1);
-  for (const [color, rising] of [["--up", true], ["--down", false]]) {
+  for (const [color, rising] of [
+    ["--up", true],
+    ["--down", false],
+  ]) {
     pen.ink(color);
     for (const { x, open, high, low, close, isLast } of buckets) {
       if (close >= open !== rising) continue;

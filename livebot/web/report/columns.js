@@ -2,7 +2,11 @@
 
 import { numberLabel, timeLabel } from "../chart/labels.js";
 
-const TWO_DECIMALS = new Intl.NumberFormat("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2, signDisplay: "negative" });
+const TWO_DECIMALS = new Intl.NumberFormat("en-US", {
+  minimumFractionDigits: 2,
+  maximumFractionDigits: 2,
+  signDisplay: "negative",
+});
 
 export const asText = (value) => (typeof value === "object" && value ? JSON.stringify(value) : String(value ?? ""));
 

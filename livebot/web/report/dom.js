@@ -23,8 +23,12 @@ export function fact(label, text, tone = "") {
 // Each row's first cell is its name.
 export function fillTable(table, [headers, rows]) {
   const cell = (text) => element("td", { className: /^-\d/.test(text) ? "loss" : "" }, text);
-  const row = ([name, ...cells]) => element("tr", {}, element("th", { scope: "row", title: name }, name), ...cells.map(cell));
+  const row = ([name, ...cells]) =>
+    element("tr", {}, element("th", { scope: "row", title: name }, name), ...cells.map(cell));
   const body = element("tbody", {});
   for (const cells of rows) body.append(row(cells));
-  table.replaceChildren(element("thead", {}, element("tr", {}, ...headers.map((text) => element("th", {}, text)))), body);
+  table.replaceChildren(
+    element("thead", {}, element("tr", {}, ...headers.map((text) => element("th", {}, text)))),
+    body,
+  );
 }

@@ -14,7 +14,10 @@ export function showFigures({ breakdowns, periods, summary }) {
 }
 
 function showPeriods(periods) {
-  const buttons = Object.keys(periods).map((name) => [name, toggle(name[0].toUpperCase() + name.slice(1), false, () => choose(name))]);
+  const buttons = Object.keys(periods).map((name) => [
+    name,
+    toggle(name[0].toUpperCase() + name.slice(1), false, () => choose(name)),
+  ]);
   function choose(chosen) {
     for (const [name, button] of buttons) button.ariaPressed = String(name === chosen);
     fillTable(byId("periods"), periods[chosen]);

@@ -28,7 +28,10 @@ export class MarketChart {
     if (this.#open?.symbol !== symbol) {
       const market = await unpackMarket(this.#markets.find((each) => each.symbol === symbol));
       if (this.#wanted !== symbol) return;
-      const markers = tradeMarkers(this.#trades.filter((trade) => trade.symbol === symbol), market.step);
+      const markers = tradeMarkers(
+        this.#trades.filter((trade) => trade.symbol === symbol),
+        market.step,
+      );
       this.#open = { ...market, markers };
       this.#showToggles();
     }
@@ -48,7 +51,9 @@ export class MarketChart {
   }
 
   #showToggles() {
-    const labels = new Map(this.#open.indicators.map(({ key, label }) => [key, key === "cg_liq" ? "Liquidations" : label]));
+    const labels = new Map(
+      this.#open.indicators.map(({ key, label }) => [key, key === "cg_liq" ? "Liquidations" : label]),
+    );
     const flip = (key) => (event) => {
       if (!this.#shown.delete(key)) this.#shown.add(key);
       event.target.ariaPressed = String(this.#shown.has(key));
@@ -63,7 +68,10 @@ export class MarketChart {
 
   #draw() {
     const { symbol, step, candles, indicators, markers } = this.#open;
-    const marks = this.#picked?.symbol === symbol && { picked: tradeMarkers([this.#picked], step), levels: levelsOf(this.#picked) };
+    const marks = this.#picked?.symbol === symbol && {
+      picked: tradeMarkers([this.#picked], step),
+      levels: levelsOf(this.#picked),
+    };
     const panes = new Map([["overlay", { weight: 5, candles, markers, series: [], ...marks }]]);
     for (const indicator of indicators.filter(({ key }) => this.#shown.has(key))) {
       const name = indicator.style === "overlay" ? "overlay" : indicator.key;
@@ -78,7 +86,9 @@ async function unpackMarket(market) {
   const candles = await unpackColumns(market.candles);
   const indicators = market.indicators.map(async (indicator, index) => {
     const values = await unpackColumn(indicator.values);
-    const time = indicator.time ? await unpackColumn(indicator.time) : candles.time.subarray(candles.time.length - values.length);
+    const time = indicator.time
+      ? await unpackColumn(indicator.time)
+      : candles.time.subarray(candles.time.length - values.length);
     return { ...indicator, values, time, color: `--line-${index % 5}` };
   });
   return { ...market, candles, indicators: await Promise.all(indicators) };

@@ -17,12 +17,11 @@ from livebot.strategy.calls import StrategyInfo
 from livebot.totals import Period
 from livebot.web.report.document import write_page
 from livebot.web.report.markets import DEFAULT_AVERAGES, drawn_timeframe, market_of
+from livebot.web.report.notes import data_notes, named
 from livebot.web.report.packing import Column, pack_column, pack_json
 from livebot.web.report.verdict import verdict_of
 from ports.market import TIMEFRAME_MS
 from ports.records import Trade
-
-_MOST_SYMBOLS_NAMED = 3
 
 
 def write_report(
@@ -36,16 +35,15 @@ def write_report(
     timeframe, settings = config.timeframe, request_for(config, {}).settings
     shown = info.backtest_chart_indicators.get(timeframe, (*DEFAULT_AVERAGES, *("funding",) * settings.use_funding))
     drawn = drawn_timeframe(data, timeframe)
-    notes = [*result.warnings, *(note for each in data.values() for note in each.notes)]
+    notes = [*result.warnings, *data_notes(data)]
     if drawn != timeframe:
         notes.append(
             f"The candles are drawn as {drawn} bars to keep this file small. Report on fewer to see {timeframe}."
         )
-    symbols = ", ".join(data) if len(data) <= _MOST_SYMBOLS_NAMED else f"{len(data):,} symbols"
     span = f"{show_time(result.times[0])} to {show_time(result.times[-1])} UTC"
     text = {
         "title": config.name,
-        "about": [info.name, f"version {info.version}", symbols, timeframe, span],
+        "about": [info.name, f"version {info.version}", named(data), timeframe, span],
         "verdict": verdict_of(result, settings, parameters, notes),
         "breakdowns": _breakdowns(result.trades),
         "periods": {period: period_table(result, period) for period in get_args(Period)},

@@ -24,10 +24,14 @@ export function showTrades(report, markets, timeline) {
   }
 
   function describe(trade) {
-    const brief = ({ label, text, value, signed }) => fact(label, text(trade) || "none", signed ? toneOf(value(trade)) : "");
+    const brief = ({ label, text, value, signed }) =>
+      fact(label, text(trade) || "none", signed ? toneOf(value(trade)) : "");
     const facts = columns.filter(({ inBrief }) => inBrief).map(brief);
     byId("picked").firstElementChild.replaceChildren(fact("Trade", `#${trade.number}`), ...facts);
-    for (const [id, rows] of [["earlier", -1], ["later", 1]]) {
+    for (const [id, rows] of [
+      ["earlier", -1],
+      ["later", 1],
+    ]) {
       byId(id).onclick = () => goTo(table.neighbour(trade, rows) ?? trade);
     }
   }

@@ -13,7 +13,9 @@ async function main() {
   byId("data").remove();
   const report = await unpackJson(text);
   const { mae_pct: mae, mfe_pct: mfe } = report.excursions;
-  report.trades.forEach((trade, index) => Object.assign(trade, { number: index + 1, mae: mae[index], mfe: mfe[index] }));
+  report.trades.forEach((trade, index) =>
+    Object.assign(trade, { number: index + 1, mae: mae[index], mfe: mfe[index] }),
+  );
   showHeading(report);
   showVerdict(report.verdict);
   showFigures(report);

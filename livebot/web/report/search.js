@@ -15,7 +15,12 @@ export function tradeFilter(columns) {
     if (!texts.has(trade)) {
       const times = [trade.entry_time, trade.exit_time].map(timeLabel);
       const names = [trade.symbol, trade.symbol.replace("/", ""), trade.side, trade.exit_reason, trade.tag ?? ""];
-      const parts = [...names, ...times, ...times.map((time) => time.slice(0, 4)), ...own.map(({ text }) => text(trade))];
+      const parts = [
+        ...names,
+        ...times,
+        ...times.map((time) => time.slice(0, 4)),
+        ...own.map(({ text }) => text(trade)),
+      ];
       texts.set(trade, ` ${parts.join(" ")} `.toLowerCase());
     }
     return texts.get(trade);

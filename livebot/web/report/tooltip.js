@@ -20,7 +20,13 @@ export function hideTooltip() {
 function tooltipRow(row) {
   const ranges = Array.isArray(row?.ranges) ? row.ranges : [];
   const range = (each) => element(each?.matched ? "mark" : "span", {}, asText(each?.text));
-  return element("p", {}, element("span", {}, asText(row?.label)), element("b", {}, asText(row?.value)), ...ranges.map(range));
+  return element(
+    "p",
+    {},
+    element("span", {}, asText(row?.label)),
+    element("b", {}, asText(row?.value)),
+    ...ranges.map(range),
+  );
 }
 
 function showTooltip(cell, content) {

@@ -46,7 +46,10 @@ export class TradeTable {
   // Within the table only: the page stays on the chart.
   #scrollTo(row) {
     const box = this.#table.parentElement;
-    const [highest, lowest] = [row.offsetTop - this.#table.tHead.offsetHeight, row.offsetTop + row.offsetHeight - box.clientHeight];
+    const [highest, lowest] = [
+      row.offsetTop - this.#table.tHead.offsetHeight,
+      row.offsetTop + row.offsetHeight - box.clientHeight,
+    ];
     box.scrollTop = Math.max(lowest, Math.min(box.scrollTop, highest));
     this.#makeTabStop(row);
   }
@@ -74,13 +77,19 @@ export class TradeTable {
     this.#table.parentElement.scrollTop = 0;
     this.#makeTabStop(rows[0]);
     hideTooltip();
-    byId("page").textContent = rows.length ? `${first + 1}–${first + rows.length} of ${this.#matching.length}` : "No trades match";
+    byId("page").textContent = rows.length
+      ? `${first + 1}–${first + rows.length} of ${this.#matching.length}`
+      : "No trades match";
     byId("previous").disabled = first === 0;
     byId("next").disabled = first + PAGE_SIZE >= this.#matching.length;
   }
 
   #row(trade) {
-    const row = element("tr", { ariaCurrent: trade === this.#picked ? "true" : null }, ...this.#columns.map((column) => tradeCell(column, trade)));
+    const row = element(
+      "tr",
+      { ariaCurrent: trade === this.#picked ? "true" : null },
+      ...this.#columns.map((column) => tradeCell(column, trade)),
+    );
     const keys = {
       Enter: () => this.#onPick(trade),
       " ": () => this.#onPick(trade),
@@ -103,12 +112,17 @@ export class TradeTable {
   }
 
   #makeTabStop(row) {
-    for (const stop of this.#table.querySelectorAll("tbody tr, .explained")) stop.tabIndex = row.contains(stop) ? 0 : -1;
+    for (const stop of this.#table.querySelectorAll("tbody tr, .explained"))
+      stop.tabIndex = row.contains(stop) ? 0 : -1;
   }
 }
 
 function tradeCell(column, trade) {
-  const cell = element("td", { className: column.signed ? toneOf(column.value(trade)) : (column.align ?? "") }, column.text(trade));
+  const cell = element(
+    "td",
+    { className: column.signed ? toneOf(column.value(trade)) : (column.align ?? "") },
+    column.text(trade),
+  );
   if (cell.textContent.length > 30) cell.title = cell.textContent;
   const content = column.tooltip?.(trade);
   if (content) explain(cell, content);

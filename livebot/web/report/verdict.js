@@ -16,7 +16,10 @@ export function showVerdict({ alarms, cards, setup, parameters, notes }) {
     byId("cards").append(card);
   }
   byId("setup").append(...setup.map((pair) => fact(...pair)));
-  byId("parameters").append(fact("Parameters", parameters.length ? "" : "none"), ...parameters.map((pair) => fact(...pair)));
+  byId("parameters").append(
+    fact("Parameters", parameters.length ? "" : "none"),
+    ...parameters.map((pair) => fact(...pair)),
+  );
   byId("notes").hidden = !notes.length;
   byId("notes").lastChild.append(...notes.map((note) => element("li", {}, note)));
 }

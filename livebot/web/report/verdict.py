@@ -48,19 +48,20 @@ def _cards(result: BacktestResult) -> list[Card]:
         return figure(metrics, key)
 
     gain, held = metrics["return_pct"] or 0.0, metrics["buy_and_hold_pct"] or 0.0
+    funding = metrics["funding"] or 0.0
     tone = "gain" if gain > 0 else "loss" if gain < 0 else ""
     lead = f"Return is {abs(gain - held):,.2f} points {'below' if gain < held else 'above'}"
     return [
         Card("Return", f"{gain:+z,.2f}%", f"{result.initial_balance:,.2f} became {shown('final_balance')}", tone),
         Card("Buy and hold", f"{held:+z,.2f}%", lead),
         Card("Deepest drawdown", shown("max_drawdown_pct"), f"Longest under water {shown('longest_under_water_ms')}"),
-        Card("Sharpe ratio", shown("sharpe"), f"In the market {shown('exposure_pct')} of the time"),
+        Card("Sharpe ratio", shown("sharpe"), f"Time in the market {shown('exposure_pct')}"),
         Card(
             "Trades",
             shown("trades"),
             f"{shown('win_rate_pct')} of {shown('round_trips')} round trips won" if result.trades else "",
         ),
-        Card("Fees paid", shown("fees"), f"Funding received {shown('funding')}"),
+        Card("Fees paid", shown("fees"), f"Funding {'paid' if funding < 0 else 'received'} {abs(funding):,.2f}"),
     ]
 
 
