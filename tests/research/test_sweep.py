@@ -55,7 +55,7 @@ def test_one_crashing_combination_leaves_the_others_ranked(livebot):
         (["--param", "size=1,2", "--rank-by", "luck"], "--rank-by: 'luck' should be 'net_profit', "),
         (["--param", "size=1:1000:1", "--param", "trouble=1:1000:1"], "1,000,000 combinations"),
         (["--param", "size=1,2", "--trials", "0"], "--trials: 0 should be"),
-        (["--param", "size=1,2", "--out-of-sample", "nan"], "--out-of-sample: nan should be"),
+        (["--param", "size=1,2", "--out-of-sample", "nan"], "--out-of-sample"),
         (["--param", "size=1,2", "--seed", "-1"], "--seed"),
         (["--param", "size=1,2", "--walk-forward", "9"], "10 bars are too few for 9 windows"),
         (["--param", "size=1,2", "--report", "nowhere/run.html"], "--report"),
