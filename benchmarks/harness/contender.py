@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from livebot.simulator import Simulator
+from livebot.simulator.wire.messages import API_KEY, API_SECRET
 
 JOBS = Path(__file__).resolve().parents[1] / "live_jobs"
 DASHBOARD_TOKEN = "a-token-for-benchmarks"
@@ -22,7 +22,7 @@ _LIBC = ctypes.CDLL(None)
 
 def environment(folder: Path) -> dict[str, str]:
     """Nothing is inherited, so no real key or proxy reaches a contender."""
-    secrets = {"LIVEBOT_API_KEY": Simulator.api_key, "LIVEBOT_API_SECRET": Simulator.api_secret}
+    secrets = {"LIVEBOT_API_KEY": API_KEY, "LIVEBOT_API_SECRET": API_SECRET}
     return {"PATH": os.defpath, "HOME": str(folder), "LIVEBOT_DASHBOARD_TOKEN": DASHBOARD_TOKEN, **secrets}
 
 

@@ -24,7 +24,6 @@ from livebot.simulator.transport.gateway import Gateway
 from livebot.simulator.transport.network import Network
 from livebot.simulator.venues import VENUES
 from livebot.simulator.wire.connections import Hub
-from livebot.simulator.wire.messages import API_KEY, API_SECRET
 from livebot.simulator.wire.rate_limits import Throttle
 
 Direction = Literal["long", "short"]
@@ -35,9 +34,6 @@ class Simulator:
 
     Nothing moves by itself: prices change and bars close when told to.
     """
-
-    api_key = API_KEY
-    api_secret = API_SECRET
 
     def __init__(
         self,
@@ -67,7 +63,10 @@ class Simulator:
             raise ValueError(f"There is no simulator for {venue!r}. Use one of {', '.join(VENUES)}.")
         if timeframe not in PERIODS:
             raise ValueError(f"{timeframe!r} is not a timeframe. Use one of {', '.join(PERIODS)}.")
+        if hedge and not VENUES[venue].hedges:
+            raise ValueError(f"{venue} has no hedge mode.")
         self.venue = venue
+        self.api_key, self.api_secret = VENUES[venue].api_key, VENUES[venue].api_secret
         self.quirks = quirks = quirks or Quirks()
         self.clock = Clock(wall, head_start)
         self.period = PERIODS[timeframe]
@@ -130,6 +129,13 @@ class Simulator:
         market = self.market(symbol)
         self._move(market, price, gap=gap, liquidity=None if liquidity is None else decimal(liquidity))
         self.dialect.on_price(market)
+
+    def move_mark(self, price: Number, symbol: str | None = None) -> None:
+        """Move the mark price alone, which then keeps its distance from the last price. No bar shows it."""
+        market = self.market(symbol)
+        market.premium = decimal(price) - market.price
+        self.engine.move(market, market.price, gap=True, liquidity=ZERO)
+        self.dialect.on_ticker(market)
 
     def close_bar(self, price: Number | None = None, symbol: str | None = None, *, volume: float | None = None) -> None:
         """Close the forming bar of one symbol or of all, after a last trade at `price` if there is one."""
@@ -244,7 +250,7 @@ class Simulator:
     def change_rules(self, symbol: str | None = None, **rules: Any) -> None:
         """Change fields of the `Instrument`, such as `tick`, `max_market_quantity`, `status` or `delists_at`."""
         market = self.market(symbol)
-        market.adopt(market.instrument.changed(**rules))
+        market.adopt(self.dialect.fit(market.instrument.changed(**rules)))
         if rules.keys() & {"status", "delists_at", "brackets"}:
             self.dialect.on_listing(market)
 
@@ -361,8 +367,10 @@ class Simulator:
         return [position for position in held if direction in (None, "long" if position.size > 0 else "short")]
 
     def _add(self, instrument: Instrument, start: int) -> Market:
+        instrument = self.dialect.fit(instrument)
+        tick = instrument.tick_at(instrument.price)
         phase = crc32(f"{self._seed}{instrument.symbol}".encode()) % 6283 / 1000
-        tape = Tape(float(instrument.price), float(instrument.tick), self.period, start, self._history, phase)
+        tape = Tape(float(instrument.price), float(tick), self.period, start, self._history, phase)
         market = self.engine.markets[instrument.symbol] = Market(instrument, tape, **self._settings)
         return market
 

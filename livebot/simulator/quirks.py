@@ -67,6 +67,27 @@ class Quirks(Struct, frozen=True, kw_only=True):
     batch_size: int = 20
     isolated_totals_blank: Literal["margin", "all"] = "margin"  # the account-wide figures, in isolated mode
 
+    # Hyperliquid
+    crossed_trigger: Literal["refused", "fired"] = "refused"  # placed beyond the mark price
+    trigger_limit_narrows: bool = True  # a market trigger's limit, if nearer than 10%, bounds its fill
+    fired_remainder_rests: bool = False  # what a market trigger could not fill
+    exits_skip_minimum: Literal["whole", "none"] = "whole"  # of 10 USDC; "whole" closes the position
+    ioc_value_cap: Literal["market", "limit"] = "market"
+    oracle_band: float = 0.8  # how far through the oracle price a limit may reach
+    part_filled_ioc_status: Literal["filled", "canceled"] = "filled"
+    open_orders_share_ids: bool = True
+    refusals_come_as_items: bool = True  # a halt or a spent budget; if not, they refuse the whole action
+    refused_action_uses_nonce: bool = True
+    order_memory_seconds: float = 86_400  # for an order that ended without a fill
+    modify_cancels_first: bool = True  # on the stream
+    settlement_fill_shown: bool = True  # at a delisting
+    snapshot_fills: int = 30  # that begin a subscription
+    funding_summed_after_days: int = 7
+    spot_total_includes_profit: bool = False
+    rows_add_weight: bool = True  # to a request, by the length of its reply
+    posts_cost_weight: bool = True  # on a socket
+    bar_opens_without_trade: bool = True  # if not, nothing shows that a bar has closed until the next one's first trade
+
     # Recorded on the real venues, so never drawn
     order_replies_lack_weight: bool = True  # Binance: order.place gives the weight's limit and count as -1
     long_frames_ignored: bool = True  # Binance: a stream frame over 4,088 bytes gets no answer
@@ -81,6 +102,11 @@ class Quirks(Struct, frozen=True, kw_only=True):
         return cls(**drawn | fixed)
 
 
+def _between(first: str, last: str) -> tuple[str, ...]:
+    names = Quirks.__struct_fields__
+    return names[names.index(first) : names.index(last) + 1]
+
+
 _NUMBERS: dict[str, tuple[float, ...]] = {
     "provisional_seconds": (0, 0.3, 1.5),
     "series_delay_seconds": (0, 5, 90),
@@ -90,6 +116,10 @@ _NUMBERS: dict[str, tuple[float, ...]] = {
     "ack_lead_seconds": (0, 0.005, 0.2),
     "finished_id_blocked_seconds": (0, 60, 86_400),
     "batch_size": (10, 20),
+    "oracle_band": (0.2, 0.8),
+    "order_memory_seconds": (3_600, 86_400),
+    "snapshot_fills": (1, 30),
+    "funding_summed_after_days": (1, 7),
 }
 # Drawn from a fork of the generator, so that a new question does not shift what a seed draws after its quirks.
 _FORKED = (
@@ -103,6 +133,7 @@ _FORKED = (
     "oversized_stop_in_one_way_mode",
     "excess_limit_exit",
     "limit_exits_cancelled_when_flat",
+    *_between("crossed_trigger", "bar_opens_without_trade"),
 )
 _NOT_DRAWN = (
     "stops_shrink_with_position",  # the fault simulation takes every amendment for the bot's own

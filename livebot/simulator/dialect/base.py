@@ -12,6 +12,7 @@ from msgspec import structs
 from livebot.simulator.dialect.errors import ApiError
 from livebot.simulator.dialect.params import Params
 from livebot.simulator.dialect.routing import Call, Handler, Route
+from livebot.simulator.engine.instrument import Instrument
 from livebot.simulator.engine.market import Market
 from livebot.simulator.engine.matching import Engine
 from livebot.simulator.engine.records import Order, OrderEvent, Payment, Side
@@ -21,7 +22,7 @@ from livebot.simulator.engine.tape import PERIODS, Candle, bar_start
 from livebot.simulator.faults.injector import Faults
 from livebot.simulator.quirks import Quirks
 from livebot.simulator.wire.connections import Connection, Hub
-from livebot.simulator.wire.messages import API_KEY, Json, Reply, Request, dumps
+from livebot.simulator.wire.messages import API_KEY, API_SECRET, Json, Reply, Request, dumps
 from livebot.simulator.wire.rate_limits import Throttle
 
 
@@ -36,6 +37,10 @@ class AccountPublisher(Protocol):
 class Dialect(ABC):
     """One venue's wire format over the engine."""
 
+    api_key = API_KEY
+    api_secret = API_SECRET
+    hedges = True  # it has a hedge mode
+    currency = "USDT"  # of its usual contracts
     always_pools = False  # in cross mode every coin is margin, with no setting for it
     account_stream: AccountPublisher
     span_too_long: tuple[int, str, int]  # the error for a history request that spans more than a week
@@ -74,6 +79,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def on_public_liquidation(self, market: Market, side: Side, quantity: Decimal) -> None: ...
+
+    def fit(self, instrument: Instrument) -> Instrument:
+        """The instrument as this venue can list it, where rules are the same for every contract."""
+        return instrument
 
     def on_listing(self, market: Market) -> None:  # noqa: B027 (few venues have a stream for this)
         """A symbol was listed, or its status changed."""

@@ -22,7 +22,8 @@ class Checks:
         if order.leg not in market.legs:
             raise Refused("position_mode")
         for other in self._history.with_client_id(order.client_id):
-            if other.status == "open" or now - other.updated < self._rules.finished_id_blocked:
+            blocks = other.status == "open" and not self._rules.open_orders_share_ids
+            if blocks or now - other.updated < self._rules.finished_id_blocked:
                 raise Refused("duplicate_id")
         if len(market.orders) >= (market.instrument.max_orders or self._rules.max_orders):
             raise Refused("too_many_orders")
@@ -80,8 +81,13 @@ class Checks:
                 raise Refused("max_quantity")
             if rules.exit_above_cap == "cut":
                 order.quantity = _cap(market, order)
-        if order.waiting:
-            exempt = order.reducing and rules.stops_skip_min_notional
+        if order.waiting and order.reducing and rules.stops_skip_min_notional:
+            exempt = True
+        elif rules.exits_skip_min_notional != "all":
+            whole = order.reducing and 0 < market.reducible(order) <= order.quantity
+            exempt = whole and rules.exits_skip_min_notional == "whole"
+        elif order.waiting:
+            exempt = False
         else:
             exempt = order.reduce_only or (order.reducing and rules.hedge_exits_skip_min_notional)
         if not exempt and order.quantity * (order.price or order.trigger or market.mark) < instrument.min_notional:
@@ -89,7 +95,7 @@ class Checks:
 
     def _conditional(self, market: Market, order: Order) -> None:
         assert order.trigger is not None
-        if market.price >= order.trigger if order.rising else market.price <= order.trigger:
+        if market.has_passed(order) and not self._rules.crossed_stops_fire:
             raise Refused("crossed_rising" if order.rising else "crossed")
         if 0 < market.mark * market.instrument.trigger_band < abs(order.trigger - market.mark):
             raise Refused("trigger_above_band" if order.rising else "trigger_below_band")
@@ -144,7 +150,7 @@ class Checks:
         if not held or (order.remaining > held and self._rules.oversized_exit == "refused"):
             raise Refused("nothing_to_reduce")
         order.quantity = min(order.quantity, order.filled + held)
-        if order.price is not None:
+        if not order.at_market:
             priority = EXIT_PRIORITIES[self._rules.excess_limit_exit]
             others = [other for other in market.resting_exits(order) if other.id != order.id]
             if sum(other.remaining for other in others if priority(other) <= priority(order)) >= held:
@@ -188,7 +194,7 @@ def _price_filter(market: Market, price: Decimal) -> None:
     instrument = market.instrument
     if not instrument.lowest_price <= price <= instrument.max_price:
         raise Refused("price_range")
-    if price % instrument.tick:
+    if price % instrument.tick_at(price):
         raise Refused("precision" if price.scaleb(market.price_places) % 1 else "tick")
 
 

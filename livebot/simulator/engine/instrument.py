@@ -31,11 +31,11 @@ _BRACKETS = (
     Bracket(20_000_000, 20, Decimal("0.025")),
     Bracket(100_000_000, 5, Decimal("0.1")),
 )
-_FAMILIAR_PRICES = {"BTCUSDT": 60_000, "ETHUSDT": 2_500, "SOLUSDT": 150}
+_FAMILIAR_PRICES = {"BTC": 60_000, "ETH": 2_500, "SOL": 150}
 
 
 class Instrument(Struct, frozen=True, kw_only=True):
-    """A USDT perpetual. `price` is where it starts. Build one with `Instrument.of`."""
+    """A USDT or USDC perpetual. `price` is where it starts. Build one with `Instrument.of`."""
 
     symbol: str
     price: Decimal
@@ -46,6 +46,7 @@ class Instrument(Struct, frozen=True, kw_only=True):
     max_market_quantity: Decimal
     max_price: Decimal
     min_price: Decimal = Decimal(0)  # one tick, if that is more
+    price_figures: int = 0  # significant figures in a price that is not whole; 0 is any number
     market_step: Decimal = Decimal(0)  # Binance: a coarser step for market orders, stops included
     min_market_quantity: Decimal = Decimal(0)  # Binance: a higher minimum for them
     max_orders: int | None = None  # fewer than the venue's usual count
@@ -62,9 +63,9 @@ class Instrument(Struct, frozen=True, kw_only=True):
     def of(cls, symbol: str, price: Number | None = None, **rules: Any) -> Self:
         """An instrument whose rules suit its price, but for those given."""
         symbol = venue_symbol(symbol)
-        if not symbol.removesuffix("USDT") or not symbol.endswith("USDT"):
-            raise ValueError(f"{symbol!r} is not a USDT perpetual. Name one as BTCUSDT or BTC/USDT:USDT.")
-        start = decimal(_FAMILIAR_PRICES.get(symbol, 100) if price is None else price)
+        if not symbol[:-4] or not symbol.endswith(("USDT", "USDC")):
+            raise ValueError(f"{symbol!r} is not a USDT or USDC perpetual. Name one as BTCUSDT or BTC/USDT:USDT.")
+        start = decimal(_FAMILIAR_PRICES.get(symbol[:-4], 100) if price is None else price)
         if not start.is_finite() or start <= 0:
             raise ValueError(f"The price of {symbol} must be above zero, not {price}.")
         magnitude = start.adjusted()
@@ -86,7 +87,11 @@ class Instrument(Struct, frozen=True, kw_only=True):
 
     @property
     def base(self) -> str:
-        return self.symbol.removesuffix("USDT")
+        return self.symbol[:-4]
+
+    @property
+    def quote(self) -> str:
+        return self.symbol[-4:]
 
     @property
     def lowest_price(self) -> Decimal:
@@ -98,8 +103,14 @@ class Instrument(Struct, frozen=True, kw_only=True):
             return max(self.min_quantity, self.min_market_quantity), max(self.step, self.market_step)
         return self.min_quantity, self.step
 
+    def tick_at(self, price: Decimal) -> Decimal:
+        if not self.price_figures:
+            return self.tick
+        return max(self.tick, Decimal(1).scaleb(min(0, price.adjusted() + 1 - self.price_figures)))
+
     def on_tick(self, price: Number) -> Decimal:
-        return max(1, round(decimal(price) / self.tick)) * self.tick
+        tick = self.tick_at(exact := decimal(price))
+        return max(1, round(exact / tick)) * tick
 
     def notional_cap(self, leverage: int) -> int:
         return max((bracket.cap for bracket in self.brackets if bracket.leverage >= leverage), default=0)

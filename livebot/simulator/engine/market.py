@@ -18,6 +18,7 @@ class Market:
         self.symbol = instrument.symbol
         self.tape = tape
         self.price = instrument.price
+        self.premium = ZERO  # of the mark price over the last one
         self.depth: Decimal | None = None  # the most that one taker order can fill
         self.hedge = hedge
         self.leverage = leverage
@@ -40,8 +41,17 @@ class Market:
 
     @property
     def mark(self) -> Decimal:
-        """With no order book and no index, the mark price is the last one."""
-        return self.price
+        """With no order book and no index, the mark price is the last one unless it has been moved apart."""
+        return self.price + self.premium
+
+    def firing_price(self, order: Order) -> Decimal:
+        """The last price at which a conditional order fires."""
+        assert order.trigger is not None
+        return order.trigger - self.premium if order.by_mark else order.trigger
+
+    def has_passed(self, order: Order) -> bool:
+        level = self.firing_price(order)
+        return self.price >= level if order.rising else self.price <= level
 
     @property
     def legs(self) -> tuple[Leg, ...]:
@@ -73,7 +83,7 @@ class Market:
 
     def resting_exits(self, order: Order) -> list[Order]:
         """The limit orders among those."""
-        return [o for o in self.exits_like(order) if o.price and not o.waiting]
+        return [o for o in self.exits_like(order) if not o.at_market and not o.waiting]
 
     def resting_value(self, leg: Leg) -> tuple[Decimal, Decimal]:
         """What the bids and the asks that can add to a position are worth."""

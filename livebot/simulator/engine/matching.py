@@ -53,6 +53,8 @@ class Engine:
         self._emit(OrderEvent("accepted", order))
         if not order.waiting:
             self._work(market, order)
+        elif market.has_passed(order):
+            self._fire(market, order)
 
     def reject(self, order: Order, cause: Cause) -> None:
         """Record an order that was acknowledged and then failed."""
@@ -176,8 +178,7 @@ class Engine:
         reached: list[tuple[Decimal, bool, Decimal, int, Order, Decimal]] = []
         for order in market.orders.values():
             if order.waiting:
-                assert order.trigger is not None
-                level, rising = order.trigger, order.rising
+                level, rising = market.firing_price(order), order.rising
             elif limits and order.price is not None:
                 level, rising = order.price, order.side == "sell"
             else:
@@ -259,7 +260,7 @@ class Engine:
         position = market.position(order.leg)
         self.history.before_change(order)
         self.history.before_position_change(position)
-        time = order.updated
+        time, held = order.updated, position.size
         closed, profit = apply_fill(position, quantity if order.side == "buy" else -quantity, price, time)
         fee = money(price * quantity * self._fee_rate(order, maker=maker))
         market.fill_count += 1
@@ -286,6 +287,7 @@ class Engine:
             fee=fee,
             profit=profit,
             closed=closed,
+            held=held,
             maker=maker,
             time=time,
             seen_at=self.clock.seconds(),

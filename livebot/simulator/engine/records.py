@@ -27,6 +27,7 @@ class Order(Struct, kw_only=True, gc=False):
     side: Side
     quantity: Decimal
     price: Decimal | None = None
+    bounded: bool = False  # a market order, whose price only limits its slippage
     leg: Leg = "net"
     client_id: str = ""
     reduce_only: bool = False
@@ -63,6 +64,10 @@ class Order(Struct, kw_only=True, gc=False):
         return self.value / self.filled if self.filled else ZERO
 
     @property
+    def at_market(self) -> bool:
+        return self.price is None or self.bounded
+
+    @property
     def waiting(self) -> bool:
         return self.trigger is not None and not self.triggered
 
@@ -77,7 +82,7 @@ class Order(Struct, kw_only=True, gc=False):
             return "entry"
         if self.trigger is not None:
             return "stop" if self.rising == (self.side == "buy") else "take_profit"
-        return "close" if self.price is None else "limit_exit"
+        return "close" if self.at_market else "limit_exit"
 
 
 class Fill(Struct, frozen=True, kw_only=True, gc=False):
@@ -89,6 +94,7 @@ class Fill(Struct, frozen=True, kw_only=True, gc=False):
     fee: Decimal
     profit: Decimal  # realised, before the fee
     closed: Decimal  # how much of the quantity shrank a position
+    held: Decimal  # the signed position before it
     maker: bool
     time: int
     seen_at: float  # on the clock that lagging reads go by

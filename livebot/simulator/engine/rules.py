@@ -40,6 +40,9 @@ class MatchingRules(Struct, frozen=True, kw_only=True):
     limit_exits_cancelled_when_flat: bool = True
     hedge_exits_skip_min_notional: bool = True
     stops_skip_min_notional: bool = True
+    exits_skip_min_notional: Literal["all", "whole", "none"] = "all"  # "whole" closes the position
+    open_orders_share_ids: bool = False
+    crossed_stops_fire: bool = False  # if not, they are refused
     adl_cancels_orders: bool = False
 
     def unbacked_stops(self, *, hedge: bool) -> UnbackedStops:

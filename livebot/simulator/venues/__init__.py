@@ -3,5 +3,6 @@
 from livebot.simulator.dialect.base import Dialect
 from livebot.simulator.venues.binance.dialect import Binance
 from livebot.simulator.venues.bybit.dialect import Bybit
+from livebot.simulator.venues.hyperliquid.dialect import Hyperliquid
 
-VENUES: dict[str, type[Dialect]] = {"binanceusdm": Binance, "bybit": Bybit}
+VENUES: dict[str, type[Dialect]] = {"binanceusdm": Binance, "bybit": Bybit, "hyperliquid": Hyperliquid}

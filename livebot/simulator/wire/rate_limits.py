@@ -49,7 +49,7 @@ class Throttle:
         self.bans = 0
         self.refusals = 0
         self.ban_ms = 600_000
-        self._tolerance = tolerance
+        self.tolerance: float = tolerance  # requests during a wait, before a ban
         self._endpoints: dict[str, Window] = {}
         self._waits: dict[Cause, tuple[int, int, int]] = {}  # until, first told, requests since
 
@@ -87,7 +87,7 @@ class Throttle:
             if now >= until:
                 return
             strikes += bool(told and now - told > _IN_FLIGHT_MS)
-            if strikes < self._tolerance:
+            if strikes < self.tolerance:
                 self._waits[cause] = (until, told or now, strikes)
                 self.refusals += 1
                 raise Refused(cause, until=until)
