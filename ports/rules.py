@@ -33,6 +33,12 @@ class MarketRules(Struct, frozen=True):
     highest_buy: float | None = None  # a limit price, as a multiple of the market's
     lowest_sell: float | None = None
     max_open_orders: int | None = None  # plain ones, on this symbol
+    price_figures: int | None = None  # significant figures in a price that is not whole; `tick` is then the finest
+
+    def tick_at(self, price: Decimal) -> Decimal:
+        if self.price_figures is None:
+            return self.tick
+        return max(self.tick, Decimal(1).scaleb(min(0, price.adjusted() + 1 - self.price_figures)))
 
     def price_refusal(self, price: Decimal) -> str | None:
         """Why the venue takes no order or trigger at this price, wherever the market stands."""
@@ -60,7 +66,8 @@ class MarketRules(Struct, frozen=True):
 
     def round_price(self, price: float) -> Decimal:
         """The nearest tick, and never zero."""
-        return max((exact(price) / self.tick).to_integral_value(ROUND_HALF_EVEN), Decimal(1)) * self.tick
+        tick = self.tick_at(wanted := exact(price))
+        return max((wanted / tick).to_integral_value(ROUND_HALF_EVEN), Decimal(1)) * tick
 
     def round_quantity(self, quantity: Decimal) -> Decimal:
         """Down to the step, so that no order is larger than was asked."""

@@ -76,7 +76,7 @@ class DrillOrders:
 
     def order(self, kind: OrderKind, quantity: Decimal, price: Decimal | None = None, *, exit: bool) -> OrderRequest:
         """Its client id is as long as a bot's can be. A limit entry is post-only, so that no mistake fills it."""
-        client_id = "drill" + secrets.token_hex(14)[:27]
+        client_id = ("d1211" if self.port.traits.hex_client_ids else "drill") + secrets.token_hex(14)[:27]
         post_only = kind == "limit" and not exit
         return OrderRequest(client_id, self.symbol, kind, self.side, exit, quantity, price, post_only)
 

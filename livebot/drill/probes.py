@@ -145,7 +145,8 @@ class Probes:
     async def _exit_within_reach(self, sign: int) -> OrderRequest:
         """As near as the venue takes it. The price may pass a level while the order travels."""
         steps = self._steps
-        tick = float(steps.orders.port.rules(steps.record.symbol).tick / await steps.orders.away(0))
+        price = await steps.orders.away(0)
+        tick = float(steps.orders.port.rules(steps.record.symbol).tick_at(price) / price)
         for factor in 1, 2, 4, 16:
             order = await steps.exit_at(sign * factor * max(_WITHIN_REACH, tick))
             if not isinstance(result := await steps.orders.attempt(order), Rejected):

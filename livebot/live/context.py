@@ -58,7 +58,7 @@ class BotContext:
         self.account, self.store = saved.state.account, saved.store
         self.account.stale |= saved.damage is not None
         self.loop = asyncio.get_running_loop()
-        self.ids = ClientIds(settings.name, self.account.epoch, saved.chance)
+        self.ids = ClientIds(settings.name, self.account.epoch, saved.chance, packed=port.traits.hex_client_ids)
         self.alarms = Alarms(alerts)
         self.snapshot = SnapshotWriter(saved, journal, self._on_disk_fault)
         self.slots = Slots(port.traits)

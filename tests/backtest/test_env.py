@@ -25,8 +25,8 @@ def test_a_bad_size_or_price_raises_and_changes_nothing(env, bad):
         lambda: env.modify_order_price(order, bad),
         lambda: env.set_stop_loss(position, bad),
         lambda: env.set_take_profit(position, 0 if bad is None else bad),  # None removes it
-            lambda: env.place_exit_order(bad),
-            lambda: env.place_exit_order(110, bad),
+        lambda: env.place_exit_order(bad),
+        lambda: env.place_exit_order(110, bad),
         lambda: env.close_position(fraction=bad),
     ):
         with pytest.raises((TypeError, ValueError), match="must be"):

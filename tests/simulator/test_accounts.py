@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from livebot.simulator import VENUES, Collateral, Instrument
+from livebot.simulator import Collateral, Instrument
 from tests.support.virtual_time import in_virtual_time
-from tests.support.wire_clients import connect, drain, refusal
+from tests.support.wire_clients import CODED_VENUES, connect, drain, refusal
 
-each_venue = pytest.mark.parametrize("venue", VENUES)
+each_venue = pytest.mark.parametrize("venue", CODED_VENUES)
 LOG = "account/transaction-log"
 COINS = {"USDC": 1_000, "BTC": Collateral.of("0.1", price=60_000, ratio="0.9")}
 

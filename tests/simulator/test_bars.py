@@ -6,12 +6,11 @@ from random import Random
 
 import pytest
 
-from livebot.simulator import VENUES
 from livebot.simulator.player import play, random_bars
 from tests.support.virtual_time import in_virtual_time
-from tests.support.wire_clients import connect, drain
+from tests.support.wire_clients import CODED_VENUES, connect, drain
 
-pytestmark = pytest.mark.parametrize("venue", VENUES)
+pytestmark = pytest.mark.parametrize("venue", CODED_VENUES)
 
 
 @in_virtual_time

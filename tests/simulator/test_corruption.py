@@ -7,13 +7,13 @@ from random import Random
 import aiohttp
 import pytest
 
-from livebot.simulator import VENUES, Chaos, Simulator
+from livebot.simulator import Chaos, Simulator
 from livebot.simulator.faults.chaos import WRONG
 from ports.durations import DAY_MS
 from tests.support.virtual_time import in_virtual_time
-from tests.support.wire_clients import Rejected, connect, drain, refusal
+from tests.support.wire_clients import CODED_VENUES, Rejected, connect, drain, refusal
 
-pytestmark = pytest.mark.parametrize("venue", VENUES)
+pytestmark = pytest.mark.parametrize("venue", CODED_VENUES)
 
 
 def bar_in(frame):

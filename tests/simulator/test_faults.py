@@ -6,11 +6,11 @@ from random import Random
 
 import pytest
 
-from livebot.simulator import VENUES, Chaos, Quirks
+from livebot.simulator import Chaos, Quirks
 from tests.support.virtual_time import in_virtual_time
-from tests.support.wire_clients import Rejected, connect, drain, refusal
+from tests.support.wire_clients import CODED_VENUES, Rejected, connect, drain, refusal
 
-pytestmark = pytest.mark.parametrize("venue", VENUES)
+pytestmark = pytest.mark.parametrize("venue", CODED_VENUES)
 
 CODES = {
     "binanceusdm": {

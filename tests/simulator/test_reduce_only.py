@@ -2,11 +2,11 @@
 
 import pytest
 
-from livebot.simulator import VENUES, Order, Quirks, Refused, Simulator
+from livebot.simulator import Order, Quirks, Refused, Simulator
 from tests.support.virtual_time import in_virtual_time
-from tests.support.wire_clients import Rejected, connect
+from tests.support.wire_clients import CODED_VENUES, Rejected, connect
 
-MODES = [(name, hedge) for name in VENUES for hedge in (False, True)]
+MODES = [(name, hedge) for name in CODED_VENUES for hedge in (False, True)]
 
 
 def long(size, name="bybit", hedge=False, **quirks):
@@ -71,7 +71,7 @@ def test_an_oversized_stop_fires(name, answer, left):
     assert (sim.position(), sim.stops()) == (left, [])
 
 
-@pytest.mark.parametrize("name", VENUES)
+@pytest.mark.parametrize("name", CODED_VENUES)
 @pytest.mark.parametrize("quirk", ["limit_exits_block_new_stops", "limit_exits_block_fired_stops"])
 @pytest.mark.parametrize(("blocks", "stop", "left"), [(False, 1, 2), (True, 1, 3), (True, 3, 0)])
 def test_limit_exits_can_block_only_a_stop_for_part_of_the_position(name, quirk, blocks, stop, left):
@@ -82,7 +82,7 @@ def test_limit_exits_can_block_only_a_stop_for_part_of_the_position(name, quirk,
     assert (sim.position(), placed is None) == (left, left == 3 and "new" in quirk)
 
 
-@pytest.mark.parametrize("name", VENUES)
+@pytest.mark.parametrize("name", CODED_VENUES)
 @pytest.mark.parametrize(("outranks", "left"), [(True, 0), (False, 3)])
 def test_a_market_close_beside_limit_exits(name, outranks, left):
     sim = long(3, name, market_exit_outranks_limits=outranks)
@@ -91,7 +91,7 @@ def test_a_market_close_beside_limit_exits(name, outranks, left):
     assert sim.position() == sum(sizes(sim, "limit_exit")) == left
 
 
-@pytest.mark.parametrize("name", VENUES)
+@pytest.mark.parametrize("name", CODED_VENUES)
 @pytest.mark.parametrize(("answer", "kept"), [("furthest", [102, 101]), ("newest", [102, 103]), ("oldest", [103, 101])])
 def test_which_limit_exit_gives_way(name, answer, kept):
     sim = long(2, name, excess_limit_exit=answer)
@@ -110,7 +110,7 @@ def test_a_limit_exit_that_outlives_its_position_never_opens_one():
     assert (sim.position(), order.filled, order.ended_by) == (0, 1, "reduce_only")
 
 
-@pytest.mark.parametrize("name", VENUES)
+@pytest.mark.parametrize("name", CODED_VENUES)
 def test_a_post_only_exit_fills_in_parts_as_maker(name):
     sim = long(3, name)
     price, size = sim.price() + 5, sim.position()
@@ -123,7 +123,7 @@ def test_a_post_only_exit_fills_in_parts_as_maker(name):
     assert [(fill.quantity, fill.maker) for fill in sim.fills()[1:]] == [(1, True), (2, True)]
 
 
-@pytest.mark.parametrize("name", VENUES)
+@pytest.mark.parametrize("name", CODED_VENUES)
 @in_virtual_time
 async def test_a_fault_can_strike_limit_exits_alone(name):
     sim, client = connect(name)

@@ -32,7 +32,7 @@ def order(kind, quantity, price=None, *, side="long", reduces=None, symbol=ETH, 
     """Stops and take-profits are exits, and the rest entries, unless `reduces` says otherwise."""
     reduces = kind in ("stop", "take_profit") if reduces is None else reduces
     level = None if price is None else Decimal(str(price))
-    return OrderRequest(f"t{next(_numbers)}", symbol, kind, side, reduces, Decimal(str(quantity)), level, post_only)
+    return OrderRequest(f"{next(_numbers):032x}", symbol, kind, side, reduces, Decimal(str(quantity)), level, post_only)
 
 
 async def until(condition, seconds=30):

@@ -6,7 +6,7 @@ import hmac
 import json
 from urllib.parse import urlencode
 
-from livebot.simulator import Quirks, Simulator, loop_clock
+from livebot.simulator import VENUES, Quirks, Simulator, loop_clock
 
 
 class Rejected(Exception):
@@ -32,6 +32,10 @@ async def drain(socket, wait=0.001):
             frames.append(json.loads(await asyncio.wait_for(socket.recv(), wait)))
     except TimeoutError:
         return frames
+
+
+# These take a key and a secret, refuse with codes, and flag a closed bar. Hyperliquid does none of that.
+CODED_VENUES = [name for name in VENUES if name != "hyperliquid"]
 
 
 def connect(venue, symbols=("ETHUSDT", "BTCUSDT"), quirks=None, **options):

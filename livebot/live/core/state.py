@@ -90,7 +90,7 @@ class RunnerState:
     def take_rules(self, rules: MarketRules) -> None:
         self.rules = rules
         for desired in self.ledger.desired_entries.values():
-            if not desired.at_market and desired.price % rules.tick:
+            if not desired.at_market and desired.price % rules.tick_at(desired.price):
                 desired.price = rules.round_price(desired.entry.price)
             if desired.left:
                 desired.left = desired.left_at(desired.price, rules)

@@ -1,6 +1,5 @@
 """Recovers the address that signed an action: EIP-712 over the hash of its MessagePack."""
 
-from coincurve import PublicKey
 from Crypto.Hash import keccak
 from msgspec import msgpack
 
@@ -24,6 +23,8 @@ _SOURCES = {False: _hash(b"a"), True: _hash(b"b")}
 
 def signer_of(envelope: Envelope, *, testnet: bool) -> str:
     """Any signature that is well formed recovers some address. Raises `ValueError` for one that is not."""
+    from coincurve import PublicKey  # not installed on every Python, and no other dialect needs it
+
     vault, expiry, signature = envelope.vault_address, envelope.expires_after, envelope.signature
     connection = _hash(
         msgpack.encode(envelope.action),
