@@ -17,9 +17,7 @@ async def check_online(config: Config, strategy: StrategyCheck, report: Callable
     """Rehearse at today's price, then hold the config and the sizes against the markets and the account."""
     venue = config.exchange
     try:
-        async with open_exchange(
-            venue.id, read_credentials(config), demo=venue.demo, base_url=venue.base_url
-        ) as exchange:
+        async with open_exchange(venue.id, read_credentials(config), **venue.route()) as exchange:
             if unknown := unlisted(exchange, config.symbols):
                 raise UserError("\n".join(f"{config.file}: symbols: {reason}" for reason in unknown.values()))
             prices = {symbol: ticker.last for symbol, ticker in (await exchange.data.tickers()).items() if ticker.last}
@@ -78,8 +76,8 @@ async def _account(config: Config, exchange: Exchange) -> AsyncIterator[Finding]
         if config.margin_mode not in (None, settings.margin):
             yield Finding("ok", f"`run` will change {symbol} from {settings.margin} to {config.margin_mode} margin.")
         if config.leverage not in (None, settings.leverage):
-            most = max((bracket.max_leverage for bracket in await port.leverage_brackets(symbol)), default=None)
+            most = max((tier.max_leverage for tier in await exchange.margin_tiers(symbol)), default=None)
             if most and config.leverage and config.leverage > most:
-                yield Finding("error", f"leverage: {symbol} allows {most} at most. Lower it.")
+                yield Finding("error", f"leverage: {symbol} allows {most:g} at most. Lower it.")
             else:
                 yield Finding("ok", f"`run` will change {symbol} from {settings.leverage:g}x to {config.leverage}x.")

@@ -3,7 +3,6 @@
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
@@ -11,42 +10,15 @@ from livebot.book.book import Direction
 from livebot.config.alerts import AlertsConfig
 from livebot.config.backtest import BacktestConfig
 from livebot.config.dashboard import DashboardConfig
+from livebot.config.exchange import ExchangeConfig
 from livebot.config.file import default_state_dir
 from livebot.config.llm import LlmConfig
-from livebot.config.section import FilePath, Percent, Positive, Section, Timeframe, Url
+from livebot.config.section import FilePath, Percent, Positive, Section, Timeframe
 from livebot.config.sweep import SweepConfig
 from livebot.config.symbols import canonical_symbol
 from livebot.risk.limits import RiskLimits
-from ports.exchange import SUPPORTED
+from ports.exchange import why_not_live
 from ports.execution import MarginMode
-
-
-class ExchangeConfig(Section):
-    id: str = Field(description="The venue's ccxt id.", json_schema_extra={"enum": list(SUPPORTED)})
-    demo: bool = Field(False, description="Use the venue's demo hosts.")
-    base_url: Url | None = Field(None, description="Send all exchange traffic here, as to a simulator.")
-
-    @field_validator("id")
-    @classmethod
-    def _supported(cls, venue: str) -> str:
-        if venue not in SUPPORTED:
-            raise ValueError(f"{venue!r} is not supported. Use one of {', '.join(SUPPORTED)}.")
-        return venue
-
-    @field_validator("base_url")
-    @classmethod
-    def _host_only(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url)
-        if parts.path.strip("/") or parts.query:
-            raise ValueError("takes a scheme, host and port only, as in http://127.0.0.1:9000")
-        return url.rstrip("/")
-
-    @property
-    def venue(self) -> str:
-        """Tells a demo account from a real one."""
-        return f"{self.id}-demo" if self.demo else self.id
 
 
 class StrategyConfig(Section):
@@ -143,6 +115,12 @@ class Config(Section):
         if "net" in directions and len(directions) > 1:
             raise ValueError('"net" already trades both sides. Use ["net"] alone, or ["long", "short"].')
         return directions
+
+    @model_validator(mode="after")
+    def _live_venue_is_supported(self) -> Self:
+        if self.mode == "live" and (reason := why_not_live(self.exchange.id)):
+            raise ValueError(f"exchange.id: {reason}")
+        return self
 
     @model_validator(mode="after")
     def _live_is_capped(self) -> Self:

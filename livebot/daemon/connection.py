@@ -17,6 +17,7 @@ from ports.exchange import (
     needs_passphrase,
     open_exchange,
     usable_secret,
+    why_not_live,
 )
 from ports.execution import KeyRefused, ReadFailed
 from ports.retry import retry
@@ -34,6 +35,8 @@ def read_credentials(config: Config) -> Credentials | None:
 
 
 def require_credentials(config: Config, needed_for: str) -> Credentials:
+    if reason := why_not_live(config.exchange.id):
+        raise UserError(f"{config.file}: exchange.id: {reason}")
     key, secret = require_secret("LIVEBOT_API_KEY", needed_for), require_secret("LIVEBOT_API_SECRET", needed_for)
     try:
         secret = usable_secret(config.exchange.id, secret)
@@ -46,7 +49,7 @@ def require_credentials(config: Config, needed_for: str) -> Credentials:
 
 def open_venue(config: Config, credentials: Credentials | None) -> AbstractAsyncContextManager[Exchange]:
     venue, hold_file = config.exchange, config.state_dir / "rate-hold"
-    return open_exchange(venue.id, credentials, demo=venue.demo, base_url=venue.base_url, hold_file=hold_file)
+    return open_exchange(venue.id, credentials, **venue.route(), hold_file=hold_file)
 
 
 async def connect(

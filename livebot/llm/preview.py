@@ -30,7 +30,7 @@ async def _preview(config: Config, status: BotStatus | None) -> tuple[str, str, 
     llm, venue = llm_config(config), config.exchange
     previous, trades = _history(config)
     async with (
-        open_exchange(venue.id, demo=venue.demo, base_url=venue.base_url) as exchange,
+        open_exchange(venue.id, **venue.route()) as exchange,
         aiohttp.ClientSession() as session,
     ):
         try:

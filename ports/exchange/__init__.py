@@ -14,12 +14,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ports.exchange.connection.ccxt_import import exchange_ids
 from ports.exchange.connection.hold_file import HoldFile
 from ports.exchange.connection.private_key import standard_pem
+from ports.exchange.connection.proxy import Proxy
 from ports.exchange.records import Credentials, Needs, UnknownSymbol, UnsupportedVenue, UnusableSecret
 
 if TYPE_CHECKING:
     from ports.exchange.adapter.api import Venue
+    from ports.exchange.connection.network import Network
     from ports.exchange.connection.transport import Transport
     from ports.exchange.exchange import Exchange
 
@@ -28,25 +31,47 @@ __all__ = [
     "Credentials",
     "Exchange",
     "Needs",
+    "Proxy",
     "UnknownSymbol",
     "UnsupportedVenue",
     "UnusableSecret",
     "find_venue",
+    "has_demo",
     "needs_passphrase",
     "open_exchange",
     "unavailable_series",
     "usable_secret",
+    "why_not_live",
 ]
 
 _PACKAGES = {"binanceusdm": "ports.exchange.venues.binance", "bybit": "ports.exchange.venues.bybit"}
-SUPPORTED = tuple(_PACKAGES)
+SUPPORTED = tuple(_PACKAGES)  # for live trading
 
 
 def find_venue(venue_id: str) -> "Venue":
+    """Raises `UnsupportedVenue`. For a venue that has no profile, this loads ccxt."""
     if venue_id not in _PACKAGES:
-        raise UnsupportedVenue(f"{venue_id!r} is not a supported exchange. Use one of {', '.join(SUPPORTED)}.")
+        from ports.exchange.venues.without_profile import venue_without_profile
+
+        if found := venue_id in exchange_ids() and venue_without_profile(venue_id):
+            return found
+        others = "or, outside live mode, another ccxt venue that has perpetuals"
+        raise UnsupportedVenue(f"{venue_id!r} is not supported. Use one of {', '.join(SUPPORTED)} {others}.")
     venue: Venue = import_module(_PACKAGES[venue_id]).VENUE
     return venue
+
+
+def why_not_live(venue_id: str) -> str | None:
+    if venue_id in SUPPORTED:
+        return None
+    return f"{venue_id} serves downloads, backtests and paper mode only. To trade, use one of {', '.join(SUPPORTED)}."
+
+
+def has_demo(venue_id: str) -> bool:
+    from ports.exchange.connection.ccxt_bridge import describe
+
+    urls = describe(venue_id).urls
+    return any(urls.get(name) for name in ("demo", "demotrading", "test"))
 
 
 def __getattr__(name: str) -> object:
@@ -79,6 +104,7 @@ async def open_exchange(
     *,
     demo: bool = False,
     base_url: str | None = None,
+    proxy: Proxy | None = None,
     hold_file: Path | None = None,
     transport: "Transport | None" = None,
     wall_clock: Callable[[], float] = time.time,
@@ -92,14 +118,24 @@ async def open_exchange(
     from ports.exchange.exchange import Exchange
 
     venue = find_venue(venue_id)
+    if credentials and (reason := why_not_live(venue_id)):
+        raise UnsupportedVenue(reason)
     async with AsyncExitStack() as stack:
         writer = None  # a transport that is passed in may run in virtual time, where threads have no place
         if transport is None:
-            from ports.exchange.connection.network import Network
-
-            transport = await stack.enter_async_context(Network())
+            transport = await stack.enter_async_context(_network(proxy))
             writer = ThreadPoolExecutor(1, "hold")
             stack.push_async_callback(asyncio.to_thread, writer.shutdown)
         hold = HoldFile(hold_file, writer) if hold_file else None
         client = RestClient(venue, credentials, transport, wall_clock, hold, demo=demo, base_url=base_url)
         yield await stack.enter_async_context(Exchange(venue, client))
+
+
+def _network(proxy: Proxy | None) -> "Network":
+    if proxy:
+        from ports.exchange.connection.proxied_network import ProxiedNetwork
+
+        return ProxiedNetwork(proxy)
+    from ports.exchange.connection.network import Network
+
+    return Network()

@@ -2,10 +2,14 @@
 
 import asyncio
 from contextlib import suppress
+from operator import attrgetter
 from typing import Self
 
 from ports.exchange.account.port import ExchangePort
 from ports.exchange.adapter.api import Venue
+from ports.exchange.adapter.parsing import parsing
+from ports.exchange.adapter.validation import valid_tier
+from ports.exchange.connection.ccxt_bridge import fee_rates
 from ports.exchange.connection.rest_client import RestClient
 from ports.exchange.market_data.feed import ExchangeFeed
 from ports.exchange.market_data.markets import Markets
@@ -14,6 +18,7 @@ from ports.exchange.records import Needs
 from ports.execution import ReadFailed
 from ports.market import MarketFeed, canonical_timeframe
 from ports.rules import MarketRules
+from ports.terms import BASE_FEES, FeeRates, MarginTier
 
 CLOCK_SECONDS = 45.0  # between readings, which also keep a REST connection warm
 
@@ -25,7 +30,7 @@ class Exchange:
         self._markets = Markets(public, venue.markets(client).read)
         self.data = PublicData(public, self._markets)
         self._port = None
-        if client.credentials:
+        if client.credentials and venue.account:
             self._port = ExchangePort(venue.account(client), self._markets, self.data, self.keep_fresh)
 
     async def __aenter__(self) -> Self:
@@ -60,6 +65,19 @@ class Exchange:
 
     def rules(self, symbol: str) -> MarketRules:
         return self._markets[symbol].rules
+
+    async def margin_tiers(self, symbol: str) -> list[MarginTier]:
+        """The smallest position, which may use the most leverage, comes first. Empty if they cannot be known."""
+        market_id = self._markets[symbol].id
+        with parsing():
+            return sorted(map(valid_tier, await self.data.api.margin_tiers(market_id)), key=attrgetter("notional_cap"))
+
+    def base_fees(self, symbol: str) -> FeeRates | None:
+        """What a new account pays, as far as livebot or ccxt knows."""
+        if known := BASE_FEES.get(self._client.venue.ccxt_id):
+            return known
+        rates = fee_rates(self._client.ccxt, self._markets[symbol].id)
+        return FeeRates(*rates) if rates else None
 
     def now(self) -> int:
         return self._client.clock.now()

@@ -44,13 +44,6 @@ class SymbolSettings(Struct, frozen=True):
     margin: MarginMode
 
 
-class Bracket(Struct, frozen=True):
-    """A position worth up to `notional_cap` may use up to `max_leverage`."""
-
-    max_leverage: int
-    notional_cap: float
-
-
 class Ticker(Struct, frozen=True, gc=False):
     last: float
     quote_volume: float  # of the last 24 hours

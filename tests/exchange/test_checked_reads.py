@@ -176,3 +176,20 @@ async def test_under_random_falsehoods_a_wild_market_arrives_as_it_was(venue, pa
             sim.faults.lift()
             await asyncio.sleep(70)
         assert (heard.closes(), heard.gaps) == (closes[1:], [])
+
+
+@pytest.mark.parametrize("venue", ["binanceusdm", "bybit"])
+@in_virtual_time
+async def test_a_series_may_begin_with_the_point_before_its_range(venue):
+    """ccxt drops such a point, which must not make the reply look spoilt."""
+    async with opened(venue, timeframe="5m") as (sim, exchange):
+        end = exchange.now() // 300_000 * 300_000 - 300_000
+        span = "oi", ETH, "5m", end - 3_000_000, end
+        truth = await exchange.data.series(*span)
+
+        def add_an_earlier(rows):
+            oldest = min(rows, key=lambda row: int(row["timestamp"]))
+            rows.append(oldest | {"timestamp": int(oldest["timestamp"]) - 300_000})
+
+        sim.faults.edit_reply("any", on_rows(add_an_earlier), endpoint="nterest", times=None)
+        assert await exchange.data.series(*span) == truth != []

@@ -10,6 +10,7 @@ from ports.exchange import Credentials, UnknownSymbol, open_exchange
 from ports.execution import Accepted, Cause, Deferred, KeyRefused, OrderOrigin, ReadFailed, Rejected, Unknown
 from ports.market import TIMEFRAME_MS
 from tests.support.exchange import BTC, ETH, Heard, opened, order, running, trading, until
+from tests.support.virtual_time import in_virtual_time
 
 both_modes = pytest.mark.parametrize("hedge", [False, True], ids=["one-way", "hedge"])
 
@@ -253,5 +254,33 @@ async def test_public_reads(venue):
         assert await data.open_interest(ETH) > 0
         assert await data.last_price(ETH) == (await data.tickers())[ETH].last == 2500
         assert (await exchange.port.margin("USDT")).available == 10_000
-        brackets = await exchange.port.leverage_brackets(ETH)
+        brackets = await exchange.margin_tiers(ETH)
         assert [(each.max_leverage, each.notional_cap) for each in brackets[:2]] == [(100, 3e5), (50, 3e6)]
+
+
+@pytest.mark.parametrize("post_only", [False, True])
+@pytest.mark.parametrize("hedge", [False, True])
+@in_virtual_time
+async def test_a_limit_exit_rests_and_never_opens_a_position(venue, hedge, post_only):
+    async with trading(venue, hedge=hedge) as (sim, port, heard):
+        assert (await port.place(order("limit", 1, 2600, reduces=True))).cause is Cause.NOTHING_TO_REDUCE
+        await port.place(order("market", 1))
+        target = order("limit", 1, 2600, reduces=True, post_only=post_only)
+        report = (await port.place(target)).report
+        assert (report.request, report.status) == (target, "open")
+        assert [each.request for each in await port.open_orders([ETH])] == [target]
+        crossing = await port.place(order("limit", 1, 2450, reduces=True, post_only=True))
+        assert crossing.cause in (Cause.CROSSED, Cause.NOTHING_TO_REDUCE)
+        sim.trade_at(2610, ETH)
+        await until(lambda: len(heard.fills) == 2)
+        assert (heard.fills[1].price, await port.positions(), sim.open_orders()) == (2600, [], [])
+
+
+@in_virtual_time
+async def test_an_immediate_order_trades_what_it_can_and_never_rests(venue):
+    async with trading(venue) as (sim, port, _):
+        for price, reduces, filled in (2450, False, 0), (2520, False, 1), (2550, True, 0), (2480, True, 1):
+            sent = order("limit", 1, price, reduces=reduces, immediate=True)
+            report = (await port.place(sent)).report
+            assert (report.request, report.status, report.filled, sim.open_orders()) == (sent, "done", filled, [])
+        assert sim.position(ETH) == 0

@@ -134,7 +134,7 @@ async def test_redirects_and_proxies_are_not_followed(monkeypatch):
 
 async def test_an_unsupported_venue_is_refused_with_the_list():
     with pytest.raises(UnsupportedVenue, match=", ".join(SUPPORTED)):
-        await open_exchange("okx").__aenter__()
+        await open_exchange("nowhere").__aenter__()
 
 
 @in_virtual_time

@@ -6,8 +6,10 @@ import pytest
 
 from livebot.simulator import Instrument
 from ports.exchange import UnknownSymbol
+from ports.exchange.connection.ccxt_bridge import learn_market
 from ports.exchange.market_data.markets import REFRESH_SECONDS
-from tests.support.exchange import BTC, ETH, open_on, opened, order, trading
+from ports.exchange.unified import markets
+from tests.support.exchange import BTC, ETH, open_on, opened, order, trading, until
 from tests.support.virtual_time import in_virtual_time
 
 FOUR = ["ETHUSDT", "BTCUSDT", "SOLUSDT", "XRPUSDT"]
@@ -94,3 +96,27 @@ async def test_a_contract_priced_in_bitcoin_is_unsupported():
         async with open_on(sim) as exchange:
             with pytest.raises(UnknownSymbol, match="priced in BTC"):
                 exchange.resolve("ETHBTC")
+
+
+@in_virtual_time
+async def test_a_stop_goes_out_while_a_real_sized_list_is_being_parsed(venue, monkeypatch):
+    async with trading(venue, symbols=["ETHUSDT", *(f"C{number}USDT" for number in range(600))], history=2) as (
+        sim,
+        port,
+        _,
+    ):
+        await port.place(order("market", 1))
+        parsed, before_the_stop, parsing = [], [], asyncio.Event()
+
+        def learn(exchange, market):
+            learn_market(exchange, market)
+            parsed.append(market["id"])
+            parsing.set()
+            if not sim.stops():
+                before_the_stop.append(market["id"])
+
+        monkeypatch.setattr(markets, "learn_market", learn)
+        await parsing.wait()
+        assert (await port.place(order("stop", 1, 2400))).report.status == "open"
+        await until(lambda: len(parsed) > 600)
+        assert len(before_the_stop) < 100

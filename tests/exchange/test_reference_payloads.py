@@ -13,7 +13,7 @@ from ports.exchange.adapter.events import BalanceUpdate, Kline, Market, StreamEx
 from ports.exchange.connection.ccxt_bridge import carry_out
 from ports.exchange.connection.messages import Failure, FailureKind, Request
 from ports.exchange.connection.rest_client import RestClient
-from ports.exchange.records import Bracket, SymbolSettings
+from ports.exchange.records import SymbolSettings
 from ports.execution import Cause, Margin, OrderRequest
 from ports.market import Bar
 
@@ -152,7 +152,8 @@ async def binance_account(examples):
     wallet = {"assets": [row | {"walletBalance": row["balance"]}]}
     margin = await answer(account.margin("USDT"), "rest-account-config", wallet)
     assert margin == Margin("USDT", Decimal("9999.3744"), Decimal("9454.4144"))
-    assert await answer(account.brackets(ID), "rest-leverage-bracket") == [Bracket(150, 3e5), Bracket(50, 3e6)]
+    tiers = await answer(examples.public.margin_tiers(ID), "rest-leverage-bracket")
+    assert [(tier.max_leverage, tier.notional_cap) for tier in tiers] == [(150, 3e5), (50, 3e6)]
     settings = await answer(account.settings(ID), "rest-symbol-config")
     assert settings == SymbolSettings(hedge=True, leverage=5, margin="cross")
     await answer(account.set_leverage(ID, 5), "rest-leverage")

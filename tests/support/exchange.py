@@ -28,11 +28,11 @@ def open_on(sim, *, transport=None, wall_clock=None, **options):
     )
 
 
-def order(kind, quantity, price=None, *, side="long", reduces=None, symbol=ETH, post_only=False):
+def order(kind, quantity, price=None, *, side="long", reduces=None, symbol=ETH, **flags):
     """Stops and take-profits are exits, and the rest entries, unless `reduces` says otherwise."""
     reduces = kind in ("stop", "take_profit") if reduces is None else reduces
     level = None if price is None else Decimal(str(price))
-    return OrderRequest(f"{next(_numbers):032x}", symbol, kind, side, reduces, Decimal(str(quantity)), level, post_only)
+    return OrderRequest(f"{next(_numbers):032x}", symbol, kind, side, reduces, Decimal(str(quantity)), level, **flags)
 
 
 async def until(condition, seconds=30):

@@ -80,7 +80,7 @@ async def _ask_exchange(
 
     venue, data, rules = bot.exchange, dict(recorded), {}
     try:
-        async with open_exchange(venue.id, demo=venue.demo, base_url=venue.base_url) as exchange:
+        async with open_exchange(venue.id, **venue.route()) as exchange:
             for symbol, each in recorded.items():
                 try:
                     rules[symbol] = exchange.rules(symbol)

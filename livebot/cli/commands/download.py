@@ -89,9 +89,7 @@ async def _fetch(bot: Config, info: StrategyInfo, folder: Path, span: TimeRange,
     from ports.terms import BASE_FEES, MarketTerms
 
     venue = bot.exchange
-    async with open_exchange(
-        venue.id, demo=venue.demo, base_url=venue.base_url, hold_file=folder / ".hold"
-    ) as exchange:
+    async with open_exchange(venue.id, **venue.route(), hold_file=folder / ".hold") as exchange:
         symbols = [exchange.resolve(symbol) for symbol in bot.symbols]
         wants = list(series_needed(symbols, bot.timeframe, info, detail))
         # The newest bar sets the market's clock, which at a simulator runs ahead of the time that it reports.

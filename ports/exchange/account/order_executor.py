@@ -141,7 +141,10 @@ class OrderExecutor:
         """None if the report may be from before the request."""
         match action:
             case "place" if report.status == "done" and not report.filled and (cause := self._api.late_refusal(report)):
-                return Rejected(cause, report.reason)
+                if not (order.immediate and cause is Cause.BUSY):  # to find nothing to trade with is its normal end
+                    return Rejected(cause, report.reason)
+            case "place" if order.immediate and report.status != "done":
+                return None
             case "place" if report.request.quantity > order.quantity:  # a venue may cut an order, never enlarge it
                 return None
             case "cancel" if report.status != "done":

@@ -28,7 +28,7 @@ from ports.exchange.connection.ccxt_bridge import CcxtError
 from ports.exchange.connection.messages import FailureKind, RequestFailed
 from ports.exchange.market_data.markets import Markets
 from ports.exchange.market_data.public_data import PublicData
-from ports.exchange.records import Bracket, SymbolSettings
+from ports.exchange.records import SymbolSettings
 from ports.execution import (
     AccountSink,
     Cause,
@@ -196,12 +196,6 @@ class ExchangePort:
 
     async def last_price(self, symbol: str) -> float:
         return await self._data.last_price(symbol)
-
-    async def leverage_brackets(self, symbol: str) -> list[Bracket]:
-        """The smallest position, which may use the most leverage, comes first."""
-        market_id = self._markets[symbol].id
-        with parsing():
-            return sorted(await self._api.brackets(market_id), key=lambda bracket: bracket.notional_cap)
 
     async def run(self, sink: AccountSink) -> None:
         self._sink = sink

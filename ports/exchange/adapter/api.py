@@ -14,7 +14,7 @@ from ports.exchange.connection.profile import VenueProfile
 from ports.exchange.connection.rate_budget import Cost, Priority
 from ports.exchange.connection.rest_client import RestClient
 from ports.exchange.connection.transport import Socket
-from ports.exchange.records import Bracket, Point, SymbolSettings, Ticker
+from ports.exchange.records import Point, SymbolSettings, Ticker
 from ports.execution import (
     Cause,
     FundingPayment,
@@ -27,6 +27,7 @@ from ports.execution import (
     VenueTraits,
 )
 from ports.market import Bar
+from ports.terms import MarginTier
 
 
 class MarketList(Protocol):
@@ -69,10 +70,15 @@ class PublicApi(ABC):
     async def tickers(self, symbol: str | None) -> dict[str, Ticker]: ...
 
     @abstractmethod
-    def kline_topic(self, symbol: str, timeframe: str) -> str: ...
+    async def margin_tiers(self, symbol: str) -> list[MarginTier]:
+        """Empty where the venue publishes none, or only to a key and there is none."""
 
     @abstractmethod
-    def liquidation_topic(self, symbol: str) -> str: ...
+    def kline_topic(self, symbol: str, timeframe: str) -> str: ...
+
+    def liquidation_topic(self, symbol: str) -> str:
+        """Where the venue streams `liquidations`."""
+        raise NotImplementedError
 
     @abstractmethod
     def subscription(self, topics: Sequence[str], number: int, *, wanted: bool) -> Json: ...
@@ -149,9 +155,6 @@ class AccountApi(ABC):
     @abstractmethod
     async def margin(self, settle: str) -> Margin: ...
 
-    @abstractmethod
-    async def brackets(self, symbol: str) -> list[Bracket]: ...
-
     # Settings
 
     @abstractmethod
@@ -188,4 +191,4 @@ class Venue(VenueProfile, frozen=True, kw_only=True):
 
     markets: Callable[[RestClient], MarketList]
     public: Callable[[RestClient], PublicApi]
-    account: Callable[[RestClient], AccountApi]
+    account: Callable[[RestClient], AccountApi] | None  # None where livebot does not trade

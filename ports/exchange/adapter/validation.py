@@ -11,6 +11,7 @@ from ports.exchange.adapter.events import AccountEvent, BalanceUpdate, Trade
 from ports.exchange.adapter.parsing import ImpossibleValue
 from ports.execution import Fill, FundingPayment, Margin, OrderReport, OrderRequest, PositionReport
 from ports.rules import MarketRules
+from ports.terms import MarginTier
 
 _LARGEST = Decimal("1e20")
 _SMALLEST = Decimal("1e-20")
@@ -99,6 +100,11 @@ def valid_rules(rules: MarketRules) -> MarketRules:
     _require(rules.lowest_sell is None or rules.lowest_sell < 1, f"{rules.lowest_sell} as the foot of the price band")
     _require(rules.max_open_orders is None or rules.max_open_orders > 0, f"{rules.max_open_orders} open orders at most")
     return rules
+
+
+def valid_tier(tier: MarginTier) -> MarginTier:
+    _require(tier.notional_cap > 0 and tier.max_leverage >= 1 and 0 <= tier.maintenance_rate < 1, f"the tier {tier}")
+    return tier
 
 
 def agree(what: str, first: Decimal, second: Decimal) -> None:

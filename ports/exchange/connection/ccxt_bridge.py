@@ -14,6 +14,8 @@ from decimal import Decimal
 from functools import cache
 from typing import Any, NoReturn
 
+import orjson
+
 from ports.exchange.connection.ccxt_import import exchange_class
 from ports.exchange.connection.messages import Json, Request
 from ports.execution import ReadFailed
@@ -42,6 +44,7 @@ class _Worded(BaseException):  # ccxt catches `Exception` around some requests
 
 class _Overrides:
     markets: dict[str, Json]
+    milliseconds: Callable[[], int]
     prepare_request: Callable[[Request], Request]
     calculate_rate_limiter_cost: Callable[..., float]
 
@@ -53,6 +56,9 @@ class _Overrides:
         return await _fetch.get()(
             self.prepare_request(Request("/".join(api), method, path, params, {CCXT_LIMIT: cost}))
         )
+
+    def seconds(self) -> int:
+        return self.milliseconds() // 1000
 
     async def load_markets(self, reload: bool = False, params: Json = None) -> Json:
         """Markets come only through `learn_market`, so no call makes a hidden request for them."""
@@ -82,6 +88,11 @@ def new_exchange(
     return exchange
 
 
+def describe(ccxt_id: str) -> Ccxt:
+    """A shared exchange, only for what it says of the venue."""
+    return _template(ccxt_id, False, False)
+
+
 @cache
 def _template(ccxt_id: str, streams: bool, demo: bool) -> Ccxt:
     exchange = type(ccxt_id, (_Overrides, exchange_class(ccxt_id, streams=streams)), {})()
@@ -102,6 +113,18 @@ def sign(exchange: Ccxt, request: Request) -> tuple[str, dict[str, str], str | N
     """The address, headers and body."""
     signed = exchange.sign(request.path, request.api.split("/"), request.method, request.params)
     return signed["url"], exchange.headers | (signed["headers"] or {}), signed["body"]
+
+
+def error_in(
+    exchange: Ccxt, request: Request, status: int, headers: Mapping[str, str], reply: Json
+) -> Exception | None:
+    """The error that ccxt sees in a reply. Good enough for a public read, and never for an order."""
+    text, parsed = (reply, None) if isinstance(reply, str) else (orjson.dumps(reply).decode(), reply)
+    try:
+        exchange.handle_errors(status, "", request.path, request.method, headers, text, parsed, {}, None)
+    except Exception as error:
+        return error
+    return None
 
 
 def word(call: Call) -> Request:
@@ -169,6 +192,13 @@ def ccxt_market(exchange: Ccxt, market_id: str) -> Json:
         named = {"id": market_id, "symbol": market_id, "contractSize": 1, "info": {}}
         learn_market(exchange, exchange.safe_market_structure(kind | named))
     return exchange.markets_by_id[market_id][0]
+
+
+def fee_rates(exchange: Ccxt, market_id: str) -> tuple[float, float] | None:
+    """The maker's and the taker's. The venue's general rates are left out, since they are often those of spot."""
+    market = ccxt_market(exchange, market_id)
+    maker, taker = market.get("maker"), market.get("taker")
+    return None if maker is None or taker is None else (float(maker), float(taker))
 
 
 def venue_id(exchange: Ccxt, symbol: str) -> str:

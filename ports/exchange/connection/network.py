@@ -1,7 +1,7 @@
-"""The transport over real sockets. It follows no redirect and uses no proxy, so only the named hosts are contacted."""
+"""The transport over real sockets. It follows no redirect, and takes no proxy from the environment."""
 
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Self
 
@@ -18,9 +18,9 @@ IDLE_CONNECTION_LIFE = 55.0  # longer than the pause between clock readings, whi
 
 
 class Network:
-    def __init__(self) -> None:
+    def __init__(self, connector: Callable[..., aiohttp.TCPConnector] = aiohttp.TCPConnector) -> None:
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_CONNECTION_LIFE),
+            connector=connector(limit=0, keepalive_timeout=IDLE_CONNECTION_LIFE),
             timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT),
             cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=(_write_once,),
@@ -43,7 +43,7 @@ class Network:
                 headers=headers,
                 data=body.encode() if body else None,
                 allow_redirects=False,
-                ssl=_tls() if address.scheme == "https" else True,
+                ssl=tls_for(url) or True,
             ) as response:
                 return response.status, response.headers, await read_body(response, LARGEST_REPLY)
         except BodyTooLarge as error:
@@ -56,7 +56,11 @@ class Network:
             raise ConnectionResetError(type(error).__name__) from None  # its text may quote the signed address
 
     async def connect(self, url: str) -> WebSocket:
-        return await WebSocket.open(url, _tls() if url.startswith("wss:") else None)
+        return await WebSocket.open(url, tls_for(url))
+
+
+def tls_for(url: str) -> ssl.SSLContext | None:
+    return _tls() if url.startswith(("https:", "wss:")) else None
 
 
 @cache

@@ -25,6 +25,7 @@ class VenueProfile(Struct, frozen=True, kw_only=True):
     ccxt_id: str
     name: str
     hosts: Callable[[Ccxt], Hosts]  # from ccxt's `urls`, which are the demo's if that was asked for
+    streams: bool = True  # whether `hosts` needs ccxt.pro
     ccxt_options: Mapping[str, Json] = {}
     ccxt_keys: Callable[[Credentials], Mapping[str, Json]] = key_and_secret
     needs_passphrase: bool = False
@@ -32,7 +33,8 @@ class VenueProfile(Struct, frozen=True, kw_only=True):
     limits: Mapping[str, Limit]
     ban_seconds: tuple[float, float]  # the shortest and the longest
     timeframes: Collection[str] = tuple(TIMEFRAME_MS)
-    series: Mapping[str, Series]
+    series: Mapping[str, Series]  # those of "oi" and "lsr" that it publishes
+    liquidations: bool = True  # whether it streams them
     # Gives each request of ccxt's its cost and corrects it. Raising keeps it from being sent.
     prepare: Callable[[Request], Request]
     rows: Callable[[Request, Json], Json]  # the list in a reply
@@ -49,8 +51,13 @@ class VenueProfile(Struct, frozen=True, kw_only=True):
         return [reason for name, each in dict.fromkeys(wanted) if (reason := self.lacks(name, each))]
 
     def lacks(self, name: str, timeframe: str) -> str | None:
-        """Why a series cannot be had. One that is not listed, such as "candles", comes at any of `timeframes`."""
+        """Why a series cannot be had. Candles and liquidations come at any of `timeframes`."""
         offered = self.series[name].timeframes if name in self.series else self.timeframes
+        unpublished = (
+            name not in self.series if name in ("oi", "lsr") else name.startswith("liq") and not self.liquidations
+        )
+        if unpublished or not offered:
+            return f"livebot has no {name!r} series from {self.name}."
         if canonical_timeframe(timeframe) in offered:
             return None
         return f"{self.name} has no {name!r} series at {timeframe}. Use one of {', '.join(offered)}."

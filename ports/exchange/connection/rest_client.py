@@ -68,7 +68,7 @@ class RestClient:
         self.budget = RateBudget(venue.limits)
         self.ccxt = new_exchange(
             venue.ccxt_id,
-            streams=True,
+            streams=venue.streams,
             demo=demo,
             options=venue.ccxt_options,
             now=self.clock.endpoint,
@@ -80,7 +80,8 @@ class RestClient:
         hosts = venue.hosts(self.ccxt)
         self.hosts = hosts.at(self.base_url) if self.base_url else hosts
         self.prices: dict[str, float] = {}  # the last that was believed, by market id
-        self._time_request = word(self.ccxt.fetch_time())
+        self._time_request = word(self.ccxt.fetch_time()) if self.ccxt.has.get("fetchTime") else None
+        self._time_cost = self._time_request.cost if self._time_request else {}
         self.notify: Callable[[str, str], None] = lambda kind, message: log.warning(kind, message=message)
         self.clock_readings = 0
         self.stream_keys: deque[str] = deque(maxlen=4)  # to be kept out of messages, like the credentials
@@ -205,14 +206,14 @@ class RestClient:
 
     async def read_clock(self) -> None:
         """Raises `ReadFailed`."""
-        await self.spend(self._time_request.cost, Priority.URGENT)
+        await self.spend(self._time_cost, Priority.URGENT)
         if failure := await self._read_clock():
             raise RequestFailed(failure)
 
     async def resync_clock(self, readings: int) -> None:
         """After a refused timestamp, read the clock unless that has been tried since. Waits for no budget."""
         async with self._clock_lock:
-            if readings == self.clock_readings and not self.budget.take(self._time_request.cost, Priority.URGENT):
+            if readings == self.clock_readings and not self.budget.take(self._time_cost, Priority.URGENT):
                 await self._read_clock()
 
     async def _read_clock(self) -> Failure | None:
@@ -224,6 +225,9 @@ class RestClient:
         return Failure(FailureKind.UNKNOWN, f"No two readings of {self.venue.name}'s time agree")
 
     async def _take_clock_reading(self) -> Failure | None:
+        if self._time_request is None:  # the venue tells no time, so the host's has to do
+            self.clock.correct(round(self._wall_clock() * 1000), 0.0)
+            return None
         sent = self._now()
         reply = await self.send(self._time_request, ORDER_TIMEOUT)
         if isinstance(reply, Failure):

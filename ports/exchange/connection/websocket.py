@@ -1,6 +1,7 @@
 """A real WebSocket, on the `websockets` library."""
 
 import logging
+import socket
 import ssl
 from collections.abc import Callable
 from typing import NoReturn, Self
@@ -30,11 +31,12 @@ class WebSocket:
         self._connection = connection
 
     @classmethod
-    async def open(cls, url: str, tls: ssl.SSLContext | None) -> Self:
+    async def open(cls, url: str, tls: ssl.SSLContext | None, tunnel: socket.socket | None = None) -> Self:
         try:
             connection = await _ConnectWithoutRedirects(
                 url,
                 ssl=tls,
+                sock=tunnel,
                 proxy=None,  # the default would take one from the environment
                 compression=None,
                 open_timeout=None,  # the caller sets it

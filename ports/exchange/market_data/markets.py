@@ -144,10 +144,11 @@ def _checked(row: Market | UnusableMarket) -> Market | UnusableMarket:
     if isinstance(row, UnusableMarket):
         return row
     try:
-        valid_rules(row.rules)
+        scaled = _in_base_coin(row)
+        valid_rules(scaled.rules)
     except ImpossibleValue as error:
         return UnusableMarket(row.id, f"its rules give {error}", row.rules.symbol)
-    return _in_base_coin(row)
+    return scaled
 
 
 def _departed(market: Market) -> Market:

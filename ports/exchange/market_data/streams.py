@@ -33,6 +33,9 @@ class MarketStreams:
         self._connections: list[_Connection] = []
 
     def add(self, topic: str, listener: Listener) -> None:
+        if not self._api.client.hosts.market_stream:  # each bar is then read over REST, when its deadline passes
+            listener.on_subscription(False)
+            return
         room = self._api.topics_per_connection
         connection = next((each for each in self._connections if len(each.listeners) < room), None)
         if connection is None:

@@ -9,10 +9,9 @@ from typing import ClassVar
 from ports.exchange.adapter.api import AccountApi
 from ports.exchange.adapter.events import Trade
 from ports.exchange.adapter.parsing import ImpossibleValue, plain, time_windows
-from ports.exchange.connection.ccxt_bridge import Call, carry_out, ccxt_market, word
+from ports.exchange.connection.ccxt_bridge import Call, ccxt_market, word
 from ports.exchange.connection.messages import Action, Json, Request, RequestFailed
 from ports.exchange.connection.rest_client import RestClient
-from ports.exchange.records import Bracket
 from ports.exchange.unified.lists import in_turns, read_page, read_pages
 from ports.execution import Cause, FundingPayment, MarginMode, OrderOrigin, OrderReport, OrderRequest, PositionReport
 
@@ -63,7 +62,11 @@ class UnifiedAccount(AccountApi):
         terms = symbol, "limit" if price else "market", order.side, plain(order.quantity), price
         if action == "amend":
             return self.ccxt.edit_order(None, *terms, params)
-        flags = {"reduceOnly": order.reduces or None, "postOnly": order.post_only or None}
+        flags: dict[str, Json] = {
+            "reduceOnly": order.reduces or None,
+            "postOnly": order.post_only or None,
+            "timeInForce": "IOC" if order.immediate else None,
+        }
         return self.ccxt.create_order(*terms, {name: on for name, on in (flags | params).items() if on is not None})
 
     def request(self, action: Action, order: OrderRequest, *, hedge: bool) -> Request:
@@ -141,12 +144,6 @@ class UnifiedAccount(AccountApi):
         for start, end in time_windows(since, self.client.clock.now(), self.history_window):
             found += await self.all_rows(self.funding_call(start, end))
         return [payment async for row in in_turns(found) if (payment := self.read_funding(row))]
-
-    async def brackets(self, symbol: str) -> list[Bracket]:
-        tiers = await carry_out(self.ccxt.fetch_market_leverage_tiers(self.symbol(symbol)), self.client.read)
-        if not tiers:
-            raise ImpossibleValue("no leverage tiers")
-        return [Bracket(int(tier["maxLeverage"]), float(tier["maxNotional"])) for tier in tiers]
 
     # Settings
 

@@ -9,7 +9,7 @@ from ports.exchange.connection.messages import MALFORMED, Json
 from ports.exchange.connection.rate_budget import Priority
 from ports.exchange.connection.rest_client import RestClient
 from ports.exchange.unified.lists import in_turns, read_pages
-from ports.rules import ZERO, MarketRules, exact
+from ports.rules import MarketRules, exact
 
 NO_CAP = Decimal("1e15")
 
@@ -69,7 +69,7 @@ class UnifiedMarkets:
             symbol=parsed["symbol"],
             tick=self.step(parsed["precision"]["price"]),
             step=self.step(parsed["precision"]["amount"]),
-            min_quantity=max(limit("amount", "min"), limit("market", "min"), ZERO),
+            min_quantity=max(limit("amount", "min"), limit("market", "min")),
             min_notional=limit("cost", "min"),
             max_limit_quantity=cap,
             max_market_quantity=limit("market", "max") or cap,

@@ -60,6 +60,7 @@ def order_report(
         quantity=_figure(order["amount"]),
         price=price,
         post_only=bool(order["postOnly"]),
+        immediate=kind == "limit" and order["timeInForce"] == "IOC",
     )
     if not (order["id"] and order["status"]):
         raise ImpossibleValue("an order without an id or a status")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from operator import attrgetter
 from typing import ClassVar
 
@@ -14,6 +15,7 @@ from ports.exchange.connection.rest_client import RestClient
 from ports.exchange.records import Point, Ticker
 from ports.exchange.unified.lists import in_turns, read_page
 from ports.market import Bar
+from ports.terms import MarginTier
 
 
 class UnifiedPublic(PublicApi):
@@ -45,7 +47,9 @@ class UnifiedPublic(PublicApi):
     async def series(self, name: str, symbol: str, timeframe: str, start: int, end: int) -> list[Point]:
         history = self.ccxt.fetch_open_interest_history if name == "oi" else self.ccxt.fetch_long_short_ratio_history
         page = self.client.venue.series[name].page
-        points = await self.listed(history(self.symbol(symbol), timeframe, start, page, {"until": end}))
+        points = await self.listed_since(
+            start, lambda since: history(self.symbol(symbol), timeframe, since, page, {"until": end})
+        )
         value = self.one_side if name == "oi" else lambda point: float(point["longShortRatio"])
         return [(int(point["timestamp"]), value(point)) for point in points]
 
@@ -58,8 +62,9 @@ class UnifiedPublic(PublicApi):
 
     async def funding_history(self, symbol: str, start: int, end: int) -> list[Point]:
         """Venues differ on which end of a long range they keep, so after a full page both sides of it are read."""
-        call = self.ccxt.fetch_funding_rate_history(self.symbol(symbol), start, self.funding_page, {"until": end})
-        points = sorted((int(rate["timestamp"]), float(rate["fundingRate"])) for rate in await self.listed(call))
+        history = partial(self.ccxt.fetch_funding_rate_history, self.symbol(symbol))
+        rates = await self.listed_since(start, lambda since: history(since, self.funding_page, {"until": end}))
+        points = sorted((int(rate["timestamp"]), float(rate["fundingRate"])) for rate in rates)
         if len(points) < self.funding_page:
             return points
         first, last = points[0][0], points[-1][0]
@@ -80,34 +85,52 @@ class UnifiedPublic(PublicApi):
                 tickers = [await self.call(self.ccxt.fetch_ticker(self.symbol(symbol)))]
             except CcxtError as error:
                 raise WrongData(f"The exchange's ticker cannot be read ({error})") from None
-        return {venue_id(self.ccxt, each["symbol"]): self._ticker(each) for each in tickers if each}
+        return {venue_id(self.ccxt, each["symbol"]): self.ticker(each) for each in tickers if each}
 
     def _parse_ticker(self, row: Json) -> Json:
         with suppress(CcxtError):  # one bad row spoils no other
             return parse(self.ccxt.parse_ticker, row)
         return None
 
-    def _ticker(self, ticker: Json) -> Ticker:
+    def ticker(self, ticker: Json) -> Ticker:
         last = ticker["info"][self.last_price_field] if self.last_price_field else ticker["last"]
         return Ticker(float(last or 0), float(ticker["quoteVolume"] or 0))
+
+    async def margin_tiers(self, symbol: str) -> list[MarginTier]:
+        return [
+            MarginTier(float(tier["maxNotional"]), float(tier["maxLeverage"]), float(tier["maintenanceMarginRate"]))
+            for tier in await self.leverage_tiers(symbol)
+        ]
+
+    async def leverage_tiers(self, symbol: str) -> list[Json]:
+        """ccxt's records."""
+        return rows(await self.call(self.ccxt.fetch_market_leverage_tiers(self.symbol(symbol))))
 
     async def parsed_rows(self, call: Call, parser: Callable[[Json], Json]) -> list[Json]:
         page = await read_page(self.client, word(call), Priority.BULK)
         return [parse(parser, row) async for row in in_turns(page)]
 
     async def listed(self, call: Call) -> list[Json]:
-        """For a list whose rows ccxt parses inside the call. It must give back as many as the venue sent."""
+        """For a list whose rows ccxt parses inside the call."""
+        return await self._all_parsed(call, None)
+
+    async def listed_since(self, start: int, call: Callable[[int | None], Call]) -> list[Json]:
+        """ccxt would drop a row that is dated before `since`, which the caller must see to judge the reply."""
+        request = word(call(start))
+        return await self._all_parsed(call(None), request)
+
+    async def _all_parsed(self, call: Call, instead: Request | None) -> list[Json]:
         sent = 0
 
         async def fetch(request: Request) -> Json:
             nonlocal sent
-            reply = await self._read(request)
+            reply = await self._read(instead or request)
             sent += len(rows(self.client.venue.rows(request, reply)))
             return reply
 
         parsed = rows(await carry_out(call, fetch))
         if len(parsed) < sent:
-            raise WrongData("The exchange sent a value for a time that was not asked for")
+            raise WrongData("The exchange sent values that were not asked for")
         return parsed
 
     async def call(self, call: Call) -> Json:

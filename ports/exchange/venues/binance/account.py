@@ -18,7 +18,7 @@ from ports.exchange.connection.rate_budget import Cost, Priority
 from ports.exchange.connection.rest_client import RestClient
 from ports.exchange.connection.signing import frame_signer
 from ports.exchange.connection.transport import Socket
-from ports.exchange.records import Bracket, SymbolSettings
+from ports.exchange.records import SymbolSettings
 from ports.exchange.unified.account import UnifiedAccount
 from ports.exchange.unified.lists import in_turns
 from ports.exchange.unified.parsing import funding_payment
@@ -88,6 +88,8 @@ class BinanceAccount(UnifiedAccount):
         else:
             params |= {"type": "LIMIT", "price": plain(order.price), "newClientOrderId": order.client_id}
             params["timeInForce"] = "GTX" if order.post_only else "IOC" if order.immediate else "GTC"
+            if order.immediate:
+                params["newOrderRespType"] = "RESULT"
         return Request("fapiPrivate", "POST", path, params, _ORDER_COST, socket_method, is_ascii and not algo)
 
     def report(self, action: Action, order: OrderRequest, reply: Json) -> OrderReport:
@@ -190,11 +192,6 @@ class BinanceAccount(UnifiedAccount):
     async def margin(self, settle: str) -> Margin:
         multi_assets = flag((await self._account_config.get())["multiAssetsMargin"])
         return parse.margin(await self._read(self.ccxt.fetch_balance()), settle, multi_assets=multi_assets)
-
-    async def brackets(self, symbol: str) -> list[Bracket]:
-        reply = await self._read(self.ccxt.fapiPrivateGetLeverageBracket({"symbol": symbol}))
-        tiers = (reply[0] if isinstance(reply, list) else reply)["brackets"]  # documented as either
-        return [Bracket(int(tier["initialLeverage"]), float(tier["notionalCap"])) for tier in tiers]
 
     async def settings(self, symbol: str) -> SymbolSettings:
         hedge = flag((await self._account_config.get())["dualSidePosition"])

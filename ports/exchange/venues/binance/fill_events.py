@@ -79,7 +79,8 @@ def _request(
     kind = _KINDS.get(order_type, "market")
     level = None if kind == "market" else Decimal(price or 0)
     reduces = (leg == "long") != buys
-    return OrderRequest(client_id, symbol, kind, leg, reduces, Decimal(quantity or 0), level, time_in_force == "GTX")
+    post_only, immediate = time_in_force == "GTX", kind == "limit" and time_in_force == "IOC"
+    return OrderRequest(client_id, symbol, kind, leg, reduces, Decimal(quantity or 0), level, post_only, immediate)
 
 
 def _report(

@@ -41,6 +41,7 @@ class BinanceMarkets(UnifiedMarkets):
             # For a filter that is missing, ccxt falls back on a count of decimals or on no bound at all.
             tick=Decimal(filters["PRICE_FILTER"]["tickSize"]),
             step=max(Decimal(filters["LOT_SIZE"]["stepSize"]), Decimal(market_lot["stepSize"])),
+            min_quantity=max(Decimal(filters["LOT_SIZE"]["minQty"]), Decimal(market_lot["minQty"])),
             min_notional=Decimal(filters["MIN_NOTIONAL"]["notional"]),
             max_limit_quantity=Decimal(filters["LOT_SIZE"]["maxQty"]),
             max_market_quantity=Decimal(market_lot["maxQty"]),

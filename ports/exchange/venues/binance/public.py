@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from ports.durations import DAY_MS, HOUR_MS
 from ports.exchange.adapter.events import Kline, Liquidation, MarketEvent, SubscriptionReply
+from ports.exchange.adapter.parsing import rows
+from ports.exchange.connection.ccxt_bridge import parse
 from ports.exchange.connection.messages import Json
 from ports.exchange.connection.profile import Series
 from ports.exchange.unified.public import UnifiedPublic
@@ -19,6 +21,14 @@ class BinancePublic(UnifiedPublic):
     last_price_field = "lastPrice"
     topics_per_connection = 200
     pause_between_messages = 0.2  # more than ten in a second end the connection
+
+    async def leverage_tiers(self, symbol: str) -> list[Json]:
+        if not self.client.credentials:
+            return []
+        # ccxt's unified call reads every symbol's. The reply is documented both as a list and as its one item.
+        reply = await self.call(self.ccxt.fapiPrivateGetLeverageBracket({"symbol": symbol}))
+        row = reply[0] if isinstance(reply, list) else reply
+        return rows(parse(self.ccxt.parse_market_leverage_tiers, row | {"brackets": rows(row["brackets"])}))
 
     def kline_topic(self, symbol: str, timeframe: str) -> str:
         return f"{symbol.lower()}@kline_{timeframe}"

@@ -41,6 +41,7 @@ class BybitMarkets(UnifiedMarkets):
             closed_because = delisting(delivery)
         rules = replace(
             market.rules,
+            min_quantity=Decimal(row["lotSizeFilter"]["minOrderQty"]),  # ccxt reads a bad bound as none
             max_limit_quantity=Decimal(row["lotSizeFilter"]["maxOrderQty"]),
             max_market_quantity=Decimal(row["lotSizeFilter"]["maxMktOrderQty"]),
             closed_because=closed_because,
