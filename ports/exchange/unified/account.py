@@ -121,7 +121,8 @@ class UnifiedAccount(AccountApi):
         return None
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
-        found = chain.from_iterable(await asyncio.gather(*map(self.all_rows, self.open_order_calls(symbols))))
+        requests = [word(call) for call in self.open_order_calls(symbols)]
+        found = chain.from_iterable(await asyncio.gather(*(read_pages(self.client, each) for each in requests)))
         return [report async for row in in_turns(found) if (report := self.read_order(row)).status != "done"]
 
     async def positions(self) -> list[PositionReport]:
