@@ -13,7 +13,7 @@ from livebot.config.overrides import parse_grid, parse_params
 from livebot.errors import UserError
 from livebot.research.sweep.search import OptunaSearch
 from livebot.research.sweep.space import Space
-from livebot.research.sweep.trials import Trial, ranked
+from livebot.research.sweep.trials import Trial, idle_parameters, ranked
 from livebot.testing import START, make_bars
 from tests.support.commands import commands
 
@@ -89,6 +89,12 @@ def test_a_liquidated_run_ranks_below_every_other_that_ended():
     trials += [trial("idle", 0, 0), trial("loser", -5), trial("winner", 5)]
     order = [each.params["name"] for each in ranked(trials, "net_profit")]
     assert order == ["winner", "loser", "idle", "late", "early", "failed"]
+
+
+def test_one_equal_pair_in_a_search_does_not_make_a_parameter_idle():
+    points = [(1, 1), (2, 1), (3, 2), (4, 3), (5, 4), (6, 5)]
+    trials = [Trial({"x": x, "y": y}, MetricsReply({"net_profit": y}, [])) for x, y in points]
+    assert list(idle_parameters([trials])) == []
 
 
 def write_days(folder, closes):

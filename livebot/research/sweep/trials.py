@@ -113,5 +113,7 @@ def idle_parameters(windows: Iterable[Sequence[Trial]]) -> Iterator[str]:
     outcomes = [repr(trial.results) for _, trial in scored]
     for name in scored[0][1].params if scored else ():
         others = [repr((number, trial.params | {name: None})) for number, trial in scored]
-        if len(scored) > len(set(others)) == len(set(zip(others, outcomes, strict=True))):
+        # A search holds few pairs that differ in one parameter alone, and a few prove nothing.
+        groups = len(set(others))
+        if groups <= len(scored) * 0.75 and groups == len(set(zip(others, outcomes, strict=True))):
             yield name

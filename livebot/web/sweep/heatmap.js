@@ -58,7 +58,7 @@ function drawHeatMap(report) {
     cell.button.style.setProperty("--strength", widest && Math.abs(lead(cell)) / widest);
   }
   const heading = (scope, ...parts) => element("th", { scope }, ...parts);
-  const corner = heading("col", ...(down.name ? [isolated(down.name), " ↓ "] : []), isolated(across.name), " →");
+  const corner = heading("col", ...(down.name ? [isolated(`${down.name}\u00a0↓`), " "] : []), isolated(`${across.name}\u00a0→`));
   const row = (label, index) =>
     element("tr", {}, heading("row", label), ...cells[index].map((cell) => element("td", {}, cell?.button ?? "")));
   byId("heat").replaceChildren(
