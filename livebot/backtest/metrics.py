@@ -6,6 +6,7 @@ from math import expm1, log, sqrt
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livebot.data.dataset import Numbers, Times
 from livebot.totals import Metrics, Period, calendar_name
@@ -29,8 +30,9 @@ class EquityCurve:
         levels = np.concatenate(([self.opening], self.closes, [self.closing]))
         peaks = np.maximum.accumulate(levels)
         returns = self._daily_returns(levels)
-        under_water = self._under_water(peaks[1:-1])
-        drawdown, drawdown_pct = self._deepest_drawdown(levels, peaks)
+        falls = np.subtract(peaks, levels, out=levels)  # a new array would cost more than the subtraction
+        under_water = self._under_water(falls[1:-1] > peaks[-1] * _DUST)
+        drawdown, drawdown_pct = self._deepest_drawdown(falls, peaks)
         return under_water | {
             "return_pct": (self.closing / self.opening - 1) * 100 if self.opening > 0 else None,
             "final_balance": self.closing,
@@ -65,16 +67,14 @@ class EquityCurve:
         """From the first bar's open to the last one's close. One bar alone does not show its length."""
         return int(self.times[-1] - self.times[0] + np.diff(self.times[-10:]).min()) if len(self.times) > 1 else 0
 
-    def _deepest_drawdown(self, levels: Numbers, peaks: Numbers) -> tuple[float, float | None]:
-        """In money and in percent of the peak, which may be two different falls. It overwrites `levels`."""
-        falls = np.subtract(peaks, levels, out=levels)
+    def _deepest_drawdown(self, falls: Numbers, peaks: Numbers) -> tuple[float, float | None]:
+        """In money and in percent of the peak, which may be two different falls. It overwrites `falls`."""
         # A bar's worst price comes before its close, so it is measured from the peak of the bars before it.
         np.maximum(falls[:-2], peaks[:-2] - self.worst, out=falls[:-2])
         in_money = float(falls.max())
         return in_money, float(np.divide(falls, peaks, out=falls).max()) * 100 if self.opening > 0 else None
 
-    def _under_water(self, peaks: Numbers) -> Metrics:
-        below = self.closes < peaks * (1 - _DUST)
+    def _under_water(self, below: NDArray[np.bool_]) -> Metrics:
         if not len(below):
             return {"under_water_pct": None, "longest_under_water_ms": None}
         edges = np.flatnonzero(np.diff(below, prepend=False, append=False))

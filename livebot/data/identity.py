@@ -29,5 +29,5 @@ def refuse_other_symbol(option: str, path: Path, symbol: str) -> None:
         if pairs:
             raise UserError(
                 f"{option}: by its {where}, {path} holds {next(iter(pairs.values()))}, but the config trades {symbol}. "
-                f"Give data of {symbol}, or change the config's symbols."
+                f"Give data of {symbol}, or correct the config's symbols or the file's {where}."
             )

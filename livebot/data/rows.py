@@ -51,7 +51,10 @@ def refuse_mixed_symbols(table: FileTable) -> None:
 
 def spacing(times: Times) -> int | None:
     """The least distance between rows that is common. Gaps are longer, and strays are rare."""
-    distances, counts = np.unique(np.diff(times), return_counts=True)
+    steps = np.diff(times)
+    if len(steps) and (steps == steps[0]).all():
+        return int(steps[0])
+    distances, counts = np.unique(steps, return_counts=True)
     return int(distances[counts * 20 >= counts.max()][0]) if len(distances) else None
 
 

@@ -10,7 +10,6 @@ from msgspec import Struct, field
 
 from livebot.errors import UserError
 from livebot.worker.data_capture import declared_files, read_data_files
-from livebot.worker.sandbox import Sandbox
 
 if TYPE_CHECKING:
     from livebot.config.model import Config
@@ -31,6 +30,8 @@ class Source(Struct, frozen=True):
 def capture(config: "Config") -> Source:
     strategy = config.strategy
     path = strategy.path or bundled_file(str(strategy.builtin))
+    from livebot.worker.sandbox import Sandbox  # it loads the logger, which would slow every worker's start
+
     return capture_file(path, strategy.params, Sandbox.of(config).private_paths())
 
 

@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import msgspec
@@ -128,3 +129,8 @@ def test_a_job_may_run_long_but_not_stall_and_the_next_gets_a_new_worker():
         with pytest.raises(UserError, match=r"no progress for 1.2 s"):
             worker.run("work:hang", returns=int)
         assert worker.run("work:steady", returns=int) == 8
+
+
+def test_a_worker_starts_without_the_libraries_that_only_the_command_needs():
+    code = "import sys, livebot.worker.main, livebot.backtest.job; print({'structlog', 'asyncio'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
