@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from livebot.backtest.bar_by_bar import PaperStrategyRunner
 from livebot.book.apply import apply_command
 from livebot.book.book import Book, Direction
 from livebot.book.commands import Command, EmitEvent
 from livebot.book.market import OiProvider
+from livebot.book.symbols import canonical_symbol
 from livebot.strategy.base import Strategy
 from livebot.strategy.binding import bind as bind
 from livebot.strategy.calls import StrategyInfo
@@ -43,14 +46,23 @@ class StrategyTester(PaperStrategyRunner):
         funding: float | None = None,
         volume_24h: float | None = None,
         aux: Mapping[AuxKind, float] | None = None,
+        symbols: Mapping[str, Prices] | None = None,
     ) -> Bar:
-        """Close one more bar, given as its close, or its open, high, low and close."""
+        """Close one more bar, given as its close, or its open, high, low and close.
+
+        `symbols` has the bars of `required_symbols` that close with it. One that is left out is missing.
+        """
         timeframe = self.env.timeframe
         bar = self._last = _next_bar(self._last, prices[0] if len(prices) == 1 else prices, timeframe, START, volume)
         context = MarketContext(
             aux={timeframe: {kind: [(bar.time, value)] for kind, value in (aux or {}).items()}},
             funding=[] if funding is None else [(bar.time, funding)],
         )
+        for symbol, given in (symbols or {}).items():
+            name = canonical_symbol(symbol)
+            market = self._runner.market.of(name)
+            other = _next_bar(market.bar, given, timeframe, START)
+            context.symbols[name] = [ClosedBar(replace(other, time=bar.time))]
         self.feed_closed_bar(bar, volume_24h_usd=volume_24h, context=context)
         return bar
 
@@ -91,7 +103,10 @@ class MockTradingEnv(TradingEnv):
     ) -> None:
         """Give the bound `strategy` if `get_indicator` is to work."""
         context = context or MarketContext()
-        info = StrategyInfo("", "", required_timeframes=dict.fromkeys(context.timeframes, 0))
+        timeframes, symbols = dict.fromkeys(context.timeframes, 0), dict.fromkeys(context.symbols, 0)
+        info = StrategyInfo(
+            "", "", required_timeframes=timeframes, required_symbols=symbols, timeframes_at_close=(*timeframes,)
+        )
         info = describe(strategy, resolution) if strategy else info
         market = market_for(info, symbol, resolution, strategy, unlimited=True, oi_provider=oi_provider)
         market.absorb(context)

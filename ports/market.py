@@ -1,16 +1,20 @@
 """Market data as it crosses into the application: bars, timeframes and the feed that delivers them."""
 
 from collections.abc import Sequence
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from msgspec import Struct, field
 
 AuxKind = Literal["oi", "liq_long", "liq_short", "lsr"]
 
 _MINUTES = {"1m": 1, "3m": 3, "5m": 5, "15m": 15, "30m": 30}
-_MINUTES |= {"1h": 60, "2h": 120, "4h": 240, "6h": 360, "8h": 480, "12h": 720, "1d": 1440}
+_MINUTES |= {"1h": 60, "2h": 120, "4h": 240, "6h": 360, "8h": 480, "12h": 720, "1d": 1440, "1w": 10_080}
 TIMEFRAME_MS = {name: minutes * 60_000 for name, minutes in _MINUTES.items()}
-_SPELLINGS = {name: name for name in _MINUTES} | {str(m): name for name, m in _MINUTES.items()} | {"1D": "1d"}
+_SPELLINGS = {name: name for name in _MINUTES} | {str(m): name for name, m in _MINUTES.items()}
+_SPELLINGS |= {"1D": "1d", "1W": "1w"}
+_FIRST_MONDAY = 4 * TIMEFRAME_MS["1d"]
+
+_Times = TypeVar("_Times", bound=Any)  # a time, or an array of them
 
 
 def canonical_timeframe(name: str) -> str:
@@ -19,6 +23,17 @@ def canonical_timeframe(name: str) -> str:
         return _SPELLINGS[name]
     except KeyError:
         raise ValueError(f"{name!r} is not a timeframe. Use one of {', '.join(TIMEFRAME_MS)}.") from None
+
+
+def bar_open(time: _Times, step: int) -> _Times:
+    """When the bar of `step` milliseconds that holds this time opened. Weeks open on Monday, and 1970 did not."""
+    opened: _Times = time - (time - _FIRST_MONDAY if step == TIMEFRAME_MS["1w"] else time) % step
+    return opened
+
+
+def next_bar_open(time: int, step: int) -> int:
+    """The first open at or after this time."""
+    return bar_open(time + step - 1, step)
 
 
 class Bar(Struct, frozen=True, array_like=True, gc=False):
@@ -39,6 +54,7 @@ class MarketContext(Struct, omit_defaults=True):
     aux: dict[str, dict[AuxKind, list[tuple[int, float]]]] = field(default_factory=dict)  # by timeframe
     funding: list[tuple[int, float]] = field(default_factory=list)
     volume_24h: list[tuple[int, float]] = field(default_factory=list)
+    symbols: dict[str, list["ClosedBar"]] = field(default_factory=dict)  # other symbols' bars, with their own series
 
 
 class ClosedBar(Struct, frozen=True, array_like=True):

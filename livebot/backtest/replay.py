@@ -14,7 +14,7 @@ from livebot.backtest.excursions import excursions
 from livebot.backtest.indicator_audit import PROBES, audit_indicators
 from livebot.backtest.live_rules import LiveRulesRunner
 from livebot.backtest.player import PlainPlayer
-from livebot.backtest.recorded import RecordedBars, points_of
+from livebot.backtest.preload import Recordings, missing_bar_warnings
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.result_warnings import result_warnings
 from livebot.backtest.runner import BacktestRunner, BarRow, RunnerSpec
@@ -48,16 +48,18 @@ def replay(
     settings: BacktestSettings,
     progress: OnProgress | None = None,
 ) -> BacktestResult:
-    """At each tick, every runner's fills come before any runner's `on_bar`."""
+    """At each tick, every runner's fills come before any runner's `on_bar`. Symbols go by name."""
     account, clock = BacktestAccount(settings), clock_of(data)
-    recorded = {symbol: RecordedBars(each.bars) for symbol, each in data.items()}
+    recordings = Recordings()
     in_step = len(strategies) > 1 or settings.limits.max_daily_loss_pct is not None
     runs: list[Iterator[float]] = []
-    warnings, live_like, started = [], [], []
-    for strategy, spec in strategies:
+    warnings: list[str] = []
+    live_like, started = [], []
+    for strategy, spec in sorted(strategies, key=lambda each: each[1].symbol):
         runner = runner_for(strategy, spec, account)
         live_like += [runner] if spec.direction else []
-        rows = _load_data(runner, data[spec.symbol], recorded[spec.symbol], clock)
+        rows = _load_data(runner, data[spec.symbol], recordings, clock)
+        warnings += missing_bar_warnings(runner.market, data[spec.symbol])
         steps = chain(_step(runner.start), runner.play(rows, in_step=in_step), _step(runner.finish), repeat(0.0))
         shortfall = runner.warmup_shortfall(len(data[spec.symbol].bars))
         warnings += [shortfall] if shortfall else []
@@ -81,10 +83,15 @@ def replay(
 
 def _prepare_indicators(runners: Sequence[BacktestRunner], ticks: int, progress: OnProgress | None) -> Iterator[str]:
     """After `init`, which may load what the hook needs."""
+    on_call = partial(progress, 0, ticks) if progress else lambda: None
+    audited = {runner.symbol for runner in runners}
     for runner in runners:
-        runner.market.calculate_ahead()
-        on_call = partial(progress, 0, ticks) if progress else lambda: None
-        yield from audit_indicators(runner.market, runner.info, PROBES // len(runners), on_call)
+        market = runner.market
+        market.calculate_ahead()
+        only_read = [symbol for symbol in market.others if symbol not in audited]
+        audited.update(only_read)
+        for view in (market, *map(market.of, only_read)):
+            yield from audit_indicators(view, runner.info, PROBES // len(runners), on_call)
 
 
 def _equity_curve(
@@ -123,17 +130,12 @@ def _step(action: Callable[[], None]) -> Iterator[float]:
     yield 0.0
 
 
-def _load_data(runner: BacktestRunner, data: SymbolData, bars: RecordedBars, clock: Times) -> Iterator[BarRow]:
+def _load_data(runner: BacktestRunner, data: SymbolData, recordings: Recordings, clock: Times) -> Iterator[BarRow]:
     """Give a runner its data. Returns a row for each tick of the clock, up to its own last bar."""
+    bars = recordings[data.bars]
     first = min(max(data.warmup, runner.info.warmup_bars or 0), len(bars))
-    market = runner.market
-    market.preload(market.timeframe, bars, bars.means)
-    market.index = first - 1
-    for timeframe in runner.info.required_timeframes.keys() & data.timeframes.keys() - {market.timeframe}:
-        other = RecordedBars(data.timeframes[timeframe])
-        market.preload(timeframe, other, other.means)
-    aux = {name: {kind: points_of(series) for kind, series in kinds.items()} for name, kinds in data.aux.items()}
-    market.preload_points(aux, points_of(data.funding), points_of(data.volume_24h))
+    recordings.preload(runner.market, data)
+    runner.market.index = first - 1
     runner.broker.expect_funding(list(data.funding))
     rows = zip(count(first), bars.rows(first, len(bars)), bars.averages_from(first))
     return _on_the_clock(rows, data.bars.time[first:], clock)

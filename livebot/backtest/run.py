@@ -11,6 +11,7 @@ from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
 from livebot.book.book import Direction
 from livebot.book.market import OiProvider
+from livebot.book.symbols import canonical_symbol
 from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.risk.limits import RiskLimits
 from livebot.strategy.base import Strategy
@@ -42,22 +43,41 @@ def run_backtest(
     oi_provider: OiProvider | None = None,
     limits: RiskLimits | None = None,
     symbol: str = "",
+    symbols: Mapping[str, Iterable[Bar] | Mapping[str, Any]] | None = None,
 ) -> BacktestResult:
-    """Play a strategy over bars, oldest first. With a `direction`, the live runner's rules and `limits` apply."""
+    """Play a strategy over bars, oldest first. With a `direction`, the live runner's rules and `limits` apply.
+
+    `symbols` has the `required_symbols`: for each its bars, or a dict of `bars` and the other data arguments.
+    """
     timeframe = canonical_timeframe(resolution)
+    data = _symbol_data(timeframe, bars, funding, aux, timeframes, timeframe_aux, volume_24h)
+    for name, given in (symbols or {}).items():
+        other = given if isinstance(given, Mapping) else {"bars": given}
+        data.others[canonical_symbol(name)] = _symbol_data(timeframe, **other)
+    settings = BacktestSettings(
+        initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits()
+    )
+    spec = RunnerSpec(symbol, direction, timeframe, params or {}, config or {}, oi_provider=oi_provider)
+    return replay([(strategy, spec)], {symbol: data}, settings)
+
+
+def _symbol_data(
+    timeframe: str,
+    bars: Iterable[Bar],
+    funding: Values = (),
+    aux: Mapping[AuxKind, Values] | None = None,
+    timeframes: Mapping[str, Iterable[Bar]] | None = None,
+    timeframe_aux: Mapping[str, Mapping[AuxKind, Values]] | None = None,
+    volume_24h: Values = (),
+) -> SymbolData:
     all_aux = {canonical_timeframe(name): _aux(kinds) for name, kinds in (timeframe_aux or {}).items()}
-    data = SymbolData(
+    return SymbolData(
         _candles(bars, "bars"),
         funding=_series(funding),
         timeframes={canonical_timeframe(name): _candles(other, name) for name, other in (timeframes or {}).items()},
         aux=all_aux | ({timeframe: _aux(aux)} if aux else {}),
         volume_24h=_series(volume_24h),
     )
-    settings = BacktestSettings(
-        initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits()
-    )
-    spec = RunnerSpec(symbol, direction, timeframe, params or {}, config or {}, oi_provider=oi_provider)
-    return replay([(strategy, spec)], {symbol: data}, settings)
 
 
 def _candles(bars: Iterable[Bar], name: str) -> Candles:

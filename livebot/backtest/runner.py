@@ -236,7 +236,9 @@ class BacktestRunner(ABC):
         self.account.events.append(Event(kind, self.time, data))
 
     def add_entry(self, order: Entry, time: int) -> None:
-        if order.type == "market":
+        if self.market.others and (refusal := self.market.entry_refusal):
+            self._reject(order, refusal)
+        elif order.type == "market":
             self._fill_now(order)
         else:
             self._rest(order)

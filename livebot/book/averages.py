@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from math import nan
 from operator import iadd
 from typing import Any, Protocol
 
 from msgspec import Struct
+
+_PERIODS = (25, 50, 99, 100, 200, 1000)
 
 
 def mean(terms: Any) -> Any:
@@ -72,8 +75,9 @@ class MaValues(Struct, frozen=True, gc=False, eq=False):
         return self._means[1000][self._index]
 
     def __repr__(self) -> str:
-        values = (f"ma{period}={self._means[period][self._index]:g}" for period in (25, 50, 99, 100, 200, 1000))
+        values = (f"ma{period}={self._means[period][self._index]:g}" for period in _PERIODS)
         return f"MaValues({', '.join(values)})"
 
 
 NO_AVERAGES = MaValues(Means(()), -1)
+MISSING_AVERAGES = MaValues(dict.fromkeys(_PERIODS, (nan,)), 0)

@@ -2,16 +2,17 @@
 
 import sys
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import get_args
 
 from msgspec import Struct
 
-from livebot.book.averages import NO_AVERAGES, MaValues, Means
+from livebot.book.averages import MISSING_AVERAGES, NO_AVERAGES, MaValues, Means
 from livebot.book.bars import Bars
 from livebot.book.history import History
 from livebot.book.indicators import Columns, IndicatorHook, Indicators
 from livebot.book.series import Frame, Points
+from livebot.book.symbols import spelling_of
 from ports.market import AuxKind, Bar, ClosedBar, MarketContext, canonical_timeframe
 
 _AUX_KINDS = get_args(AuxKind)
@@ -33,15 +34,21 @@ OiProvider = Callable[[int], OiCandle | None]  # by the open time of a bar of th
 
 
 class MarketView:
-    """`limit` is how many bars and points of each series can be read, the current bar included."""
+    """`limit` is how many bars and points of each series can be read, the current bar included.
+
+    `others` are the views of the symbols that are only read. Reach them through `of`, which brings them to this bar.
+    """
 
     __slots__ = (
+        "_at_close",
         "_funding",
         "_main",
         "_volume_24h",
         "frames",
         "index",
+        "missing",
         "oi_provider",
+        "others",
         "recorded_indicators",
         "series_read",
         "symbol",
@@ -57,13 +64,20 @@ class MarketView:
         *,
         symbol: str = "",
         indicators: IndicatorHook | None = None,
+        at_close: Collection[str] = (),
+        others: Iterable["MarketView"] = (),
     ) -> None:
         self.symbol = symbol
+        self.others = {other.symbol: other for other in others}
+        self.missing = False  # it is another symbol's view, and lacks the bar that closed with the runner's own
+        self._at_close = at_close
         self.timeframe = canonical_timeframe(timeframe)
         self.oi_provider = oi_provider
         self.index = -1  # of the current bar, among those held
         self.recorded_indicators: Columns = {}
         self.series_read: set[tuple[str, str | None]] = set()  # each with the resolution that was asked for
+        for other in self.others.values():
+            other.series_read = self.series_read
         depths = {canonical_timeframe(name): count for name, count in (required_timeframes or {}).items()}
         depths.setdefault(self.timeframe, 0)
         self.frames = {
@@ -82,12 +96,17 @@ class MarketView:
         """Make a bar the current one. False, and no change, if it is not newer than the last."""
         if not self._main.append(closed.bar):
             return False
-        self.index = len(self._main.bars.time) - 1
+        self.index, self.missing = len(self._main.bars.time) - 1, False
         if closed.context:
             self.absorb(closed.context)
         if self.index - _TRIM_EVERY >= self._main.depth:
             self._trim()
         return True
+
+    def take_in(self, closed: ClosedBar) -> None:
+        """Append a bar or, if it is held already, take whatever is new in its context."""
+        if not self.append(closed) and closed.context:
+            self.absorb(closed.context)
 
     def absorb(self, context: MarketContext) -> None:
         """Take in other series. Their points stay hidden until the current bar reaches them."""
@@ -102,6 +121,9 @@ class MarketView:
                     frame.aux[kind].update(points)
         self._funding.update(context.funding)
         self._volume_24h.update(context.volume_24h)
+        for symbol in context.symbols.keys() & self.others.keys():
+            for closed in context.symbols[symbol]:
+                self.others[symbol].take_in(closed)
 
     def preload(self, timeframe: str, bars: Bars, means: Means | None = None) -> None:
         """Hold a whole series, uncopied, for a backtest, which then moves `index` along it."""
@@ -123,6 +145,8 @@ class MarketView:
         for frame in self.frames.values():
             frame.hold(Bars())
             frame.aux.clear()
+        for other in self.others.values():
+            other.load(History())
         self._funding, self._volume_24h = Points(), Points()
         self._main.hold(Bars.of(history.bars[-self._main.depth :]))
         self.index = len(self._main.bars) - 1
@@ -137,6 +161,7 @@ class MarketView:
             if frame.aux:
                 context.aux[name] = {kind: points.since(self._horizon(frame)) for kind, points in frame.aux.items()}
         context.volume_24h = self._volume_24h.since(self._horizon(self._main))
+        context.symbols = {symbol: self.of(symbol).export().closed_bars() for symbol in self.others}
         return History(self._main.bars.window(self._first(self._main), self.index + 1), context)
 
     def _trim(self) -> None:
@@ -161,9 +186,36 @@ class MarketView:
 
     # Reading
 
+    def of(self, symbol: str | None) -> "MarketView":
+        """A symbol's view, as of this one's current bar."""
+        if symbol is None:
+            return self
+        other = self.others.get(spelling_of(symbol))
+        if other is None:
+            if spelling_of(symbol) == spelling_of(self.symbol):
+                return self
+            raise ValueError(f"Symbol {symbol!r} is not loaded. Declare it in required_symbols.")
+        other.index = bisect_right(other._main.bars.time, self.time) - 1 if self.index >= 0 else -1
+        other.missing = other.index < 0 or other.time != self.time
+        return other
+
+    @property
+    def entry_refusal(self) -> str | None:
+        """A strategy that cannot see all that it reads may leave a position, but not open one."""
+        if not self.others or self.index < 0:
+            return None
+        missing = [symbol for symbol in self.others if self.of(symbol).missing]
+        return f"the bar of {' and '.join(missing)}, which the strategy reads, is missing" if missing else None
+
     @property
     def bar(self) -> Bar | None:
-        return self._main.bars[self.index] if self.index >= 0 else None
+        return self._main.bars[self.index] if self.index >= 0 and not self.missing else None
+
+    def closing_bar(self, resolution: str) -> Bar | None:
+        frame = self._frame(resolution)
+        known = self._known_at_close(frame)
+        ends_now = known and frame.bars.time[known - 1] + frame.duration == self.time + self._main.duration
+        return frame.bars[known - 1] if ends_now and not self.missing else None
 
     @property
     def close(self) -> float | None:
@@ -172,6 +224,8 @@ class MarketView:
     def averages(self, resolution: str | None = None) -> MaValues:
         frame = self._frame(resolution)
         known = self.known(frame)
+        if self.missing:
+            return MISSING_AVERAGES
         if not known:
             return NO_AVERAGES
         if frame.depth < min(known, _LONGEST_AVERAGE):  # bars past the limit count for nothing, trimmed or not
@@ -182,14 +236,17 @@ class MarketView:
         frame = self._frame(resolution)
         return frame.bars.window(*self._span(frame, count))
 
-    def indicator(self, name: str, back: int = 0, resolution: str | None = None) -> float:
+    def indicator(self, name: str, back: int = 0, resolution: str | None = None, at_close: bool = False) -> float:
         frame = self._frame(resolution)
         if frame.indicators is None:
             raise ValueError(f"There is no indicator {name!r}, since the strategy has no indicators hook.")
         if back < 0:
             raise ValueError(f"back counts bars into the past, so it cannot be {back}.")
-        known = self.known(frame)
-        return frame.indicators.value(name, frame.bars, known, known - 1 - back if back < frame.depth else -1)
+        known = self._known_at_close(frame) if at_close else self.known(frame)
+        at = known - 1 - back
+        if self.missing:  # the last bar that is held comes before the current one
+            at = at + 1 if frame is self._main else -1
+        return frame.indicators.value(name, frame.bars, known, at if back < frame.depth else -1)
 
     def aux(self, kind: AuxKind, resolution: str | None = None) -> float | None:
         frame = self._frame(resolution)
@@ -217,7 +274,9 @@ class MarketView:
 
     def funding_rates(self, count: int) -> list[float]:
         self.series_read.add(("funding", None))
-        return self._funding.latest(min(max(count, 0), self._main.depth), self.time) if self.index >= 0 else []
+        if self.index < 0 or self.missing:
+            return []
+        return self._funding.latest(min(max(count, 0), self._main.depth), self.time)
 
     def volume_24h(self, resolution: str | None = None) -> float | None:
         """As it stood when the timeframe's latest bar closed."""
@@ -243,14 +302,23 @@ class MarketView:
         """How many bars are visible: on another timeframe, those that had closed when the current bar opened."""
         return self.index + 1 if frame is self._main or self.index < 0 else frame.closed_by(self.time)
 
+    def _known_at_close(self, frame: Frame) -> int:
+        if frame is self._main:
+            return self.index + 1
+        if frame.timeframe not in self._at_close:
+            raise ValueError(
+                f'A bot fetches bars at their close only if asked. Add timeframes_at_close = ("{frame.timeframe}",).'
+            )
+        return frame.closed_by(self.time + self._main.duration) if self.index >= 0 else 0
+
     def _latest_time(self, frame: Frame) -> int | None:
         known = self.known(frame)
-        return frame.bars.time[known - 1] if known else None
+        return frame.bars.time[known - 1] if known and not self.missing else None
 
     def _span(self, frame: Frame, count: int) -> tuple[int, int]:
         """The last `count` visible bars, without the current one."""
         known = self.known(frame)
-        stop = max(known - 1, 0) if frame is self._main else known
+        stop = max(known - 1, 0) if frame is self._main and not self.missing else known
         return max(stop - count, known - frame.depth, 0), stop
 
     def _aux_at(self, frame: Frame, kind: AuxKind, time: int) -> float | None:

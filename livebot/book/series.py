@@ -53,10 +53,11 @@ class Points:
 class Frame:
     """One timeframe's bars, with their averages and auxiliary series. A strategy sees the last `depth` of them."""
 
-    __slots__ = ("aux", "bars", "depth", "duration", "indicators", "means")
+    __slots__ = ("aux", "bars", "depth", "duration", "indicators", "means", "timeframe")
 
     def __init__(self, timeframe: str, depth: int, indicators: Indicators | None = None) -> None:
         self.indicators = indicators
+        self.timeframe = timeframe
         self.duration = TIMEFRAME_MS[timeframe]
         self.depth = depth
         self.aux: defaultdict[AuxKind, Points] = defaultdict(Points)

@@ -21,16 +21,19 @@ def review_indicators(job: Job, strategy: Strategy, info: StrategyInfo, setup: S
         return
     sample = SampleMarket(setup.timeframe, info, setup.price)
     market = market_for(info, setup.symbol, setup.timeframe, strategy)
-    for timeframe, frame in market.frames.items():
-        job.progress(0, 0)
-        bars = sample.bars(timeframe, frame.depth, _BARS_TO_SPARE)
-        market.preload(timeframe, RecordedBars(Candles.of(bars)))
-    market.index = market.frames[setup.timeframe].depth - 1
+    samples = {setup.symbol: sample} | {symbol: sample.others[symbol] for symbol in market.others}
+    warnings: list[str] = []
     try:
-        warnings = audit_indicators(market, info, on_call=lambda: job.progress(0, 0))
+        for symbol, each in samples.items():
+            view = market.of(symbol)
+            for timeframe, frame in view.frames.items():
+                job.progress(0, 0)
+                view.preload(timeframe, RecordedBars(Candles.of(each.bars(timeframe, frame.depth, _BARS_TO_SPARE))))
+            view.index = view.frames[setup.timeframe].depth - 1
+            warnings += audit_indicators(view, info, on_call=lambda: job.progress(0, 0))
     except LookAhead as refusal:
         yield Finding("error", str(refusal))
         return
-    yield from (Finding("warning", text) for text in warnings)
+    yield from (Finding("warning", text) for text in dict.fromkeys(warnings))
     if not warnings:
         yield Finding("ok", "Its indicators use no later bars, and are the same on the bars that a bot starts with.")

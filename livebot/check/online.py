@@ -20,6 +20,8 @@ async def check_online(config: Config, strategy: StrategyCheck, report: Callable
         async with open_exchange(venue.id, read_credentials(config), **venue.route()) as exchange:
             if unknown := unlisted(exchange, config.symbols):
                 raise UserError("\n".join(f"{config.file}: symbols: {reason}" for reason in unknown.values()))
+            if unknown := unlisted(exchange, list(strategy.required_symbols)):
+                raise UserError("\n".join(f"required_symbols: {reason}" for reason in unknown.values()))
             prices = {symbol: ticker.last for symbol, ticker in (await exchange.data.tickers()).items() if ticker.last}
             first = [prices[symbol] for symbol in config.symbols[:1] if symbol in prices]
             for finding in strategy.rehearse(*first):

@@ -13,12 +13,14 @@ from livebot.check.sample_run import SampleRun
 from livebot.strategy.adapter import MODULE_HOOKS, FunctionStrategy
 from livebot.strategy.base import HOOKS
 from livebot.strategy.declarations import undeclared_series
+from livebot.strategy.faults import StrategyCrashed
 from livebot.worker.job import Job
 
 BARS = 1_200
 RUN_SECONDS = 10.0  # a slow strategy gets fewer bars
 TEARDOWN_BARS = 200
 
+_MISSING_EVERY = 7  # bars
 _RESTART_EVERY = 150  # bars; it also restarts on the first bar with an order, and the first with a position
 
 
@@ -44,6 +46,8 @@ def rehearse(job: Job, setup: SampleSetup) -> Review:
     restarted, lost = _play_with_restarts(job, setup, straight.bars)
     findings.append(_restart_verdict(straight, restarted, lost))
     findings += _teardown(restarted)
+    if straight.info.required_symbols:
+        findings.append(_missing_bar_verdict(job, setup, straight.bars))
     return Review(findings, min(entries, default=None))
 
 
@@ -104,6 +108,18 @@ def _restart_verdict(straight: SampleRun, restarted: SampleRun, lost: set[str]) 
         cause = "It depends on chance or the clock, or remembers something outside its State."
         return Finding("error", f"After a restart it traded differently from sample bar {parted}. {cause}")
     return Finding("ok", "Restarts in the middle lost nothing and changed no order.")
+
+
+def _missing_bar_verdict(job: Job, setup: SampleSetup, bars: int) -> Finding:
+    run = SampleRun(job, setup)
+    try:
+        for index in range(bars):
+            run.without_other_symbols = index % _MISSING_EVERY == _MISSING_EVERY - 1
+            run.play_bar()
+    except StrategyCrashed as crash:
+        problem = "It fails when a bar of its required_symbols is missing, and so could not exit then."
+        return Finding("warning", f"{problem} Test for None, or for an incomplete series. {str(crash)[-2_000:]}")
+    return Finding("ok", "It copes when a bar of its required_symbols is missing.")
 
 
 def _differ(one: object, other: object) -> bool:

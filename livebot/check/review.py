@@ -32,6 +32,10 @@ class StrategyCheck:
     def warmup_bars(self) -> int:
         return self._info.warmup_bars or 0
 
+    @property
+    def required_symbols(self) -> dict[str, int]:
+        return self._info.required_symbols
+
     def declarations(self) -> Iterator[Finding]:
         config, info = self._config, self._info
         yield Finding("ok", f"{info.name} {info.version} loads and accepts its parameters.")

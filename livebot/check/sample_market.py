@@ -2,8 +2,9 @@
 
 import math
 
+from livebot.book.history import History
 from livebot.strategy.calls import SeriesName, StrategyInfo
-from ports.market import TIMEFRAME_MS, Bar, MarketContext
+from ports.market import TIMEFRAME_MS, Bar, MarketContext, bar_open
 
 FIRST_BAR = 1_704_067_200_000  # 2024-01-01
 
@@ -13,9 +14,13 @@ _FUNDING_MS = TIMEFRAME_MS["8h"]
 
 
 class SampleMarket:
-    def __init__(self, timeframe: str, info: StrategyInfo, price: float) -> None:
+    def __init__(self, timeframe: str, info: StrategyInfo, price: float, shift: int = 0) -> None:
+        """`shift` sets the waves of another symbol apart, in bars."""
         self._timeframe, self._info, self._level = timeframe, info, price
         self._step = TIMEFRAME_MS[timeframe]
+        self._shift = shift
+        read = () if shift else enumerate(info.required_symbols, 1)
+        self.others = {symbol: SampleMarket(timeframe, info, price, 37 * number) for number, symbol in read}
 
     def bar(self, index: int) -> Bar:
         """Bar 0 is the first that is traded."""
@@ -33,10 +38,10 @@ class SampleMarket:
 
         def opens(timeframe: str) -> range:
             step, depth = TIMEFRAME_MS[timeframe], info.required_timeframes.get(timeframe, 0) + 1
-            closed = until // step
-            new = closed - (until - bars * self._step) // step
+            forming = bar_open(until, step)
+            new = (forming - bar_open(until - bars * self._step, step)) // step
             count = min(new, depth) if bars == 1 else max(depth, min(new, info.history_limit))
-            return range((closed - count) * step, closed * step, step)
+            return range(forming - count * step, forming, step)
 
         for timeframe in info.required_timeframes.keys() - {self._timeframe}:
             context.timeframes[timeframe] = [self._candle(time, TIMEFRAME_MS[timeframe]) for time in opens(timeframe)]
@@ -51,6 +56,11 @@ class SampleMarket:
                 else:
                     points = [(time, self._value(name, time + TIMEFRAME_MS[timeframe])) for time in opens(timeframe)]
                     context.aux.setdefault(timeframe, {})[name] = points
+        for symbol, other in self.others.items():
+            history = History(
+                [other.bar(each) for each in range(index + 1 - bars, index + 1)], other.context(index, bars)
+            )
+            context.symbols[symbol] = history.closed_bars()
         return context
 
     def _candle(self, time: int, step: int) -> Bar:
@@ -74,7 +84,7 @@ class SampleMarket:
                 return 1e6 * _noise(time + len(name)) ** 6
 
     def _swing(self, time: float) -> float:
-        bars = (time - FIRST_BAR) / self._step
+        bars = (time - FIRST_BAR) / self._step + self._shift
         return sum(height * math.sin(math.tau * bars / length) for length, height in _WAVES)
 
 

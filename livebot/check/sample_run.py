@@ -34,6 +34,7 @@ class SampleRun(Strategy):
         self.crossed_levels: list[str] = []  # what was wrong with each entry that would exit as it filled
         self.dashboard_fault: object = None
         self.index = -1
+        self.without_other_symbols = False
         self._job, self._setup = job, setup
         self._saved: str | None = None
         self._tearing_down = False
@@ -86,7 +87,10 @@ class SampleRun(Strategy):
 
     def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
         self.index += 1
-        self._new_bars.append(closed := ClosedBar(bar, self._sample.context(self.index)))
+        context = self._sample.context(self.index)
+        if self.without_other_symbols:
+            context.symbols.clear()
+        self._new_bars.append(closed := ClosedBar(bar, context))
         self._market.append(closed)
         self._call(calls.BarClosed(), env)
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from msgspec.structs import replace
 from pydantic import Field, Strict, field_validator
 
+from livebot.book.symbols import canonical_symbol
 from livebot.config.section import Positive, Section
-from livebot.config.symbols import canonical_symbol
 from ports.rules import ZERO, MarketRules
 from ports.terms import FeeRates
 

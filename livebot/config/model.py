@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from livebot.book.book import Direction
+from livebot.book.symbols import canonical_symbol
 from livebot.config.alerts import AlertsConfig
 from livebot.config.backtest import BacktestConfig
 from livebot.config.dashboard import DashboardConfig
@@ -15,7 +16,6 @@ from livebot.config.file import default_state_dir
 from livebot.config.llm import LlmConfig
 from livebot.config.section import FilePath, Percent, Positive, Section, Timeframe
 from livebot.config.sweep import SweepConfig
-from livebot.config.symbols import canonical_symbol
 from livebot.risk.limits import RiskLimits
 from ports.exchange import why_not_live
 from ports.execution import MarginMode
@@ -69,7 +69,7 @@ class Config(Section):
         [], description="ccxt symbols such as BTC/USDT:USDT, or the venue's ids such as BTCUSDT."
     )
     directions: list[Direction] = Field(["net"], min_length=1, description="One runner for each, on every symbol.")
-    timeframe: Timeframe = Field(description="The length of a bar, from 1m to 1d.")
+    timeframe: Timeframe = Field(description="The length of a bar, from 1m to 1w.")
     strategy: StrategyConfig
     risk: RiskConfig = Field(default_factory=RiskConfig)
     leverage: int | None = Field(None, ge=1, le=200, description="Absent leaves the account as it is.")

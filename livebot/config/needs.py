@@ -8,7 +8,7 @@ from ports.exchange import Needs, unavailable_series
 
 def needs_of(config: Config, info: StrategyInfo) -> Needs:
     """The series that a strategy declares. Raises `UserError` if the venue does not publish one."""
-    needs = Needs(dict(info.required_timeframes), dict(info.required_series))
+    needs = Needs(dict(info.required_timeframes), dict(info.required_series), info.timeframes_at_close)
     if reasons := unavailable_series(config.exchange.id, needs, config.timeframe):
         raise UserError(f"{config.file}: {' '.join(reasons)}")
     return needs

@@ -8,6 +8,7 @@ from livebot.config import Config
 from livebot.daemon.connection import unlisted
 from livebot.daemon.notify import notify
 from livebot.errors import UserError
+from livebot.live.joined_feed import JoinedFeed
 from livebot.live.snapshot.schema import SavedBot, load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.redaction import mask_known
@@ -15,7 +16,7 @@ from livebot.strategy.calls import StrategyHost
 from ports.exchange import Credentials, Exchange
 from ports.journal import JOURNAL_FILE, Journal
 from ports.market import MarketFeed
-from ports.records import AlertSink, Recorder
+from ports.records import Alert, AlertSink, Recorder
 from ports.snapshots import Binding, SnapshotStore
 
 
@@ -48,7 +49,7 @@ class TraderParts:
             self.exchange.recall(ledger.symbol)
         settings = TraderSettings(
             name=config.name,
-            symbols=self._tradable_symbols(),
+            symbols=self._listed(config.symbols, "symbols"),
             directions=config.directions,
             timeframe=config.timeframe,
             limits=config.risk.limits,
@@ -57,6 +58,9 @@ class TraderParts:
             resting_rungs=config.resting_rungs,
             key_id=hashlib.sha256(self.credentials.key.encode()).hexdigest()[:16] if self.credentials else "",
         )
+        if required := list(host.info.required_symbols):
+            read = self._listed(required, "the strategy's required_symbols")
+            feed = JoinedFeed(feed, read, host.info, config.timeframe, self._feed_failed)
         make = partial(Trader, settings, saved=self.saved, host=host, journal=self.journal, alerts=self.alerts)
         if config.mode == "live":
             return make(port=self.exchange.port, feed=feed)
@@ -67,11 +71,14 @@ class TraderParts:
         paper.follow(trader)
         return trader
 
-    def _tradable_symbols(self) -> list[str]:
+    def _feed_failed(self, kind: str, message: str) -> None:
+        self.alerts.send(Alert("runner_failed", message, self.exchange.now()))
+
+    def _listed(self, symbols: list[str], named_by: str) -> list[str]:
         """One delisted symbol must not keep a bot from the positions that it has on others."""
-        missing = unlisted(self.exchange, self.config.symbols)
+        missing = unlisted(self.exchange, symbols)
         for reason in missing.values():
             if not self.saved.busy:
-                raise UserError(f"{self.config.file}: symbols: {reason}")
+                raise UserError(f"{self.config.file}: {named_by}: {reason}")
             notify(self.alerts, "symbol_unlisted", f"{reason} The bot goes on without it.")
-        return [symbol for symbol in self.config.symbols if symbol not in missing]
+        return [symbol for symbol in symbols if symbol not in missing]

@@ -159,7 +159,7 @@ class Daemon:
         needs = needs_of(config, host.info)
         parts = TraderParts(config, self._credentials, saved, exchange, journal, self._alerts)
         trader = parts.build(host, exchange.feed(config.timeframe, needs))
-        self._reloader = Reloader(config, trader, exchange, loader, locks, needs)
+        self._reloader = Reloader(config, trader, exchange, loader, locks, host.info)
         self._health.follow(trader, journal)
         self._running = running = TraderTask(trader)
         self._started.set()  # commands that were waiting, such as a pause, go before the trader's first step

@@ -15,7 +15,7 @@ from livebot.errors import OperationFailed, UserError
 from livebot.live.trader import Trader
 from livebot.strategy.calls import StrategyInfo
 from livebot.worker.host import WorkerHost
-from ports.exchange import Exchange, Needs
+from ports.exchange import Exchange
 
 log = structlog.get_logger()
 
@@ -26,7 +26,13 @@ _RELEASE_EVERY_SECONDS = 1.0
 
 class Reloader:
     def __init__(
-        self, config: Config, trader: Trader, exchange: Exchange, loader: StrategyLoader, locks: BotLocks, served: Needs
+        self,
+        config: Config,
+        trader: Trader,
+        exchange: Exchange,
+        loader: StrategyLoader,
+        locks: BotLocks,
+        served: StrategyInfo,
     ) -> None:
         self._config = config
         self._trader = trader
@@ -77,10 +83,10 @@ class Reloader:
         with ExitStack() as unless_adopted:
             unless_adopted.callback(worker.close)
             await worker.start()
-            needs = needs_of(config, worker.info)
+            needs_of(config, worker.info)  # refuses what the venue does not publish
             await self._check_states(worker, afresh)
             await self._loader.record(Captured(source, worker.info))
-            if not _covers(self._served, needs):
+            if not _covers(self._served, worker.info):
                 raise OperationFailed(
                     "The new strategy declares market data that the running bot does not follow. "
                     "It is captured, and takes over when you restart the bot."
@@ -110,7 +116,10 @@ def _refuse_what_needs_a_restart(running: Config, wanted: Config) -> None:
         )
 
 
-def _covers(served: Needs, needed: Needs) -> bool:
-    return all(bars <= served.timeframes.get(each, -1) for each, bars in needed.timeframes.items()) and all(
-        set(names) <= set(served.series.get(each, ())) for each, names in needed.series.items()
+def _covers(served: StrategyInfo, needed: StrategyInfo) -> bool:
+    return (
+        all(bars <= served.required_timeframes.get(each, -1) for each, bars in needed.required_timeframes.items())
+        and all(bars <= served.required_symbols.get(each, -1) for each, bars in needed.required_symbols.items())
+        and all({*names} <= {*served.required_series.get(each, ())} for each, names in needed.required_series.items())
+        and {*needed.timeframes_at_close} <= {*served.timeframes_at_close}
     )

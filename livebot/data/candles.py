@@ -12,7 +12,7 @@ from livebot.data.rows import ZONE_ADVICE, describe_gaps, in_order, refuse_mixed
 from livebot.data.table import FileTable
 from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
-from ports.market import TIMEFRAME_MS
+from ports.market import TIMEFRAME_MS, bar_open, next_bar_open
 
 _PRICES = ("open", "high", "low", "close")
 _NOT_BASE_VOLUME = ("usd", "usdt", "usdc", "busd", "eur", "quote", "to", "ma")
@@ -39,7 +39,7 @@ class CandleSource:
                 f"{self.name} has {show_spacing(step)} bars, which cannot make {timeframe} bars. "
                 "Use finer data, or another timeframe."
             )
-        if len(strays := bars.time[bars.time % step != 0]):
+        if len(strays := bars.time[bars.time != bar_open(bars.time, step)]):
             raise UserError(
                 f"{self.name}: {show_time(strays[0])} is not the start of a {show_spacing(step)} bar in UTC. "
                 f"Times must be the bars' opens. {ZONE_ADVICE}."
@@ -47,7 +47,7 @@ class CandleSource:
         if step == size:
             return bars
         first, end = int(bars.time[0]), int(bars.time[-1]) + step
-        bars = bars[bars.index_at(first + -first % size) : bars.index_at(end - end % size)]
+        bars = bars[bars.index_at(next_bar_open(first, size)) : bars.index_at(bar_open(end, size))]
         if not len(bars):
             raise UserError(
                 f"{self.name} has {len(self.bars)} {show_spacing(step)} bars: not one whole {timeframe} bar."

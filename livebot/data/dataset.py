@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from livebot.data.timerange import TimeRange
 from ports.durations import DAY_MS
-from ports.market import AuxKind, Bar
+from ports.market import AuxKind, Bar, bar_open
 from ports.terms import MarketTerms
 
 Times = NDArray[np.int64]
@@ -56,7 +56,7 @@ class Candles:
 
     def merged(self, step: int) -> Self:
         """Bars of `step` milliseconds, each made of whichever of these fall in it."""
-        opens, starts = np.unique(self.time - self.time % step, return_index=True)
+        opens, starts = np.unique(bar_open(self.time, step), return_index=True)
         return type(self)(
             opens,
             self.open[starts],
@@ -106,6 +106,7 @@ class SymbolData:
     notes: tuple[str, ...] = ()  # what the user should know, such as gaps
     terms: MarketTerms = field(default_factory=MarketTerms)
     detail: Candles | None = None  # finer bars of the traded range, which show the path inside each bar
+    others: "dict[str, SymbolData]" = field(default_factory=dict)  # the symbols that its strategy reads
 
     def within(self, window: TimeRange) -> Self:
         """Only the window's bars trade. Earlier ones are history."""

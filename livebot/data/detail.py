@@ -4,7 +4,7 @@ import numpy as np
 
 from livebot.data.dataset import Candles
 from livebot.errors import UserError
-from ports.market import TIMEFRAME_MS, canonical_timeframe
+from ports.market import TIMEFRAME_MS, bar_open, canonical_timeframe
 
 _TOLERANCE = 1e-4  # two sources of one market differ by a tick here and there
 
@@ -36,5 +36,5 @@ def matching_detail(finer: Candles, bars: Candles, size: int) -> Candles:
         agrees &= np.isclose(own[places], made, rtol=_TOLERANCE, atol=0)
     if agrees.all():
         return finer
-    kept = np.isin(finer.time - finer.time % size, merged.time[agrees])
+    kept = np.isin(bar_open(finer.time, size), merged.time[agrees])
     return Candles(finer.time[kept], *(numbers[kept] for numbers in finer.columns[1:]))

@@ -50,9 +50,9 @@ def series_needed(
     for name, count in info.required_timeframes.items():
         counts[name] = max(count + 1, counts.get(name, 0))
     leads = {name: max(count * TIMEFRAME_MS[name], DAY_MS) for name, count in counts.items()}
-    if detail:
-        leads.setdefault(detail, 0)
-    for symbol in symbols:
+    for symbol in dict.fromkeys((*symbols, *info.required_symbols)):
+        if detail and detail not in leads and symbol in symbols:
+            yield SeriesRequest(symbol, CANDLES, detail, 0)
         yield from (SeriesRequest(symbol, CANDLES, name, lead) for name, lead in leads.items())
         yield SeriesRequest(symbol, "funding", timeframe, leads[timeframe])
         for name, kinds in info.required_series.items():

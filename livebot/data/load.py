@@ -21,7 +21,7 @@ from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 from ports.durations import END_OF_TIME
-from ports.market import TIMEFRAME_MS, AuxKind
+from ports.market import TIMEFRAME_MS, AuxKind, bar_open, next_bar_open
 
 
 def load_for(
@@ -62,12 +62,33 @@ def load_data(
             raise UserError(f"{option}: {given} is one file, but the config has {len(symbols)} symbols. Give a folder.")
         if given and not given.is_dir():
             refuse_other_symbol(option, given, symbols[0])
-    loader = _Loader(path, funding, timeframe, timerange, info or StrategyInfo("", ""))
-    return {symbol: loader.load(symbol, detail) for symbol in symbols}
+    info = info or StrategyInfo("", "")
+    only_read = [symbol for symbol in info.required_symbols if symbol not in symbols]
+    if only_read and not path.is_dir():
+        raise UserError(f"--data: {path} is one file, but the strategy also reads {only_read[0]}. Give a folder.")
+    loader = _Loader(path, funding, timeframe, timerange, info)
+    traded = {symbol: loader.load(symbol, detail) for symbol in sorted(symbols)}
+    reader = _Loader(path, funding if funding and funding.is_dir() else None, timeframe, timerange, info, trades=False)
+    others = {symbol: traded.get(symbol) or reader.load(symbol, None) for symbol in info.required_symbols}
+    notes = tuple(note for symbol in only_read for note in others[symbol].notes)
+    return {
+        symbol: replace(data, others=others, notes=data.notes + (notes if symbol == min(symbols) else ()))
+        for symbol, data in traded.items()
+    }
 
 
 class _Loader:
-    def __init__(self, path: Path, funding: Path | None, timeframe: str, asked: TimeRange, info: StrategyInfo) -> None:
+    def __init__(
+        self,
+        path: Path,
+        funding: Path | None,
+        timeframe: str,
+        asked: TimeRange,
+        info: StrategyInfo,
+        *,
+        trades: bool = True,
+    ) -> None:
+        self._trades = trades
         self._data = Folder(path) if path.is_dir() else path
         self._funding = Folder(funding) if funding and funding.is_dir() else funding
         self._timeframe, self._asked, self._info = timeframe, asked, info
@@ -85,9 +106,12 @@ class _Loader:
         size = TIMEFRAME_MS[self._timeframe]
         traded = TimeRange(int(everything.time[first]), int(bars.time[-1]) + size)
         notes = source.notes(traded) + self._shortfalls(source.name, traded)
-        if self._asked.start and 0 < (taken := (self._info.warmup_bars or 0) - warmup) < end - first:
+        if self._trades and self._asked.start and 0 < (taken := (self._info.warmup_bars or 0) - warmup) < end - first:
             notes.append(f"too few bars precede the --timerange, so the warm-up takes its first {taken:,}")
-        funding = self._read_funding(symbol, traded, notes)
+        needs_funding = self._trades or "funding" in self._declared
+        funding = self._read_funding(symbol, traded, notes) if needs_funding else TimeSeries()
+        if (wanted := self._info.required_symbols.get(symbol, 0)) > (held := max(warmup, self._info.warmup_bars or 0)):
+            notes.append(f"only {held} of the {wanted} bars in required_symbols precede the first bar")
         finer = self._detail(symbol, detail, source, bars[warmup:], notes) if detail else None
         return SymbolData(
             bars,
@@ -111,7 +135,7 @@ class _Loader:
             )
         size = TIMEFRAME_MS[self._timeframe]
         finer = matching_detail(source.resampled(timeframe), traded, size)
-        covered = len(np.unique(finer.time // size))
+        covered = len(np.unique(bar_open(finer.time, size)))
         if not covered:
             raise UserError(f"--detail {timeframe}: {source.name} has no bars that match those of the backtest.")
         if covered < len(traded):
@@ -210,5 +234,5 @@ def _sentences(symbol: str, notes: list[str]) -> tuple[str, ...]:
 def _holes(points: TimeSeries, step: int, traded: TimeRange, what: str) -> list[str]:
     """Gaps inside the traded range, counting those at its two ends."""
     inside = points.time[(points.time >= traded.start) & (points.time < traded.end)]
-    before, after = (traded.start - 1) // step * step, traded.end + -traded.end % step
+    before, after = bar_open(traded.start - 1, step), next_bar_open(traded.end, step)
     return describe_gaps(np.concatenate(([before], inside, [after])), step, what)

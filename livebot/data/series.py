@@ -13,7 +13,7 @@ from livebot.data.table import FileTable
 from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
 from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
-from ports.market import TIMEFRAME_MS, AuxKind
+from ports.market import TIMEFRAME_MS, AuxKind, bar_open
 
 LONGEST_FUNDING_INTERVAL = 8 * HOUR_MS
 
@@ -75,7 +75,7 @@ def read_aux(paths: Sequence[Path], kind: AuxKind, timeframe: str, within: TimeR
         )
     if not len(points):
         raise UserError(f"{paths[0]} has no values for {kind}.")
-    opens, starts = np.unique(points.time - points.time % size, return_index=True)
+    opens, starts = np.unique(bar_open(points.time, size), return_index=True)
     lasts = np.append(starts[1:], len(points)) - 1
     return TimeSeries(opens, np.add.reduceat(points.value, starts) if summed else points.value[lasts])
 

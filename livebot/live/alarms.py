@@ -17,6 +17,7 @@ KINDS: dict[str, str | None] = {
     "key_refused": "check",
     "feed_stale": "status",
     "bars_missing": None,
+    "symbol_missing": "status",
     "venue_notice": "status",
     "settings_mismatch": "check",
     "symbol_closed": "flatten",

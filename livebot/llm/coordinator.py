@@ -32,7 +32,7 @@ from ports.decisions import CycleRecord
 from ports.durations import DAY_MS
 from ports.exchange import Exchange
 from ports.journal import Journal, JournalError
-from ports.market import TIMEFRAME_MS, Bar
+from ports.market import TIMEFRAME_MS, Bar, bar_open
 from ports.records import AlertSink
 
 log = structlog.get_logger()
@@ -116,7 +116,7 @@ class Coordinator:
         period = self._bar_ms * self._llm.every_bars
         while True:
             self._bar_closed.clear()
-            close = max(self._last_close, self._exchange.now() - _BAR_GRACE_MS) // self._bar_ms * self._bar_ms
+            close = bar_open(max(self._last_close, self._exchange.now() - _BAR_GRACE_MS), self._bar_ms)
             if close // period > self._last_cycle // period:
                 self._last_cycle = close
                 return close

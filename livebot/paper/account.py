@@ -13,7 +13,7 @@ from livebot.matching.prices import slipped, would_cross
 from livebot.paper.fills import fills_of
 from livebot.paper.state import PaperMarket, PaperOrder, PaperPosition, PaperState
 from ports.execution import Accepted, Cause, Fill, FundingPayment, OrderReport, OrderRequest, Rejected
-from ports.market import Bar
+from ports.market import Bar, bar_open
 from ports.rules import ZERO, exact
 
 Rates = Sequence[tuple[int, float]]
@@ -193,7 +193,7 @@ class PaperAccount:
         return max(self._now(), market.walked_until, market.fills[-1].time if market.fills else 0)
 
     def _bar_open(self, time: int) -> int:
-        return time - time % self.bar_ms
+        return bar_open(time, self.bar_ms)
 
     def _new_id(self) -> str:
         self.changes += 1

@@ -12,6 +12,7 @@ from livebot.errors import UserError
 from livebot.matching.bar_matcher import Purpose, RestingOrder
 from livebot.matching.prices import waits_below
 from ports.execution import Fill, FundingPayment, OrderReport, OrderRequest, Side
+from ports.market import bar_open
 
 STATE_FILE = "paper.json"
 FORMAT = 1
@@ -57,8 +58,8 @@ class PaperMarket(Struct, omit_defaults=True):
         """Undo the times that a bar from the future left. The bars since the last true change are walked again."""
         changes = [order.placed_at for order in self.orders.values()] + [leg.changed_at for leg in self.legs.values()]
         last = min(max(changes, default=now), now)
-        present = now - now % bar_ms
-        self.walked_until = min(last - last % bar_ms + bar_ms, present)
+        present = bar_open(now, bar_ms)
+        self.walked_until = min(bar_open(last, bar_ms) + bar_ms, present)
         self.funded_until, self.price = min(self.funded_until, present), None
         self.orders = {
             key: replace(order, placed_at=now, counts_from=present + bar_ms) if order.placed_at > now else order

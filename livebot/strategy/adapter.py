@@ -75,7 +75,18 @@ class FunctionStrategy(Strategy):
             raise InvalidConfig(f"data_dependencies: a window must be from 1 to {MAX_WINDOW}")
         by_size = sorted(self._series, key=lambda series: series.window)
         self.required_timeframes = {series.timeframe: series.window for series in by_size if series.timeframe}
-        self.warmup_bars = max((series.window - 1 for series in self._series if not series.timeframe), default=None)
+        self.timeframes_at_close = sorted(
+            {series.timeframe for series in by_size if series.at_close and series.timeframe}
+        )
+        self.required_symbols = {series.symbol: 0 for series in by_size if series.symbol}
+        self.required_symbols |= {
+            series.symbol: series.window for series in by_size if series.symbol and not series.timeframe
+        }
+        self.required_series = {}
+        for series in by_size:
+            if series.aux:
+                self.required_series.setdefault(series.timeframe, []).extend(series.aux)
+        self.warmup_bars = max((series.window - 1 for series in by_size if not series.timeframe), default=None)
 
     def init(self, env: TradingEnv) -> None:
         self._awaited = _Awaited()

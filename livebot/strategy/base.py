@@ -47,6 +47,8 @@ class Strategy:
     capabilities: Any = Capabilities()
     warmup_bars: Any = None
     required_timeframes: Any = _NOTHING
+    timeframes_at_close: Any = ()  # those of them that `get_closing_bar` reads
+    required_symbols: Any = _NOTHING
     required_series: Any = ()  # names on the bot's own timeframe, or names by timeframe
     allowed_resolutions: Any = ()
     backtest_columns: Any = ()

@@ -33,16 +33,19 @@ class StrategyInfo(Struct, frozen=True):
     allowed_resolutions: tuple[str, ...] = ()
     backtest_columns: tuple[dict[str, str], ...] = ()
     backtest_chart_indicators: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    required_symbols: dict[str, int] = field(default_factory=dict)
+    timeframes_at_close: tuple[str, ...] = ()
 
     @property
     def bars_to_load(self) -> int:
-        """How much history a bot fetches at its first start."""
-        return DEFAULT_WARMUP_BARS if self.warmup_bars is None else self.warmup_bars
+        """How much history a bot fetches at its first start, of each symbol that it trades or reads."""
+        own = DEFAULT_WARMUP_BARS if self.warmup_bars is None else self.warmup_bars
+        return max([own, *self.required_symbols.values()])
 
     @property
     def history_limit(self) -> int:
         """How many bars a live or paper runner keeps."""
-        return max(self.warmup_bars or 0, DEFAULT_WARMUP_BARS) + 1
+        return max(self.bars_to_load, DEFAULT_WARMUP_BARS) + 1
 
 
 class _StrategyEvent(Struct, frozen=True, tag=True, tag_field="is"):

@@ -5,12 +5,14 @@ from typing import Any, get_args, get_type_hints
 
 import msgspec
 
+from livebot.book.symbols import canonical_symbol
 from livebot.strategy.base import Strategy
 from livebot.strategy.calls import SeriesName, StrategyInfo
 from livebot.strategy.faults import InvalidConfig
 from ports.market import canonical_timeframe
 
 _ON_ANY_TIMEFRAME = ("funding", "volume_24h")
+_COUNTS_BARS = ("required_timeframes", "required_symbols")
 _MOST_BARS = 1_000_000
 _TYPES = get_type_hints(StrategyInfo)
 _EXAMPLES = {
@@ -18,6 +20,8 @@ _EXAMPLES = {
     "capabilities": 'Capabilities(sides=("long",), order_kinds=("limit",))',
     "warmup_bars": "200",
     "required_timeframes": '{"4h": 120}',
+    "timeframes_at_close": '("4h",)',
+    "required_symbols": '{"BTC/USDT:USDT": 200}',
     "required_series": f'("oi",) or {{"1h": ("oi",)}}, from {", ".join(get_args(SeriesName))}',
     "allowed_resolutions": '("5m", "1h")',
     "backtest_columns": '[{"key": "rsi", "label": "RSI"}]',
@@ -31,12 +35,17 @@ def describe(strategy: Strategy, timeframe: str) -> StrategyInfo:
     name = declared["name"] = strategy.name or type(strategy).__name__
     if not isinstance(series := declared["required_series"], Mapping):
         declared["required_series"] = {timeframe: series} if series else {}
+    elif None in series:  # the function style's key for the bot's own timeframe
+        named = {key: names for key, names in series.items() if key}
+        declared["required_series"] = named | {timeframe: [*series[None], *named.get(timeframe, ())]}
     for member, value in declared.items():
         try:
             declared[member] = _converted(member, value)
         except (TypeError, ValueError) as error:
             problem = "is a method. Put @property above it, or" if callable(value) else f"is wrong ({error}). Instead,"
             raise InvalidConfig(f"{name}: {member} {problem} write it like {member} = {_EXAMPLES[member]}") from None
+    if undeclared := {*declared["timeframes_at_close"]} - {*declared["required_timeframes"]}:
+        raise InvalidConfig(f"{name}: timeframes_at_close has {min(undeclared)}, so required_timeframes must too")
     return StrategyInfo(version=str(strategy.version), **declared)
 
 
@@ -56,9 +65,11 @@ def undeclared_series(info: StrategyInfo, read: Iterable[tuple[str, str | None]]
 def _converted(member: str, value: Any) -> Any:
     plain = msgspec.to_builtins(dict(value) if isinstance(value, Mapping) else value)
     value = msgspec.convert(plain, _TYPES[member])
-    counts = [value or 0] if member == "warmup_bars" else value.values() if member == "required_timeframes" else ()
+    counts = [value or 0] if member == "warmup_bars" else value.values() if member in _COUNTS_BARS else ()
     if not all(0 <= count <= _MOST_BARS for count in counts):
         raise ValueError(f"a count of bars is from 0 to {_MOST_BARS:,}")
+    if member == "required_symbols":
+        return dict(sorted((canonical_symbol(symbol), bars) for symbol, bars in value.items()))
     if isinstance(value, dict):
         return {canonical_timeframe(timeframe): each for timeframe, each in value.items()}
-    return tuple(map(canonical_timeframe, value)) if member == "allowed_resolutions" else value
+    return tuple(map(canonical_timeframe, value)) if member in ("allowed_resolutions", "timeframes_at_close") else value

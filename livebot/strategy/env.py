@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Any, Literal, Protocol, TypedDict, Unpack
+from typing import Any, Literal, Protocol, TypedDict, Unpack, overload
 
 from livebot.book.averages import MaValues
 from livebot.book.book import Book, Direction, ExitOrder, Holding
@@ -222,63 +222,86 @@ class TradingEnv:
         """0 on the first bar that is traded, and -1 before it."""
         return self.bar_index
 
-    def get_current_bar(self) -> Bar:
+    @overload
+    def get_current_bar(self, symbol: None = None) -> Bar: ...
+    @overload
+    def get_current_bar(self, symbol: str) -> Bar | None: ...
+    def get_current_bar(self, symbol: str | None = None) -> Bar | None:
+        """Another symbol's is the bar that closed with this runner's own, or None if that is missing."""
+        if symbol is not None:
+            return self._market.of(symbol).bar
         bar = self._market.bar
         if bar is None:
             raise RuntimeError("There is no current bar yet. Read it in on_bar, not in init.")
         return bar
 
-    def get_history(self, count: int, resolution: str | None = None) -> list[Bar]:
+    def get_history(self, count: int, resolution: str | None = None, symbol: str | None = None) -> list[Bar]:
         """Up to `count` bars before the current one, oldest first. On another timeframe, its latest closed bars."""
-        return self._market.history(count, resolution)
+        return self._market.of(symbol).history(count, resolution)
 
-    def get_ma_values(self, resolution: str | None = None) -> MaValues:
-        return self._market.averages(resolution)
+    def get_ma_values(self, resolution: str | None = None, symbol: str | None = None) -> MaValues:
+        return self._market.of(symbol).averages(resolution)
 
-    def get_indicator(self, name: str, resolution: str | None = None, back: int = 0) -> float:
-        """A value of the `indicators` hook, on the current bar or `back` bars before it. NaN where there is none."""
+    def get_closing_bar(self, resolution: str, symbol: str | None = None) -> Bar | None:
+        """The bar of another timeframe that ends with the current one, if one does. See `timeframes_at_close`."""
+        return self._market.of(symbol).closing_bar(resolution)
+
+    def get_indicator(
+        self, name: str, resolution: str | None = None, symbol: str | None = None, back: int = 0, at_close: bool = False
+    ) -> float:
+        """A value of the `indicators` hook, on the current bar or `back` bars before it. NaN where there is none.
+
+        With `at_close`, another timeframe's current bar is the last that had closed when the bot's own did.
+        """
         market = self._market
-        if resolution is None and 0 <= back <= market.index and back < DEFAULT_WARMUP_BARS:
+        if resolution is None and symbol is None and 0 <= back <= market.index and back < DEFAULT_WARMUP_BARS:
             try:  # a backtest reads these on every bar, so this way is kept short
                 return market.recorded_indicators[name][market.index - back]
             except KeyError:
                 pass
-        return market.indicator(name, back, resolution)
+        return market.of(symbol).indicator(name, back, resolution, at_close)
 
-    def get_oi_close(self, resolution: str | None = None) -> float | None:
-        return self._market.aux("oi", resolution)
+    def get_oi_close(self, resolution: str | None = None, symbol: str | None = None) -> float | None:
+        return self._market.of(symbol).aux("oi", resolution)
 
-    def get_oi_ohlc(self, resolution: str | None = None) -> OiCandle | None:
-        return self._market.oi_candle(resolution)
+    def get_oi_ohlc(self, resolution: str | None = None, symbol: str | None = None) -> OiCandle | None:
+        return self._market.of(symbol).oi_candle(resolution)
 
-    def get_oi_ohlc_history(self, count: int, resolution: str | None = None) -> list[OiCandle | None]:
+    def get_oi_ohlc_history(
+        self, count: int, resolution: str | None = None, symbol: str | None = None
+    ) -> list[OiCandle | None]:
         """One item for each bar that `get_history` gives."""
-        return self._market.oi_history(count, resolution)
+        return self._market.of(symbol).oi_history(count, resolution)
 
-    def get_liq_long_usd(self, resolution: str | None = None) -> float | None:
-        return self._market.aux("liq_long", resolution)
+    def get_liq_long_usd(self, resolution: str | None = None, symbol: str | None = None) -> float | None:
+        return self._market.of(symbol).aux("liq_long", resolution)
 
-    def get_liq_short_usd(self, resolution: str | None = None) -> float | None:
-        return self._market.aux("liq_short", resolution)
+    def get_liq_short_usd(self, resolution: str | None = None, symbol: str | None = None) -> float | None:
+        return self._market.of(symbol).aux("liq_short", resolution)
 
-    def get_long_short_ratio(self, resolution: str | None = None) -> float | None:
-        return self._market.aux("lsr", resolution)
+    def get_long_short_ratio(self, resolution: str | None = None, symbol: str | None = None) -> float | None:
+        return self._market.of(symbol).aux("lsr", resolution)
 
-    def get_aux_history(self, kind: AuxKind, count: int, resolution: str | None = None) -> list[float | None]:
+    def get_aux(self, kind: AuxKind, resolution: str | None = None, symbol: str | None = None) -> float | None:
+        return self._market.of(symbol).aux(kind, resolution)
+
+    def get_aux_history(
+        self, kind: AuxKind, count: int, resolution: str | None = None, symbol: str | None = None
+    ) -> list[float | None]:
         """One item for each bar that `get_history` gives, None where the series has a gap."""
-        return self._market.aux_history(kind, count, resolution)
+        return self._market.of(symbol).aux_history(kind, count, resolution)
 
-    def get_current_funding_rate(self) -> float | None:
+    def get_current_funding_rate(self, symbol: str | None = None) -> float | None:
         """The rate that was last settled when the current bar opened."""
-        rates = self._market.funding_rates(1)
+        rates = self._market.of(symbol).funding_rates(1)
         return rates[0] if rates else None
 
-    def get_recent_funding_rates(self, count: int) -> list[float]:
-        return self._market.funding_rates(count)
+    def get_recent_funding_rates(self, count: int, symbol: str | None = None) -> list[float]:
+        return self._market.of(symbol).funding_rates(count)
 
-    def get_volume_24h(self, resolution: str | None = None) -> float | None:
+    def get_volume_24h(self, resolution: str | None = None, symbol: str | None = None) -> float | None:
         """The turnover in USD of the 24 hours up to the bar's close."""
-        return self._market.volume_24h(resolution)
+        return self._market.of(symbol).volume_24h(resolution)
 
     get_volume24h = get_volume_24h
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, get_args
 
 from msgspec import Struct
 from pydantic import ConfigDict
 
+from livebot.book.symbols import spelling_of
+from livebot.strategy.calls import SeriesName
 from livebot.strategy.env import EntryTerms, TradingEnv
 from livebot.strategy.records import NetPosition, PendingOrder, Position
 from livebot.strategy.state import StrategyState
 from ports.execution import OrderSide
-from ports.market import TIMEFRAME_MS, Bar, canonical_timeframe
+from ports.market import TIMEFRAME_MS, AuxKind, Bar, canonical_timeframe
 from ports.records import Event
 
 MAX_WINDOW = 8_760
@@ -27,10 +29,13 @@ class Memory(StrategyState):
 
 
 class Series(Struct, frozen=True):
-    """What `data_dependencies` asks for: the latest `window` bars, by default on the bot's timeframe."""
+    """What `data_dependencies` asks for: the latest `window` bars, by default of the runner's symbol and timeframe."""
 
     window: int
     timeframe: str | None = None
+    symbol: str | None = None
+    aux: tuple[SeriesName, ...] = ()  # other series, as in `required_series`
+    at_close: bool = False  # another timeframe's bar comes at the close that ends it, and not one bar later
 
 
 class PriceSeries(Struct, frozen=True):
@@ -40,6 +45,7 @@ class PriceSeries(Struct, frozen=True):
     points: list[Bar]
     gaps: list[tuple[int, int]]  # the open times on either side of each run of missing bars
     complete: bool  # the window is full, has no gap, and ends with the latest bar that is due
+    aux: dict[str, list[float | None]] = {}  # by name, a value for each point
 
     @property
     def latest(self) -> Bar:
@@ -179,6 +185,7 @@ class Context:
         self.teardown = env.tearing_down
         self.awaiting = awaiting  # the entry or partial close whose outcome is still to come
         self.indicator = env.get_indicator
+        self.funding_rates, self.volume_24h = env.get_recent_funding_rates, env.get_volume_24h
         self._env = env
         self._series = series
 
@@ -209,17 +216,34 @@ class Context:
     @property
     def prices(self) -> list[PriceSeries]:
         """One for each series that `data_dependencies` declared."""
-        return [self.price(series.timeframe) for series in self._series]
+        return [self.price(series.timeframe, series.symbol) for series in self._series]
 
-    def price(self, timeframe: str | None = None) -> PriceSeries:
-        """The series declared for a timeframe, by default the bot's own."""
+    def price(self, timeframe: str | None = None, symbol: str | None = None) -> PriceSeries:
+        """The series declared for a timeframe and symbol, by default the runner's own. Empty if its bar is missing."""
         env, main = self._env, self._env.timeframe
-        name = canonical_timeframe(timeframe or main)
-        windows = [series.window for series in self._series if canonical_timeframe(series.timeframe or main) == name]
-        if not windows:
-            raise ValueError(f"There is no {name} series. Return one from data_dependencies.")
-        window, step = max(windows), TIMEFRAME_MS[name]
-        points = [*env.get_history(window - 1), self.bar] if name == main else env.get_history(window, name)
+        wanted = self._key(timeframe, symbol)
+        declared = [series for series in self._series if self._key(series.timeframe, series.symbol) == wanted]
+        name, step = wanted[0], TIMEFRAME_MS[wanted[0]]
+        if not declared:
+            of_symbol = f" of {symbol}" if symbol else ""
+            raise ValueError(f"There is no {name} series{of_symbol}. Return one from data_dependencies.")
+        kinds = [kind for kind in get_args(AuxKind) if any(kind in series.aux for series in declared)]
+        current = env.get_current_bar(symbol)
+        if current is None:
+            return PriceSeries(name, [], [], False, {kind: [] for kind in kinds})
+
+        window, at_close = max(series.window for series in declared), any(series.at_close for series in declared)
+        newest = current if name == main else env.get_closing_bar(name, symbol) if at_close else None
+        earlier = window - (newest is not None)
+        points = env.get_history(earlier, name, symbol) + ([newest] if newest else [])
+        aux = {kind: env.get_aux_history(kind, earlier, name, symbol) for kind in kinds}
+        if newest:
+            for kind, values in aux.items():
+                values.append(env.get_aux(kind, symbol=symbol) if name == main else None)
         gaps = [(before.time, after.time) for before, after in pairwise(points) if after.time - before.time > step]
-        complete = len(points) == window and not gaps and points[-1].time + 2 * step > self.bar.time
-        return PriceSeries(name, points, gaps, complete)
+        now = current.time + at_close * TIMEFRAME_MS[main] * (name != main)
+        complete = len(points) == window and not gaps and points[-1].time + 2 * step > now
+        return PriceSeries(name, points, gaps, complete, aux)
+
+    def _key(self, timeframe: str | None, symbol: str | None) -> tuple[str, str]:
+        return canonical_timeframe(timeframe or self._env.timeframe), spelling_of(symbol or self.symbol)

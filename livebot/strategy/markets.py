@@ -4,6 +4,7 @@ from functools import partial
 
 from livebot.book.indicators import IndicatorHook
 from livebot.book.market import MarketView, OiProvider
+from livebot.book.symbols import spelling_of
 from livebot.strategy.base import Strategy, overrides
 from livebot.strategy.calls import StrategyInfo
 
@@ -20,7 +21,11 @@ def market_for(
     """Without the `strategy`, it only keeps history. If `unlimited`, reads reach further back than a bot's would."""
     limit = None if unlimited else info.history_limit
     hook = indicator_hook(strategy, info) if strategy else None
-    return MarketView(timeframe, info.required_timeframes, limit, oi_provider, symbol=symbol, indicators=hook)
+    view = partial(
+        MarketView, timeframe, info.required_timeframes, limit, indicators=hook, at_close=info.timeframes_at_close
+    )
+    others = [view(symbol=other) for other in info.required_symbols if other != spelling_of(symbol)]
+    return view(oi_provider, symbol=symbol, others=others)
 
 
 def indicator_hook(strategy: Strategy, info: StrategyInfo) -> IndicatorHook | None:

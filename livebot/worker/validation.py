@@ -9,6 +9,7 @@ from livebot.strategy.command_buffer import CommandBuffer
 from livebot.strategy.state_keeper import MAX_STATE_BYTES
 from ports.market import TIMEFRAME_MS
 
+MAX_REQUIRED_SYMBOLS = 50  # the daemon holds their bars for each runner
 MAX_INFO_BYTES = 64 << 10
 LONGEST_FAILURE = 500
 MALFORMED = (ValueError, TypeError, RecursionError, msgspec.MsgspecError)
@@ -26,9 +27,12 @@ def check_info(info: StrategyInfo) -> None:
         raise UserError(f"A strategy's name and version may have {_LONGEST_NAME} characters each.")
     if len(msgspec.json.encode(info)) > MAX_INFO_BYTES:
         raise UserError(f"{info.name}: its declarations are over {MAX_INFO_BYTES:,} bytes.")
-    if unknown := {*info.required_timeframes, *info.required_series} - TIMEFRAME_MS.keys():
+    if unknown := {*info.required_timeframes, *info.required_series, *info.timeframes_at_close} - TIMEFRAME_MS.keys():
         raise UserError(f"{info.name}: {min(unknown)!r} is not a timeframe.")
     counts = [("required_timeframes", bars) for bars in info.required_timeframes.values()]
+    counts += [("required_symbols", bars) for bars in info.required_symbols.values()]
+    if len(info.required_symbols) > MAX_REQUIRED_SYMBOLS:
+        raise UserError(f"{info.name}: required_symbols may name {MAX_REQUIRED_SYMBOLS} symbols.")
     for member, bars in [("warmup_bars", info.warmup_bars or 0), *counts]:
         if not 0 <= bars <= MAX_HISTORY_BARS:
             raise UserError(f"{info.name}: {member} asks for {bars:,} bars, and a bot keeps 0 to {MAX_HISTORY_BARS:,}.")

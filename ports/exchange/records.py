@@ -36,6 +36,7 @@ class Needs(Struct, frozen=True):
 
     timeframes: dict[str, int] = field(default_factory=dict)  # warm-up bars, by timeframe
     series: dict[str, tuple[str, ...]] = field(default_factory=dict)  # names, by timeframe
+    at_close: tuple[str, ...] = ()  # the timeframes whose bars are wanted at the close that ends them
 
 
 class SymbolSettings(Struct, frozen=True):

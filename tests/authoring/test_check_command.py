@@ -210,3 +210,18 @@ def test_misleading_indicators_are_named(formula, status, finding, check):
     """
     ended, said = check(body)
     assert ended == status and finding in said
+
+
+@pytest.mark.parametrize(("guard", "finding"), [("eth and ", "It copes when a bar"), ("", "It fails when a bar")])
+def test_a_missing_bar_of_another_symbol_is_rehearsed(guard, finding, check):
+    body = f"""
+    required_symbols = {{"ETH/USDT:USDT": 50}}
+
+    def on_bar(self, bar, ma, env):
+        eth = env.get_current_bar("ETH/USDT:USDT")
+        assert len(env.get_history(50, symbol="ETH/USDT:USDT")) == 50
+        if {guard}eth.close > eth.open and not env.get_position():
+            env.open_long(100, stop_loss=bar.close * 0.99)
+    """
+    status, said = check(body)
+    assert status == 0 and finding in said and "Restarts in the middle lost nothing" in said

@@ -9,11 +9,12 @@ from random import Random
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.replay import replay
 from livebot.backtest.runner import RunnerSpec
+from livebot.book.symbols import canonical_symbol
 from livebot.config.backtest import BacktestConfig
-from livebot.config.symbols import canonical_symbol
 from livebot.data.download import Download, series_needed
 from livebot.data.load import load_data
 from livebot.data.timerange import TimeRange
+from livebot.live.joined_feed import JoinedFeed
 from livebot.live.snapshot.schema import load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.matching.bar_matcher import price_path
@@ -103,6 +104,7 @@ class Setup:
     timeframe: str = "1m"
     venue: str = "binanceusdm"
     symbols: tuple = ("ETHUSDT",)
+    only_read: tuple = ()
     limits: RiskLimits = field(default_factory=RiskLimits)
     costs: BacktestConfig = field(default_factory=BacktestConfig)
     history: int = 1000
@@ -120,7 +122,7 @@ class Setup:
         asyncio.get_running_loop().run_in_executor = _at_once
         self.sim = Simulator(
             self.venue,
-            dict.fromkeys(self.symbols, 2500),
+            dict.fromkeys((*self.symbols, *self.only_read), 2500),
             timeframe=self.timeframe,
             history=self.history,
             hedge=len(self.directions) > 1,
@@ -138,7 +140,14 @@ class Setup:
         symbols = [canonical_symbol(symbol) for symbol in self.symbols]
         settings = TraderSettings(mode, symbols, self.directions, self.timeframe, self.limits)
         async with open_on(self.sim) as exchange:
-            feed = exchange.feed(self.timeframe, Needs(host.info.required_timeframes, host.info.required_series))
+            info = host.info
+            feed = exchange.feed(
+                self.timeframe, Needs(info.required_timeframes, info.required_series, info.timeframes_at_close)
+            )
+            if info.required_symbols:
+                feed = JoinedFeed(
+                    feed, info.required_symbols, info, self.timeframe, lambda *notice: notebook.send(notice)
+                )
             paper = PaperVenue(folder, exchange, feed, self.timeframe, self.costs) if mode == "paper" else None
             port, feed = (paper.port, paper.feed) if paper else (exchange.port, feed)
             trader = Trader(settings, saved=saved, port=port, feed=feed, host=host, journal=notebook, alerts=notebook)
@@ -180,7 +189,7 @@ class Setup:
             (self.strategy(), RunnerSpec(ETH, d, self.timeframe, self.params, self.params, rules))
             for d in self.directions
         ]
-        return replay(cast, data, BacktestSettings(**dict(self.costs), limits=self.limits))
+        return replay(cast, data, BacktestSettings(**self.costs.model_dump(exclude={"markets"}), limits=self.limits))
 
     def made(self, mode):
         return outline(self.notebooks[mode].trades.values(), self.step, real_times=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
+from livebot.live.joined_feed import JoinedFeed
 from livebot.live.snapshot.schema import load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.risk.limits import RiskLimits
@@ -219,18 +220,24 @@ class VirtualBot:
     def recorded(self, kind):
         return [event.data for event in self.events if event.type == kind]
 
+    def _sink_raised(self, kind, message):
+        raise AssertionError(message)
+
     async def _run(self, process):
         while True:
             try:
                 async with open_on(
                     self.sim, transport=process, wall_clock=self.wall_clock, hold_file=self.disk.hold_file
                 ) as exchange:
+                    host, feed = self.make_host(), exchange.feed(self.settings.timeframe)
+                    if read := host.info.required_symbols:
+                        feed = JoinedFeed(feed, read, host.info, self.settings.timeframe, self._sink_raised)
                     self.trader = Trader(
                         self.settings,
                         saved=load(process, self._chance),
                         port=self.wrap_port(exchange.port),
-                        feed=exchange.feed(self.settings.timeframe),
-                        host=self.make_host(),
+                        feed=feed,
+                        host=host,
                         journal=process,
                         alerts=process,
                     )

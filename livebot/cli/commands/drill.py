@@ -27,8 +27,8 @@ def drill(
     """Prove the exchange adapter on your account, with the smallest allowed size."""
     import asyncio
 
+    from livebot.book.symbols import canonical_symbol
     from livebot.config import load_config
-    from livebot.config.symbols import canonical_symbol
     from livebot.drill.run import run_drill
 
     bot = load_config(config)

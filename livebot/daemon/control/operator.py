@@ -4,7 +4,7 @@ import asyncio
 import json
 from typing import assert_never
 
-from livebot.config.symbols import canonical_symbol
+from livebot.book.symbols import canonical_symbol
 from livebot.daemon.control.requests import Adopt, Flatten, Pause, Resume, Send, Teardown
 from livebot.errors import OperationFailed, UserError
 from livebot.live.trader import Trader

@@ -9,8 +9,8 @@ import aiohttp
 import structlog
 from msgspec import Struct
 
+from livebot.book.symbols import canonical_symbol
 from livebot.config import Config
-from livebot.config.symbols import canonical_symbol
 from livebot.daemon.alerting import telegram_api
 from livebot.daemon.control.operator import remote_action
 from livebot.daemon.health import Health

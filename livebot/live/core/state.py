@@ -16,6 +16,7 @@ from livebot.live.core.price import LastPrice
 from livebot.risk.admission import EntryGate
 from livebot.strategy.calls import OrderRejected
 from ports.execution import Fill, VenueTraits
+from ports.market import bar_open
 from ports.rules import MarketRules
 
 # A stop found on the exchange may belong to fills or a level that are yet to be found.
@@ -96,7 +97,7 @@ class RunnerState:
                 desired.left = desired.left_at(desired.price, rules)
 
     def bar_time(self, time: int) -> int:
-        return time - time % self.bar_ms
+        return bar_open(time, self.bar_ms)
 
     def bar_that_asked(self, asked_at: int, time: int) -> int:
         """As in a backtest, a market order is dated on the bar that asked for it, unless it filled over a bar later."""

@@ -19,6 +19,7 @@ _PATIENCE = {
     "foreign_position": 0.0,
     "rival_bot": 0.0,
     "symbol_closed": 0.0,
+    "symbol_missing": 0.0,
     "feed_stale": 15.0,  # after an outage the feed takes a moment longer than the account
 }
 

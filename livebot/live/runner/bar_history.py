@@ -46,10 +46,19 @@ class BarHistory:
             return None
         return f"the strategy declares {self._bot.host.info.warmup_bars} warmup_bars, and has {self.market.index + 1}"
 
+    @property
+    def entry_refusal(self) -> str | None:
+        if not self._bot.host.info.required_symbols:
+            return None
+        return self.market.entry_refusal if self.loaded else "the symbols that the strategy reads are not loaded yet"
+
     def subscribe(self, warmup: int) -> int | None:
         """The open time after which it needs bars from the feed. None if any recent ones will do."""
         self.subscribed = True
-        if self.is_short and not self.waiting:  # such as after `warmup_bars` was raised
+        wanted = max(self._bot.host.info.required_symbols.values(), default=0)
+        if (
+            self.is_short or self.market.index + 1 < wanted
+        ) and not self.waiting:  # such as after `warmup_bars` was raised
             self.forget()
         held, last = self.market.bar, self._ledger.bar
         span = warmup * TIMEFRAME_MS[self._bot.settings.timeframe]
@@ -60,7 +69,7 @@ class BarHistory:
         last = self._ledger.bar
         for closed in bars:
             if last is None or closed.bar.time <= last.time:
-                self.market.append(closed)
+                self.market.take_in(closed)
             else:
                 self.take_new([closed])
                 self._missed_until = closed.bar.time

@@ -201,7 +201,7 @@ class StrategyDriver:
             call.bar_index,
             call.price,
             catching_up=overtaken or state.market_time > time + state.freshness_ms,
-            refusal=ledger.halt or state.retirement,
+            refusal=ledger.halt or state.retirement or self.history.entry_refusal,
             tell_refusals=not isinstance(event, OrderRejected),  # or the two could answer each other for ever
             replayed=self.history.replaying,
         )

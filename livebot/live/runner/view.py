@@ -157,6 +157,8 @@ class RunnerView:
             yield "position_mismatch", f"The exchange shows {found}, which its fills do not explain. Entries wait."
         elif ledger.has_foreign:
             yield "foreign_position", "The exchange holds a position that this bot did not open. Entries wait."
+        if self._history.loaded and (missing := self._history.entry_refusal):
+            yield "symbol_missing", f"Entries are refused, because {missing}. Exits still work."
         if rival := self._reconciliation.rival:
             yield "rival_bot", f"Entries wait, because {rival}. Those orders are left alone."
         if closed := self._bot.port.rules(ledger.symbol).closed_because:
@@ -219,10 +221,10 @@ class RunnerView:
         )
 
     def _why_entries_wait(self) -> str | None:
-        plan = self._dispatcher.plan
+        plan, history = self._dispatcher.plan, self._history
         if not self._state.reconciled:
             return "the exchange has not been read"
-        waits = plan.entries_wait or (self._history.warming_up if self._history.loaded else None)
+        waits = plan.entries_wait or (history.warming_up or history.entry_refusal if history.loaded else None)
         return waits or (_NO_SLOT if plan.slots.wants_more else None)
 
     def _position_status(self, position: LivePosition) -> PositionStatus:

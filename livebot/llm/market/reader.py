@@ -15,7 +15,7 @@ from ports.coin_feeds import CoinFeeds, FeedFailed, Quant
 from ports.durations import HOUR_MS, MINUTE_MS
 from ports.exchange import Exchange
 from ports.execution import ReadFailed
-from ports.market import TIMEFRAME_MS, Bar
+from ports.market import TIMEFRAME_MS, Bar, bar_open
 from ports.rules import MarketRules
 
 log = structlog.get_logger()
@@ -74,7 +74,7 @@ class MarketReader:
 
     async def oi_trend(self, symbol: str, time: int) -> OiTrend | None:
         period = TIMEFRAME_MS[_OI_TIMEFRAME]
-        end = time - time % period
+        end = bar_open(time, period)
         if (kept := self._oi_trends.get(symbol)) and kept[0] == end:
             return kept[1]
         points = await self.attempt(self._exchange.data.series, "oi", symbol, _OI_TIMEFRAME, end - 4 * HOUR_MS, end)
@@ -122,7 +122,7 @@ class MarketReader:
 
     async def _chart(self, symbol: str, timeframe: str, time: int) -> TimeframeData | None:
         period, count = TIMEFRAME_MS[timeframe], bars_needed(self._context)
-        end = time - time % period
+        end = bar_open(time, period)
         kept = self._charts.get((symbol, timeframe))
         if kept and kept.bars[-1].time == end - period:
             return kept

@@ -11,6 +11,7 @@ from msgspec import Struct
 from livebot.data.dataset import Candles
 from livebot.research.compare.positions import ComparedPosition, on_same_bar
 from ports.journal import EventEntry
+from ports.market import bar_open
 from ports.records import Event
 
 GapCause = Literal["slippage", "fees", "funding", "size", "other entries", "other exits", "missed fills", "extra fills"]
@@ -79,7 +80,7 @@ class Explainer:
         return Difference(bot, backtest, dict(causes), remarks)
 
     def _lag(self, real_time: int, bar_time: int) -> str:
-        bars = real_time // self._step - bar_time // self._step
+        bars = (real_time - bar_open(bar_time, self._step)) // self._step
         return f"{abs(bars)} bar{'s' * (abs(bars) != 1)} {'later' if bars > 0 else 'earlier'}"
 
     def _why_missed(self, position: ComparedPosition) -> str:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from ports.execution import Side
 from ports.journal import FillEntry
+from ports.market import bar_open
 from ports.records import Trade
 
 _ORDER_DELAY_MS = 30_000
@@ -64,12 +65,12 @@ def pair_up(
     """Oldest first. Two are a pair if they were entered within a bar of each other, or at one price while both open."""
     by_bar, by_price = defaultdict(list), defaultdict(list)
     for other in predicted:
-        by_bar[other.symbol, other.side, other.entry_time // step].append(other)
+        by_bar[other.symbol, other.side, bar_open(other.entry_time, step)].append(other)
         by_price[other.symbol, other.side, f"{other.entry_price:.9g}"].append(other)
     candidates = []
     for one in real:
-        bar = one.entry_time // step
-        near = [other for shift in (-2, -1, 0, 1) for other in by_bar[one.symbol, one.side, bar + shift]]
+        bar = bar_open(one.entry_time, step)
+        near = [other for shift in (-2, -1, 0, 1) for other in by_bar[one.symbol, one.side, bar + shift * step]]
         alike = by_price[one.symbol, one.side, f"{one.entry_price:.9g}"]
         for other in near + [other for other in alike if _overlap(one, other, step)]:
             apart = abs(one.entry_price / other.entry_price - 1)

@@ -11,7 +11,7 @@ from livebot.data.timerange import TimeRange, show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 from ports.journal import EventEntry, FillEntry, JournalError, JournalReader, RecordedBar
-from ports.market import TIMEFRAME_MS, AuxKind, Bar, MarketContext
+from ports.market import TIMEFRAME_MS, AuxKind, Bar, ClosedBar, MarketContext
 from ports.records import Trade
 
 
@@ -68,11 +68,16 @@ def data_of(recorded: Iterable[RecordedBar], start: int) -> SymbolData | None:
             yield each.closed.bar
 
     candles = Candles.of(bars())
-    if first is None:
-        return None
+    return None if first is None else _with_series(candles, candles.index_at(first), contexts)
+
+
+def _with_series(candles: Candles, warmup: int, contexts: Sequence[MarketContext]) -> SymbolData:
+    read: defaultdict[str, list[ClosedBar]] = defaultdict(list)
     others: defaultdict[str, dict[int, Bar]] = defaultdict(dict)
     aux: defaultdict[str, dict[AuxKind, list[tuple[int, float]]]] = defaultdict(dict)
     for context in contexts:
+        for symbol, attached in context.symbols.items():
+            read[symbol] += attached
         for timeframe, closed in context.timeframes.items():
             others[timeframe] |= {bar.time: bar for bar in closed}
         for timeframe, kinds in context.aux.items():
@@ -80,7 +85,7 @@ def data_of(recorded: Iterable[RecordedBar], start: int) -> SymbolData | None:
                 aux[timeframe].setdefault(kind, []).extend(points)
     return SymbolData(
         candles,
-        candles.index_at(first),
+        warmup,
         TimeSeries.of(point for context in contexts for point in context.funding),
         {timeframe: Candles.of(closed[time] for time in sorted(closed)) for timeframe, closed in others.items()},
         {
@@ -88,4 +93,12 @@ def data_of(recorded: Iterable[RecordedBar], start: int) -> SymbolData | None:
             for timeframe, kinds in aux.items()
         },
         TimeSeries.of(point for context in contexts for point in context.volume_24h),
+        others={symbol: _read_symbol(attached) for symbol, attached in read.items()},
     )
+
+
+def _read_symbol(attached: Sequence[ClosedBar]) -> SymbolData:
+    """After a restart, the bars that the bot had are attached again."""
+    bars = {closed.bar.time: closed.bar for closed in attached}
+    contexts = [closed.context for closed in attached if closed.context]
+    return _with_series(Candles.of(bars[time] for time in sorted(bars)), 0, contexts)

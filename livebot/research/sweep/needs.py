@@ -12,7 +12,12 @@ def both(first: StrategyInfo, second: StrategyInfo) -> StrategyInfo:
     for timeframe, names in second.required_series.items():
         series[timeframe] = tuple(dict.fromkeys(series.get(timeframe, ()) + names))
     warmup = max(first.warmup_bars or 0, second.warmup_bars or 0) or first.warmup_bars
-    return replace(first, warmup_bars=warmup, required_timeframes=timeframes, required_series=series)
+    symbols = dict(first.required_symbols)
+    for symbol, count in second.required_symbols.items():
+        symbols[symbol] = max(count, symbols.get(symbol, 0))
+    return replace(
+        first, required_symbols=symbols, warmup_bars=warmup, required_timeframes=timeframes, required_series=series
+    )
 
 
 def lacking(loaded: StrategyInfo, needs: StrategyInfo) -> str | None:
@@ -24,4 +29,4 @@ def lacking(loaded: StrategyInfo, needs: StrategyInfo) -> str | None:
 
 def _series(info: StrategyInfo) -> set[str]:
     series = {f"{timeframe} {name}" for timeframe, names in info.required_series.items() for name in names}
-    return series | {f"{timeframe} bars" for timeframe in info.required_timeframes}
+    return series | {f"{timeframe} bars" for timeframe in info.required_timeframes} | info.required_symbols.keys()

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.web.report.packing import Column, decimals_of, pack_column
-from ports.market import TIMEFRAME_MS, AuxKind
+from ports.market import TIMEFRAME_MS, AuxKind, bar_open
 
 MOST_BARS = 3_000_000  # over all symbols; this keeps the file at a few tens of megabytes
 
@@ -87,6 +87,6 @@ def _series(data: SymbolData, timeframe: str, declared: Collection[str]) -> Iter
 
 def _rows_drawn(series: TimeSeries, bars: Candles, step: int, *, adds_up: bool) -> np.ndarray:
     """The last in each bar, or all of a series that the chart adds up."""
-    opens = series.time - series.time % step
+    opens = bar_open(series.time, step)
     wanted = adds_up | (opens != np.append(opens[1:], -1))
     return np.flatnonzero((opens >= bars.time[0]) & (opens <= bars.time[-1]) & wanted)

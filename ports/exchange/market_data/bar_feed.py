@@ -12,7 +12,7 @@ from ports.exchange.market_data.kline_filter import KlineFilter
 from ports.exchange.market_data.public_data import PublicData, in_base_coin
 from ports.exchange.market_data.streams import MarketStreams
 from ports.execution import ReadFailed
-from ports.market import TIMEFRAME_MS, Bar, ClosedBar, MarketSink
+from ports.market import TIMEFRAME_MS, Bar, ClosedBar, MarketSink, bar_open
 
 GRACE = 3.0  # seconds that the stream gets after a close
 SUBSCRIPTION_PATIENCE = 15.0
@@ -122,7 +122,7 @@ class BarFeed:
             self._behind.set()
 
     async def _deliver_history(self, after: int | None, warmup: int) -> None:
-        start = None if after is None else after - after % self._step + self._step
+        start = None if after is None else bar_open(after, self._step) + self._step
         for attempt in count(1):
             try:
                 if start is not None:
@@ -139,7 +139,7 @@ class BarFeed:
                 await self._pause(attempt, str(error))
         if start is None:
             now = self._clock.now()
-            self._next = rows[-1].time if rows else now - now % self._step
+            self._next = rows[-1].time if rows else bar_open(now, self._step)
             history = rows[:-1]
         else:
             self._next = start

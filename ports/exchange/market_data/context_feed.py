@@ -10,7 +10,15 @@ from ports.exchange.market_data.public_data import PublicData
 from ports.exchange.market_data.series import Funding, Liquidations, OtherTimeframe, SeriesSource, Statistic, Turnover
 from ports.exchange.records import Needs
 from ports.execution import ReadFailed
-from ports.market import TIMEFRAME_MS, AuxKind, ClosedBar, MarketContext, MarketSink, canonical_timeframe
+from ports.market import (
+    TIMEFRAME_MS,
+    AuxKind,
+    ClosedBar,
+    MarketContext,
+    MarketSink,
+    bar_open,
+    canonical_timeframe,
+)
 
 PATIENCE = 10.0  # the longest that a bar waits for its series
 _PAUSES = (1.0, 2.0, 4.0)  # between tries
@@ -47,7 +55,7 @@ class ContextFeed:
         history = await self._next_delivery()
         now = self._clock.now()
         after = after if after is None or after <= now else None
-        last = history[-1].bar.time if history else after or now - now % self._step - self._step
+        last = history[-1].bar.time if history else after or bar_open(now, self._step) - self._step
         for source in self._sources:
             source.begin(history[0].bar.time if history else last + self._step, (after or last) + self._step)
         # No overall timeout, since the rate budget may impose a long wait. Each read has its own.
@@ -58,7 +66,8 @@ class ContextFeed:
                 async with asyncio.timeout(_READ_AHEAD_AFTER):
                     bars = await self._next_delivery()
             except TimeoutError:
-                await self._fill([source for source in self._sources if source.lag], last + self._step, waits=False)
+                earlier = [source for source in self._sources if not source.due_at_close]
+                await self._fill(earlier, last + self._step, waits=False)
                 bars = await self._next_delivery()
             last = bars[-1].bar.time
             await self._fill(self._sources, last, waits=True)
@@ -76,7 +85,10 @@ class ContextFeed:
                 async with asyncio.timeout(PATIENCE):
                     # Only a point of the bar that has just closed can be a moment from being published.
                     await asyncio.gather(
-                        *(self._fetch(source, time, until_published=waits and not source.lag) for source in lacking)
+                        *(
+                            self._fetch(source, time, until_published=waits and source.due_at_close)
+                            for source in lacking
+                        )
                     )
 
     async def _fetch(self, source: SeriesSource, time: int, *, until_published: bool) -> None:
@@ -120,7 +132,11 @@ def _plan(
 ) -> tuple[list[SeriesSource], dict[str, list[AuxKind]]]:
     """The sources to read, and the liquidation series to stream, by timeframe."""
     warmups = {canonical_timeframe(name): max(count, 1) for name, count in needs.timeframes.items()}
-    sources: list[SeriesSource] = [OtherTimeframe(data, symbol, each, n) for each, n in warmups.items() if each != main]
+    sources: list[SeriesSource] = [
+        OtherTimeframe(data, symbol, each, n, TIMEFRAME_MS[main] if each in needs.at_close else 0)
+        for each, n in warmups.items()
+        if each != main
+    ]
     streamed: dict[str, list[AuxKind]] = {}
     declared = {name for names in needs.series.values() for name in names}
     if "funding" in declared:

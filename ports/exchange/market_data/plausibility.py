@@ -11,7 +11,7 @@ from math import inf
 
 from ports.exchange.adapter.parsing import WrongData
 from ports.exchange.records import Point
-from ports.market import Bar
+from ports.market import Bar, bar_open
 
 JUMP = 1.05  # the ratio between two prices beyond which the later needs a second reading
 
@@ -36,7 +36,7 @@ def is_possible(bar: Bar, step: int) -> bool:
         and low <= bar.close <= high
         and 0 <= bar.volume < inf
         and bar.time > 0
-        and not bar.time % step
+        and bar.time == bar_open(bar.time, step)
     )
 
 

@@ -18,7 +18,7 @@ from ports.exchange.market_data.markets import Markets
 from ports.exchange.market_data.plausibility import check_value, is_price
 from ports.exchange.records import Point, Ticker
 from ports.execution import ReadFailed
-from ports.market import TIMEFRAME_MS, Bar
+from ports.market import TIMEFRAME_MS, Bar, bar_open, next_bar_open
 from ports.retry import retry
 
 T = TypeVar("T")
@@ -152,7 +152,7 @@ class PublicData:
         A row at a window's end is read again in the next, because it may have been forming.
         """
         market, step = self.markets[symbol], TIMEFRAME_MS[timeframe]
-        start += -start % step
+        start = next_bar_open(start, step)
         while last is None or start < last:
             now = self.clock.now()
             limit = min(max(((last or now) - start) // step + 2, _SHORT_PAGE), self.api.candle_page)
@@ -165,7 +165,7 @@ class PublicData:
             elif following + step > now:
                 return
             else:
-                start = following if page else max(following, market.listed - market.listed % step)
+                start = following if page else max(following, bar_open(market.listed, step))
 
     async def _rows(self, market: Market, timeframe: str, start: int | None, end: int | None, limit: int) -> list[Bar]:
         page = await self.reads.rows(market, timeframe, start, end, limit)

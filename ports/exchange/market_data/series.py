@@ -10,7 +10,7 @@ from ports.exchange.adapter.events import Kline, Liquidation
 from ports.exchange.connection.clock import TOLERANCE_MS
 from ports.exchange.market_data.public_data import PublicData
 from ports.exchange.records import Point
-from ports.market import TIMEFRAME_MS, AuxKind, Bar, MarketContext
+from ports.market import TIMEFRAME_MS, AuxKind, Bar, MarketContext, bar_open, next_bar_open
 
 FUNDING_HISTORY_MS = 60 * DAY_MS
 _LATE_POINTS = 3  # how many periods back a point that was not yet published is still asked for
@@ -28,10 +28,11 @@ class SeriesSource(ABC):
         self.timeframe = timeframe
         self.step = TIMEFRAME_MS[timeframe]
         self.lag = lag
+        self.due_at_close = not lag  # its newest point comes with the bar's close, and cannot be read ahead
         self.next = 0  # the time of the first point not yet read
 
     def newest_visible(self, time: int) -> int:
-        return (time - self.lag) // self.step * self.step
+        return bar_open(time - self.lag, self.step)
 
     @abstractmethod
     def begin(self, oldest: int, first_traded: int) -> None: ...
@@ -56,10 +57,12 @@ class SeriesSource(ABC):
 class OtherTimeframe(SeriesSource):
     must_be_current = True
 
-    def __init__(self, data: PublicData, symbol: str, timeframe: str, warmup: int) -> None:
-        super().__init__(data, symbol, timeframe, TIMEFRAME_MS[timeframe])
+    def __init__(self, data: PublicData, symbol: str, timeframe: str, warmup: int, sooner: int = 0) -> None:
+        """`sooner` is the length of a main bar, if these bars are wanted at the close that ends them."""
+        super().__init__(data, symbol, timeframe, TIMEFRAME_MS[timeframe] - sooner)
+        self.due_at_close = bool(sooner)
         self.name = f"{timeframe} bars"
-        self._warmup = warmup
+        self._warmup = warmup + bool(sooner)
         self._bars: deque[Bar] = deque()
 
     def begin(self, oldest: int, first_traded: int) -> None:
@@ -175,7 +178,7 @@ class Liquidations:
         self.on_lost()
         if granted:
             now = self._now()
-            self._next = {timeframe: now + -now % TIMEFRAME_MS[timeframe] for timeframe in self._wanted}
+            self._next = {timeframe: next_bar_open(now, TIMEFRAME_MS[timeframe]) for timeframe in self._wanted}
 
     def on_lost(self) -> None:
         self._next = {}
@@ -187,7 +190,7 @@ class Liquidations:
             self.on_subscription(bool(self._next))  # the periods under way have not been heard in full
             return
         for timeframe, unreported in self._next.items():
-            period = event.time - event.time % TIMEFRAME_MS[timeframe]
+            period = bar_open(event.time, TIMEFRAME_MS[timeframe])
             if period >= unreported and event.series in self._wanted[timeframe]:
                 self._sums[timeframe, event.series, period] += event.value
 

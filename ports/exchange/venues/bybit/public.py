@@ -13,7 +13,7 @@ from ports.market import TIMEFRAME_MS, Bar
 
 _PERIODS = {"5m": "5min", "15m": "15min", "30m": "30min", "1h": "1h", "4h": "4h", "1d": "1d"}
 SERIES = {"oi": Series(_PERIODS, 200), "lsr": Series(_PERIODS, 500)}
-_INTERVALS = {name: str(ms // 60_000) for name, ms in TIMEFRAME_MS.items() if name != "8h"} | {"1d": "D"}
+_INTERVALS = {name: str(ms // 60_000) for name, ms in TIMEFRAME_MS.items() if name != "8h"} | {"1d": "D", "1w": "W"}
 TIMEFRAMES = tuple(_INTERVALS)
 
 

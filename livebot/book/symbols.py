@@ -1,6 +1,7 @@
 """The one spelling of a symbol inside livebot, which is ccxt's."""
 
 import re
+from functools import lru_cache
 
 _UNIFIED = re.compile(r"(\w+)/([A-Z0-9]+)(?::([A-Z0-9]+))?")
 _VENUE_ID = re.compile(r"(\w+)(USDT|USDC|PERP)")
@@ -20,3 +21,12 @@ def canonical_symbol(written: str) -> str:
     if settle != quote:
         raise ValueError(f"{written!r} is not a linear contract. Use one such as {base}/USDT:USDT.")
     return text
+
+
+@lru_cache(maxsize=4096)
+def spelling_of(name: str) -> str:
+    """The canonical symbol or, since a library's caller may name a runner anything, the name as it is."""
+    try:
+        return canonical_symbol(name)
+    except ValueError:
+        return name
