@@ -67,6 +67,7 @@ class Simulator:
             raise ValueError(f"{venue} has no hedge mode.")
         self.venue = venue
         self.api_key, self.api_secret = VENUES[venue].api_key, VENUES[venue].api_secret
+        self.api_passphrase = VENUES[venue].api_passphrase
         self.quirks = quirks = quirks or Quirks()
         self.clock = Clock(wall, head_start)
         self.period = PERIODS[timeframe]

@@ -88,6 +88,19 @@ class Quirks(Struct, frozen=True, kw_only=True):
     posts_cost_weight: bool = True  # on a socket
     bar_opens_without_trade: bool = True  # if not, nothing shows that a bar has closed until the next one's first trade
 
+    # OKX. It also takes the answers above on stops, oversized exits, acknowledgements and finished ids
+    market_remainder: Literal["cancelled", "rests"] = "cancelled"  # at the edge of the price band
+    look_up_forgets_unfilled: bool = True  # after two hours, as the history does
+    fired_stop_is_split: bool = False  # into one child order for each trade
+    child_client_id: Literal["generated", "empty", "inherited"] = "generated"
+    filled_state_pushed_apart: bool = False  # after the last fill, in a frame with no fill
+    forced_orders_pushed: bool = True  # those of liquidations and ADL
+    algo_orders_heed_expiry: bool = False  # the `expTime` header
+    rate_limit_status: Literal[429, 200] = 429
+    flat_stop_code: Literal[51169, 51023] = 51169
+    duplicate_algo_code: Literal[51065, 51068] = 51065
+    stop_count_code: Literal[51261, 51299] = 51261
+
     # Recorded on the real venues, so never drawn
     order_replies_lack_weight: bool = True  # Binance: order.place gives the weight's limit and count as -1
     long_frames_ignored: bool = True  # Binance: a stream frame over 4,088 bytes gets no answer
@@ -134,6 +147,7 @@ _FORKED = (
     "excess_limit_exit",
     "limit_exits_cancelled_when_flat",
     *_between("crossed_trigger", "bar_opens_without_trade"),
+    *_between("market_remainder", "stop_count_code"),
 )
 _NOT_DRAWN = (
     "stops_shrink_with_position",  # the fault simulation takes every amendment for the bot's own

@@ -28,6 +28,10 @@ async def test_other_coins_bear_a_loss_until_they_are_used_up(venue):
         row = await wallet(client)
         assert (row["totalEquity"], row["totalMarginBalance"]) == ("5500", "4900")
         assert {coin["coin"]: coin["equity"] for coin in row["coin"]} == {"USDT": "-1500", "USDC": "1000", "BTC": "0.1"}
+    elif venue == "okx":
+        (row,) = await client.call("GET", "account/balance")
+        assert (row["totalEq"], row["adjEq"]) == ("5500", "4900")
+        assert {coin["ccy"]: coin["eq"] for coin in row["details"]} == {"USDT": "-1500", "USDC": "1000", "BTC": "0.1"}
     else:
         row = await client.call("GET", "/fapi/v3/account")
         assert (float(row["totalWalletBalance"]), float(row["totalMarginBalance"])) == (6_400, 4_900)
@@ -41,7 +45,12 @@ async def test_other_coins_bear_a_loss_until_they_are_used_up(venue):
 
 
 @pytest.mark.parametrize(
-    ("venue", "mode", "code"), [("binanceusdm", {"multi_assets": False}, -2019), ("bybit", {"isolated": True}, 110007)]
+    ("venue", "mode", "code"),
+    [
+        ("binanceusdm", {"multi_assets": False}, -2019),
+        ("bybit", {"isolated": True}, 110007),
+        ("okx", {"multi_assets": False}, 51008),
+    ],
 )
 @in_virtual_time
 async def test_in_some_modes_only_usdt_is_margin(venue, mode, code):
@@ -62,7 +71,7 @@ async def test_bybit_leaves_totals_blank_in_isolated_mode(blank, equity):
 @in_virtual_time
 async def test_transfers_are_pushed_and_listed(venue):
     sim, client = connect(venue, balance=0, multi_assets=True)
-    socket = await (client.private_stream(["wallet"]) if venue == "bybit" else client.private_stream())
+    socket = await client.private_stream(*{"bybit": [["wallet"]], "okx": [["account"]]}.get(venue, ()))
     sim.transfer(500, "USDC")
     sim.transfer(-100)
     frames = await drain(socket)
@@ -70,6 +79,10 @@ async def test_transfers_are_pushed_and_listed(venue):
         assert [frame["data"][0]["totalWalletBalance"] for frame in frames] == ["500", "400"]
         rows = [(row["type"], row["currency"], row["change"]) for row in await client.rows(LOG, category="")]
         assert rows == [("TRANSFER_OUT", "USDT", "-100"), ("TRANSFER_IN", "USDC", "500")]
+    elif venue == "okx":
+        assert [frame["data"][0]["totalEq"] for frame in frames] == ["0", "500", "400"]
+        rows = await client.call("GET", "account/bills", type=1)
+        assert [(row["ccy"], row["balChg"]) for row in rows] == [("USDT", "-100"), ("USDC", "500")]
     else:
         told = [(frame["a"]["m"], frame["a"]["B"][0]["a"], frame["a"]["B"][0]["bc"]) for frame in frames]
         assert told == [("DEPOSIT", "USDC", "500"), ("WITHDRAW", "USDT", "-100")]

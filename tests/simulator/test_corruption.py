@@ -1,6 +1,5 @@
 """Each venue can be wrong: in its bars, frames, replies and refusals."""
 
-import json
 from math import isnan, nan
 from random import Random
 
@@ -18,6 +17,8 @@ pytestmark = pytest.mark.parametrize("venue", CODED_VENUES)
 
 def bar_in(frame):
     """Its open time, high, low and close."""
+    if "arg" in frame:
+        return tuple(float(frame["data"][0][cell]) for cell in (0, 2, 3, 4))
     bar, names = (frame["k"], "thlc") if "k" in frame else (frame["data"][0], ("start", "high", "low", "close"))
     return tuple(float(bar[name]) for name in names)
 
@@ -66,7 +67,10 @@ async def test_frames_are_edited_and_misdated(venue):
     sim.faults.misdate_events("fill")
     await client.order("buy", 1)
     (frame,) = [frame for frame in await drain(socket) if client.fills_in([frame])]
-    assert int(frame["o"]["T"] if "o" in frame else frame["data"][0]["execTime"]) == sim.fills()[-1].time + DAY_MS
+    row = frame.get("o") or frame["data"][0]
+    assert (
+        int(row[{"binanceusdm": "T", "bybit": "execTime", "okx": "fillTime"}[venue]]) == sim.fills()[-1].time + DAY_MS
+    )
 
 
 @pytest.mark.parametrize("executed", [True, False])
@@ -76,7 +80,7 @@ async def test_a_refusal_has_any_code_and_words(venue, executed):
     code = -7777 if venue == "binanceusdm" else 7777
     sim.faults.refuse("place", code, "Not {today}.", executed=executed)
     assert await refusal(client.order("buy", 1)) == code
-    assert "Not {today}." in json.loads(client.reply.text).values()
+    assert "Not {today}." in client.reply.text
     assert sim.position() == executed
 
 
@@ -84,7 +88,11 @@ async def test_a_refusal_has_any_code_and_words(venue, executed):
 async def test_a_reply_is_edited_at_one_endpoint(venue):
     sim, client = connect(venue)
     await client.order("buy", 1)
-    edit = list.clear if venue == "binanceusdm" else lambda reply: reply["result"]["list"].clear()
+    edit = {
+        "binanceusdm": list.clear,
+        "bybit": lambda reply: reply["result"]["list"].clear(),
+        "okx": lambda reply: reply["data"].clear(),
+    }[venue]
     sim.faults.edit_reply("read", edit, endpoint="position")
     assert len(await client.fill_prices()) == 1
     assert [await client.size(), await client.size()] == [0, 1]
@@ -92,7 +100,7 @@ async def test_a_reply_is_edited_at_one_endpoint(venue):
 
 async def test_a_proxy_answers_over_a_real_socket(venue):
     sim = Simulator(venue)
-    path = "/fapi/v1/time" if venue == "binanceusdm" else "/v5/market/time"
+    path = {"binanceusdm": "/fapi/v1/time", "bybit": "/v5/market/time", "okx": "/api/v5/public/time"}[venue]
     sim.faults.block_at_proxy("read")
     sim.faults.answer("read", 202, [1], {"X-Odd": "yes"})
     async with sim.serve() as url, aiohttp.ClientSession(url) as session:

@@ -7,6 +7,7 @@ import pytest
 
 from livebot.simulator.venues.binance.routes import route as binance
 from livebot.simulator.venues.bybit.routes import route as bybit
+from livebot.simulator.venues.okx.routes import route as okx
 from tests.support.virtual_time import in_virtual_time
 from tests.support.wire_clients import Rejected, connect
 
@@ -58,10 +59,35 @@ BYBIT = SOUND | {
     "start": None,
     "end": None,
 }
+OKX = {
+    **dict.fromkeys(("ordId", "algoId", "after", "before", "begin", "end", "reduceOnly", "closeFraction", "posSide")),
+    **dict.fromkeys(("tdMode", "mgnMode"), "cross"),
+    "instId": "ETH-USDT-SWAP",
+    "instType": "SWAP",
+    "instFamily": "ETH-USDT",
+    "limit": 5,
+    "state": "canceled",
+    "side": "sell",
+    "ordType": "conditional",
+    "sz": "2",
+    "px": "2400",
+    "slTriggerPx": "2300",
+    "slOrdPx": "-1",
+    "clOrdId": "a",
+    "algoClOrdId": "s",
+    "newSz": "3",
+    "items": None,
+    "bar": "1H",
+    "period": "5m",
+    "lever": "5",
+    "posMode": "net_mode",
+    "timeOut": "0",
+}
 
 
 @pytest.mark.parametrize(
-    ("venue", "routes", "sound"), [("binanceusdm", binance.routes, BINANCE), ("bybit", bybit.routes, BYBIT)]
+    ("venue", "routes", "sound"),
+    [("binanceusdm", binance.routes, BINANCE), ("bybit", bybit.routes, BYBIT), ("okx", okx.routes, OKX)],
 )
 @in_virtual_time
 async def test_reads_succeed_and_nothing_crashes(venue, routes, sound):
@@ -72,7 +98,7 @@ async def test_reads_succeed_and_nothing_crashes(venue, routes, sound):
         await client.order("buy", 1, 2450, name="a")
         await client.stop("sell", 1, 2300, name="s")
         sim.pay_funding("0.0001")
-        method, path = name.replace("/v5/", "").split()
+        method, path = name.replace(" /v5/", " ").split()
         if method == "GET":
             await client.call(method, path, **sound)
         for key in [*sound] * 2:

@@ -1,4 +1,4 @@
-"""Each fault does the same on both venues."""
+"""Each fault does the same on each venue."""
 
 import asyncio
 from contextlib import suppress
@@ -34,6 +34,16 @@ CODES = {
         "signature": 10004,
         "wait": 10006,
         "ban": 403,
+    },
+    "okx": {
+        "unknown": 50026,
+        "margin": 51008,
+        "gone": 51400,
+        "key": 50111,
+        "clock": 50102,
+        "late": 50036,
+        "signature": 50113,
+        "wait": 50011,
     },
 }
 
@@ -195,11 +205,12 @@ async def test_whoever_ignores_a_rate_limit_is_banned(venue, waits):
     sim.faults.rate_limit(30)
     assert await refusal(client.size()) == CODES[venue]["wait"]
     for _ in range(10):
-        await asyncio.sleep(3)
+        await asyncio.sleep(2.9)
         if not waits:
             await refusal(client.size())
-    assert sim.throttle.bans == (not waits)
-    if not waits:
+    await asyncio.sleep(1.1)
+    assert sim.throttle.bans == (not waits and "ban" in CODES[venue])
+    if sim.throttle.bans:
         assert await refusal(client.size()) == CODES[venue]["ban"]
         assert client.reply.status in (403, 418)
         await asyncio.sleep(600)
@@ -209,7 +220,7 @@ async def test_whoever_ignores_a_rate_limit_is_banned(venue, waits):
 @in_virtual_time
 async def test_keys_signatures_and_clocks_are_checked(venue):
     sim, client = connect(venue)
-    for skew in (7, -1.1):
+    for skew in (31, -31) if venue == "okx" else (7, -1.1):
         sim.faults.skew_clock(skew)
         assert await refusal(client.size()) == CODES[venue]["clock"]
     sim.faults.skew_clock(4)

@@ -41,7 +41,8 @@ def sizes(sim, role):
 def test_a_stop_for_more_than_is_held(name, hedge, held, question, answer, rests):
     sim = long(held, name, hedge, **{f"{question}_stop_in_{'hedge' if hedge else 'one_way'}_mode": answer})
     sell(sim, 3, trigger=95)
-    assert sizes(sim, "stop") == (rests if hedge or name == "bybit" else [3])
+    known = (name, hedge) == ("binanceusdm", False) or (name, hedge, question) == ("okx", True, "oversized")
+    assert sizes(sim, "stop") == ([3] if known else rests)
 
 
 @pytest.mark.parametrize(("name", "hedge"), MODES)
@@ -49,7 +50,7 @@ def test_only_binance_in_one_way_mode_is_sure_to_keep_a_stop_after_a_close(name,
     sim = long(2, name, hedge, stops_cancelled_when_flat=True)
     sell(sim, 2, trigger=95)
     sell(sim, 2)
-    assert sizes(sim, "stop") == ([] if hedge or name == "bybit" else [2])
+    assert sizes(sim, "stop") == ([] if hedge or name != "binanceusdm" else [2])
 
 
 @pytest.mark.parametrize(("answer", "left"), [("no", [4, 1]), ("each", [3, 1]), ("oldest_first", [2, 1])])

@@ -1,5 +1,6 @@
 """Replies and events have the fields and types of the venues' example payloads. Every example is checked."""
 
+import asyncio
 import json
 import os
 from functools import partial
@@ -219,3 +220,63 @@ async def test_bybit():
         "ws-position": event("position", size="1"),
     }
     assert_same_shapes(seen, examples("bybit"))
+
+
+async def okx_orders(sim, client):
+    rung = client.terms("buy", 1) | {"ordType": "limit", "px": "2400"}
+    orders, algos = await client.private_stream(), await client.private_stream(["orders-algo"], "business")
+    seen = {
+        "rest-order-ack": await client.envelope("POST", "trade/order", **rung, clOrdId="a"),
+        "rest-order-rejected": await client.envelope("POST", "trade/order", **rung, clOrdId="a"),
+        "rest-order": await client.envelope("GET", "trade/order", instId="ETH-USDT-SWAP", clOrdId="a"),
+        "rest-error": await client.envelope("GET", "trade/order", instId="ETH-USDT-SWAP", clOrdId="b"),
+    }
+    sim.trade_at(2400)
+    seen["rest-positions"] = await client.envelope("GET", "account/positions")
+    seen["ws-positions"] = (await drain(await client.private_stream(["positions"])))[0]
+    await client.order("buy", 1, 2410, ordType="post_only")
+    await client.stop("sell", "0.5", 2350, name="s")
+    seen["rest-algo-ack"] = json.loads(client.reply.text)
+    sim.trade_at(2340)
+    seen["rest-algo-order"] = await client.envelope("GET", "trade/order-algo", algoClOrdId="s")
+    seen["rest-fills"] = await client.envelope("GET", "trade/fills")
+    seen["ws-algo-live"], seen["ws-algo-effective"] = await drain(algos)
+    live, filled, _, refused, _, child = await drain(orders)
+    seen |= {"ws-order-live": live, "ws-order-filled": filled, "ws-order-postonly-cancelled": refused}
+    sim.liquidate()
+    seen["rest-fills-liquidation"] = await client.envelope("GET", "trade/fills", limit=1)
+    seen["rest-batch-partial"] = await client.envelope("POST", "trade/batch-orders", [rung | {"px": "2300"}, {}])
+    return seen | {"ws-order-stop-child-filled": child}
+
+
+@in_virtual_time
+async def test_okx():
+    sim, client = connect("okx", hedge=True)
+    wanted, seen = examples("okx"), await okx_orders(sim, client)
+    paths = {
+        "candles": "market/candles",
+        "instruments": "public/instruments",
+        "funding-history": "public/funding-rate-history",
+        "open-interest": "rubik/stat/contracts/open-interest-history",
+        "long-short": "rubik/stat/contracts/long-short-account-ratio-contract",
+    }
+    for name, path in paths.items():
+        seen[f"rest-{name}"] = await client.envelope("GET", path, instType="SWAP", instId="ETH-USDT-SWAP")
+    wanted["rest-instruments"]["data"][0]["upcChg"] = []  # the simulator changes its rules unannounced
+
+    await asyncio.sleep(1)
+    socket = await client.bar_stream()
+    candles = {"channel": "candle1m", "instId": "ETH-USDT-SWAP"}
+    control = {"subscribe_ok": await client.ask(socket, "subscribe", candles, id="1")}
+    sim.close_bar()
+    sim.dialect.announce_restart()
+    seen["ws-candle-closed"], control["upgrade_notice"] = await drain(socket)
+    control["login_failed"] = await client.ask(socket, "login", {"apiKey": "another"})
+    private, sent = await sim.network.connect("ws://venue/ws/v5/private"), str(client.now() // 1000)
+    login = {"apiKey": sim.api_key, "passphrase": sim.api_passphrase, "timestamp": sent}
+    control["login_ok"] = await client.ask(
+        private, "login", login | {"sign": client.sign(f"{sent}GET/users/self/verify")}
+    )
+    await client.ask(private, "subscribe", {"channel": "orders", "instType": "SWAP"})
+    (control["connection_count"],) = (control["connection_count_error"],) = await drain(private)
+    assert_same_shapes(seen | {"ws-control": control}, wanted)

@@ -1,9 +1,12 @@
 """Hand-signed clients for the simulator, which share no code with the adapter."""
 
 import asyncio
+import base64
 import hashlib
 import hmac
 import json
+from datetime import UTC, datetime
+from decimal import Decimal
 from urllib.parse import urlencode
 
 from livebot.simulator import VENUES, Quirks, Simulator, loop_clock
@@ -41,7 +44,7 @@ CODED_VENUES = [name for name in VENUES if name != "hyperliquid"]
 def connect(venue, symbols=("ETHUSDT", "BTCUSDT"), quirks=None, **options):
     """A new simulator on the running loop's clock, and a client for it."""
     sim = Simulator(venue, symbols, wall=loop_clock(), quirks=Quirks(**quirks or {}), **options)
-    return sim, {"binanceusdm": BinanceClient, "bybit": BybitClient}[venue](sim)
+    return sim, {"binanceusdm": BinanceClient, "bybit": BybitClient, "okx": OkxClient}[venue](sim)
 
 
 class _Client:
@@ -204,3 +207,114 @@ class BybitClient(_Client):
     @staticmethod
     def closes_in(frames):
         return [(f["topic"].split(".")[2], float(f["data"][0]["close"])) for f in frames if f["data"][0]["confirm"]]
+
+
+class OkxClient(_Client):
+    """Its helpers take and give sizes in coins."""
+
+    CONTRACTS = (("ETH", Decimal("0.1")), ("BTC", Decimal("0.01")))
+
+    def __init__(self, sim):
+        super().__init__(sim)
+        self.headers = {"OK-ACCESS-PASSPHRASE": sim.api_passphrase}
+
+    def sign(self, text):
+        return base64.b64encode(bytes.fromhex(super().sign(text))).decode()
+
+    async def envelope(self, method, path, items=None, **params):
+        params = {name: value for name, value in params.items() if value is not None}
+        target, body = f"/api/v5/{path.removeprefix('/api/v5/')}", ""
+        if method == "POST":
+            body = json.dumps(params if items is None else items)
+        elif params:
+            target += f"?{urlencode(params)}"
+        sent = datetime.fromtimestamp(self.now() / 1000, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+        headers = {"OK-ACCESS-KEY": self.key, "OK-ACCESS-TIMESTAMP": sent, "expTime": str(self.now() + 5000)}
+        headers["OK-ACCESS-SIGN"] = self.sign(sent + method + target + body)
+        self.reply = await self.network.request(method, f"http://venue{target}", headers | self.headers, body)
+        return json.loads(self.reply.text)
+
+    async def call(self, method, path, items=None, **params):
+        envelope = await self.envelope(method, path, items, **params)
+        if envelope["code"] != "0":
+            raise Rejected(int(envelope["data"][0]["sCode"] if envelope["data"] else envelope["code"]), self.reply)
+        return envelope["data"]
+
+    async def rows(self, path, **params):
+        return await self.call("GET", path, **{"instType": "SWAP", "instId": "ETH-USDT-SWAP"} | params)
+
+    def terms(self, side, quantity, exit=False, symbol="ETHUSDT"):
+        size = f"{Decimal(str(quantity)) / dict(self.CONTRACTS)[symbol[:-4]]:f}"
+        terms = {"instId": f"{symbol[:-4]}-USDT-SWAP", "side": side, "sz": size}
+        terms["tdMode"] = "isolated" if self.sim.market(symbol).isolated else "cross"
+        if self.sim.market().hedge:
+            return terms | {"posSide": "long" if (side == "buy") != exit else "short"}
+        return terms | {"reduceOnly": exit}
+
+    async def order(self, side, quantity, price=None, *, name=None, exit=False, symbol="ETHUSDT", **more):
+        kind = {"ordType": "limit", "px": str(price)} if price else {"ordType": "market"}
+        terms = self.terms(side, quantity, exit, symbol) | kind | {"clOrdId": name}
+        return (await self.call("POST", "trade/order", **terms | more))[0]
+
+    async def stop(self, side, quantity, trigger, *, name=None, symbol="ETHUSDT", leg="sl", **more):
+        kind = {"ordType": "conditional", f"{leg}TriggerPx": str(trigger), f"{leg}OrdPx": "-1", "algoClOrdId": name}
+        return (await self.call("POST", "trade/order-algo", **self.terms(side, quantity, True, symbol) | kind | more))[
+            0
+        ]
+
+    async def cancel(self, name):
+        return await self.call("POST", "trade/cancel-order", instId="ETH-USDT-SWAP", clOrdId=name)
+
+    async def finds(self, name):
+        return (await self.envelope("GET", "trade/order", instId="ETH-USDT-SWAP", clOrdId=name))["code"] == "0"
+
+    async def open_names(self):
+        return [row["clOrdId"] for row in reversed(await self.rows("trade/orders-pending", instId=None))]
+
+    async def fill_prices(self):
+        return [float(row["fillPx"]) for row in reversed(await self.rows("trade/fills"))]
+
+    async def size(self):
+        rows = await self.rows("account/positions", instId=None)
+        return sum(float(row["pos"]) / (-10 if row["posSide"] == "short" else 10) for row in rows)
+
+    async def bars(self, minutes=1, limit=5):
+        rows = []
+        while len(rows) < limit:
+            after = rows[-1][0] if rows else None
+            page = await self.rows("market/candles", bar=f"{minutes}m", limit=limit - len(rows), after=after)
+            rows += page
+            if len(page) < 300:
+                break
+        return [(int(row[0]), *map(float, (*row[1:5], row[6]))) for row in reversed(rows)]
+
+    async def private_stream(self, channels=("orders",), address="private"):
+        socket, sent = await self.network.connect(f"ws://venue/ws/v5/{address}"), str(self.now() // 1000)
+        login = {"apiKey": self.key, "passphrase": self.headers["OK-ACCESS-PASSPHRASE"], "timestamp": sent}
+        await self.ask(socket, "login", login | {"sign": self.sign(f"{sent}GET/users/self/verify")})
+        for channel in channels:
+            scope = {} if channel == "account" else {"instType": "SWAP"}
+            assert (await self.ask(socket, "subscribe", {"channel": channel} | scope))["event"] == "subscribe"
+            assert json.loads(await socket.recv())["event"] == "channel-conn-count"
+        return socket
+
+    async def bar_stream(self, *symbols, minutes=1):
+        socket = await self.network.connect("ws://venue/ws/v5/business")
+        for symbol in symbols:
+            await self.ask(socket, "subscribe", {"channel": f"candle{minutes}m", "instId": f"{symbol[:-4]}-USDT-SWAP"})
+        return socket
+
+    @staticmethod
+    async def ask(socket, operation, *arguments, **more):
+        await socket.send(json.dumps({"op": operation, "args": arguments, **more}))
+        return json.loads(await socket.recv())
+
+    @staticmethod
+    def fills_in(frames):
+        rows = [row for frame in frames if frame["arg"]["channel"] == "orders" for row in frame["data"]]
+        return [float(row["fillSz"]) / 10 for row in rows if row["tradeId"]]
+
+    @staticmethod
+    def closes_in(frames):
+        closed = [frame for frame in frames if frame["data"][0][8] == "1"]
+        return [(f["arg"]["instId"].replace("-", "")[:-4], float(f["data"][0][4])) for f in closed]

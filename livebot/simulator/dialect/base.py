@@ -41,6 +41,7 @@ class Dialect(ABC):
     api_secret = API_SECRET
     hedges = True  # it has a hedge mode
     currency = "USDT"  # of its usual contracts
+    api_passphrase = ""
     always_pools = False  # in cross mode every coin is margin, with no setting for it
     account_stream: AccountPublisher
     span_too_long: tuple[int, str, int]  # the error for a history request that spans more than a week

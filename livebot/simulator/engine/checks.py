@@ -22,6 +22,8 @@ class Checks:
         if order.leg not in market.legs:
             raise Refused("position_mode")
         for other in self._history.with_client_id(order.client_id):
+            if self._rules.stop_ids_apart and other.waiting != order.waiting:
+                continue
             blocks = other.status == "open" and not self._rules.open_orders_share_ids
             if blocks or now - other.updated < self._rules.finished_id_blocked:
                 raise Refused("duplicate_id")

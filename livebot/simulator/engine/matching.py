@@ -321,8 +321,9 @@ class Engine:
         held, shrinking = market.reducible(exit_order), self.quirks.stops_shrink_with_position
         stops = [order for order in market.exits_like(exit_order) if order.waiting]
         if not held:
+            cleared = self.rules.unbacked_stops(hedge=market.hedge).cancelled_when_flat
             for order in stops:
-                if order.close_all or self.rules.unbacked_stops(hedge=market.hedge).cancelled_when_flat:
+                if cleared or order.close_all or order.ends_with_position:
                     self.end(order, "expired", "reduce_only")
         elif shrinking != "no":
             room = {True: held, False: held}  # stops and take-profits are added up apart

@@ -39,6 +39,7 @@ class Order(Struct, kw_only=True, gc=False):
     price_protect: bool = False
     close_all: bool = False  # sized to the position when it fires
     close_on_trigger: bool = False
+    ends_with_position: bool = False  # cancelled when its position closes
     origin: Literal["client", "manual"] | Forced = "client"
 
     id: int = 0  # counted over the account

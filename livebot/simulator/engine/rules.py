@@ -26,6 +26,7 @@ class MatchingRules(Struct, frozen=True, kw_only=True):
     fill_retention: int
     liquidation_fee: Decimal
     finished_id_blocked: float = 0  # ms
+    stop_ids_apart: bool = False  # a conditional order and a plain one may have the same client id
     refuses_unfillable: bool = False  # post-only and fill-or-kill orders fail in the reply, not after it
     self_trade_expires_maker: bool = False
     oversized_exit: Literal["trimmed", "refused"] = "trimmed"

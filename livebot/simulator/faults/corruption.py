@@ -57,6 +57,8 @@ def misshapen(filler: object) -> Alteration:
     """Put `filler` where the reply's result, or the list in it, should be."""
 
     def edit(value: Any) -> str:
+        if isinstance(value, dict) and "data" in value:
+            return dumps(value | {"data": filler})
         if not isinstance(value, dict) or "result" not in value:
             return dumps(filler)
         listed = isinstance(value["result"], dict) and "list" in value["result"]

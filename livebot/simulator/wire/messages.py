@@ -12,6 +12,7 @@ Json = dict[str, Any]
 
 API_KEY = "simulator-key"
 API_SECRET = "simulator-secret"
+API_PASSPHRASE = "simulator-passphrase"
 _SECRET_BYTES = API_SECRET.encode()
 DECIMAL = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
 INTEGER = re.compile(r"[0-9]{1,19}")
