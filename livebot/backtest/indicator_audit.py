@@ -8,8 +8,10 @@ A backtest gives the hook every bar at once. So the hook is called again on part
 The bars are spread over the series, and include ones on which a rare signal fires, since that is where it would differ.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count, islice, zip_longest
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,11 +37,25 @@ class LookAhead(UserError):
     """An indicator's value depends on later bars."""
 
 
+class Drift(NamedTuple):
+    """An indicator that is different on the bars that a bot starts with."""
+
+    name: str
+    timeframe: str
+    bars_needed: float
+    warning: str
+
+
+def warnings_of(drifts: Iterable[Drift]) -> list[str]:
+    """One for each indicator and timeframe, from the symbol that needs the most bars."""
+    return list({drift[:2]: drift.warning for drift in sorted(drifts)}.values())
+
+
 def audit_indicators(
     market: MarketView, info: StrategyInfo, probes: int = PROBES, on_call: Callable[[], None] = lambda: None
-) -> list[str]:
-    """Raises `LookAhead`, or returns warnings. The view holds recorded bars, and stands before the first to trade."""
-    warnings: list[str] = []
+) -> list[Drift]:
+    """Raises `LookAhead`. The view holds recorded bars, and stands before the first to trade."""
+    drifts: list[Drift] = []
     for timeframe, frame in market.frames.items():
         if frame.indicators and frame.bars:
             if timeframe == market.timeframe:
@@ -50,8 +66,8 @@ def audit_indicators(
                     f'required_timeframes["{timeframe}"] = {{}}',
                 )
             audit = _Audit(frame, window, max(probes, _FEWEST_PROBES), on_call)
-            warnings += audit.run(market.known(frame), setting)
-    return warnings
+            drifts += audit.run(market.known(frame), setting)
+    return drifts
 
 
 class _Audit:
@@ -65,7 +81,7 @@ class _Audit:
         self._whole = {name: np.asarray(column) for name, column in whole.items()}
         self._usual = {name: _usual_size(values) for name, values in self._whole.items()}
 
-    def run(self, history: int, setting: str) -> list[str]:
+    def run(self, history: int, setting: str) -> list[Drift]:
         size = len(self._bars)
         first = min(history + 1, size)
         signals = [_rare_changes(values, first, self._probes) for values in self._whole.values()]
@@ -75,7 +91,7 @@ class _Audit:
         }
         late = sorted(end for end in ends if end > self._window)
         drifting = self._drifting(late)
-        warnings = [self._warning(name, end, late, setting) for name, end in drifting.items()]
+        drifts = [self._drift(name, end, late, setting) for name, end in drifting.items()]
 
         start = min(first, _EARLY_BARS)
         cuts = {end for end in ends if end <= max(self._window, _EARLY_BARS)}
@@ -85,7 +101,7 @@ class _Audit:
         # The shortest goes last, so that whatever the hook leaves on the strategy holds nothing of the future.
         for end in sorted({first, *cuts} - {size}, reverse=True):
             self._refuse_look_ahead(end)
-        return warnings
+        return drifts
 
     def _drifting(self, ends: list[int]) -> dict[str, int]:
         """By name, an end at which a bot's window gives another value, though not for want of later bars."""
@@ -114,9 +130,10 @@ class _Audit:
                     "Look for a negative shift, a centred window, a backward fill or a statistic of the whole series."
                 )
 
-    def _warning(self, name: str, seen_at: int, ends: list[int], setting: str) -> str:
+    def _drift(self, name: str, seen_at: int, ends: list[int], setting: str) -> Drift:
+        timeframe = self._indicators.timeframe
         problem = (
-            f"The indicator {name!r} on {self._indicators.timeframe} is different on the {self._window:,} bars that "
+            f"The indicator {name!r} on {timeframe} is different on the {self._window:,} bars that "
             "a bot starts with, so a bot would not trade as a backtest does."
         )
         tried = self._window
@@ -124,11 +141,12 @@ class _Audit:
             tried = window
             reachable = (end for end in (seen_at, *ends) if end > window)
             if not any(name in self._differing(end, window, _CURE_MARGIN) for end in reachable):
-                return f"{problem} Set {setting.format(window)}."
-        return (
-            f"{problem} Even {setting.format(tried)} does not cure it. Raise that further or, if it adds up from "
+                return Drift(name, timeframe, window, f"{problem} Set {setting.format(window)}.")
+        advice = (
+            f"Even {setting.format(tried)} does not cure it. Raise that further or, if it adds up from "
             "the first bar as OBV does, use its change over a fixed number of bars."
         )
+        return Drift(name, timeframe, inf, f"{problem} {advice}")
 
     def _differing(self, end: int, window: int, margin: float = 1.0) -> list[str]:
         recent = self._calculate(end - window, end)

@@ -11,7 +11,7 @@ import numpy as np
 from livebot.backtest.account import BacktestAccount, BacktestSettings
 from livebot.backtest.buy_and_hold import buy_and_hold_pct
 from livebot.backtest.excursions import excursions
-from livebot.backtest.indicator_audit import PROBES, audit_indicators
+from livebot.backtest.indicator_audit import PROBES, Drift, audit_indicators, warnings_of
 from livebot.backtest.live_rules import LiveRulesRunner
 from livebot.backtest.player import PlainPlayer
 from livebot.backtest.preload import Recordings, missing_bar_warnings
@@ -68,10 +68,12 @@ def replay(
         runs.append(repeat(0.0) if shortfall and spec.direction else steps)
     for run in runs:
         next(run)
-    warnings += _prepare_indicators(started, len(clock), progress)
+    drifts = list(_prepare_indicators(started, len(clock), progress))
     open_pnls = _in_step(runs, account, clock) if in_step else runs[0]
     equity = _equity_curve(account, open_pnls, len(clock), progress, len(strategies))
 
+    read = {each for runner in started for each in runner.market.indicators_read}
+    warnings += warnings_of(drift for drift in drifts if (drift.name, drift.timeframe) in read)
     for runner in live_like:
         warnings += undeclared_series(runner.info, runner.market.series_read, runner.market.timeframe)
     result = account.result(clock.data, equity)
@@ -81,7 +83,7 @@ def replay(
     return result
 
 
-def _prepare_indicators(runners: Sequence[BacktestRunner], ticks: int, progress: OnProgress | None) -> Iterator[str]:
+def _prepare_indicators(runners: Sequence[BacktestRunner], ticks: int, progress: OnProgress | None) -> Iterator[Drift]:
     """After `init`, which may load what the hook needs."""
     on_call = partial(progress, 0, ticks) if progress else lambda: None
     audited = {runner.symbol for runner in runners}

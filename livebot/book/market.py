@@ -46,6 +46,7 @@ class MarketView:
         "_volume_24h",
         "frames",
         "index",
+        "indicators_read",
         "missing",
         "oi_provider",
         "others",
@@ -76,8 +77,9 @@ class MarketView:
         self.index = -1  # of the current bar, among those held
         self.recorded_indicators: Columns = {}
         self.series_read: set[tuple[str, str | None]] = set()  # each with the resolution that was asked for
+        self.indicators_read: set[tuple[str, str]] = set()  # each with its timeframe
         for other in self.others.values():
-            other.series_read = self.series_read
+            other.series_read, other.indicators_read = self.series_read, self.indicators_read
         depths = {canonical_timeframe(name): count for name, count in (required_timeframes or {}).items()}
         depths.setdefault(self.timeframe, 0)
         self.frames = {
@@ -139,6 +141,7 @@ class MarketView:
         main = self._main
         if main.indicators and main.bars:
             self.recorded_indicators = main.indicators.columns(main.bars, slice(0, len(main.bars)))
+            self.indicators_read.update((name, self.timeframe) for name in self.recorded_indicators)
 
     def load(self, history: History) -> None:
         """Replace all that is held."""
@@ -242,6 +245,7 @@ class MarketView:
             raise ValueError(f"There is no indicator {name!r}, since the strategy has no indicators hook.")
         if back < 0:
             raise ValueError(f"back counts bars into the past, so it cannot be {back}.")
+        self.indicators_read.add((name, frame.timeframe))
         known = self._known_at_close(frame) if at_close else self.known(frame)
         at = known - 1 - back
         if self.missing:  # the last bar that is held comes before the current one

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from livebot.backtest.indicator_audit import LookAhead, audit_indicators
+from livebot.backtest.indicator_audit import Drift, LookAhead, audit_indicators, warnings_of
 from livebot.backtest.recorded import RecordedBars
 from livebot.check.findings import Finding, SampleSetup
 from livebot.check.sample_market import SampleMarket
@@ -22,7 +22,7 @@ def review_indicators(job: Job, strategy: Strategy, info: StrategyInfo, setup: S
     sample = SampleMarket(setup.timeframe, info, setup.price)
     market = market_for(info, setup.symbol, setup.timeframe, strategy)
     samples = {setup.symbol: sample} | {symbol: sample.others[symbol] for symbol in market.others}
-    warnings: list[str] = []
+    drifts: list[Drift] = []
     try:
         for symbol, each in samples.items():
             view = market.of(symbol)
@@ -30,10 +30,10 @@ def review_indicators(job: Job, strategy: Strategy, info: StrategyInfo, setup: S
                 job.progress(0, 0)
                 view.preload(timeframe, RecordedBars(Candles.of(each.bars(timeframe, frame.depth, _BARS_TO_SPARE))))
             view.index = view.frames[setup.timeframe].depth - 1
-            warnings += audit_indicators(view, info, on_call=lambda: job.progress(0, 0))
+            drifts += audit_indicators(view, info, on_call=lambda: job.progress(0, 0))
     except LookAhead as refusal:
         yield Finding("error", str(refusal))
         return
-    yield from (Finding("warning", text) for text in dict.fromkeys(warnings))
-    if not warnings:
+    yield from (Finding("warning", text) for text in warnings_of(drifts))
+    if not drifts:
         yield Finding("ok", "Its indicators use no later bars, and are the same on the bars that a bot starts with.")

@@ -139,6 +139,17 @@ def test_the_advised_warm_up_cures_an_average_that_differs_in_a_bot():
     assert advised <= 2000 and warnings(advised) == []
 
 
+@pytest.mark.parametrize(("resolution", "count"), [("5m", 1), (None, 0)])
+def test_another_timeframe_is_warned_of_only_if_it_is_read(resolution, count):
+    strategy = computing(
+        lambda bars: smoothed(bars.close, 0.1),
+        lambda env: env.get_indicator("x", resolution),
+        required_timeframes={"5m": 10},
+    )
+    warnings = run_backtest(strategy, walk(3000), timeframes={"5m": walk(3000).merged(300_000)}).warnings
+    assert len(warnings) == count and all('Set required_timeframes["5m"] = ' in each for each in warnings)
+
+
 def test_a_running_total_is_said_to_have_no_cure():
     [warning] = run_backtest(computing(lambda bars: bars.volume.cumsum()), walk(3000)).warnings
     assert "does not cure it" in warning
