@@ -1,8 +1,11 @@
 """REST and WebSockets through a proxy, which alone can find the venue's host."""
 
+import ssl
 from contextlib import asynccontextmanager
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from pydantic import ValidationError
 from structlog.testing import capture_logs
 
@@ -11,8 +14,10 @@ from livebot.errors import UserError
 from livebot.redaction import redact
 from livebot.simulator import Simulator
 from ports.exchange import Credentials, Proxy, open_exchange
+from ports.exchange.connection import network as network_module
 from ports.exchange.connection.proxied_network import ProxiedNetwork
 from ports.execution import Deferred, ReadFailed
+from tests.exchange.test_websocket import self_signed
 from tests.support.exchange import ETH, Heard, order, running, until
 from tests.support.process import bot_on
 from tests.support.proxies import HIDDEN, LoopbackProxy
@@ -45,7 +50,7 @@ async def test_orders_fills_and_bars_all_go_through_it(scheme, login):
             proxy.cut()
             await until(lambda: heard.connects == 2)
     assert sim.position(ETH) == 1
-    assert {line.split(b"/")[1] for line in proxy.first_lines} == {b"fapi", b"market", b"private", b"ws-fapi"}
+    assert {opening.split(b"/")[1] for opening in proxy.openings} == {b"fapi", b"market", b"private", b"ws-fapi"}
 
 
 @each_scheme
@@ -121,3 +126,38 @@ async def test_a_daemon_and_a_download_use_livebot_proxy(tmp_path):
         await bot.stop()
         assert (await bot.cli("download")).status == 0
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"of-mine" in file.read_bytes()]
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks4", "socks5"])
+async def test_tls_runs_through_the_tunnel_and_the_venues_name_is_checked(scheme, tmp_path, monkeypatch):
+    async def greet(request):
+        if not (socket := web.WebSocketResponse()).can_prepare(request):
+            return web.Response(text="hello")
+        await socket.prepare(request)
+        await socket.send_str("hello")
+        await socket.receive()
+        return socket
+
+    for name in HIDDEN, "another.invalid":
+        certificate, serving = self_signed(tmp_path, name), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        serving.load_cert_chain(certificate)
+        trusting = ssl.create_default_context(cafile=certificate)
+        monkeypatch.setattr(network_module, "_tls", lambda trusting=trusting: trusting)
+        server = RawTestServer(greet)
+        await server.start_server(ssl=serving)
+        async with (
+            server,
+            LoopbackProxy(scheme).serving() as proxy,
+            ProxiedNetwork(Proxy.parse(proxy.url())) as network,
+        ):
+            request = network.request("GET", f"https://{HIDDEN}:{server.port}/", {}, None)
+            connect = network.connect(f"wss://{HIDDEN}:{server.port}/")
+            if name == HIDDEN:
+                socket = await connect
+                assert (await request)[2] == await socket.recv() == b"hello"
+                await socket.close()
+                continue
+            with pytest.raises(ConnectionRefusedError, match="Hostname mismatch"):
+                await request
+            with pytest.raises(OSError, match="Hostname mismatch"):
+                await connect

@@ -168,11 +168,11 @@ async def test_a_handshake_that_is_given_up_leaves_no_connection():
         assert opening.cancelled()
 
 
-def self_signed(folder):
+def self_signed(folder, host="localhost"):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name, day = x509.Name.from_rfc4514_string("CN=localhost"), datetime.timedelta(1)
     draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    draft = draft.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
+    draft = draft.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
     pem, path = serialization.Encoding.PEM, folder / "localhost.pem"
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     path.write_bytes(secret + draft.sign(key, hashes.SHA256()).public_bytes(pem))

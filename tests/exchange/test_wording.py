@@ -1,8 +1,11 @@
 """What livebot words itself, beside what ccxt would send for the same operation, and what ccxt words for Bybit."""
 
+import re
 from decimal import Decimal
 from itertools import product
+from types import SimpleNamespace
 
+import orjson
 import pytest
 
 from ports.exchange import Credentials, find_venue
@@ -120,3 +123,68 @@ async def test_what_ccxt_words_for_bybit():
 def worded(account, action, order, hedge):
     request = account.request(action, order, hedge=hedge)
     return request.path, request.params
+
+
+class Sent(BaseException):
+    pass
+
+
+async def first_frame(exchange, call):
+    """The address and frame with which one of ccxt.pro's `watch_*` calls would begin."""
+
+    def watch(url, _, frame=None, *more):
+        raise Sent(url, frame)
+
+    exchange.watch = exchange.watch_multiple = watch
+    exchange.client = lambda url: SimpleNamespace(
+        reusableFuture=lambda _: None, future=lambda _: None, subscriptions={}
+    )
+    with pytest.raises(Sent) as sent:
+        await call()
+    return sent.value.args
+
+
+@pytest.mark.parametrize("venue", ["binanceusdm", "bybit"])
+async def test_bars_and_liquidations_are_subscribed_as_ccxt_does(venue):
+    client = account_on(venue).client
+    ccxt, public = client.ccxt, client.venue.public(client)
+    ccxt.markets[ID]["lowercaseId"] = ID.lower()
+    ccxt.markets[ID]["settle"] = "USDT"
+    for topic, call in [
+        (public.kline_topic(ID, "4h"), lambda: ccxt.watch_ohlcv(ID, "4h")),
+        (public.liquidation_topic(ID), lambda: ccxt.watch_liquidations(ID)),
+    ]:
+        url, frame = await first_frame(ccxt, call)
+        number = int(frame.get("id") or frame["req_id"])
+        frame.pop("callerMethodName", None)  # ccxt lets one of its own parameters slip into Bybit's frame
+        assert public.subscription([topic], number, wanted=True) == frame | (
+            {"req_id": str(number)} if "req_id" in frame else {}
+        )
+        # On Binance, ccxt numbers its connections under /ws. livebot takes the documented /stream.
+        assert client.hosts.market_stream == re.sub(r"/ws/\d+$", "/stream", url)
+
+
+async def test_bybits_login_is_ccxts():
+    account, frames = account_on("bybit"), []
+    account.ccxt.milliseconds = account.client.clock.endpoint = lambda: 1_798_848_020_000
+    [url] = account.client.hosts.account_streams
+
+    async def send(text):
+        frames.append(orjson.loads(text))
+
+    async def recv():
+        return orjson.dumps({"op": frames[-1]["op"], "success": True})
+
+    await account.log_in(SimpleNamespace(send=send, recv=recv), url)
+    _, theirs = await first_frame(account.ccxt, lambda: account.ccxt.authenticate(url))
+    key, expires, signature = theirs["args"]
+    assert frames[0] == {"op": "auth", "args": [key, int(expires), signature]}  # Bybit's own example has a number
+    assert await account.ccxt.get_url_by_market_type(ID, True) == url
+
+
+async def test_a_stop_whose_trigger_ccxt_would_pass_on_unread_is_never_worded():
+    account = account_on("bybit")
+    account.ccxt.create_order = lambda *terms: account.ccxt.privatePostV5OrderCreate(terms[-1])
+    account.order_params = lambda *_, hedge: {"stopLossPrice": "2400"}
+    with pytest.raises(ValueError, match="does not know this venue's trigger"):
+        account.request("place", ORDERS[-1], hedge=False)

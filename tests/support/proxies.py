@@ -1,4 +1,4 @@
-"""HTTP and SOCKS5 proxies on loopback. Only they know where the made-up host `HIDDEN` is."""
+"""HTTP and SOCKS proxies on loopback. Only they know where the made-up host `HIDDEN` is."""
 
 import asyncio
 import base64
@@ -11,7 +11,7 @@ HIDDEN = "venue.invalid"
 class LoopbackProxy:
     def __init__(self, scheme, login=None):
         self.scheme, self.login = scheme, login
-        self.first_lines = []  # of what went through each tunnel
+        self.openings = []  # the first bytes that went through each tunnel
         self.reply = None  # bytes to answer with and hang up, in place of a handshake
         self._writers = []
 
@@ -38,12 +38,12 @@ class LoopbackProxy:
             if self.reply is not None:
                 await reader.read(1024)
                 writer.write(self.reply)
-            elif target := await (self._http if self.scheme == "http" else self._socks)(reader, writer):
+            elif target := await getattr(self, f"_{self.scheme}")(reader, writer):
                 assert target[0] == HIDDEN
                 far_reader, far_writer = await asyncio.open_connection("127.0.0.1", target[1])
                 self._writers.append(far_writer)
-                self.first_lines.append(line := await reader.readline())
-                far_writer.write(line)
+                self.openings.append(opening := await reader.read(1 << 16))
+                far_writer.write(opening)
                 await asyncio.gather(_copy(reader, far_writer), _copy(far_reader, writer))
         writer.close()
 
@@ -56,7 +56,12 @@ class LoopbackProxy:
         host, port = head.split()[1].decode().split(":")
         return host, int(port)
 
-    async def _socks(self, reader, writer):
+    async def _socks4(self, reader, writer):
+        head, _, host = await reader.readexactly(8), await reader.readuntil(b"\0"), await reader.readuntil(b"\0")
+        writer.write(b"\x00\x5a" + bytes(6))
+        return host[:-1].decode(), int.from_bytes(head[2:4])
+
+    async def _socks5(self, reader, writer):
         async def counted():
             return await reader.readexactly((await reader.readexactly(1))[0])
 

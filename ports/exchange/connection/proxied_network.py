@@ -8,6 +8,7 @@ from typing import Any
 
 import aiohttp_socks
 import python_socks
+from aiohttp.connector import Connection
 from python_socks.async_.asyncio import Proxy as Tunneller
 from yarl import URL
 
@@ -23,6 +24,15 @@ _NO_TUNNEL = (
 )
 
 
+class _Connector(aiohttp_socks.ProxyConnector):
+    async def connect(self, *arguments: Any, **keywords: Any) -> Connection:
+        """aiohttp would report a failed TLS handshake in the tunnel as it does a connection lost after sending."""
+        try:
+            return await super().connect(*arguments, **keywords)
+        except OSError as error:
+            raise aiohttp_socks.ProxyError(str(error) or type(error).__name__) from None
+
+
 class ProxiedNetwork(Network):
     def __init__(self, proxy: Proxy) -> None:
         self._proxy = proxy
@@ -34,7 +44,7 @@ class ProxiedNetwork(Network):
             "password": proxy.password,
             "rdns": True,  # the operator's own resolver may not know the venue
         }
-        super().__init__(partial(aiohttp_socks.ProxyConnector, **self._settings))
+        super().__init__(partial(_Connector, **self._settings))
 
     async def request(
         self, method: str, url: str, headers: Mapping[str, str], body: str | None
