@@ -185,3 +185,4 @@ async def test_keys_are_refused_and_so_is_what_needs_a_profile():
     with pytest.raises(UnsupportedVenue, match=", ".join(SUPPORTED)):
         await open_exchange("gate", Credentials("key", "secret"), transport=object()).__aenter__()
     assert len(unavailable_series("gate", Needs(series={"5m": ("oi", "lsr", "liq_long")}), "3m")) == 4
+    assert unavailable_series("gate", Needs(), "1w")

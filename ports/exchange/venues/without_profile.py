@@ -58,7 +58,8 @@ def venue_without_profile(ccxt_id: str) -> Venue | None:
         private_keys=(),
         limits={CCXT_LIMIT: Limit(capacity, _WINDOW_SECONDS)},
         ban_seconds=(LONGEST_PAUSE, LONGEST_PAUSE),
-        timeframes=tuple(name for name in TIMEFRAME_MS if name in (ccxt.timeframes or ())),
+        # ccxt does not say on which day a venue's week begins.
+        timeframes=tuple(name for name in TIMEFRAME_MS if name in (ccxt.timeframes or ()) and name != "1w"),
         series={},
         liquidations=False,
         prepare=lambda request: request,
