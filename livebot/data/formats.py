@@ -99,11 +99,8 @@ def _count_rows(frame: pl.LazyFrame) -> int:
 
 
 def _next_lines(text: IO[str]) -> bytes:
-    piece = io.BytesIO()
-    for _ in range(_READS_A_PIECE):
-        piece.write(text.read(_READ_SIZE).encode())
-    piece.write(_rest_of_line(text).encode())
-    return piece.getvalue()
+    reads = [text.read(_READ_SIZE).encode() for _ in range(_READS_A_PIECE)]
+    return b"".join([*reads, _rest_of_line(text).encode()])
 
 
 def _rest_of_line(text: IO[str]) -> str:
