@@ -14,8 +14,11 @@ from livebot.data.series import LONGEST_FUNDING_INTERVAL
 from livebot.data.timerange import EARLIEST, TimeRange, show_time
 from livebot.strategy.calls import StrategyInfo
 from ports.durations import DAY_MS
+from ports.exchange import Exchange
 from ports.exchange.market_data.public_data import PublicData
+from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar
+from ports.terms import MarketTerms
 
 DEFAULT_DAYS = 90
 _FILES_AT_ONCE = 4
@@ -43,7 +46,7 @@ class Fetched(Struct, frozen=True):
 
 
 def series_needed(
-    symbols: Sequence[str], timeframe: str, info: StrategyInfo, detail: str | None = None
+    symbols: Sequence[str], timeframe: str, info: StrategyInfo, detail: str | None = None, *, ranged: bool = False
 ) -> Iterator[SeriesRequest]:
     """Liquidations are left out: venues keep no history of them."""
     counts = {timeframe: info.history_limit}
@@ -52,13 +55,24 @@ def series_needed(
     leads = {name: max(count * TIMEFRAME_MS[name], DAY_MS) for name, count in counts.items()}
     for symbol in dict.fromkeys((*symbols, *info.required_symbols)):
         if detail and detail not in leads and symbol in symbols:
-            yield SeriesRequest(symbol, CANDLES, detail, 0)
+            # Without a --timerange, a backtest trades the warm-up's bars too.
+            yield SeriesRequest(symbol, CANDLES, detail, 0 if ranged else leads[timeframe])
         yield from (SeriesRequest(symbol, CANDLES, name, lead) for name, lead in leads.items())
         yield SeriesRequest(symbol, "funding", timeframe, leads[timeframe])
         for name, kinds in info.required_series.items():
             for kind in kinds:
                 if kind in ("oi", "lsr"):
                     yield SeriesRequest(symbol, kind, name, leads.get(name, 0))
+
+
+async def read_terms(exchange: Exchange, symbol: str, notes: list[str]) -> MarketTerms:
+    """Tiers that cannot be read are left out, with a note."""
+    tiers = []
+    try:
+        tiers = await exchange.margin_tiers(symbol)
+    except ReadFailed as error:
+        notes.append(f"The margin tiers could not be read: {str(error).rstrip('.')}.")
+    return MarketTerms(exchange.rules(symbol), tuple(tiers), exchange.base_fees(symbol))
 
 
 class Download:

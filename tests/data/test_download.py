@@ -4,15 +4,18 @@ import json
 import polars as pl
 import pytest
 
+from livebot.cli.commands.download import download as download_command
+from livebot.config import load_config
 from livebot.data.candles import read_candles
 from livebot.data.download import Download, series_needed
-from livebot.data.load import load_data
-from livebot.data.timerange import TimeRange
+from livebot.data.load import load_data, load_for
+from livebot.data.timerange import TimeRange, show_time
 from livebot.errors import UserError
 from livebot.simulator import Simulator, loop_clock
 from livebot.strategy.calls import StrategyInfo
 from ports.exchange import SUPPORTED
 from ports.execution import ReadFailed
+from ports.terms import BASE_FEES, MarginTier
 from tests.support.exchange import ETH, open_on
 from tests.support.process import bot_on
 from tests.support.virtual_time import in_virtual_time
@@ -29,6 +32,11 @@ async def download(sim, folder, start=0, info=PLAIN, timeframe="1m", progress=la
     async with open_on(sim) as exchange:
         job = Download(exchange.data, folder, sim.venue, TimeRange(start), exchange.now())
         return await job.run(list(series_needed([ETH], timeframe, info)), progress)
+
+
+def since_yesterday(sim):
+    """On a real clock, the default 90 days would wait for the rate limit."""
+    return show_time(sim.market().tape.start - DAY)[:10] + "-"
 
 
 async def venue_bars(sim):
@@ -122,7 +130,7 @@ async def test_a_file_that_is_not_its_own_is_left_alone(tmp_path):
 async def test_the_command_fills_a_folder_that_backtest_reads(tmp_path, venue):
     sim = Simulator(venue, ["ETHUSDT", "BTCUSDT"], history=3000)
     async with bot_on(sim, tmp_path, strategy={"builtin": "dip_ladder"}) as bot:
-        fetched = await bot.cli("download")
+        fetched = await bot.cli("download", "--timerange", since_yesterday(sim))
         tested = await bot.cli("backtest", "--data", tmp_path / "data" / venue, "--json")
         bot.configure(symbols=["NOPEUSDT"])
         refused = await bot.cli("download")
@@ -141,3 +149,36 @@ async def test_open_interest_comes_from_a_simulator_that_has_run_ahead_of_the_cl
         await bot.cli("download")
     (file,) = tmp_path.glob("data/*/*-oi.parquet")
     assert pl.read_parquet(file).height > 29 * 24
+
+
+@pytest.mark.parametrize(
+    ("venue", "key", "note"),
+    [
+        ("bybit", None, None),
+        ("binanceusdm", "right", None),
+        ("binanceusdm", None, "only to a key"),
+        ("binanceusdm", "wrong", "could not be read"),
+    ],
+)
+async def test_the_command_saves_the_markets_terms_and_finer_bars(tmp_path, monkeypatch, capfd, venue, key, note):
+    sim = Simulator(venue, ["ETHUSDT"], history=600)
+    if key:
+        monkeypatch.setenv("LIVEBOT_API_KEY", sim.api_key)
+        monkeypatch.setenv("LIVEBOT_API_SECRET", sim.api_secret if key == "right" else "not-the-right-secret")
+    async with sim.serve() as url:
+        config = {"name": "a", "exchange": {"id": venue, "base_url": url}, "symbols": [ETH], "timeframe": "5m"}
+        (tmp_path / "bot.json").write_text(json.dumps(config | {"strategy": {"builtin": "dip_ladder"}}))
+        await asyncio.to_thread(download_command, tmp_path / "bot.json", timerange=since_yesterday(sim), detail="1m")
+    data = load_for(load_config(tmp_path / "bot.json"), tmp_path / "data" / venue, detail="1m")[ETH]
+
+    listed, err = sim.market().instrument, capfd.readouterr().err
+    assert (data.terms.rules.tick, data.terms.rules.step) == (listed.tick, listed.step)
+    assert data.terms.fees == BASE_FEES[venue]
+    assert len(data.detail) >= 5 * (len(data.bars) - 1)
+    if note:
+        assert not data.terms.tiers and note in err and "taken as 0.5%" in err
+    else:
+        assert "tiers" not in err
+        assert data.terms.tiers == tuple(
+            MarginTier(each.cap, each.leverage, float(each.maintenance_rate)) for each in listed.brackets
+        )

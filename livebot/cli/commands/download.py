@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from livebot.data.download import Fetched
     from livebot.data.timerange import TimeRange
     from livebot.strategy.calls import StrategyInfo
+    from ports.terms import MarketTerms
 
 
 def register(app: typer.Typer) -> None:
@@ -51,7 +52,7 @@ def download(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with lock_file(folder / ".lock", str(folder), "another `livebot download`"):
-            files = asyncio.run(_fetch(bot, info, folder, span, detail))
+            files, notes = asyncio.run(_fetch(bot, info, folder, span, detail))
     except UnknownSymbol as error:
         raise UserError(f"{config}: symbols: {error}") from None
     except LockHeld as error:
@@ -63,6 +64,7 @@ def download(
     rows = ([file.name, f"{file.added:,}", f"{file.total:,}", file.span] for file in files)
     say(aligned([["File", "New rows", "All rows", "UTC"], *rows]))
     tell("Note", (f"{note}." for file in files for note in file.notes))
+    tell("Note", notes)
     ranged = ["--timerange", timerange] if timerange else []
     ranged += ["--detail", detail] if detail else []
     say("\nNext: " + shlex.join(["livebot", "backtest", str(config), "--data", str(folder), *ranged]))
@@ -81,24 +83,54 @@ def _declarations(bot: Config) -> StrategyInfo:
     return info
 
 
-async def _fetch(bot: Config, info: StrategyInfo, folder: Path, span: TimeRange, detail: str | None) -> list[Fetched]:
-    from livebot.data.download import Download, series_needed
-    from livebot.data.terms import save_terms
+async def _fetch(
+    bot: Config, info: StrategyInfo, folder: Path, span: TimeRange, detail: str | None
+) -> tuple[list[Fetched], list[str]]:
+    from livebot.data.download import Download, read_terms, series_needed
+    from livebot.data.terms import NO_TIERS, save_terms
     from livebot.errors import UserError
     from ports.exchange import open_exchange
-    from ports.terms import BASE_FEES, MarketTerms
 
     venue = bot.exchange
+    notes: list[str] = []
     async with open_exchange(venue.id, **venue.route(), hold_file=folder / ".hold") as exchange:
         symbols = [exchange.resolve(symbol) for symbol in bot.symbols]
-        wants = list(series_needed(symbols, bot.timeframe, info, detail))
+        wants = list(series_needed(symbols, bot.timeframe, info, detail, ranged=bool(span.start)))
         # The newest bar sets the market's clock, which at a simulator runs ahead of the time that it reports.
         await exchange.data.newest_rows(wants[0].symbol, bot.timeframe, 1)
         if span.start >= exchange.now():
             raise UserError("--timerange starts in the future.")
         with progress_bar("Download") as show:
             files = await Download(exchange.data, folder, venue.venue, span, exchange.now()).run(wants, show)
-        for symbol in symbols:
-            terms = MarketTerms(exchange.rules(symbol), (), BASE_FEES.get(venue.id))
-            save_terms(folder, symbol, venue.venue, terms)
-        return files
+        terms = {symbol: await read_terms(exchange, symbol, notes) for symbol in symbols}
+    if not all(each.tiers for each in terms.values()):
+        await _add_private_tiers(bot, folder, terms, notes)
+    lacking = [symbol for symbol, each in terms.items() if not save_terms(folder, symbol, venue.venue, each).tiers]
+    if lacking:
+        notes.append(f"There are no margin tiers for {', '.join(lacking)}, so in a backtest {NO_TIERS}.")
+    return files, list(dict.fromkeys(notes))
+
+
+async def _add_private_tiers(bot: Config, folder: Path, terms: dict[str, MarketTerms], notes: list[str]) -> None:
+    """The key is used for nothing else, so a key that is missing or refused costs only the tiers."""
+    from livebot.config.secrets import read_secret
+    from livebot.daemon.connection import require_credentials
+    from livebot.data.download import read_terms
+    from livebot.errors import UserError
+    from ports.exchange import open_exchange, why_not_live
+    from ports.execution import ReadFailed
+
+    venue = bot.exchange
+    if why_not_live(venue.id):
+        return
+    try:
+        if not read_secret("LIVEBOT_API_KEY"):
+            notes.append(
+                "The venue may give its margin tiers only to a key. Set LIVEBOT_API_KEY and LIVEBOT_API_SECRET."
+            )
+            return
+        keys = require_credentials(bot, "Reading the margin tiers")
+        async with open_exchange(venue.id, keys, **venue.route(), hold_file=folder / ".hold") as exchange:
+            terms |= {symbol: await read_terms(exchange, symbol, notes) for symbol in terms}
+    except (UserError, ReadFailed) as error:
+        notes.append(f"The margin tiers could not be read: {str(error).rstrip('.')}.")
