@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from livebot.backtest.run import run_backtest as run_backtest
     from livebot.book.averages import MaValues as MaValues
     from livebot.book.book import ExitOrder as ExitOrder
+    from livebot.book.book import MarketInfo as MarketInfo
     from livebot.book.market import OiCandle as OiCandle
     from livebot.book.notices import FilledOrder as FilledOrder
     from livebot.book.notices import RejectedOrder as RejectedOrder
@@ -44,7 +45,7 @@ _EXPORTS = {
     "livebot.backtest.result": ["BacktestResult"],
     "livebot.backtest.run": ["run_backtest"],
     "livebot.book.averages": ["MaValues"],
-    "livebot.book.book": ["ExitOrder"],
+    "livebot.book.book": ["ExitOrder", "MarketInfo"],
     "livebot.risk.limits": ["Capabilities", "RiskLimits"],
     "livebot.book.market": ["OiCandle"],
     "livebot.book.notices": ["FilledOrder", "RejectedOrder"],

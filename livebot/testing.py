@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from livebot.backtest.bar_by_bar import PaperStrategyRunner
 from livebot.book.apply import apply_command
-from livebot.book.book import Book, Direction
+from livebot.book.book import Book, Direction, ExitOrder, MarketInfo
 from livebot.book.commands import Command, EmitEvent
 from livebot.book.market import OiProvider
 from livebot.book.symbols import canonical_symbol
@@ -83,6 +83,10 @@ class StrategyTester(PaperStrategyRunner):
     def orders(self) -> list[PendingOrder]:
         return self.env.get_pending_order_list()
 
+    @property
+    def exit_orders(self) -> list[ExitOrder]:
+        return self.env.get_exit_order_list()
+
 
 class MockTradingEnv(TradingEnv):
     """An env for calling one hook or helper by hand. Commands change its book, and nothing fills or costs."""
@@ -93,6 +97,7 @@ class MockTradingEnv(TradingEnv):
         resolution: str = "1m",
         *,
         balance: float = 10_000.0,
+        market_info: MarketInfo | None = None,
         symbol: str = "",
         direction: Direction | None = None,
         params: Mapping[str, Any] | None = None,
@@ -110,7 +115,7 @@ class MockTradingEnv(TradingEnv):
         info = describe(strategy, resolution) if strategy else info
         market = market_for(info, symbol, resolution, strategy, unlimited=True, oi_provider=oi_provider)
         market.absorb(context)
-        book = Book(balance=balance)
+        book = Book(balance=balance, market=market_info or MarketInfo())
         super().__init__(book, market, self._apply, symbol=symbol, direction=direction, params=params, config=config)
         self.events: list[Event] = []
         for bar in bars:

@@ -6,7 +6,7 @@ Symbols are ccxt's, quantities are in the base coin, and times are the venue's U
 from collections.abc import Collection
 from decimal import Decimal
 from enum import StrEnum
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -82,6 +82,7 @@ class PositionReport(Struct, frozen=True, gc=False):
     quantity: Decimal  # negative for a short
     entry_price: Decimal
     time: int  # of its last change
+    liquidation_price: float | None = None  # the venue's own estimate, where it gives one
 
 
 class FundingPayment(Struct, frozen=True, gc=False):
@@ -245,3 +246,11 @@ class LiveExecutionPort(Protocol):
 
     def rebuild_stream(self) -> None:
         """Replace the private stream, which has been found to miss events."""
+
+
+@runtime_checkable
+class ReadsLeverage(Protocol):
+    """A port that can tell the leverage which the account has, where the config sets none."""
+
+    def leverage(self, symbol: str) -> float | None:
+        """As `prepare` last read it."""

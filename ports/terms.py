@@ -22,6 +22,13 @@ class FeeRates(Struct, frozen=True):
     taker: float
 
 
+class ConditionalLimit(Struct, frozen=True):
+    """How many stops and take-profits may rest at once."""
+
+    orders: int
+    per_symbol: bool  # otherwise the limit is the account's
+
+
 class MarketTerms(Struct, frozen=True):
     """What is not known is None, or empty."""
 
@@ -36,4 +43,11 @@ BASE_FEES = {
     "bybit": FeeRates(0.0002, 0.00055),
     "okx": FeeRates(0.0002, 0.0005),
     "hyperliquid": FeeRates(0.00015, 0.00045),
+}
+
+# As the venues' traits have them, for a backtest and a paper account, which do not load the venue.
+CONDITIONAL_LIMITS = {
+    "binanceusdm": ConditionalLimit(200, per_symbol=False),
+    "bybit": ConditionalLimit(10, per_symbol=True),
+    "hyperliquid": ConditionalLimit(1_000, per_symbol=False),
 }

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from livebot.backtest.account import BacktestAccount, BacktestSettings
+from livebot.backtest.account import BacktestAccount, BacktestSettings, is_isolated
+from livebot.backtest.adverse_moves import loss_on
 from livebot.backtest.replay import runner_for
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
@@ -12,8 +13,10 @@ from livebot.book.book import Direction
 from livebot.book.market import OiProvider
 from livebot.risk.limits import RiskLimits
 from livebot.strategy.base import Strategy
+from ports.execution import MarginMode
 from ports.market import Bar, ClosedBar, MarketContext, canonical_timeframe
 from ports.records import Event, Trade
+from ports.terms import MarketTerms
 
 _DEFAULT = BacktestSettings()
 
@@ -37,12 +40,24 @@ class PaperStrategyRunner:
         oi_provider: OiProvider | None = None,
         limits: RiskLimits | None = None,
         symbol: str = "",
+        leverage: int | None = None,
+        margin_mode: MarginMode = "cross",
+        resting_rungs: int | None = None,
+        terms: MarketTerms = MarketTerms(),  # noqa: B008 - it is frozen
     ) -> None:
         settings = BacktestSettings(
-            initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits()
+            initial_balance,
+            maker_rate,
+            taker_rate,
+            slippage,
+            apply_funding_cost,
+            limits or RiskLimits(),
+            leverage,
+            is_isolated(margin_mode),
+            resting_rungs,
         )
         timeframe = canonical_timeframe(resolution)
-        spec = RunnerSpec(symbol, direction, timeframe, params or {}, config or {}, oi_provider=oi_provider)
+        spec = RunnerSpec(symbol, direction, timeframe, params or {}, config or {}, terms, oi_provider)
         self._account = BacktestAccount(settings)
         self._runner = runner_for(strategy, spec, self._account)
         self.strategy = strategy
@@ -50,6 +65,7 @@ class PaperStrategyRunner:
         self._warmup_left = self._runner.info.warmup_bars or 0
         self._times: list[int] = []
         self._equity: list[float] = []
+        self._worst_equity: list[float] = []
         self._events_drained = 0
         if not self._warmup_left:
             self._runner.start()
@@ -82,10 +98,11 @@ class PaperStrategyRunner:
         if volume_24h_usd is not None:
             market.absorb(MarketContext(volume_24h=[(bar.time, volume_24h_usd)]))
         if context:
-            runner.broker.expect_funding(context.funding)
+            runner.expect_funding(context.funding)
         self._times.append(bar.time)
         if self._warmup_left:
             self._equity.append(account.balance)
+            self._worst_equity.append(account.balance)
             self._warmup_left -= 1
             if not self._warmup_left:
                 runner.start()
@@ -97,6 +114,7 @@ class PaperStrategyRunner:
         account.begin_bar(bar.time)
         account.open_pnl = next(steps)
         self._equity.append(account.balance + account.open_pnl)
+        self._worst_equity.append(max(self._equity[-1] - loss_on(bar, [runner.adverse]), 0.0))
         next(steps)
         account.end_bar(bar.time)
         return True
@@ -116,6 +134,8 @@ class PaperStrategyRunner:
     def result(self) -> BacktestResult:
         """The run so far. Open positions are in the equity, and not among the trades."""
         result = self._account.result(list(self._times), list(self._equity))
+        if self.env.direction:
+            result.worst_equity = list(self._worst_equity)
         if shortfall := self._runner.warmup_shortfall(len(self._times)):
             result.warnings.append(shortfall)
         return result

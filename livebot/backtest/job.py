@@ -1,10 +1,9 @@
 """The worker's side of a config's backtest. The strategy's code runs here, and nowhere else."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.excursions import Excursions
@@ -19,7 +18,6 @@ from livebot.strategy.faults import InvalidConfig
 from livebot.totals import Metrics
 from livebot.worker.job import Job
 from ports.records import Event, Trade
-from ports.rules import MarketRules
 
 MOST_EVENTS = 100_000
 
@@ -31,7 +29,6 @@ class BacktestRequest(Struct, frozen=True):
     directions: tuple[Direction, ...]
     settings: BacktestSettings
     params: dict[str, Any]
-    rules: Mapping[str, MarketRules] = field(default_factory=dict)
     window: TimeRange = ALL_TIME  # earlier bars are history
 
 
@@ -42,6 +39,8 @@ class BacktestReply(Struct):
     final_balance: float
     warnings: list[str]
     excursions: Excursions
+    worst_equity: memoryview
+    liquidated: bool
 
 
 class MetricsReply(Struct):
@@ -64,12 +63,19 @@ def describe(job: Job, request: BacktestRequest) -> DescribeReply:
 
 def play(job: Job, request: BacktestRequest) -> BacktestReply:
     result = _run(job, request)
-    equity = np.asarray(result.equity).data.cast("B")
+    equity, worst = (np.asarray(curve).data.cast("B") for curve in (result.equity, result.worst_equity))
     if len(result.events) > MOST_EVENTS:
         kept = f"Only the first {MOST_EVENTS:,} of {len(result.events):,} events were kept"
         result.warnings.append(f"{kept}. The trades, metrics and warnings are of the whole run.")
     return BacktestReply(
-        result.trades, result.events[:MOST_EVENTS], equity, result.final_balance, result.warnings, result.excursions
+        result.trades,
+        result.events[:MOST_EVENTS],
+        equity,
+        result.final_balance,
+        result.warnings,
+        result.excursions,
+        worst,
+        result.liquidated,
     )
 
 
@@ -81,7 +87,7 @@ def score(job: Job, request: BacktestRequest) -> MetricsReply:
 def _run(job: Job, request: BacktestRequest) -> BacktestResult:
     data = {symbol: each.within(request.window) for symbol, each in job.data.items()}
     specs = [
-        RunnerSpec(symbol, direction, request.timeframe, request.params, request.params, request.rules.get(symbol))
+        RunnerSpec(symbol, direction, request.timeframe, request.params, request.params)
         for symbol in data
         for direction in request.directions
     ]

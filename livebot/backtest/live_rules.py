@@ -1,219 +1,331 @@
 """The live runner's rules, for a run with a direction: the backtest as a forecast of what the bot would have done."""
 
+from collections.abc import Iterable
+from math import inf
+
 from msgspec.structs import replace
 
 from livebot.backtest.account import DAILY_LOSS, BacktestAccount
-from livebot.backtest.rounding import rounded
 from livebot.backtest.runner import BacktestRunner, RunnerSpec
+from livebot.backtest.working_orders import WorkingOrders
 from livebot.book.apply import apply_command
-from livebot.book.book import Entry, Holding, entries_ended_with, order_id_of, side_opened_by
-from livebot.book.commands import Command, Level, NewEntry, PlaceOrder, RepriceOrder
-from livebot.matching.bar_matcher import RestingOrder, match_bar
-from livebot.matching.prices import waits_below
-from livebot.risk.admission import EntryGate, price_and_quantity, size_refusal
+from livebot.book.book import MAX_ORDERS, Entry, ExitOrder, Holding, MarketInfo, side_opened_by
+from livebot.book.commands import Amendment, ClosePosition, Command, PlaceExitOrder, SetStopLoss
+from livebot.data.dataset import Candles
+from livebot.matching import funding
+from livebot.matching.bar_matcher import match_bar
+from livebot.matching.resting_orders import RestingOrder
+from livebot.risk.admission import TOO_MANY, EntryGate, price_and_quantity, size_refusal
+from livebot.risk.exit_orders import ExitSizer, exit_price_refusal, exit_refusal
 from livebot.risk.exposure import RunnerExposure
+from livebot.risk.margin import LIQUIDATION, Leg, free_margin, liquidation_price
 from livebot.strategy.base import Strategy
 from livebot.strategy.calls import OrderFilled
 from livebot.strategy.command_buffer import CommandBuffer
 from livebot.strategy.notify import BookEvent
-from ports.execution import Side
 from ports.market import Bar
+from ports.rules import exact
 
 _HALTED = "risk.max_daily_loss_pct was reached"
-
-_Resting = RestingOrder[Entry | None]  # an exit has no order of its own
 
 
 class LiveRulesRunner(BacktestRunner):
     def __init__(self, strategy: Strategy, spec: RunnerSpec, account: BacktestAccount) -> None:
         super().__init__(strategy, spec, account)
         assert spec.direction is not None
-        self._limits = account.settings.limits
+        self._limits, self._rules = account.settings.limits, spec.terms.rules
         exposure = RunnerExposure(account.exposure, spec.symbol)
         self._gate = EntryGate(spec.direction, self._limits, self.info.capabilities, exposure)
-        self._rules = spec.rules
+        self._orders = WorkingOrders(account, self.broker, spec.symbol, spec.terms, self.bar_ms)
+        self._orders.shown.market = MarketInfo.of(self._rules, self._orders.margin.leverage)
+        self.env.book = self._orders.shown
         self._buffer = CommandBuffer()
         self._unsent: dict[str, Entry] = {}  # placed or repriced by the commands under way
-        self._asked_prices: dict[tuple[str, float], float] = {}  # by order id and price on the tick
-        self._held_usd: float | None = None  # the exposure, cached so that a ladder does not sum it for each rung
-        self._targets: dict[str, Level | None] = {}  # the take-profits that were resting at the last price
+        self._unsent_exits: dict[str, ExitOrder] = {}
+        self._exit_sizer: ExitSizer | None = None
         self._shares_limits = self._limits.max_total_usd is not None or self._limits.max_open_symbols is not None
-        account.on_halt.append(self._halt)
+        self._walked_time: int | None = None  # the open of the bar or finer bar that is being walked
+        self._walked_until = 0
+        self._detail: Candles | None = None
+        self._detail_ms = 0
+        account.members.append(self)
 
-    def _exposure(self) -> float:
-        if self._held_usd is None:
-            resting = sum(order.amount_usd for order in self.book.orders.values())
-            self._held_usd = resting + sum(held.size_usd for held in self.book.positions.values())
-        return self._held_usd
+    # The account
 
-    def _share_exposure(self) -> None:
-        if self._shares_limits:
-            self._gate.exposure.update(self._exposure())
+    def leg(self) -> Leg:
+        return self._orders.leg(self.env.price or 0.0)
+
+    def free_margin(self) -> float:
+        return free_margin(self.account.balance, self.account.legs())
+
+    def liquidation_price(self) -> float | None:
+        return liquidation_price(self.leg(), self.account.balance, self.account.legs(but=self))
+
+    def halt(self) -> None:
+        if self.book.orders or self.book.positions:
+            self._move_on()
+            for order in list(self.book.orders.values()):
+                self._orders.reject(order, _HALTED)
+            for held in list(self.book.positions.values()):
+                self._orders.close(held, 1.0, DAILY_LOSS, self.price)
+            self.settle()
+
+    def liquidate(self, price: float, fee_rate: float, time: int, real_time: int) -> None:
+        self._orders.move_to(price, time, real_time)
+        for held in list(self.book.positions.values()):
+            self._orders.reduce(held, 1.0, price, fee_rate, LIQUIDATION)
+        for order in list(self.book.orders.values()):
+            self._orders.reject(order, "the account was liquidated")
+
+    def _close_at_end(self) -> None:
+        self._move_on()
+        for order in list(self.book.orders.values()):
+            self._orders.cancel(order)
+        for held in list(self.book.positions.values()):
+            self._orders.close(held, 1.0, "end_of_data", self.price)
 
     def _summarise(self) -> None:
         super()._summarise()
+        resting, quantity = self._orders.resting, self._summary.quantity
+        self.account.take_risk(self, quantity, self._orders.margin, bool(self.book.orders))
+        if quantity and self.account.may_liquidate and (price := self.liquidation_price()) is not None:
+            resting.put(LIQUIDATION, RestingOrder(None, LIQUIDATION, price, quantity > 0))
+        else:
+            resting.discard(LIQUIDATION)
+        self._take_levels()
         self._share_exposure()
-        self._show_asked_prices()
 
-    def _show_asked_prices(self) -> None:
-        """As live, an order rests on the tick, but the strategy reads back the price that it gave."""
-        if self._asked_prices:
-            keys = [(order.id, order.price) for order in self.book.orders.values()]
-            self._asked_prices = {key: self._asked_prices[key] for key in keys}
-            orders = {
-                key: replace(self.book.orders[key], price=asked) for (key, _), asked in self._asked_prices.items()
-            }
-            self.env.book = replace(self.book, orders=orders)
+    def _take_levels(self) -> None:
+        resting = self._orders.resting
+        self._summary.take_levels(resting.nearest_below, resting.nearest_above)
+        if self._orders.has_waiting:  # another runner may free a slot on any bar
+            self._summary.floor = inf
 
-    def _halt(self) -> None:
-        if self.book.orders or self.book.positions:
-            for order in list(self.book.orders.values()):
-                self._reject(order, _HALTED)
-            for held in list(self.book.positions.values()):
-                self._close(held, self.price, DAILY_LOSS)
-            self.settle()
-
-    @property
-    def _side(self) -> Side | None:
-        """The gate lets a runner hold one side at a time."""
-        for held in self.book.positions.values():
-            return held.side
-        for order in self.book.orders.values():
-            return side_opened_by(order.side)
-        return None
+    def _share_exposure(self) -> None:
+        if self._shares_limits:
+            self._gate.exposure.update(self._orders.exposure_usd)
 
     # Commands
 
     def _submit(self, command: Command) -> None:
-        """As in a live worker, a hook changes a copy of the book, and learns of refusals once it has returned."""
-        if not self._buffer.commands:
-            self.env.book = self.env.book.draft()
-            self._call_price, self._call_time = self.price, self.time  # too slow to work out for each rung
+        """As in a live worker, a hook changes its own book, and learns of refusals once it has returned."""
+        if not self._asked:
+            self._asked, self._call_price, self._call_time = True, self.price, self.time  # too slow for each rung
         self._buffer.add(command)
         apply_command(self.env.book, command, self._call_price, self._call_time, self.env.bar_index)
-        self._asked = True
+
+    def _move_on(self) -> None:
+        time = self.time
+        self._orders.move_to(self.price, time, time + self.bar_ms if self._walked_time is None else self._walked_time)
 
     def _carry_out(self) -> None:
-        commands, self._held_usd = self._buffer.commands, None
-        self.book.last_id, self.env.book = self.env.book.last_id, self.book
-        if not commands:
+        self._apply_commands()
+        self._send()
+
+    def _apply_commands(self) -> None:
+        self._asked = False
+        self._move_on()
+        orders = self._orders
+        if commands := self._buffer.commands:
+            self._buffer, self._exit_sizer = CommandBuffer(), None
+            price, time, bar_index = orders.price, orders.time, self.env.bar_index
+            for command in commands:
+                apply_command(self, command, price, time, bar_index)
+
+    def _send(self) -> None:
+        """Orders are sent only after the hook returns, so one that it placed and then cancelled never is."""
+        if self._unsent_exits:
+            exits, self._unsent_exits = list(self._unsent_exits.values()), {}
+            for order in sorted(exits, key=lambda order: order.price if order.side == "long" else -order.price):
+                if self.book.positions.keys().isdisjoint(order.position_ids):
+                    self._orders.cancel_exit_order(order.id)
+                else:
+                    self._orders.send_exit_order(order)
+        if self._unsent:
+            entries, self._unsent = [entry for key, entry in self._unsent.items() if key in self.book.orders], {}
+            self._orders.send(entries)
+
+    def _exit_crossed_levels(self) -> None:
+        self._orders.place_levels()
+
+    def settle(self) -> None:
+        """Entries that wait in the bot go out once the strategy has heard of every fill."""
+        orders = self._orders
+        super().settle()
+        if orders.has_waiting:
+            orders.send_waiting(self._walked_until - 1 if orders.bar else orders.real_time)
+            super().settle()
+
+    def add_entry(self, entry: Entry, time: int) -> None:
+        if refusal := self._refusal(entry):
+            self._orders.reject(entry, refusal)
             return
-        self._buffer = CommandBuffer()
-        rules, price, time, bar_index = self._rules, self.price, self.time, self.env.bar_index
-        for command in commands:
-            apply_command(self, rounded(command, rules, self.book) if rules else command, price, time, bar_index)
-            if rules and isinstance(command, PlaceOrder | RepriceOrder):
-                self._asked_prices[command.order_id, float(rules.round_price(command.price))] = command.price
-            if not isinstance(command, NewEntry):  # until the hook's entries are sent, each counts as it was asked
-                self._held_usd = None
-        resting, self._unsent = self._unsent, {}
-        for order in resting.values():
-            if order.id in self.book.orders:
-                self._send(order)
-        self._held_usd = None
+        self.account.active.setdefault(self, 0.0)
+        self._orders.add(entry)
+        if entry.type != "market":
+            self._unsent[entry.id] = entry
 
-    def add_entry(self, order: Entry, time: int) -> None:
-        if refusal := self._refusal(order):
-            self._reject(order, refusal)
-        else:
-            self._held_usd = self._exposure() + order.amount_usd
-            super().add_entry(order, time)
-
-    def _refusal(self, order: Entry) -> str | None:
-        if self._limits.max_daily_loss_pct is not None and self.account.halted(self.time, self.equity() - self.balance):
+    def _refusal(self, entry: Entry) -> str | None:
+        orders, limits, rules = self._orders, self._limits, self._rules
+        if limits.max_daily_loss_pct is not None and self._is_halted():
             return _HALTED
         if self.env.tearing_down:
             return "the bot is being torn down"
-        side = self._side
-        self._share_exposure()
-        refusal = self._gate.refusal(order, self.price or None, self._exposure(), (side,) if side else ())
-        rules = self._rules
-        return refusal or (size_refusal(order, rules, *price_and_quantity(order, rules)) if rules else None)
+        if self.market.others and (refusal := self.market.entry_refusal):
+            return refusal
+        if len(self.book.orders) + len(self.book.positions) >= MAX_ORDERS:
+            return TOO_MANY
+        if self._shares_limits:
+            self._share_exposure()
+        side, price = orders.side, orders.price or None
+        refusal = self._gate.refusal(entry, price, orders.exposure_usd, (side,) if side else ())
+        if refusal or rules is None:
+            return refusal
+        stop = entry.stop
+        if limits.emergency_stop_pct is not None:
+            stop = limits.stop_in_force(side_opened_by(entry.side), entry.price, stop)
+        if orders.rounding.surely_passes(entry, stop.price if stop else None, orders.price):
+            return None
+        refusal = self._gate.price_refusal(entry, rules, price, at_market=entry.type == "market")
+        return refusal or size_refusal(entry, rules, *price_and_quantity(entry, rules))
 
-    def reprice_order(self, order: Entry, price: float) -> None:
-        if refusal := self._gate.too_far(price, self.price or None):
-            self.record_event("reprice_rejected", {"id": order.id, "price": price, "reason": refusal})
+    def _is_halted(self) -> bool:
+        orders, summary = self._orders, self._summary
+        own = summary.quantity * orders.price - summary.cost
+        return self.account.halted(orders.time, orders.real_time, self.account.open_pnl - self._marked_pnl + own)
+
+    def cancel_order(self, entry: Entry) -> None:
+        self._orders.cancel(entry)
+
+    def reprice_order(self, entry: Entry, price: float) -> None:
+        orders = self._orders
+        if refusal := self._gate.too_far(price, orders.price or None):
+            self.record_event("reprice_rejected", {"id": entry.id, "price": price, "reason": refusal})
         else:
-            super().reprice_order(order, price)
+            if orders.rounding.price(price) != orders.rounding.price(entry.price):
+                orders.take_back(entry)
+                self._unsent[entry.id] = entry
+            entry.price = price
+            # A lower quantity follows from a higher price.
+            if self._rules and (refusal := size_refusal(entry, self._rules, *price_and_quantity(entry, self._rules))):
+                orders.reject(entry, refusal)
+                return
+        orders.shown.orders[entry.id] = entry
 
-    def _rest(self, order: Entry) -> None:
-        """An order is sent only after the hook returns, so one that it placed and then cancelled never is."""
-        self.book.orders[order.id] = self._unsent[order.id] = order
+    def close_position(self, held: Holding, command: ClosePosition) -> None:
+        orders, fraction = self._orders, command.fraction
+        if fraction < 1 and self._rules:
+            part = orders.rounding.quantity(held.base_quantity * fraction)
+            if not part or exact(part) < self._rules.min_quantity:
+                reason = "the part is under the venue's smallest quantity"
+                self.record_event("close_rejected", {"id": held.id, "reason": reason})
+                orders.shown.positions[held.id] = held
+                return
+            fraction = part / held.base_quantity if part < orders.rounding.quantity(held.base_quantity) else 1.0
+        orders.close(held, fraction, command.reason, orders.price)
 
-    def _send(self, order: Entry) -> None:
-        price = self.price
-        if order.type == "stop" and price and (price >= order.price if order.side == "buy" else price <= order.price):
-            self._fill_now(order)
+    def amend_position(self, held: Holding, command: Amendment) -> None:
+        super().amend_position(held, command)
+        self._orders.amended(held, new_stop=isinstance(command, SetStopLoss))
+
+    def add_exit_order(self, command: PlaceExitOrder) -> None:
+        order, rules = self.book.exit_order_for(command), self._rules
+        if rules:
+            self._exit_sizer = self._exit_sizer or ExitSizer(rules)
+            held = rules.round_quantity(exact(order.quantity / command.fraction))
+            quantity = self._exit_sizer.quantity(order.position_ids, held, command.fraction)
+            order = replace(order, quantity=float(quantity))
+        resting = len(self.book.exit_orders) + len(self._unsent_exits)
+        if refusal := exit_refusal(order, resting, rules, self._orders.price):
+            self._orders.reject_exit_order(order, refusal)
         else:
-            super()._rest(order)
+            self._unsent_exits[order.id] = order
 
-    def _close(self, held: Holding, price: float, reason: str, *, fraction: float = 1.0, by_stop: bool = False) -> None:
-        if fraction:  # a share under the lot step is rounded to nothing
-            super()._close(held, price, reason, fraction=fraction, by_stop=by_stop)
-        self._held_usd = None
-        for order in entries_ended_with(order_id_of(held.id), self.book.orders, self.book.positions):
-            self.cancel_order(order)
+    def cancel_exit_order(self, order_id: str) -> None:
+        self._unsent_exits.pop(order_id, None)
+        self._orders.cancel_exit_order(order_id)
+
+    def reprice_exit_order(self, order_id: str, price: float) -> None:
+        if order := self._unsent_exits.get(order_id) or self.book.exit_orders.get(order_id):
+            moved = replace(order, price=price)
+            if self._rules and (refusal := exit_price_refusal(moved, self._rules, self._orders.price)):
+                self.record_event("reprice_rejected", {"id": order_id, "price": price, "reason": refusal})
+                self._orders.shown.exit_orders[order_id] = order
+            else:
+                self._unsent_exits[order_id] = moved
 
     def _tell(self, event: BookEvent) -> None:
-        self._show_asked_prices()
         super()._tell(event)
         if isinstance(event, OrderFilled):
-            self._carry_out()
+            self._apply_commands()
             held = self.book.positions.get(event.order.position_id)
             if held and not held.stop:
-                held.join_latest_stop(self.book.positions.values(), self.price)
+                self._orders.share_latest_stop(held)
+            self._send()
+            self._orders.place_levels()
 
-    def _stop_of(self, held: Holding) -> Level | None:
-        if self._limits.emergency_stop_pct is None:
-            return held.stop
-        stop = self._limits.stop_in_force(held.side, held.entry_price, held.stop)
-        return Level(float(self._rules.round_price(stop.price)), stop.reason) if stop and self._rules else stop
-
-    def _exit_crossed_levels(self) -> None:
-        """Exit where the price stands at or beyond a level. A take-profit that was resting gets its own price."""
-        positions, price = list(self.book.positions.values()), self.price
-        self._exit_crossed_stops(positions)
-        for held in positions:
-            target = held.take_profit
-            crossed = target and (price >= target.price if held.side == "long" else price <= target.price)
-            if target and crossed and held.id in self.book.positions:
-                self._take_profit(held, target, target.price if self._targets.get(held.id) is target else price)
-
-    # Fills
+    # Bars
 
     def _fill(self, bar: Bar, index: int) -> None:
-        if self._summary.levels.reached_by(bar):
-            span = bar
-            if not (bar.low <= bar.open <= bar.high and bar.low <= bar.close <= bar.high):  # `run_backtest` allows it
-                span = replace(bar, low=min(bar.low, bar.open, bar.close), high=max(bar.high, bar.open, bar.close))
-            entries, targets = self._entries_within(span), self._current_targets()
-            for price, orders in match_bar(bar, lambda: self._in_play(span, entries, targets)):
-                self.env.price, self._targets = price, self._current_targets()
-                for order in filter(None, orders):
-                    self.broker.fill(order, order.price if order.type == "limit" else price, bar.time, bar.time)
-                self.settle()  # which also takes the exits at this price
-            self._targets = {}
-        self._summary.take_bests(self.book, bar)
+        summary = self._summary
+        if self.account.bounds and summary.quantity:
+            self._summarise()  # the other runners have moved its liquidation price
+        if bar.low <= summary.below or bar.high >= summary.above or self._orders.has_waiting:
+            self._walk(bar)
+        elif bar.time >= self.broker.funding_due:
+            for part, length in self._parts_of(bar):
+                self._pay_funding(part, length, part.time + length)
+            self._summarise()
+        summary.improve_bests(self.book.positions.values(), bar)
+        self._take_levels()
 
-    def _current_targets(self) -> dict[str, Level | None]:
-        return {key: held.take_profit for key, held in self.book.positions.items()}
+    def use_detail(self, finer: Candles | None) -> None:
+        if finer and len(finer) > 1:
+            self._detail, self._detail_ms = finer, int((finer.time[1:] - finer.time[:-1]).min())
 
-    def _entries_within(self, bar: Bar) -> dict[str, _Resting]:
-        entries: dict[str, _Resting] = {}
-        for order in self.book.orders.values() if self._summary.entries.reached_by(bar) else ():
-            below = waits_below(order.side, stop=order.type == "stop")
-            if bar.low <= order.price if below else bar.high >= order.price:
-                entries[order.id] = RestingOrder(order, "entry", order.price, below)
-        return entries
+    def _parts_of(self, bar: Bar) -> Iterable[tuple[Bar, int]]:
+        """The finer bars inside it if there are any, each with its length."""
+        if self._detail and (finer := self._detail.between(bar.time, bar.time + self.bar_ms)):
+            return ((part, self._detail_ms) for part in finer)
+        return ((bar, self.bar_ms),)
 
-    def _in_play(self, bar: Bar, entries: dict[str, _Resting], targets: dict[str, Level | None]) -> list[_Resting]:
-        """What can still fill, given the entries and take-profits at the bar's open. A newer entry waits a bar."""
-        summary, book, long = self._summary, self.book, self._side == "long"
-        orders = [each for key, each in entries.items() if key in book.orders and book.orders[key].price == each.price]
-        if summary.stops.reached_by(bar):
-            orders.append(RestingOrder(None, "stop", summary.stops.below if long else summary.stops.above, long))
-        if summary.targets.reached_by(bar):
-            for key, held in book.positions.items():
-                if (target := held.take_profit) and (target.price <= bar.high if long else target.price >= bar.low):
-                    orders.append(RestingOrder(None, "take_profit", target.price, not long, target != targets.get(key)))
-        return orders
+    def _walk(self, bar: Bar) -> None:
+        account, summary, orders, resting = self.account, self._summary, self._orders, self._orders.resting
+        lowest = inf  # of this runner's worth
+        for part, length in self._parts_of(bar):
+            orders.bar, self._walked_time, self._walked_until = part, part.time, part.time + length
+            if has_funding := part.time + length >= self.broker.next_funding:
+                self._pay_funding(part, length, funding.last_before_fills(part, length))
+                self._summarise()
+            for price, filling in match_bar(part, lambda: resting):
+                worth = account.balance + summary.quantity * price - summary.cost
+                if worth < lowest:
+                    lowest = worth
+                if filling:
+                    self._fill_at(price, filling)
+            if orders.has_waiting:
+                self._fill_at(part.close, [])
+            orders.end_bar()
+            if has_funding:
+                self._pay_funding(part, length, part.time + length)
+                self._summarise()
+        self._walked_time = None
+        self.adverse.walked(bar.time, max(account.balance + summary.quantity * bar.close - summary.cost - lowest, 0))
+        self.adverse.hold(bar.time + self.bar_ms, summary.quantity)
+
+    def _fill_at(self, price: float, filling: list[RestingOrder[object]]) -> None:
+        self.env.price, orders = price, self._orders
+        self._move_on()
+        for order in filling:
+            if order.purpose != LIQUIDATION:
+                orders.fill(order)
+            elif self._summary.quantity:
+                members = [self] if orders.margin.isolated else self.account.active
+                self.account.liquidate({member: member.leg() for member in members}, orders.time, orders.real_time)
+        self.settle()
+
+    def _pay_funding(self, bar: Bar, length: int, until: int) -> None:
+        self.broker.settle_funding(until, lambda time: funding.price_at(time, bar, length))
+
+    def expect_funding(self, rates: list[tuple[int, float]]) -> None:
+        self.broker.expect_funding([(funding.settled_at(time), rate) for time, rate in rates], ahead_ms=self.bar_ms)

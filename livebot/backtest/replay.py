@@ -3,13 +3,17 @@
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, count, repeat
+from itertools import chain, count, groupby, repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from livebot.backtest.account import BacktestAccount, BacktestSettings
+from livebot.backtest.adverse_moves import worst_equity
 from livebot.backtest.buy_and_hold import buy_and_hold_pct
+from livebot.backtest.cross_margin import bounds_of, liquidate_at_worst
 from livebot.backtest.excursions import excursions
 from livebot.backtest.indicator_audit import PROBES, Drift, audit_indicators, warnings_of
 from livebot.backtest.live_rules import LiveRulesRunner
@@ -20,6 +24,7 @@ from livebot.backtest.result_warnings import result_warnings
 from livebot.backtest.runner import BacktestRunner, BarRow, RunnerSpec
 from livebot.book.averages import NO_AVERAGES
 from livebot.data.dataset import SymbolData, Times
+from livebot.data.timerange import show_time
 from livebot.strategy.base import Strategy
 from livebot.strategy.declarations import undeclared_series
 
@@ -54,10 +59,11 @@ def replay(
     in_step = len(strategies) > 1 or settings.limits.max_daily_loss_pct is not None
     runs: list[Iterator[float]] = []
     warnings: list[str] = []
-    live_like, started = [], []
+    runners, started = [], []
+    if len(strategies) > 1 and not settings.isolated:
+        account.bounds = {symbol: bounds_of(each.bars) for symbol, each in data.items()}
     for strategy, spec in sorted(strategies, key=lambda each: each[1].symbol):
-        runner = runner_for(strategy, spec, account)
-        live_like += [runner] if spec.direction else []
+        runners.append(runner := runner_for(strategy, replace(spec, terms=data[spec.symbol].terms), account))
         rows = _load_data(runner, data[spec.symbol], recordings, clock)
         warnings += missing_bar_warnings(runner.market, data[spec.symbol])
         steps = chain(_step(runner.start), runner.play(rows, in_step=in_step), _step(runner.finish), repeat(0.0))
@@ -69,7 +75,11 @@ def replay(
     for run in runs:
         next(run)
     drifts = list(_prepare_indicators(started, len(clock), progress))
-    open_pnls = _in_step(runs, account, clock) if in_step else runs[0]
+    by_symbol = {symbol: list(own) for symbol, own in groupby(runners, attrgetter("symbol"))}
+    live_like = [runner for runner in runners if runner.env.direction]
+    open_pnls = (
+        _in_step(runs, account, clock, partial(liquidate_at_worst, account, by_symbol, data)) if in_step else runs[0]
+    )
     equity = _equity_curve(account, open_pnls, len(clock), progress, len(strategies))
 
     read = {each for runner in started for each in runner.market.indicators_read}
@@ -77,9 +87,17 @@ def replay(
     for runner in live_like:
         warnings += undeclared_series(runner.info, runner.market.series_read, runner.market.timeframe)
     result = account.result(clock.data, equity)
+    worst = worst_equity(
+        clock, equity, [(data[name].bars, [each.adverse for each in own]) for name, own in by_symbol.items()]
+    )
+    if live_like:
+        result.worst_equity = worst.clip(min=0, out=worst).data
+    elif (worst <= 0).any():
+        when = show_time(int(clock[(worst <= 0).argmax()]))
+        warnings.append(f"The account would have been liquidated by {when}. Give a direction to apply margin.")
     result.buy_and_hold_pct = buy_and_hold_pct(data, clock)
     result.excursions = excursions(result.trades, data, settings.slippage)
-    result.warnings += [*dict.fromkeys(warnings), *result_warnings(result, data, settings)]
+    result.warnings += [*dict.fromkeys(warnings), *result_warnings(result.events, settings)]
     return result
 
 
@@ -113,14 +131,19 @@ def _equity_curve(
     return equity
 
 
-def _in_step(runs: Sequence[Iterator[float]], account: BacktestAccount, clock: Times) -> Iterator[float]:
-    """Several runs as one, under the account's daily loss limit."""
+def _in_step(
+    runs: Sequence[Iterator[float]], account: BacktestAccount, clock: Times, check_margin: Callable[[int], None]
+) -> Iterator[float]:
+    """Several runs as one, under the account's margin and daily loss limit."""
     steps = zip(*runs, strict=True)
     watched = account.settings.limits.max_daily_loss_pct is not None
     for time in clock.data:
         if watched:
             account.begin_bar(time)
-        yield sum(next(steps))
+        open_pnl = sum(next(steps))
+        if account.bounds and account.balance + open_pnl <= 2 * account.at_risk:
+            check_margin(time)
+        yield 0.0 if account.wiped_out else open_pnl
         next(steps)
         if watched:
             account.end_bar(time)
@@ -138,7 +161,9 @@ def _load_data(runner: BacktestRunner, data: SymbolData, recordings: Recordings,
     first = min(max(data.warmup, runner.info.warmup_bars or 0), len(bars))
     recordings.preload(runner.market, data)
     runner.market.index = first - 1
-    runner.broker.expect_funding(list(data.funding))
+    runner.expect_funding(list(data.funding))
+    if isinstance(runner, LiveRulesRunner):
+        runner.use_detail(data.detail)
     rows = zip(count(first), bars.rows(first, len(bars)), bars.averages_from(first))
     return _on_the_clock(rows, data.bars.time[first:], clock)
 

@@ -41,7 +41,10 @@ class BacktestResult:
     def metrics_by(self, grouping: Grouping) -> dict[str, Metrics]:
         """Totals for each group of trades. A UTC "year", "month" or ISO "week" has the figures of its equity too."""
         if grouping == "year" or grouping == "month" or grouping == "week":
-            closed_in, periods = grouped(grouping, self.trades), self._curve().periods(grouping)
+            closed_in, periods = grouped(grouping, self.trades), list(self._curve().periods(grouping))
+            # A trade at the last close belongs to the last period, though that close is the first instant of the next.
+            for name in [name for name in closed_in if periods and name > periods[-1][0]]:
+                closed_in.setdefault(periods[-1][0], []).extend(closed_in.pop(name))
             return {name: totals(closed_in.get(name, [])) | curve.metrics() for name, curve in periods}
         return totals_by(grouping, self.trades)
 

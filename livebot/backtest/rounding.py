@@ -1,43 +1,54 @@
-"""Commands rounded to a venue's tick and lot step, for a backtest that is compared with a bot's real trades."""
+"""A venue's tick and lot step in floats, which give the results of `MarketRules` several times faster."""
 
-from msgspec.structs import replace
+from math import floor, inf
 
-from livebot.book.book import Book
-from livebot.book.commands import (
-    ClosePosition,
-    Command,
-    Level,
-    OpenPosition,
-    PlaceOrder,
-    RepriceOrder,
-    SetStopLoss,
-    SetTakeProfit,
-)
-from ports.rules import MarketRules, exact
+from livebot.book.book import Entry
+from ports.rules import MOST_PIECES, MarketRules
 
 
-def in_steps(amount_usd: float, price: float, rules: MarketRules) -> float:
-    return float(rules.quantity_for(amount_usd, exact(price))) * price
+class Rounding:
+    """Without rules, nothing is rounded."""
 
+    def __init__(self, rules: MarketRules | None) -> None:
+        self.rules = rules
+        if rules:
+            self._tick, self._step = float(rules.tick), float(rules.step)
+            self._relative_tick = 10.0 ** (1 - rules.price_figures) if rules.price_figures else 0.0
+            self._tick_ratio, self._step_ratio = rules.tick.as_integer_ratio(), rules.step.as_integer_ratio()
+            self._least, self._least_usd = float(rules.min_quantity), float(rules.min_notional)
+            self._most = MOST_PIECES * float(min(rules.max_limit_quantity, rules.max_market_quantity))
+            self._lowest = float(rules.min_price + rules.tick)
+            self._highest = float(rules.max_price - rules.tick) if rules.max_price else inf
 
-def rounded(command: Command, rules: MarketRules, book: Book) -> Command:
-    def on_tick(price: float) -> float:
-        return float(rules.round_price(price))
+    def price(self, asked: float) -> float:
+        if self.rules is None:
+            return asked
+        ticks = round(exact_ticks := asked / self._tick)
+        # Halfway between two ticks, a float cannot tell which is nearer.
+        if self.rules.price_figures or not 0 < ticks < 1e12 or abs(exact_ticks - ticks) > 0.499:
+            return float(self.rules.round_price(asked))
+        numerator, denominator = self._tick_ratio
+        return ticks * numerator / denominator
 
-    def level(asked: Level | None) -> Level | None:
-        return asked and Level(on_tick(asked.price), asked.reason)
+    def quantity(self, asked: float) -> float:
+        if self.rules is None:
+            return asked
+        numerator, denominator = self._step_ratio
+        return floor(asked / self._step * (1 + 1e-15) + 1e-9) * numerator / denominator
 
-    match command:
-        case OpenPosition():
-            return replace(command, stop=level(command.stop), take_profit=level(command.take_profit))
-        case PlaceOrder():
-            price = on_tick(command.price)
-            return replace(command, price=price, stop=level(command.stop), take_profit=level(command.take_profit))
-        case RepriceOrder():
-            return replace(command, price=on_tick(command.price))
-        case SetStopLoss() | SetTakeProfit():
-            return replace(command, level=level(command.level))
-        case ClosePosition() if command.fraction < 1 and (held := book.positions.get(command.position_id)):
-            size = in_steps(held.size_usd * command.fraction, held.entry_price, rules)
-            return replace(command, fraction=min(size / held.size_usd, 1.0))
-    return command
+    def surely_passes(self, entry: Entry, stop: float | None, market_price: float) -> bool:
+        """Whether the entry is well inside all of the venue's filters, so that they need not be asked."""
+        if self.rules is None:
+            return True
+        price, lowest, highest = entry.price, self._lowest, self._highest
+        tick = max(self._tick, price * self._relative_tick)
+        least = entry.amount_usd / (price + tick) - self._step
+        return (
+            lowest < price < highest
+            and least > self._least
+            and least * (price - tick) > self._least_usd
+            and entry.amount_usd < self._most * (price - tick)
+            and (stop is None or lowest < stop < highest)
+            and (entry.take_profit is None or lowest < entry.take_profit.price < highest)
+            and (entry.type != "limit" or (price < market_price) == (entry.side == "buy"))
+        )

@@ -1,11 +1,12 @@
 """`run_backtest`: one strategy instance over one symbol's bars, in the caller's process."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
 
-from livebot.backtest.account import BacktestSettings
+from livebot.backtest.account import BacktestSettings, is_isolated
 from livebot.backtest.replay import replay
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
@@ -13,9 +14,12 @@ from livebot.book.book import Direction
 from livebot.book.market import OiProvider
 from livebot.book.symbols import canonical_symbol
 from livebot.data.dataset import Candles, SymbolData, TimeSeries
+from livebot.data.detail import matching_detail
 from livebot.risk.limits import RiskLimits
 from livebot.strategy.base import Strategy
-from ports.market import AuxKind, Bar, canonical_timeframe
+from ports.execution import MarginMode
+from ports.market import TIMEFRAME_MS, AuxKind, Bar, canonical_timeframe
+from ports.terms import MarketTerms
 
 Values = Mapping[int, float | None] | Iterable[tuple[int, float]]  # by time
 
@@ -44,6 +48,11 @@ def run_backtest(
     limits: RiskLimits | None = None,
     symbol: str = "",
     symbols: Mapping[str, Iterable[Bar] | Mapping[str, Any]] | None = None,
+    leverage: int | None = None,
+    margin_mode: MarginMode = "cross",
+    resting_rungs: int | None = None,
+    terms: MarketTerms = MarketTerms(),  # noqa: B008 - it is frozen
+    detail: Iterable[Bar] | None = None,
 ) -> BacktestResult:
     """Play a strategy over bars, oldest first. With a `direction`, the live runner's rules and `limits` apply.
 
@@ -54,11 +63,15 @@ def run_backtest(
     for name, given in (symbols or {}).items():
         other = given if isinstance(given, Mapping) else {"bars": given}
         data.others[canonical_symbol(name)] = _symbol_data(timeframe, **other)
-    settings = BacktestSettings(
-        initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost, limits or RiskLimits()
-    )
+    finer = None
+    if detail is not None:
+        finer = matching_detail(_candles(detail, "detail"), data.bars, TIMEFRAME_MS[timeframe])
+        if not (len(finer) and direction):
+            raise ValueError("detail needs a direction, and finer bars that add up to those of `bars`.")
+    costs, isolated = (initial_balance, maker_rate, taker_rate, slippage, apply_funding_cost), is_isolated(margin_mode)
+    settings = BacktestSettings(*costs, limits or RiskLimits(), leverage, isolated, resting_rungs)
     spec = RunnerSpec(symbol, direction, timeframe, params or {}, config or {}, oi_provider=oi_provider)
-    return replay([(strategy, spec)], {symbol: data}, settings)
+    return replay([(strategy, spec)], {symbol: replace(data, terms=terms, detail=finer)}, settings)
 
 
 def _symbol_data(

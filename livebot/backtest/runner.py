@@ -7,17 +7,15 @@ from typing import Any, get_args
 from msgspec import Struct, field
 
 from livebot.backtest.account import BacktestAccount
+from livebot.backtest.adverse_moves import AdverseMoves
 from livebot.backtest.broker import BacktestBroker
 from livebot.backtest.state_watch import StateWatch
-from livebot.backtest.summary import BookSummary
 from livebot.book.averages import MaValues
-from livebot.book.book import Direction, Entry, Holding, stop_is_crossed
-from livebot.book.commands import Amendment, ClosePosition, Command, Level, PlaceExitOrder
+from livebot.book.book import Direction, Entry, Holding
+from livebot.book.commands import Amendment, Command
 from livebot.book.market import OiProvider
 from livebot.data.timerange import show_time
 from livebot.errors import UserError
-from livebot.matching.prices import would_cross
-from livebot.risk.limits import RiskLimits
 from livebot.strategy.base import CreateTradingEnvOptions, Strategy
 from livebot.strategy.binding import bind
 from livebot.strategy.calls import MAX_COMMANDS, OrderRejected
@@ -28,7 +26,7 @@ from livebot.strategy.markets import market_for
 from livebot.strategy.notify import BookEvent, notify
 from ports.market import TIMEFRAME_MS, Bar
 from ports.records import Event
-from ports.rules import MarketRules
+from ports.terms import MarketTerms
 
 BarRow = tuple[int, Bar | None, MaValues]  # the bar's index in the market view; no bar where the symbol has a gap
 
@@ -43,7 +41,7 @@ class RunnerSpec(Struct, frozen=True):
     timeframe: str
     params: Mapping[str, Any] = field(default_factory=dict)
     config: Mapping[str, Any] = field(default_factory=dict)
-    rules: MarketRules | None = None
+    terms: MarketTerms = field(default_factory=MarketTerms)
     oi_provider: OiProvider | None = None
 
 
@@ -51,14 +49,18 @@ class BacktestRunner(ABC):
     def __init__(self, strategy: Strategy, spec: RunnerSpec, account: BacktestAccount) -> None:
         if spec.direction not in (None, *get_args(Direction)):
             raise ValueError(f'direction must be "long", "short", "net" or None, not {spec.direction!r}.')
-        if not spec.direction and account.settings.limits != RiskLimits():
-            raise ValueError('Risk limits bind a live runner. Give a direction as well: "long", "short" or "net".')
+        if not spec.direction and (account.settings.has_live_rules or spec.terms.rules):
+            raise ValueError(
+                'Risk limits and venue rules bind a live runner. Give a direction as well: "long", "short" or "net".'
+            )
         params = bind(strategy, spec.params)
         self.strategy = strategy
         self.symbol = spec.symbol
         self.info = describe(strategy, spec.timeframe)
         self.account = account
-        self.broker = BacktestBroker(account, spec.symbol, spec.rules)
+        self.broker = BacktestBroker(account, spec.symbol, spec.terms.fees)
+        self.bar_ms = TIMEFRAME_MS[spec.timeframe]
+        self.adverse = AdverseMoves()
         self.book = self.broker.book
         self.market = market_for(
             self.info, spec.symbol, spec.timeframe, strategy, unlimited=not spec.direction, oi_provider=spec.oi_provider
@@ -81,8 +83,7 @@ class BacktestRunner(ABC):
         self._asked = False  # the strategy has given a command that `settle` has not seen
         self._filling: Bar | None = None  # the bar whose fills are under way
         self._fill_price: float | None = None
-        self._answering_rejection = False
-        self._summary = BookSummary()
+        self._summary = self.broker.summary
         self._marked_pnl = 0.0  # this runner's share of `account.open_pnl`
 
     @abstractmethod
@@ -90,7 +91,10 @@ class BacktestRunner(ABC):
 
     @abstractmethod
     def _fill(self, bar: Bar, index: int) -> None:
-        """Fill what the bar reaches, call the strategy back, and update each position's running best."""
+        """Fill what the bar reaches, call the strategy back, settle funding, and update each running best."""
+
+    @abstractmethod
+    def _close_at_end(self) -> None: ...
 
     @abstractmethod
     def _exit_crossed_levels(self) -> None: ...
@@ -125,7 +129,7 @@ class BacktestRunner(ABC):
                     if in_step:
                         yield 0.0
                     continue
-                if bar.low <= summary.floor or bar.high >= summary.ceiling or bar.time >= broker.next_funding:
+                if bar.low <= summary.floor or bar.high >= summary.ceiling or bar.time >= broker.funding_due:
                     self._trade_through(bar, index)
                 env.price = close = bar.close
                 self._marked_pnl = pnl = summary.quantity * close - summary.cost
@@ -152,9 +156,7 @@ class BacktestRunner(ABC):
             self._watch.check_now()
             self._watch = None  # a bot never calls `on_end`
         self.run_hook(self.strategy.on_end)
-        self.book.orders.clear()
-        for held in list(self.book.positions.values()):
-            self.broker.close(held, self.price, self.time, "end_of_data")
+        self._close_at_end()
         self.broker.pending_events.clear()
         self.settle()
 
@@ -167,7 +169,7 @@ class BacktestRunner(ABC):
                 self._carry_out()
                 self._exit_crossed_levels()
             if not self.broker.pending_events:
-                self._answering_rejection = False
+                self.broker.answering_rejection = False
                 return self._summarise()
             self._tell(self.broker.pending_events.popleft())
         raise UserError(
@@ -192,18 +194,28 @@ class BacktestRunner(ABC):
         own = sum(position.pnl for position in self.env.get_position_list())
         return self.account.balance + self.account.open_pnl - self._marked_pnl + own
 
+    def free_margin(self) -> float:
+        return self.equity()
+
+    def liquidation_price(self) -> float | None:
+        return None
+
+    def expect_funding(self, rates: list[tuple[int, float]]) -> None:
+        self.broker.expect_funding(rates)
+
     def _trade_through(self, bar: Bar, index: int) -> None:
         self._filling = bar
         self.env.bar_index += 1
         self._fill(bar, index)
         self._filling = self._fill_price = None
-        self.broker.settle_funding(bar.time)
 
     def _summarise(self) -> None:
-        self._summary.take_levels(self.book, self._stop_of)
-        pnl = self._summary.quantity * self.price - self._summary.cost
+        summary = self._summary
+        pnl = summary.quantity * self.price - summary.cost
         self.account.open_pnl += pnl - self._marked_pnl
         self._marked_pnl = pnl
+        if not self._filling:
+            self.adverse.hold(self.market.time + self.bar_ms, summary.quantity)
 
     def _carry_out(self) -> None:  # noqa: B027
         """Execute the commands that were held back, if any are."""
@@ -214,72 +226,14 @@ class BacktestRunner(ABC):
     def find_position(self, position_id: str) -> Holding | None:
         return self.book.positions.get(position_id)
 
-    def cancel_order(self, order: Entry) -> None:
-        del self.book.orders[order.id]
-
-    def add_exit_order(self, command: PlaceExitOrder) -> None:
-        self.book.add_exit_order(command)
-
-    def cancel_exit_order(self, order_id: str) -> None:
-        self.book.cancel_exit_order(order_id)
-
-    def reprice_exit_order(self, order_id: str, price: float) -> None:
-        self.book.reprice_exit_order(order_id, price)
-
     def amend_position(self, held: Holding, command: Amendment) -> None:
-        self.book.amend_position(held, command)
-
-    def close_position(self, held: Holding, command: ClosePosition) -> None:
-        self._close(held, self.price, command.reason, fraction=command.fraction)
+        held.amend(command, self.book.next_stop_rank)
 
     def record_event(self, kind: str, data: Any) -> None:
         self.account.events.append(Event(kind, self.time, data))
 
-    def add_entry(self, order: Entry, time: int) -> None:
-        if self.market.others and (refusal := self.market.entry_refusal):
-            self._reject(order, refusal)
-        elif order.type == "market":
-            self._fill_now(order)
-        else:
-            self._rest(order)
-
-    def reprice_order(self, order: Entry, price: float) -> None:
-        order.price = price
-        self._rest(order)
-
-    def _rest(self, order: Entry) -> None:
-        self.book.orders[order.id] = order
-        if order.post_only and self.price and would_cross(order.side, order.price, self.price):
-            self._reject(order, "it is post-only and would have traded at once")
-
-    def _fill_now(self, order: Entry) -> None:
-        into_the_bar = 0 if self._filling else TIMEFRAME_MS[self.env.timeframe]
-        self.broker.fill(order, self.price, self.time, self.time + into_the_bar)
-
-    def _reject(self, order: Entry, reason: str) -> None:
-        """A strategy that answers each refusal with another order must not loop."""
-        self.broker.reject(order, reason, self.time, tell=not self._answering_rejection)
-
-    def _close(self, held: Holding, price: float, reason: str, *, fraction: float = 1.0, by_stop: bool = False) -> None:
-        self.broker.close(held, price, self.time, reason, fraction=fraction, by_stop=by_stop)
-
-    def _stop_out(self, held: Holding, stop: Level, price: float) -> None:
-        self._close(held, price, stop.reason or "stop_loss", by_stop=True)
-
-    def _take_profit(self, held: Holding, target: Level, price: float) -> None:
-        self._close(held, price, target.reason or "take_profit")
-
-    def _stop_of(self, held: Holding) -> Level | None:
-        return held.stop
-
-    def _exit_crossed_stops(self, positions: Iterable[Holding]) -> None:
-        price = self.price
-        for held in positions:
-            if (stop := self._stop_of(held)) and stop_is_crossed(held.side, stop.price, price):
-                self._stop_out(held, stop, price)
-
     def _tell(self, event: BookEvent) -> None:
-        self._answering_rejection = isinstance(event, OrderRejected)
+        self.broker.answering_rejection = isinstance(event, OrderRejected)
         notify(self.strategy, event, self._hook_env)
         if self._watch and self._watch.can_change:
             self._watch.after_call()

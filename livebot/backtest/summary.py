@@ -1,81 +1,57 @@
 """A book in a few numbers, so that a bar that changes nothing costs the same whatever the book holds."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from math import inf
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from livebot.book.book import Book, Holding
-from livebot.book.commands import Level
+from livebot.book.book import Holding
 from ports.market import Bar
 
 
-class Nearest(Struct, gc=False):
-    """The nearest level on each side of the market."""
+class BookSummary(Struct, gc=False):
+    """It compares by hand, as `min` and `max` would make a ladder's backtest much slower."""
 
-    below: float = -inf
-    above: float = inf
-
-    def reached_by(self, bar: Bar) -> bool:
-        return bar.low <= self.below or bar.high >= self.above
-
-
-class BookSummary(Struct):
-    entries: Nearest = field(default_factory=Nearest)
-    stops: Nearest = field(default_factory=Nearest)
-    targets: Nearest = field(default_factory=Nearest)
-    levels: Nearest = field(default_factory=Nearest)  # of all three kinds
     # A bar that stays between these reaches no level, and improves no position's running best.
     floor: float = -inf
     ceiling: float = inf
+    # The nearest levels at which something fills.
+    below: float = -inf
+    above: float = inf
+    # No short's running best is above the first, and no long's is below the second.
+    best_below: float = -inf
+    best_above: float = inf
     # Net of both sides. The open profit is quantity * price - cost.
     quantity: float = 0.0
     cost: float = 0.0
 
-    def take_levels(self, book: Book, stop_of: Callable[[Holding], Level | None]) -> None:
-        """Compares by hand, as `min` and `max` would make a ladder's backtest much slower."""
-        self.entries, self.stops, self.targets = entries, stops, targets = Nearest(), Nearest(), Nearest()
-        for order in book.orders.values():
-            if (order.side == "buy") == (order.type == "limit"):
-                if order.price > entries.below:
-                    entries.below = order.price
-            elif order.price < entries.above:
-                entries.above = order.price
-        quantity = cost = 0.0
-        for held in book.positions.values():
-            stop, target = stop_of(held), held.take_profit
-            if held.side == "long":
-                size = held.size_usd
-                if stop and stop.price > stops.below:
-                    stops.below = stop.price
-                if target and target.price < targets.above:
-                    targets.above = target.price
-            else:
-                size = -held.size_usd
-                if stop and stop.price < stops.above:
-                    stops.above = stop.price
-                if target and target.price > targets.below:
-                    targets.below = target.price
-            quantity += size / held.entry_price
-            cost += size
-        self.levels = Nearest(
-            max(entries.below, stops.below, targets.below), min(entries.above, stops.above, targets.above)
-        )
-        self.quantity, self.cost = quantity, cost
-        self.take_bests(book)
+    def take_levels(self, below: float, above: float) -> None:
+        self.below, self.above = below, above
+        self.floor = below if below > self.best_below else self.best_below
+        self.ceiling = above if above < self.best_above else self.best_above
 
-    def take_bests(self, book: Book, bar: Bar | None = None) -> None:
-        """A bar first improves the running best of each position that is older than it."""
-        floor, ceiling = self.levels.below, self.levels.above
-        for held in book.positions.values():
+    def take_position(self, held: Holding) -> None:
+        if held.side == "long":
+            self.best_above = min(self.best_above, held.running_best)
+        else:
+            self.best_below = max(self.best_below, held.running_best)
+
+    def improve_bests(self, positions: Iterable[Holding], bar: Bar) -> None:
+        """A bar improves the running best of each position that is older than it."""
+        if bar.low > self.best_below and bar.high < self.best_above:
+            return
+        time, high, low, below, above = bar.time, bar.high, bar.low, -inf, inf
+        for held in positions:
+            best = held.running_best
             if held.side == "long":
-                if bar and bar.high > held.running_best and held.entry_time < bar.time:
-                    held.running_best = bar.high
-                if held.running_best < ceiling:
-                    ceiling = held.running_best
+                if high > best and held.entry_time < time:
+                    best = held.running_best = high
+                if best < above:
+                    above = best
             else:
-                if bar and bar.low < held.running_best and held.entry_time < bar.time:
-                    held.running_best = bar.low
-                if held.running_best > floor:
-                    floor = held.running_best
-        self.floor, self.ceiling = floor, ceiling
+                if low < best and held.entry_time < time:
+                    best = held.running_best = low
+                if best > below:
+                    below = best
+        self.best_below, self.best_above = below, above
+        self.take_levels(self.below, self.above)

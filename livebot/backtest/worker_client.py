@@ -16,7 +16,8 @@ from livebot.errors import UserError
 from livebot.worker.jobs import JobWorker
 from livebot.worker.sandbox import Sandbox
 from livebot.worker.source import Source, capture
-from ports.rules import MarketRules
+from ports.market import TIMEFRAME_MS
+from ports.terms import BASE_FEES, CONDITIONAL_LIMITS
 
 
 def source_of(config: Config) -> Source:
@@ -28,12 +29,19 @@ def source_of(config: Config) -> Source:
     return capture(config)
 
 
-def request_for(
-    config: Config, params: Mapping[str, Any], rules: Mapping[str, MarketRules] | None = None
-) -> BacktestRequest:
-    costs, isolated = config.backtest.model_dump(exclude={"markets"}), config.margin_mode == "isolated"
-    settings = BacktestSettings(**costs, limits=config.risk.limits, leverage=config.leverage, isolated=isolated)
-    return BacktestRequest(config.timeframe, tuple(config.directions), settings, dict(params), rules or {})
+def request_for(config: Config, params: Mapping[str, Any]) -> BacktestRequest:
+    fees = config.backtest.fees(BASE_FEES.get(config.exchange.id))
+    settings = BacktestSettings(
+        **config.backtest.model_dump(include={"initial_balance", "slippage", "use_funding"}),
+        maker_rate=fees.maker,
+        taker_rate=fees.taker,
+        limits=config.risk.limits,
+        leverage=config.leverage,
+        isolated=config.margin_mode == "isolated",
+        resting_rungs=config.resting_rungs,
+        conditional_limit=CONDITIONAL_LIMITS.get(config.exchange.id),
+    )
+    return BacktestRequest(config.timeframe, tuple(config.directions), settings, dict(params))
 
 
 def worker_for(config: Config, source: Source) -> JobWorker:
@@ -47,23 +55,23 @@ def backtest_config(
     worker: JobWorker,
     data: dict[str, SymbolData],
     *,
-    rules: Mapping[str, MarketRules] | None = None,
     on_progress: OnProgress | None = None,
 ) -> BacktestResult:
-    """Run every direction of the config on every symbol of `data`. With `rules`, orders are rounded as live.
+    """Run every direction of the config on every symbol of `data`.
 
     It empties `data`, so that the bars are not held in two processes.
     """
     source = worker.source
-    request = request_for(config, source.params, rules)
+    request = request_for(config, source.params)
     clock, symbols = clock_of(data), set(data)
     held = buy_and_hold_pct(data, clock)
     worker.hand_over(data)
     data.clear()
     reply = worker.run("livebot.backtest.job:play", request, returns=BacktestReply, on_progress=on_progress)
-    if not _fits(reply, clock, symbols):
+    if not _fits(reply, clock, TIMEFRAME_MS[config.timeframe], symbols):
         raise UserError(f"{source.main}: the backtest's result does not fit its data, so the strategy has altered it.")
-    equity = np.frombuffer(reply.equity).copy().data  # in the reply it is not aligned
+    # In the reply they are not aligned.
+    equity, worst = (np.frombuffer(curve).copy().data for curve in (reply.equity, reply.worst_equity))
     balances = request.settings.initial_balance, reply.final_balance
     return BacktestResult(
         reply.trades,
@@ -72,14 +80,16 @@ def backtest_config(
         equity,
         *balances,
         reply.warnings,
+        worst_equity=worst,
+        liquidated=reply.liquidated,
         buy_and_hold_pct=held,
         excursions=reply.excursions,
     )
 
 
-def _fits(reply: BacktestReply, clock: Times, symbols: set[str]) -> bool:
+def _fits(reply: BacktestReply, clock: Times, bar_ms: int, symbols: set[str]) -> bool:
     """Whether tables and charts can be drawn from a reply, which the strategy's code could have written."""
-    last = int(clock.max(initial=0))
-    return len(reply.equity) == clock.nbytes and all(
+    last = int(clock.max(initial=0)) + bar_ms
+    return len(reply.equity) == len(reply.worst_equity) == clock.nbytes and all(
         trade.symbol in symbols and 0 <= trade.entry_time <= trade.exit_time <= last for trade in reply.trades
     )

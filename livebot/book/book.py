@@ -1,6 +1,6 @@
 """The book: the orders and positions that a strategy believes it has."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from operator import attrgetter
 from typing import Any, Literal, TypeVar
 
@@ -19,11 +19,12 @@ from livebot.book.commands import (
 )
 from ports.execution import OrderSide, Side
 from ports.records import Trade
+from ports.rules import MarketRules
 
 Direction = Literal["long", "short", "net"]
 T = TypeVar("T")
 
-MAX_ORDERS = 1_000  # of a runner's entries, and again of its exit orders
+MAX_ORDERS = 1_000  # of a runner's entries and positions together, and again of its exit orders
 
 _stop_rank = attrgetter("stop_rank")
 
@@ -43,6 +44,22 @@ def order_id_of(position_id: str) -> str:
 
 def stop_is_crossed(side: Side, stop: float, price: float) -> bool:
     return price <= stop if side == "long" else price >= stop
+
+
+class MarketInfo(Struct, frozen=True, array_like=True, gc=False):
+    """What the venue allows on a symbol. A rule that is not known is 0, and is not applied."""
+
+    tick: float = 0.0
+    step: float = 0.0  # of a quantity, in the base coin
+    min_quantity: float = 0.0
+    min_notional: float = 0.0  # the least that an entry may be worth
+    leverage: float | None = None
+
+    @classmethod
+    def of(cls, rules: MarketRules | None, leverage: float | None) -> "MarketInfo":
+        if rules is None:
+            return cls(leverage=leverage)
+        return cls(float(rules.tick), float(rules.step), float(rules.min_quantity), float(rules.min_notional), leverage)
 
 
 class Entry(Struct, omit_defaults=True):
@@ -101,16 +118,16 @@ class Holding(Struct, omit_defaults=True):
         gain = self.size_usd * (price - self.entry_price) / self.entry_price
         return gain if self.side == "long" else -gain
 
-    def take_terms(self, terms: Entry, others: Iterable["Holding"]) -> None:
+    def take_terms(self, terms: Entry, next_rank: Callable[[], int]) -> None:
         """Start with the levels and tag that its entry carried."""
         self.take_profit, self.tag = terms.take_profit, terms.tag
         if terms.stop:
-            self.set_stop(terms.stop, others)
+            self.set_stop(terms.stop, next_rank())
 
-    def amend(self, command: Amendment, others: Iterable["Holding"]) -> None:
+    def amend(self, command: Amendment, next_rank: Callable[[], int]) -> None:
         match command:
             case SetStopLoss():
-                self.set_stop(command.level, others)
+                self.set_stop(command.level, next_rank())
             case SetTakeProfit():
                 self.take_profit = command.level
             case SetTag():
@@ -118,9 +135,8 @@ class Holding(Struct, omit_defaults=True):
             case SetDisplay():
                 self.display = command.display
 
-    def set_stop(self, level: Level | None, others: Iterable["Holding"]) -> None:
-        self.stop = level
-        self.stop_rank = 1 + max(map(_stop_rank, others), default=0)
+    def set_stop(self, level: Level | None, rank: int) -> None:
+        self.stop, self.stop_rank = level, rank
 
     def join_latest_stop(self, others: Iterable["Holding"], price: float) -> None:
         """Take the stop that was set last on this side, unless the price has crossed it."""
@@ -159,7 +175,10 @@ class Holding(Struct, omit_defaults=True):
 
 
 class Book(Struct, omit_defaults=True):
-    """Orders and positions, oldest first. As a `CommandHandler`, it shows each command's effect at once."""
+    """Orders and positions, oldest first.
+
+    As a `CommandHandler`, it shows each command's effect at once. It changes copies, so it may share its records.
+    """
 
     orders: dict[str, Entry] = field(default_factory=dict)
     positions: dict[str, Holding] = field(default_factory=dict)
@@ -167,16 +186,23 @@ class Book(Struct, omit_defaults=True):
     balance: float = 0.0
     others_pnl: float = 0.0  # unrealised, on the account's other runners
     exit_orders: dict[str, ExitOrder] = field(default_factory=dict)
+    last_stop_rank: int = 0
+    market: MarketInfo = MarketInfo()
+    free_margin: float | None = None
+    liquidation_price: float | None = None
 
-    def new_id(self, prefix: Literal["o", "p", "x"]) -> str:
+    def new_id(self, prefix: Literal["o", "p", "e"]) -> str:
         self.last_id += 1
         return f"{prefix}{self.last_id}"
 
-    def draft(self) -> "Book":
-        """A copy for a strategy's call to change."""
-        orders = {key: replace(order) for key, order in self.orders.items()}
-        positions = {key: replace(held) for key, held in self.positions.items()}
-        return replace(self, orders=orders, positions=positions, exit_orders=self.exit_orders.copy())
+    def copy(self) -> "Book":
+        return replace(
+            self, orders=self.orders.copy(), positions=self.positions.copy(), exit_orders=self.exit_orders.copy()
+        )
+
+    def next_stop_rank(self) -> int:
+        self.last_stop_rank += 1
+        return self.last_stop_rank
 
     def find_order(self, order_id: str) -> Entry | None:
         return self.orders.get(order_id)
@@ -194,7 +220,7 @@ class Book(Struct, omit_defaults=True):
         del self.orders[order.id]
 
     def reprice_order(self, order: Entry, price: float) -> None:
-        order.price = price
+        self.orders[order.id] = replace(order, price=price)
 
     def add_exit_order(self, command: PlaceExitOrder) -> None:
         if (order := self.exit_order_for(command)).position_ids:
@@ -215,27 +241,29 @@ class Book(Struct, omit_defaults=True):
         if order := self.exit_orders.get(order_id):
             self.exit_orders[order_id] = replace(order, price=price)
 
-    def drop_orphaned_exit_orders(self) -> None:
-        for order in list(self.exit_orders.values()):
-            if self.positions.keys().isdisjoint(order.position_ids):
-                del self.exit_orders[order.id]
+    def open_exit_orders(self) -> list[ExitOrder]:
+        return [order for order in self.exit_orders.values() if self.exit_order_is_open(order.id)]
+
+    def exit_order_is_open(self, order_id: str) -> bool:
+        order = self.exit_orders.get(order_id)
+        return order is not None and not self.positions.keys().isdisjoint(order.position_ids)
 
     def close_position(self, held: Holding, command: ClosePosition) -> None:
         if command.fraction == 1:
             del self.positions[held.id]
-            self.drop_orphaned_exit_orders()
         else:
-            held.size_usd *= 1 - command.fraction
+            self.positions[held.id] = replace(held, size_usd=held.size_usd * (1 - command.fraction))
 
     def amend_position(self, held: Holding, command: Amendment) -> None:
-        held.amend(command, self.positions.values())
+        held = self.positions[held.id] = replace(held)
+        held.amend(command, self.next_stop_rank)
 
     def record_event(self, kind: str, data: Any) -> None:
         """A book keeps none."""
 
     def add_position(self, entry: Entry, price: float, size_usd: float, time: int) -> Holding:
         held = Holding(position_id_of(entry.id), side_opened_by(entry.side), price, size_usd, time, price)
-        held.take_terms(entry, self.positions.values())
+        held.take_terms(entry, self.next_stop_rank)
         self.positions[held.id] = held
         return held
 

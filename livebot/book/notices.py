@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from livebot.book.book import ExitOrder
+from livebot.book.book import Entry, ExitOrder
 from ports.execution import OrderSide
 
 
@@ -33,6 +33,10 @@ class RejectedOrder(Struct, frozen=True):
     amount_usd: float
     reason: str
     is_entry: bool = True
+
+    @classmethod
+    def of_entry(cls, order: Entry, reason: str) -> "RejectedOrder":
+        return cls(order.id, order.type, order.side, order.price, order.amount_usd, reason)
 
     @classmethod
     def of_exit(cls, order: ExitOrder, reason: str) -> "RejectedOrder":

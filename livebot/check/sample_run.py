@@ -116,8 +116,9 @@ class SampleRun(Strategy):
 
     def _call(self, event: calls.StrategyEvent, env: TradingEnv) -> None:
         setup, real = self._setup, env.book
-        book = real.draft()
-        book.balance = env.get_balance()
+        book = real.copy()
+        book.balance, book.free_margin = env.get_balance(), env.get_free_margin()
+        book.liquidation_price = env.get_liquidation_price()
         call = calls.Call(_RUNNER, event, book, self.index, self._new_bars, env.price, self._tearing_down)
         self._new_bars = []
         bootstrap = None

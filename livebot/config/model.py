@@ -42,6 +42,7 @@ class RiskConfig(Section):
     max_total_usd: Positive | None = Field(None, description="Over all runners, with their open entries.")
     max_open_symbols: int | None = Field(None, ge=1, description="Symbols with a position or an open entry.")
     max_daily_loss_pct: Percent | None = Field(None, description="The UTC day's loss that halts entries.")
+    resume_next_day: bool = Field(False, description="Lift the daily loss limit's halt at midnight UTC.")
     emergency_stop_pct: Percent | None = Field(None, description="No stop is further than this from its entry.")
     max_entry_distance_pct: Positive = Field(
         RiskLimits().max_entry_distance_pct, description="Entries further from the market price are refused."

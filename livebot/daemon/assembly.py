@@ -66,7 +66,7 @@ class TraderParts:
             return make(port=self.exchange.port, feed=feed)
         from livebot.paper.venue import PaperVenue
 
-        paper = PaperVenue(config.state_dir, self.exchange, feed, config.timeframe, config.backtest)
+        paper = PaperVenue(config.state_dir, self.exchange, feed, config.timeframe, config.backtest, config.exchange.id)
         trader = make(port=paper.port, feed=paper.feed)
         paper.follow(trader)
         return trader

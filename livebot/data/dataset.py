@@ -54,6 +54,10 @@ class Candles:
         """How many bars open before `time`."""
         return int(np.searchsorted(self.time, time))
 
+    def between(self, start: int, end: int) -> Self:
+        """The bars that open from `start` up to, but not at, `end`."""
+        return self[self.index_at(start) : self.index_at(end)]
+
     def merged(self, step: int) -> Self:
         """Bars of `step` milliseconds, each made of whichever of these fall in it."""
         opens, starts = np.unique(bar_open(self.time, step), return_index=True)

@@ -10,6 +10,8 @@ from msgspec import Struct
 from livebot.book.book import Direction
 from livebot.live.alarms import KINDS, Alarms
 from livebot.live.core.client_ids import ClientIds
+from livebot.live.core.margin import MarginReading, estimated_liquidation
+from livebot.live.core.state import RunnerState
 from livebot.live.planning.slots import Slots
 from livebot.live.snapshot.schema import SavedBot
 from livebot.live.snapshot.writer import SnapshotWriter
@@ -67,6 +69,7 @@ class BotContext:
         self.event_observers: list[Callable[[str, Event], None]] = []
         self.runners: dict[Runner, None] = {}
         self.balances: dict[str, float] = {}  # by margin pool
+        self.margins: dict[str, MarginReading] = {}  # by margin pool
         self.pools: dict[str, str] = {}  # by settlement currency
         self.balance_fault: str | None = "the account's margin has not been read"
         self.loss_unjudged: str | None = None
@@ -79,6 +82,20 @@ class BotContext:
 
     def balance_for(self, settle: str) -> float:
         return self.balances.get(self.pools.get(settle, settle), 0.0)
+
+    def free_margin(self, pool: str) -> float:
+        reading, isolated = self.margins.get(pool), self.settings.margin_mode == "isolated"
+        return reading.free(self.balances.get(pool, 0.0), self.exposure, isolated=isolated) if reading else 0.0
+
+    def liquidation_price(self, state: RunnerState) -> float | None:
+        if not state.ledger.positions:
+            return None
+        fills_booked, price = state.liquidation_read
+        if fills_booked == state.fills_booked:
+            return price
+        own, isolated = state.gate.exposure, self.settings.margin_mode == "isolated"
+        collateral = self.balance_for(state.rules.settle) + self.exposure.unrealised - own.unrealised
+        return estimated_liquidation(state.ledger, own.leverage, collateral, isolated=isolated)
 
     @property
     def day_result(self) -> float:

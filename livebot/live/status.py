@@ -48,6 +48,8 @@ class RunnerStatus(Struct):
     blocked: str | None  # why entries are waiting
     reason: str | None
     figures: dict[str, str | float | None]
+    leverage: float | None = None
+    liquidation_price: float | None = None
 
 
 class BotStatus(Struct):
@@ -58,3 +60,5 @@ class BotStatus(Struct):
     day_result: float
     faults: list[str]  # empty when the bot is healthy
     runners: list[RunnerStatus]
+    free_margin: float = 0.0
+    margin_used_pct: float | None = None  # the share of equity that is not free

@@ -231,7 +231,11 @@ class Trader:
         if obstacle := self._start_obstacle():
             found.append(f"Starting: {obstacle}.")
         equity = bot.balance + bot.exposure.unrealised
-        return BotStatus(bot.port.now(), self.ready.is_set(), bot.balance, equity, bot.day_result, found, [])
+        free = sum(map(bot.free_margin, bot.margins))
+        used_pct = max(1 - free / equity, 0.0) * 100 if equity > 0 else None
+        return BotStatus(
+            bot.port.now(), self.ready.is_set(), bot.balance, equity, bot.day_result, found, [], free, used_pct
+        )
 
     def runner_statuses(self, symbol: str | None = None) -> Iterator[RunnerStatus]:
         return (runner.view.status() for runner in self.runners.select(symbol))

@@ -3,6 +3,8 @@
 from ports.execution import OrderSide, Side
 from ports.market import Bar
 
+POST_ONLY_CROSSED = "it is post-only and would have traded at once"
+
 
 def closing_side(side: Side) -> OrderSide:
     return "sell" if side == "long" else "buy"
@@ -25,3 +27,8 @@ def would_cross(side: OrderSide, price: float, market_price: float) -> bool:
 def slipped(side: OrderSide, price: float, slippage: float) -> float:
     """A taker's price, worse by a fraction."""
     return price * (1 + slippage if side == "buy" else 1 - slippage)
+
+
+def taker_price(side: OrderSide, price: float, slippage: float, limit: float) -> float:
+    """Where a limit order that is through the market trades: with slippage, but never past its limit."""
+    return (min if side == "buy" else max)(slipped(side, price, slippage), limit)

@@ -11,6 +11,7 @@ import msgspec
 import structlog
 
 from livebot.paper.account import PaperAccount, Rates
+from livebot.paper.margin import free_margin, liquidation_price
 from ports.durations import DAY_MS, HOUR_MS
 from ports.execution import (
     SHARED_POOL,
@@ -28,11 +29,12 @@ from ports.execution import (
     PositionReport,
     ReadFailed,
     Rejected,
+    Side,
     VenueTraits,
 )
 from ports.market import Bar
 from ports.market_guard import report_own_fault
-from ports.rules import MarketRules
+from ports.rules import MarketRules, exact
 from ports.snapshots import write_atomically
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ _FEED_PATIENCE_MS = 300_000
 _PRICE_LIFE_SECONDS = 10.0
 _REQUEST_SECONDS = 10.0
 _RATES_SECONDS = 3.0
+_STAMP_LAG_MS = 1_000  # of a settlement, after its hour
 
 
 class PaperPort:
@@ -66,13 +69,26 @@ class PaperPort:
         self._writing: asyncio.Task[None] | None = None
         self._catching_up: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._unchecked = set(account.state.markets)  # for bars that closed while the bot was down
+        self._tiers_read: set[str] = set()
         self._priced_at: dict[str, float] = {}
 
     def rules(self, symbol: str) -> MarketRules:
         return self._exchange.rules(symbol)
 
     async def prepare(self, symbol: str, *, hedge: bool, leverage: int | None, margin: MarginMode | None) -> str | None:
+        market = self._account.market(symbol)
+        market.leverage, market.isolated = leverage, margin == "isolated"
+        if symbol not in self._tiers_read:
+            try:
+                async with asyncio.timeout(_RATES_SECONDS):
+                    market.tiers = tuple(await self._exchange.margin_tiers(symbol))
+                self._tiers_read.add(symbol)
+            except (ReadFailed, TimeoutError) as failure:  # the saved ones, or the fallback rate, stand meanwhile
+                log.warning("margin_tiers_unread", symbol=symbol, reason=str(failure) or "no answer")
         return None
+
+    def leverage(self, symbol: str) -> float | None:
+        return self._account.market(symbol).margin_rules.leverage
 
     async def run(self, sink: AccountSink) -> None:
         self._sink = sink
@@ -118,7 +134,9 @@ class PaperPort:
 
     async def identify(self, symbol: str, order_id: str) -> OrderOrigin | None:
         fills = self._account.market(symbol).fills
-        return next((OrderOrigin(fill.client_id or "") for fill in fills if fill.order_id == order_id), None)
+        return next(
+            (OrderOrigin(fill.client_id or "", fill.forced) for fill in fills if fill.order_id == order_id), None
+        )
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
         return await self._read(symbols, self._account.open_orders)
@@ -126,15 +144,13 @@ class PaperPort:
     async def positions(self) -> list[PositionReport]:
         markets = self._account.state.markets
         return await self._read(
-            markets,
-            lambda: [
-                PositionReport(
-                    symbol, side, leg.quantity * (1 if side == "long" else -1), leg.cost / leg.quantity, leg.changed_at
-                )
-                for symbol, market in markets.items()
-                for side, leg in market.legs.items()
-            ],
+            markets, lambda: [self._report(symbol, side) for symbol, market in markets.items() for side in market.legs]
         )
+
+    def _report(self, symbol: str, side: Side) -> PositionReport:
+        leg, liquidation = self._account.market(symbol).legs[side], liquidation_price(self._account.state, symbol, side)
+        quantity = leg.quantity if side == "long" else -leg.quantity
+        return PositionReport(symbol, side, quantity, leg.cost / leg.quantity, leg.changed_at, liquidation)
 
     async def fills(self, symbol: str, since: int) -> list[Fill]:
         return await self._read([symbol], lambda: [f for f in self._account.market(symbol).fills if f.time >= since])
@@ -144,8 +160,10 @@ class PaperPort:
         return await self._read(markets, lambda: [p for d in markets.values() for p in d.payments if p.time >= since])
 
     async def margin(self, settle: str) -> Margin:
-        wallet = await self._read(self._account.state.markets, lambda: self._account.state.wallet)
-        return Margin(SHARED_POOL, wallet, wallet)
+        state = self._account.state
+        return await self._read(
+            state.markets, lambda: Margin(SHARED_POOL, state.wallet, exact(max(free_margin(state), 0.0)))
+        )
 
     async def last_price(self, symbol: str) -> float:
         """The price at which a paper order would trade now."""
@@ -179,16 +197,18 @@ class PaperPort:
                     pass
         await self.publish()
 
-    async def funding_rates(self, symbol: str, until: int) -> Rates | None:
-        """Those not yet charged, up to a bar's open. None leaves them for a later bar."""
-        market = self._account.market(symbol)
+    async def funding_rates(self, symbol: str, bar_time: int) -> Rates | None:
+        """Those not yet charged, up to a bar's close. None leaves them for a later bar."""
+        market, until = self._account.market(symbol), bar_time + self._account.bar_ms
         new_hour = until // HOUR_MS > market.funded_until // HOUR_MS  # funding is settled on the hour
         if not (self._account.costs.use_funding and market.active and new_hour):
             return []
         try:
             async with asyncio.timeout(_RATES_SECONDS):
                 start = market.funded_until + 1
-                return await self._exchange.data.series("funding", symbol, self._timeframe, start, until + 1)
+                return await self._exchange.data.series(
+                    "funding", symbol, self._timeframe, start, until + _STAMP_LAG_MS
+                )
         except (ReadFailed, TimeoutError) as failure:
             log.warning("funding_unread", symbol=symbol, reason=str(failure) or "no answer")
             return None

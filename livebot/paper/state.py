@@ -2,17 +2,18 @@
 
 from decimal import Decimal
 from pathlib import Path
-from typing import Self
 
 import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from livebot.errors import UserError
-from livebot.matching.bar_matcher import Purpose, RestingOrder
 from livebot.matching.prices import waits_below
+from livebot.matching.resting_orders import Purpose
+from livebot.risk.margin import MarginRules
 from ports.execution import Fill, FundingPayment, OrderReport, OrderRequest, Side
 from ports.market import bar_open
+from ports.terms import MarginTier
 
 STATE_FILE = "paper.json"
 FORMAT = 1
@@ -24,11 +25,18 @@ class PaperOrder(Struct, frozen=True):
     placed_at: int
     counts_from: int  # the open of the first bar during all of which it rests
 
-    def resting(self, *, needs_close: bool = False) -> RestingOrder[Self]:
-        request, stop = self.request, self.request.kind == "stop"
-        assert request.price is not None
-        purpose: Purpose = "entry" if not request.reduces else "stop" if stop else "take_profit"
-        return RestingOrder(self, purpose, float(request.price), waits_below(request.side, stop=stop), needs_close)
+    @property
+    def price(self) -> float:
+        assert self.request.price is not None
+        return float(self.request.price)
+
+    @property
+    def purpose(self) -> Purpose:
+        return "entry" if not self.request.reduces else "stop" if self.request.kind == "stop" else "take_profit"
+
+    @property
+    def waits_below(self) -> bool:
+        return waits_below(self.request.side, stop=self.request.kind == "stop")
 
 
 class PaperPosition(Struct):
@@ -49,6 +57,13 @@ class PaperMarket(Struct, omit_defaults=True):
     finished: dict[str, OrderReport] = field(default_factory=dict)
     fills: list[Fill] = field(default_factory=list)
     payments: list[FundingPayment] = field(default_factory=list)
+    leverage: int | None = None
+    isolated: bool = False
+    tiers: tuple[MarginTier, ...] = ()
+
+    @property
+    def margin_rules(self) -> MarginRules:
+        return MarginRules(self.tiers, self.leverage, isolated=self.isolated)
 
     @property
     def active(self) -> bool:

@@ -11,6 +11,7 @@ from livebot.paper.port import PaperPort
 from livebot.paper.state import FORMAT, STATE_FILE, PaperState, read_state
 from ports.market import TIMEFRAME_MS, MarketFeed
 from ports.rules import exact
+from ports.terms import BASE_FEES
 
 if TYPE_CHECKING:
     from ports.exchange.exchange import Exchange
@@ -22,11 +23,11 @@ class PaperVenue:
     _trader: Trader
 
     def __init__(
-        self, state_dir: Path, exchange: "Exchange", feed: MarketFeed, timeframe: str, costs: BacktestConfig
+        self, state_dir: Path, exchange: "Exchange", feed: MarketFeed, timeframe: str, costs: BacktestConfig, venue: str
     ) -> None:
         path = state_dir / STATE_FILE
         state = read_state(path) or PaperState(FORMAT, exact(costs.initial_balance))
-        account = PaperAccount(state, costs, TIMEFRAME_MS[timeframe], exchange.now)
+        account = PaperAccount(state, costs, costs.fees(BASE_FEES.get(venue)), TIMEFRAME_MS[timeframe], exchange.now)
         self.port = PaperPort(account, path, exchange, timeframe)
         self.feed = PaperFeed(feed, account, self.port, lambda symbol: self._trader.settled(symbol))
 

@@ -5,11 +5,13 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from livebot.book.book import Direction, Entry, side_opened_by
+from livebot.book.book import MAX_ORDERS, Direction, Entry, side_opened_by
 from livebot.risk.exposure import RunnerExposure
 from livebot.risk.limits import Capabilities, RiskLimits
 from ports.execution import Side
 from ports.rules import MarketRules, exact
+
+TOO_MANY = f"a runner holds {MAX_ORDERS} entries and positions at most"
 
 # Sums of floats must not refuse an entry that lands exactly on a limit.
 _SLACK = 1 + 1e-9

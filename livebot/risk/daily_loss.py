@@ -17,6 +17,7 @@ class TradingDay(Struct, omit_defaults=True):
     realised: float = 0.0
     tripped: bool = False
     forgiven: float = 0.0  # the result when the operator resumed after a trip
+    tripped_earlier: bool = False  # the trip was before this day's midnight
 
     @property
     def midnight(self) -> int:
@@ -38,5 +39,5 @@ class TradingDay(Struct, omit_defaults=True):
         return time // DAY_MS > self.number
 
     def restart(self, time: int) -> None:
-        self.number = time // DAY_MS
+        self.number, self.tripped_earlier = time // DAY_MS, self.tripped
         self.opening_pnl = self.realised = self.forgiven = 0.0

@@ -7,6 +7,18 @@ from msgspec import Struct
 from livebot.book.commands import Level
 from ports.execution import Side
 
+_LONGEST_FRESHNESS_MS = 300_000
+
+
+def freshness_ms(bar_ms: int) -> int:
+    """How long an entry may wait in the bot and still be sent at a price that has passed it."""
+    return min(bar_ms, _LONGEST_FRESHNESS_MS)
+
+
+def spare_slots(conditional_slots: int) -> int:
+    """Those that a bot keeps free, so that a stop can be replaced by placing the new one first."""
+    return max(1, conditional_slots // 40)
+
 
 class Capabilities(Struct, frozen=True):
     """What a strategy declares that it may do. Anything beyond it is refused."""
@@ -23,6 +35,7 @@ class RiskLimits(Struct, frozen=True):
     max_daily_loss_pct: float | None = None
     emergency_stop_pct: float | None = None
     max_entry_distance_pct: float = 50.0
+    resume_next_day: bool = False
 
     def emergency_stop(self, side: Side, entry_price: float) -> Level | None:
         """The stop that a position has when its strategy gives none, or a looser one."""

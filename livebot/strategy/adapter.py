@@ -114,7 +114,9 @@ class FunctionStrategy(Strategy):
             self._report(Outcome(entry.action, status, order.price, order.amount_usd), env)
 
     def on_order_rejected(self, order: RejectedOrder, env: TradingEnv) -> None:
-        if (entry := self._awaited.entry) and entry.order_id == order_id_of(order.id):
+        if not order.is_entry:
+            self._announce(Event(order.event_type, _bar_time(env), order), env)
+        elif (entry := self._awaited.entry) and entry.order_id == order_id_of(order.id):
             self._awaited.entry = None
             self._report(Outcome(entry.action, "failed", reason=order.reason), env)
 
@@ -132,7 +134,7 @@ class FunctionStrategy(Strategy):
         self._report(Outcome(self._awaited.close_action, status, trade.exit_price, trade.size_usd), env)
 
     def on_external_command(self, command: Any, env: TradingEnv) -> None:
-        self._announce(Event("command", env.get_current_bar().time if env.bar_index >= 0 else 0, command), env)
+        self._announce(Event("command", _bar_time(env), command), env)
 
     def get_state_snapshot(self) -> Any:
         return msgspec.to_builtins(self._awaited)
@@ -213,3 +215,7 @@ class FunctionStrategy(Strategy):
             if not isinstance(memory, self.State):
                 raise TypeError(f"The new memory must come from ctx.memory.updated(...), and is {memory!r}.")
             self.state = memory
+
+
+def _bar_time(env: TradingEnv) -> int:
+    return env.get_current_bar().time if env.bar_index >= 0 else 0

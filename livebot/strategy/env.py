@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any, Literal, Protocol, TypedDict, Unpack, overload
 
 from livebot.book.averages import MaValues
-from livebot.book.book import Book, Direction, ExitOrder, Holding
+from livebot.book.book import Book, Direction, ExitOrder, Holding, MarketInfo
 from livebot.book.commands import (
     CancelOrder,
     ClosePosition,
@@ -46,6 +46,10 @@ class Funds(Protocol):
     def balance(self) -> float: ...
 
     def equity(self) -> float: ...
+
+    def free_margin(self) -> float: ...
+
+    def liquidation_price(self) -> float | None: ...
 
 
 class TradingEnv:
@@ -103,7 +107,7 @@ class TradingEnv:
 
     def cancel_order(self, order_id: str) -> bool:
         """Cancel an entry or an exit order. False if it is no longer pending."""
-        pending = order_id in self.book.orders or order_id in self.book.exit_orders
+        pending = order_id in self.book.orders or self.book.exit_order_is_open(order_id)
         if pending:
             self.submit(CancelOrder(order_id))
         return pending
@@ -116,7 +120,7 @@ class TradingEnv:
     def modify_order_price(self, order_id: str, new_price: float) -> bool:
         """Move an entry or an exit order. False if it is no longer pending."""
         price = arguments.positive("new_price", new_price)
-        pending = order_id in self.book.orders or order_id in self.book.exit_orders
+        pending = order_id in self.book.orders or self.book.exit_order_is_open(order_id)
         if pending:
             self.submit(RepriceOrder(order_id, price))
         return pending
@@ -141,12 +145,12 @@ class TradingEnv:
         side: Side = first.side if first else "short" if self.direction == "short" else "long"
         among = self.book.positions.values() if position_id is None else filter(None, [first])
         position_ids = tuple(held.id for held in among if held.side == side)
-        order_id = self.book.new_id("x")
+        order_id = self.book.new_id("e")
         self.submit(PlaceExitOrder(order_id, side, price, position_ids, share, reason, bool(post_only)))
         return order_id
 
     def get_exit_order_list(self) -> list[ExitOrder]:
-        return list(self.book.exit_orders.values())
+        return self.book.open_exit_orders()
 
     def close_position(
         self, position_id: str | None = None, exit_reason: str | None = None, fraction: float = 1.0
@@ -215,6 +219,19 @@ class TradingEnv:
         if self._funds:
             return self._funds.equity()
         return self.book.balance + self.book.others_pnl + sum(each.pnl for each in self.get_position_list())
+
+    def get_free_margin(self) -> float:
+        """What can back new entries, before this call's own. They can be worth about this times the leverage."""
+        free = self._funds.free_margin() if self._funds else self.book.free_margin
+        return max(self.get_equity() if free is None else free, 0.0)
+
+    def get_liquidation_price(self) -> float | None:
+        """Of what the runner held before this call's orders. None if no price would liquidate it."""
+        return self._funds.liquidation_price() if self._funds else self.book.liquidation_price
+
+    def get_market_info(self) -> MarketInfo:
+        """The symbol's tick, lot step, minimum size and leverage."""
+        return self.book.market
 
     # Market data
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Unpack, get_args
 from msgspec import Struct
 from pydantic import ConfigDict
 
+from livebot.book.book import ExitOrder, MarketInfo
 from livebot.book.symbols import spelling_of
 from livebot.strategy.calls import SeriesName
 from livebot.strategy.env import EntryTerms, TradingEnv
@@ -125,7 +126,50 @@ class Actions:
     def place_stop_order(self, side: OrderSide, price: float, amount_usd: float, **terms: Unpack[EntryTerms]) -> Intent:
         return Intent("place_stop_order", lambda env: env.place_stop_order(side, price, amount_usd, **terms), "entry")
 
+    def place_exit_orders(
+        self, *steps: tuple[float, float], reason: str | None = None, post_only: bool = False
+    ) -> Intent:
+        """Replace the exit orders with one for each price and share of what is held. With no steps, cancel them."""
+
+        def carry_out(env: TradingEnv) -> None:
+            for order in env.get_exit_order_list():
+                env.cancel_order(order.id)
+            for price, fraction in steps:
+                env.place_exit_order(price, fraction, reason=reason, post_only=post_only)
+
+        return Intent("place_exit_orders", carry_out)
+
+    def place_exit_order(
+        self,
+        price: float,
+        fraction: float = 1.0,
+        position_id: str | None = None,
+        reason: str | None = None,
+        post_only: bool = False,
+    ) -> Intent:
+        """Add an exit order to those that rest."""
+
+        def carry_out(env: TradingEnv) -> None:
+            env.place_exit_order(price, fraction, position_id, reason, post_only)
+
+        return Intent("place_exit_order", carry_out)
+
+    def cancel_order(self, order_id: str) -> Intent:
+        """Cancel one entry or exit order."""
+
+        def carry_out(env: TradingEnv) -> None:
+            env.cancel_order(order_id)
+
+        return Intent("cancel_order", carry_out)
+
+    def modify_order_price(self, order_id: str, price: float) -> Intent:
+        def carry_out(env: TradingEnv) -> None:
+            env.modify_order_price(order_id, price)
+
+        return Intent("modify_order_price", carry_out)
+
     def cancel_orders(self) -> Intent:
+        """Cancel every entry."""
         return Intent("cancel_orders", lambda env: env.cancel_all_orders())
 
     def set_stop_loss(self, price: float, reason: str | None = None) -> Intent:
@@ -137,8 +181,8 @@ class Actions:
 
         return Intent("set_stop_loss", carry_out)
 
-    def set_take_profit(self, price: float, reason: str | None = None) -> Intent:
-        """Move the take-profit of every position."""
+    def set_take_profit(self, price: float | None, reason: str | None = None) -> Intent:
+        """Move the take-profit of every position, or with None, remove it."""
 
         def carry_out(env: TradingEnv) -> None:
             for position in env.get_position_list():
@@ -204,6 +248,22 @@ class Context:
     @property
     def orders(self) -> list[PendingOrder]:
         return self._env.get_pending_order_list()
+
+    @property
+    def exit_orders(self) -> list[ExitOrder]:
+        return self._env.get_exit_order_list()
+
+    @property
+    def market(self) -> MarketInfo:
+        return self._env.get_market_info()
+
+    @property
+    def free_margin(self) -> float:
+        return self._env.get_free_margin()
+
+    @property
+    def liquidation_price(self) -> float | None:
+        return self._env.get_liquidation_price()
 
     @property
     def balance(self) -> float:

@@ -150,7 +150,7 @@ class StrategySession:
 
     def init(self, call: Call, *, first: bool) -> None:
         """After a restart, `init` sees an empty book, as it did at first, and its orders are ignored."""
-        self._env.book = call.book if first else Book(balance=call.book.balance)
+        self._env.book = call.book if first else Book(balance=call.book.balance, market=call.book.market)
         self._env.price = call.price
         self.strategy.init(self._hooks_env)
         if not first:

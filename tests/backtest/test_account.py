@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from livebot import RiskLimits
+from livebot import RiskLimits, run_backtest
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.replay import replay
 from livebot.backtest.runner import RunnerSpec
@@ -39,7 +39,7 @@ def test_symbols_may_start_late_have_gaps_and_end_early():
     result = run({"A": (Scripted(buy(100)), gappy), "B": (Scripted(buy(100)), late)})
     assert list(result.times) == [START + minute * MINUTE for minute in (0, 1, 3, 4, 5)]
     assert [value - 10_000 for value in result.equity] == approx([0, 10, 20, 30, 40])
-    assert [(each.symbol, each.exit_time - START) for each in result.trades] == [("A", 3 * MINUTE), ("B", 5 * MINUTE)]
+    assert [(each.symbol, each.exit_time - START) for each in result.trades] == [("A", 4 * MINUTE), ("B", 6 * MINUTE)]
 
 
 @pytest.mark.parametrize("limits", [RiskLimits(max_total_usd=150), RiskLimits(max_open_symbols=1)])
@@ -50,23 +50,73 @@ def test_account_limits_bind_all_runners_until_one_lets_go(limits):
     assert [(trade.symbol, trade.entry_price) for trade in result.trades] == [("A", 99), ("B", 3)]
 
 
-@pytest.mark.parametrize(("low", "warned"), [(91, False), (90.3, True)])
-def test_a_wick_that_would_have_liquidated_the_account_is_reported(low, warned):
-    result = run({"A": (Scripted(buy(100_000)), make_bars([100, 100, (100, 100, low, 100), 105]))})
-    assert result.final_balance == 15_000
-    assert any("liquidated on 2024-01-01 00:02" in warning for warning in result.warnings) == warned
+@pytest.mark.parametrize(("low", "liquidated"), [(90.5, False), (90.4, True)])
+def test_a_wick_to_the_maintenance_margin_takes_the_whole_balance(low, liquidated):
+    result = run(
+        {"A": (Scripted(buy(100_000), None, None, buy(100)), make_bars([100, 100, (100, 100, low, 100), 105]))}
+    )
+    assert (result.final_balance, result.metrics["liquidated"]) == ((0, True) if liquidated else (15_000, False))
+    assert result.metrics["max_drawdown_pct"] == approx(100 if liquidated else 95)
+    if liquidated:
+        [trade] = result.trades
+        assert (trade.exit_reason, trade.exit_price, trade.net_pnl) == (
+            "liquidation",
+            approx(90 / 0.995),
+            approx(-10_000),
+        )
+        assert "liquidated on 2024-01-01 00:02" in result.warnings[0]
 
 
-def test_two_wicks_add_up_but_a_hedge_on_one_symbol_does_not():
+def test_a_gap_past_the_stop_and_the_liquidation_price_loses_no_more_than_the_balance():
+    result = run({"A": (Scripted(buy(100_000, stop_loss=95)), make_bars([100, (50, 60, 50, 60), 60]))})
+    assert [(trade.exit_reason, trade.net_pnl) for trade in result.trades] == [("liquidation", approx(-10_000))]
+    assert list(result.equity) == [10_000, 0, 0]
+
+
+def test_two_wicks_add_up():
     bars = make_bars([100, (100, 106, 94, 100), 100])
-    both = run({"A": (Scripted(buy(100_000)), bars), "B": (Scripted(buy(100_000)), bars)})
-    cast = [(Scripted(lambda env: (env.open_long(200_000), env.open_short(200_000))), RunnerSpec("A", None, "1m"))]
-    hedged = replay(cast, {"A": SymbolData(Candles.of(bars))}, BacktestSettings(**FREE))
-    assert (len(both.warnings), hedged.warnings) == (1, [])
+    both = run({"A": (Scripted(buy(90_000)), bars), "B": (Scripted(buy(90_000)), bars)})
+    assert [(trade.symbol, trade.exit_reason) for trade in both.trades] == [("A", "liquidation"), ("B", "liquidation")]
+    assert (sum(trade.net_pnl for trade in both.trades), list(both.equity)) == (approx(-10_000), [10_000, 0, 0])
 
 
-@pytest.mark.parametrize(("stop", "warned"), [(None, True), (85, True), (95, False)])
-def test_an_isolated_position_is_liquidated_by_its_own_margin_unless_its_stop_comes_first(stop, warned):
+def test_a_hedge_on_one_symbol_outlasts_a_wick():
+    data = {"A": SymbolData(Candles.of(make_bars([100, (100, 130, 70, 100), 100])))}
+    cast = [
+        (Scripted(buy(90_000)), RunnerSpec("A", "long", "1m")),
+        (Scripted(lambda env: env.open_short(90_000)), RunnerSpec("A", "short", "1m")),
+    ]
+    result = replay(cast, data, BacktestSettings(**FREE))
+    assert (result.liquidated, result.final_balance, result.metrics["max_drawdown"]) == (False, 10_000, 0)
+
+
+def test_another_symbols_profit_stands_behind_a_position():
+    falling = Scripted(buy(100_000)), make_bars([100, 100, 85])
+    assert run({"B": falling}).liquidated
+    falling = Scripted(buy(100_000)), make_bars([100, 100, 85])
+    assert not run({"A": (Scripted(buy(50_000)), make_bars([100, 120, 120])), "B": falling}).liquidated
+
+
+def test_symbols_share_the_free_margin():
+    second = Scripted(buy(15_000), buy(5_000))
+    result = run({"A": (Scripted(buy(15_000)), make_bars([1, 1])), "B": (second, make_bars([1, 1]))}, leverage=2)
+    assert [trade.size_usd for trade in result.trades] == [15_000, 5_000]
+    assert second.heard[0] == (
+        "rejected",
+        "15,000.00 USD needs 7,500.00 of margin and fee at a leverage of 2, and 2,500.00 is free",
+    )
+
+
+@pytest.mark.parametrize(
+    ("stop", "reason", "lost"), [(None, "liquidation", 10), (85, "liquidation", 10), (95, "stop_loss", 5)]
+)
+def test_an_isolated_position_loses_only_its_own_margin_unless_its_stop_comes_first(stop, reason, lost):
     bars = make_bars([100, (100, 100, 80, 100), 100])
     result = run({"A": (Scripted(buy(100, stop_loss=stop)), bars)}, leverage=10, isolated=True)
-    assert any("isolated position would have been liquidated" in each for each in result.warnings) == warned
+    assert ([trade.exit_reason for trade in result.trades], result.final_balance) == ([reason], approx(10_000 - lost))
+
+
+def test_the_plain_rules_only_warn_of_a_liquidation():
+    result = run_backtest(Scripted(buy(200_000)), make_bars([100, (100, 100, 90, 100), 101]))
+    assert result.final_balance > 10_000
+    assert "would have been liquidated by 2024-01-01 00:01" in result.warnings[0]

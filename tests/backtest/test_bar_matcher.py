@@ -1,20 +1,21 @@
 """The matcher by itself. tests/paper/test_parity.py holds its two callers against each other."""
 
 from livebot import Bar
-from livebot.matching.bar_matcher import RestingOrder, match_bar
+from livebot.matching.bar_matcher import match_bar
+from livebot.matching.resting_orders import RestingOrder, RestingOrders
 
 UP, DOWN = Bar(0, 100, 103, 96, 102, 1), Bar(0, 100, 103, 96, 99, 1)
 
 
-def order(purpose, price, *, below, needs_close=False):
-    return RestingOrder(f"{purpose} {price}", purpose, price, below, needs_close)
+def order(purpose, price, *, below):
+    return RestingOrder(f"{purpose} {price}", purpose, price, below)
 
 
 def fills(bar, *orders):
     resting, seen = list(orders), []
-    for price, names in match_bar(bar, resting.copy):
-        seen.append((price, *names))
-        resting[:] = [each for each in resting if each.order not in names]
+    for price, filling in match_bar(bar, lambda: RestingOrders(resting)):
+        seen += [(price, *(each.order for each in filling))] if filling else []
+        resting[:] = [each for each in resting if each not in filling]
     return seen
 
 
@@ -34,7 +35,10 @@ def test_a_gap_fills_entries_as_it_passed_them_and_then_stops():
     assert fills(UP, *orders) == [(100, "entry 102", "entry 101", "stop 100.5")]
 
 
-def test_a_new_take_profit_fills_only_if_the_close_is_beyond_it():
-    target = order("take_profit", 101, below=False, needs_close=True)
-    assert fills(UP, target) == [(101, "take_profit 101")]
-    assert fills(DOWN, target) == []
+def test_orders_at_one_price_fill_oldest_first_and_a_discarded_one_never():
+    resting = RestingOrders()
+    for name in "abcd":
+        resting.put(name, RestingOrder(name, "entry", 99, True))
+    resting.discard("b")
+    resting.put("a", resting.get("a"))
+    assert [each.order for each in resting.filling_at(99)] == ["c", "d", "a"]

@@ -18,9 +18,11 @@ def test_json_is_alone_on_stdout_and_follows_the_range_funding_and_overrides(liv
     options = "--json", "--timerange", "20240102-20240106", "--param", "size=220", "--funding", "rates.csv"
     status, out, err = livebot("backtest", *options)
     printed = json.loads(out)
-    assert (status, list(printed)) == (0, ["metrics", "trades"])
+    assert (status, list(printed)) == (0, ["metrics", "trades", "warnings"])
     assert [(each["entry_price"], each["exit_price"], each["pnl"]) for each in printed["trades"]] == [(110, 140, 60)]
-    assert printed["metrics"]["net_profit"] == pytest.approx(60 - 0.44)
+    assert printed["metrics"]["net_profit"] == pytest.approx(
+        60 - 2 * 120 * 0.001
+    )  # it entered just after the first settlement
     assert "entering" in err
 
 

@@ -45,7 +45,11 @@ def test_a_market_entry_is_announced_after_the_hook_that_asked_returns(direction
 @either
 def test_a_stop_on_the_wrong_side_exits_at_the_current_price(direction):
     [trade] = run(Scripted(lambda env: env.open_long(100, stop_loss=120)), [100, 130], direction).trades
-    assert (trade.exit_price, trade.exit_time, trade.exit_reason) == (100, START, "stop_loss")
+    assert (trade.exit_price, trade.exit_time, trade.exit_reason) == (
+        100,
+        START + MINUTE * bool(direction),
+        "stop_loss",
+    )
 
 
 @either
@@ -63,15 +67,20 @@ def test_in_a_callback_an_order_waits_a_bar_and_a_market_order_trades_at_the_fil
 @either
 def test_partial_closes_share_the_costs(direction):
     strategy = Scripted(lambda env: env.open_long(1000), lambda env: env.close_position(None, "scale", fraction=0.25))
-    result = run(strategy, [100, 110, 120], direction, funding=[(START + MINUTE, 0.001)])
-    assert [(each.size_usd, each.pnl, each.funding) for each in result.trades] == [(250, 25, -0.25), (750, 150, -0.75)]
+    result = run(strategy, [100, 110, 120], direction, funding=[(START + MINUTE * (2 if direction else 1), 0.001)])
+    paid = -1.1 if direction else -1  # on the value at the time, or at the entry
+    assert [(each.size_usd, each.pnl) for each in result.trades] == [(250, 25), (750, 150)]
+    assert [each.funding for each in result.trades] == approx([paid * 0.25, paid * 0.75])
     assert result.trades[0].commission == approx((250 + 275) * 0.0004)
     assert strategy.heard[1:] == [("closed", "scale")]
 
 
 @either
 def test_a_market_entry_pays_no_funding_from_before_it(direction):
-    funding = [(START + 3, 0.5), (START + MINUTE, 0.001)]
+    funding = [
+        (START + 3, 0.5),
+        *([(START + MINUTE, 0.5), (START + 2 * MINUTE, 0.001)] if direction else [(START + MINUTE, 0.001)]),
+    ]
     assert (
         run(Scripted(lambda env: env.open_long(1000)), [100, 100], direction, funding=funding).trades[0].funding == -1
     )

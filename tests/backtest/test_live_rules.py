@@ -12,6 +12,7 @@ from livebot.backtest.runner import RunnerSpec
 from livebot.data.dataset import Candles, SymbolData
 from livebot.testing import START, make_bars
 from ports.rules import MarketRules
+from ports.terms import MarketTerms
 from tests.support.scripted import Scripted
 
 
@@ -130,7 +131,7 @@ def test_the_daily_loss_limit_closes_everything_and_ends_trading():
     strategy = Scripted(lambda env: (env.open_long(5000), ladder(60)(env)), *[None] * 3, lambda env: env.open_long(1))
     result = run(strategy, [100, 99, 95, 50, 50], timeframe="8h", max_daily_loss_pct=2)
     assert round_trips(result) == [(100, 95, "daily_loss_limit")]
-    assert result.trades[0].exit_time == START + 16 * 3_600_000
+    assert result.trades[0].exit_time == START + 24 * 3_600_000  # the close of the third bar
     assert [kind for kind, _ in strategy.heard] == ["entry", "rejected", "closed", "rejected"]
     assert "max_daily_loss_pct was reached on 2024-01-01 16:00" in result.warnings[-1]
 
@@ -153,8 +154,8 @@ def test_a_venues_rules_round_prices_to_the_tick_and_sizes_down_to_the_step():
         lambda env: env.modify_order_price("o1", 95.2),
         lambda env: env.close_position(fraction=0.33),
     )
-    data = {"X": SymbolData(Candles.of(make_bars([100, 100, 94, 80])))}
-    result = replay([(strategy, RunnerSpec("X", "long", "1m", rules=rules))], data, BacktestSettings())
+    data = {"X": SymbolData(Candles.of(make_bars([100, 100, 94, 80])), terms=MarketTerms(rules))}
+    result = replay([(strategy, RunnerSpec("X", "long", "1m"))], data, BacktestSettings())
     assert round_trips(result) == [(95, 94, "close"), (95, 90.5, "stop_loss")]
     assert [trade.size_usd / 95 for trade in result.trades] == approx([0.3, 0.7])
     assert "under the venue's minimum" in strategy.heard[0][1]
@@ -164,8 +165,8 @@ def test_an_order_rests_on_the_tick_but_shows_the_price_that_was_asked():
     rules = MarketRules("X", *map(Decimal, ["0.5", "0.1", "0.1", "20", "1000", "1000"]))
     shown = []
     strategy = Scripted(ladder(99.1), lambda env: shown.extend(order.price for order in env.get_pending_order_list()))
-    data = {"X": SymbolData(Candles.of(make_bars([100, 99.1, 99])))}
-    result = replay([(strategy, RunnerSpec("X", "long", "1m", rules=rules))], data, BacktestSettings())
+    data = {"X": SymbolData(Candles.of(make_bars([100, 99.1, 99])), terms=MarketTerms(rules))}
+    result = replay([(strategy, RunnerSpec("X", "long", "1m"))], data, BacktestSettings())
     assert (shown, result.trades[0].entry_price) == ([99.1], 99)
 
 

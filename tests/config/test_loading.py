@@ -51,7 +51,8 @@ def test_the_default_is_paper_and_leaves_the_account_alone(path):
 
 
 def test_every_risk_limit_reaches_the_book(path):
-    risk = {name: index + 1 for index, name in enumerate(RiskLimits.__struct_fields__)}
+    defaults = {name: getattr(RiskLimits(), name) for name in RiskLimits.__struct_fields__}
+    risk = {name: default is False or index + 1 for index, (name, default) in enumerate(defaults.items())}
     assert load_config(write(path, risk=risk)).risk.limits == RiskLimits(**risk)
 
 

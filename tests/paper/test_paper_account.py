@@ -48,7 +48,7 @@ async def test_paper_books_fees_and_profit_and_never_touches_the_account(setup):
     (status,) = await setup.run(bars, "paper")
 
     assert exits(setup) == [(2490, 2450, "stop_loss")]
-    assert status.balance == pytest.approx(5000 - 40 - 2490 * 0.0002 - 2450 * 0.0004)
+    assert status.balance == pytest.approx(5000 - 40 - 2490 * 0.0002 - 2450 * 0.0005)
     assert (setup.sim.orders(), setup.notebooks["paper"].alerts) == ([], [])
 
 
@@ -61,9 +61,9 @@ async def test_funding_is_paid_as_in_a_backtest(tmp_path, use_funding):
     (status,) = await setup.run(bars, "paper")
 
     result = await setup.backtest()
-    assert result.trades[0].funding == pytest.approx(-2.49 * use_funding)
+    assert result.trades[0].funding == pytest.approx(-2.48 * use_funding)
     assert status.balance == pytest.approx(result.final_balance)
-    assert [trade.funding for trade in setup.notebooks["paper"].trades.values()] == [pytest.approx(-2.49 * use_funding)]
+    assert [trade.funding for trade in setup.notebooks["paper"].trades.values()] == [pytest.approx(-2.48 * use_funding)]
 
 
 @in_virtual_time

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
 
@@ -25,6 +25,7 @@ from livebot.strategy.local import LocalHost
 from ports.exchange import Needs
 from ports.market import TIMEFRAME_MS, Bar
 from ports.snapshots import Binding, SnapshotStore
+from ports.terms import BASE_FEES, MarketTerms
 from tests.support.exchange import ETH, open_on, running, until
 
 REACTION_SECONDS = 0.3
@@ -106,7 +107,10 @@ class Setup:
     symbols: tuple = ("ETHUSDT",)
     only_read: tuple = ()
     limits: RiskLimits = field(default_factory=RiskLimits)
-    costs: BacktestConfig = field(default_factory=BacktestConfig)
+    costs: BacktestConfig = field(default_factory=lambda: BacktestConfig(maker_rate=0.0002, taker_rate=0.0004))
+    leverage: int | None = None
+    isolated: bool = False
+    resting_rungs: int | None = None
     history: int = 1000
     funding_rate: float = 0.0
 
@@ -138,7 +142,16 @@ class Setup:
         host, folder, notebook = host or self.host(), self.folder / mode, self.notebooks[mode]
         saved = load(SnapshotStore(folder, Binding("parity", mode, self.venue)), Random(len(notebook.events)))
         symbols = [canonical_symbol(symbol) for symbol in self.symbols]
-        settings = TraderSettings(mode, symbols, self.directions, self.timeframe, self.limits)
+        settings = TraderSettings(
+            mode,
+            symbols,
+            self.directions,
+            self.timeframe,
+            self.limits,
+            self.leverage,
+            "isolated" if self.isolated else None,
+            self.resting_rungs,
+        )
         async with open_on(self.sim) as exchange:
             info = host.info
             feed = exchange.feed(
@@ -148,7 +161,9 @@ class Setup:
                 feed = JoinedFeed(
                     feed, info.required_symbols, info, self.timeframe, lambda *notice: notebook.send(notice)
                 )
-            paper = PaperVenue(folder, exchange, feed, self.timeframe, self.costs) if mode == "paper" else None
+            paper = (
+                PaperVenue(folder, exchange, feed, self.timeframe, self.costs, self.venue) if mode == "paper" else None
+            )
             port, feed = (paper.port, paper.feed) if paper else (exchange.port, feed)
             trader = Trader(settings, saved=saved, port=port, feed=feed, host=host, journal=notebook, alerts=notebook)
             if paper:
@@ -183,33 +198,39 @@ class Setup:
             await exchange.data.last_candles(ETH, self.timeframe, 1)  # shows it how far market time has run
             download = Download(exchange.data, folder, self.venue, span, exchange.now())
             await download.run(list(series_needed([ETH], self.timeframe, info)), lambda done, total: None)
-            rules = exchange.rules(ETH)
+            terms = MarketTerms(
+                exchange.rules(ETH), tuple(await exchange.margin_tiers(ETH)), self.costs.fees(BASE_FEES[self.venue])
+            )
         data = load_data(folder, [ETH], self.timeframe, timerange=span, info=info)
         cast = [
-            (self.strategy(), RunnerSpec(ETH, d, self.timeframe, self.params, self.params, rules))
-            for d in self.directions
+            (self.strategy(), RunnerSpec(ETH, d, self.timeframe, self.params, self.params)) for d in self.directions
         ]
-        return replay(cast, data, BacktestSettings(**self.costs.model_dump(exclude={"markets"}), limits=self.limits))
+        settings = BacktestSettings(
+            self.costs.initial_balance,
+            slippage=self.costs.slippage,
+            use_funding=self.costs.use_funding,
+            limits=self.limits,
+            leverage=self.leverage,
+            isolated=self.isolated,
+            resting_rungs=self.resting_rungs,
+        )
+        return replay(cast, {ETH: replace(data[ETH], terms=terms)}, settings)
 
     def made(self, mode):
-        return outline(self.notebooks[mode].trades.values(), self.step, real_times=True)
+        return outline(self.notebooks[mode].trades.values(), self.step)
 
     def predicted(self, result):
         return outline((trade for trade in result.trades if trade.exit_reason != "end_of_data"), self.step)
 
 
-def outline(trades, step, *, real_times=False):
-    """What must be the same in every mode. A market order at a close is sent in the first instant of the next bar."""
-
-    def bar_of(time):
-        return (time - 5000 * real_times * (time % step < 5000)) // step
-
+def outline(trades, step):
+    """What must be the same in every mode."""
     return sorted(
         (
-            bar_of(trade.exit_time),
+            trade.exit_time // step,
             trade.side,
             int(trade.position_id[1:]),
-            bar_of(trade.entry_time),
+            trade.entry_time // step,
             round(trade.entry_price, 6),
             round(trade.exit_price, 6),
             round(trade.size_usd / trade.entry_price, 9),

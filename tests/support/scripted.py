@@ -57,7 +57,7 @@ class Erratic(Strategy):
 
         exits = pick([{}, {"stop_loss": near()}, {"stop_loss": near(), "take_profit": near()}])
         position = pick(["p0", *(each.id for each in env.get_position_list())])
-        order = pick(["o0", *(each.id for each in env.get_pending_order_list())])
+        order = pick(["o0", *(each.id for each in [*env.get_pending_order_list(), *env.get_exit_order_list()])])
         pick(
             [
                 lambda: pick([env.open_long, env.open_short])(300, **exits),
@@ -68,6 +68,7 @@ class Erratic(Strategy):
                 lambda: env.set_take_profit(position, near()),
                 lambda: env.modify_order_price(order, near()),
                 lambda: env.cancel_order(order),
+                lambda: env.place_exit_order(near(), pick([0.4, 1]), pick([None, position]), post_only=pick([0, 1])),
             ]
         )()
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from livebot.cli.options import ConfigArgument, DataOption, FundingOption, ParamOption, TimerangeOption
+from livebot.cli.options import ConfigArgument, DataOption, DetailOption, FundingOption, ParamOption, TimerangeOption
 from livebot.cli.terminal import progress_bar, say, tell
 
 if TYPE_CHECKING:
@@ -30,9 +30,10 @@ def backtest(
     data: DataOption,
     funding: FundingOption = None,
     timerange: TimerangeOption = None,
+    detail: DetailOption = None,
     param: ParamOption = None,
     by: Annotated[list[By] | None, typer.Option(help="Print only these tables of periods.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the metrics and trades as one JSON object.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print metrics, trades and warnings as JSON.")] = False,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report that works offline.")] = None,
     events: Annotated[Path | None, typer.Option(help="Write the events, one JSON object a line.")] = None,
 ) -> None:
@@ -57,13 +58,15 @@ def backtest(
 
         info = worker.describe(bot.timeframe)
         parameters = parameters_of(worker) if report else {}
-        markets = load_for(bot, data, funding=funding, timerange=span, info=info)
+        markets = load_for(bot, data, funding=funding, timerange=span, info=info, detail=detail)
         tell("Note", (note for market in markets.values() for note in market.notes))
         with progress_bar("Backtest") as show:
             result = backtest_config(bot, worker, dict(markets) if report else markets, on_progress=show)
 
     if as_json:
-        typer.echo(msgspec.json.encode({"metrics": result.metrics, "trades": result.trades}))
+        measured = zip(result.trades, result.excursions.mae_pct, result.excursions.mfe_pct, strict=True)
+        trades = [msgspec.to_builtins(trade) | {"mae_pct": mae, "mfe_pct": mfe} for trade, mae, mfe in measured]
+        typer.echo(msgspec.json.encode({"metrics": result.metrics, "trades": trades, "warnings": result.warnings}))
     else:
         _print_tables(f"{info.name} {info.version}, {bot.timeframe}", result, by or list(By))
     tell("Warning", result.warnings)

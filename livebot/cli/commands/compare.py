@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from livebot.daemon.captured import Captured
     from livebot.data.dataset import SymbolData
     from livebot.worker.source import Source
-    from ports.rules import MarketRules
 
 
 def register(app: typer.Typer) -> None:
@@ -50,9 +49,9 @@ def compare(
     if record.cut_at:
         note = f"Older bars are gone (journal.keep_bars), so the replay starts at {show_time(record.cut_at)} UTC"
         tell("Note", [f"{note}, flat and with a fresh state. The first positions may differ for that reason alone."])
-    data, rules = asyncio.run(_ask_exchange(bot, record.data))
+    data = asyncio.run(_ask_exchange(bot, record.data))
     with closing(worker_for(bot, source)) as worker, progress_bar("Backtest") as show:
-        result = backtest_config(bot, worker, data, rules=rules, on_progress=show)
+        result = backtest_config(bot, worker, data, on_progress=show)
     found = comparison.compare(record, result.trades, TIMEFRAME_MS[bot.timeframe])
     if as_json:
         typer.echo(msgspec.json.encode(found))
@@ -70,27 +69,30 @@ def _source_that_ran(bot: Config, captured: Captured | None) -> Source:
     return captured.source
 
 
-async def _ask_exchange(
-    bot: Config, recorded: dict[str, SymbolData]
-) -> tuple[dict[str, SymbolData], dict[str, MarketRules]]:
+async def _ask_exchange(bot: Config, recorded: dict[str, SymbolData]) -> dict[str, SymbolData]:
     """The journal lacks ticks and lot steps, and has funding rates only if the strategy reads them."""
     from livebot.data.dataset import TimeSeries
     from ports.exchange import UnknownSymbol, open_exchange
     from ports.execution import ReadFailed
+    from ports.market import TIMEFRAME_MS
+    from ports.terms import MarketTerms
 
-    venue, data, rules = bot.exchange, dict(recorded), {}
+    venue, data = bot.exchange, dict(recorded)
     try:
         async with open_exchange(venue.id, **venue.route()) as exchange:
             for symbol, each in recorded.items():
                 try:
-                    rules[symbol] = exchange.rules(symbol)
+                    data[symbol] = replace(each, terms=MarketTerms(exchange.rules(symbol)))
                 except UnknownSymbol as error:
                     tell("Note", [f"{error} Its orders are not rounded, and its funding may be missing."])
                     continue
                 if bot.backtest.use_funding and not each.funding:
-                    first, last = int(each.bars.time[each.warmup]), int(each.bars.time[-1])
-                    rates = await exchange.data.series("funding", symbol, bot.timeframe, first, last + 1)
-                    data[symbol] = replace(each, funding=TimeSeries.of(rates))
+                    first, last = (
+                        int(each.bars.time[each.warmup]),
+                        int(each.bars.time[-1]) + TIMEFRAME_MS[bot.timeframe],
+                    )
+                    rates = await exchange.data.series("funding", symbol, bot.timeframe, first, last + 1_000)
+                    data[symbol] = replace(data[symbol], funding=TimeSeries.of(rates))
     except ReadFailed as error:
         tell("Note", [f"The exchange cannot be read ({error}), so the backtest may lack rounding and funding."])
-    return data, rules
+    return data

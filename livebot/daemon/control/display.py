@@ -16,6 +16,8 @@ def describe(status: dict[str, Any]) -> str:
         lines.append(
             f"Balance {status['balance']:,.2f}   equity {status['equity']:,.2f}   today {status['day_result']:+,.2f}"
         )
+        if (used := status.get("margin_used_pct")) is not None:  # a bot of an older release may be answering
+            lines[-1] += f"   margin used {used:.0f}%"
     lines += [f"Fault: {fault}" for fault in status["faults"]]
     if runners := status["runners"]:
         lines += ["", *_table([_COLUMNS, *(_row(runner, account_read) for runner in runners)])]
@@ -51,6 +53,8 @@ def _notes(runner: dict[str, Any]) -> Iterator[str]:
         for level in position.get("watched", ()):  # a bot of an older release may be answering
             price = _number(position["stop_loss" if level == "stop" else level])
             yield f"the {level.replace('_', '-')} at {price} rests on no order: it works only while the bot runs"
+    if liquidation := runner.get("liquidation_price"):
+        yield f"liquidation at {liquidation:.6g}"
     if runner["reason"]:
         yield f"strategy says: {runner['reason']}"
     if runner["figures"]:

@@ -16,7 +16,8 @@ from livebot.book.notices import RejectedOrder
 from livebot.live.core import admission
 from livebot.live.core.ledger import CloseRequest, DesiredEntry, DesiredExit, LivePosition, PendingCallback
 from livebot.live.core.state import RunnerState
-from livebot.risk.admission import price_and_quantity, size_refusal
+from livebot.matching.prices import would_cross
+from livebot.risk.admission import TOO_MANY, price_and_quantity, size_refusal
 from livebot.risk.exit_orders import ExitSizer, exit_price_refusal, exit_refusal
 from livebot.strategy.calls import OrderRejected
 from ports.records import Event
@@ -77,6 +78,7 @@ class DesiredBook:
         price, left = price_and_quantity(entry, self._state.rules)
         desired = DesiredEntry(entry, price, left, self._fresh_until, call.bar_time)
         desired.at_market, desired.replayed = entry.type == "market", call.replayed
+        desired.crosses = self._crosses(desired)
         if reason := call.refusal or self._refusal(desired):
             self._state.reject(desired, reason, time, queue_callback=call.tell_refusals)
             return
@@ -99,8 +101,8 @@ class DesiredBook:
             return "the signal is stale"
         if rules.closed_because:
             return rules.closed_because
-        if len(ledger.desired_entries) >= MAX_ORDERS:
-            return f"a runner holds {MAX_ORDERS} entries at most"
+        if len(ledger.desired_entries) + len(ledger.positions) >= MAX_ORDERS and ledger.count_open() >= MAX_ORDERS:
+            return TOO_MANY
         if ledger.has_foreign:
             return "the exchange holds a position that the bot did not open"
         refusal = admission.refusal(self._state, desired, call.price)
@@ -120,10 +122,15 @@ class DesiredBook:
             desired.waited = True  # so that its new price is judged
             desired.at_market = False  # a stop entry that was crossed at its old price
             desired.fresh_until, desired.asked_at = self._fresh_until, call.bar_time
+            desired.crosses = self._crosses(desired)
+
+    def _crosses(self, desired: DesiredEntry) -> bool:
+        entry, price = desired.entry, self._call.price
+        return entry.type == "limit" and price is not None and would_cross(entry.side, float(desired.price), price)
 
     def add_exit_order(self, command: PlaceExitOrder) -> None:
         state, ledger, call = self._state, self._ledger, self._call
-        if not self._take_id(command.order_id, "x"):
+        if not self._take_id(command.order_id, "e"):
             return
         found = map(self.find_position, dict.fromkeys(command.position_ids))
         positions = [position for position in found if position and position.side == command.side]
@@ -168,7 +175,7 @@ class DesiredBook:
             state.effects.event("close_rejected", call.time, id=position.id, reason=reason)
 
     def amend_position(self, position: LivePosition, command: Amendment) -> None:
-        position.amend(command, self._ledger.open_positions())
+        position.amend(command, self._ledger.next_stop_rank)
 
     def record_event(self, kind: str, data: Any) -> None:
         self._state.effects.events.append(Event(kind, self._call.bar_time, data))

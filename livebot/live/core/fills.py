@@ -130,7 +130,8 @@ class _FillBooker:
         desired.left = desired.left_at(desired.price, state.rules) if desired.left_at(sized_at, state.rules) else ZERO
         desired.wanted = was_wanted and desired.left > 0
 
-        time = state.bar_that_asked(desired.asked_at, fill.time) if desired.at_market else state.bar_time(fill.time)
+        at_once = desired.at_market or (desired.crosses and fill.time < desired.asked_at + 2 * state.bar_ms)
+        time = state.bar_that_asked(desired.asked_at, fill.time) if at_once else state.bar_time(fill.time)
         position = self._grow(desired, time)
         amount = float(fill.quantity * fill.price)
         filled = FilledOrder(entry.id, entry.type, entry.side, self.price, amount, time, position.id, is_entry=True)

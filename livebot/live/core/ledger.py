@@ -35,6 +35,7 @@ class DesiredEntry(Struct, omit_defaults=True):
     cuts: int = 0
     waited: bool = False  # it was not sent when it was asked, so it is judged again
     replayed: bool = False  # it is from before this start, so a newer state than the saved one may have sent it
+    crosses: bool = False  # it is a limit that was through the market when it was asked
 
     @property
     def position_id(self) -> str:
@@ -192,6 +193,11 @@ class Ledger(Struct, omit_defaults=True, dict=True):
         """The positions that the strategy has not given up."""
         return [held for held in self.positions.values() if not held.foreign and not held.ending]
 
+    def count_open(self) -> int:
+        """The entries and positions that the strategy has. An entry and its own position count as one."""
+        entries = {key for key, desired in self.desired_entries.items() if desired.wanted}
+        return len(entries.union(held.id for held in self.open_positions()))
+
     def legs(self) -> dict[Side | None, Decimal]:
         """What the exchange should report."""
         sums: dict[Side | None, Decimal] = {}
@@ -230,8 +236,11 @@ class Ledger(Struct, omit_defaults=True, dict=True):
                 total += desired.unspent_usd
         return total
 
+    def next_stop_rank(self) -> int:
+        return 1 + max((held.stop_rank for held in self.open_positions()), default=0)
+
     def add_position(self, position: LivePosition, terms: Entry) -> None:
-        position.take_terms(terms, self.open_positions())
+        position.take_terms(terms, self.next_stop_rank)
         self.positions[position.id] = position
 
     def queue_callback(self, callback: PendingCallback) -> None:

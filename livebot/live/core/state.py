@@ -14,6 +14,7 @@ from livebot.live.core.ledger import CloseRequest, DesiredEntry, Ledger, LivePos
 from livebot.live.core.orders import Backoff, Order, OrderState, Role
 from livebot.live.core.price import LastPrice
 from livebot.risk.admission import EntryGate
+from livebot.risk.limits import freshness_ms
 from livebot.strategy.calls import OrderRejected
 from ports.execution import Fill, VenueTraits
 from ports.market import bar_open
@@ -23,7 +24,6 @@ from ports.rules import MarketRules
 ADOPTED_STOP_GRACE = 30.0
 REFUSALS_TO_PROVE_NO_OVERLAP = 5
 SETTINGS_UNREAD = "the account's settings have not been read"
-_LONGEST_FRESHNESS_MS = 300_000
 _FINISHED_IDS_KEPT = 256
 _ABSENT_KEPT_SECONDS = 600.0
 _READ_LAG_SECONDS = 5.0
@@ -50,7 +50,7 @@ class RunnerState:
         self.traits = traits
         self.take_rules(rules)
         self.bar_ms = bar_ms
-        self.freshness_ms = min(bar_ms, _LONGEST_FRESHNESS_MS)
+        self.freshness_ms = freshness_ms(bar_ms)
         # How long an order must stay out of sight before that says anything.
         self.patience = traits.receive_window + _READ_LAG_SECONDS + 5
 
@@ -69,6 +69,7 @@ class RunnerState:
         self.key_is_refused = False  # for reads too, which is an outage rather than a refusal
         self.strays_until: float | None = None  # until then, an exit of the last process may yet show up
         self.fills_booked = 0
+        self.liquidation_read: tuple[int, float | None] = -1, None  # `fills_booked` then, and the venue's price
         self.is_stale = False  # the saved state is older than what the bot has done
         self.fills_searched = ledger.fills_from is None  # since the start, which would have shown a stale state
         self.entry_refusals: list[tuple[float, str]] = []  # when and why, since the venue last took one

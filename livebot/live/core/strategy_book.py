@@ -32,7 +32,6 @@ def book_for(ledger: Ledger, hearing: PendingCallback | None) -> Book:
     for key, wanted_exit in ledger.exit_orders.items():
         if wanted_exit.wanted and wanted_exit.left:
             book.exit_orders[key] = replace(wanted_exit.order, quantity=float(wanted_exit.left))
-    book.drop_orphaned_exit_orders()
     return book
 
 

@@ -10,6 +10,7 @@ from livebot.live.registry import RunnerRegistry
 from livebot.live.runner.runner import LiveStrategyRunner
 from livebot.live.tasks import all_of
 from ports.execution import ReadFailed
+from ports.records import Event
 
 HALT_REASON = "the daily loss limit was reached"
 
@@ -31,6 +32,7 @@ class LossLimit:
     def look(self) -> None:
         """After each price and fill, so it costs the same for any number of runners."""
         self._bot.roll_day()
+        self._resume_if_due()
         if self._confirmed.is_set() and self._seems_reached():
             self._confirmed.clear()
             self._due.set()
@@ -138,8 +140,26 @@ class LossLimit:
 
     def _trip(self) -> None:
         bot = self._bot
-        bot.account.day.tripped, bot.account.halt = True, HALT_REASON
+        day, resumes = bot.account.day, bot.settings.limits.resume_next_day
+        day.tripped, day.tripped_earlier = True, False
+        # An earlier halt keeps its own reason, so that midnight does not lift it.
+        bot.account.halt = bot.account.halt or HALT_REASON
         for runner in self._registry:
-            runner.control.halt(HALT_REASON, close="own")
+            runner.control.halt(runner.view.halt or HALT_REASON, close="own")
         result = f"Today's result is {bot.day_result:.2f}, past risk.max_daily_loss_pct of {bot.account.day.base:.2f}."
-        bot.alarms.begin(bot.alert("daily_loss_limit", f"{result} Closing all and halting entries."))
+        until = " until midnight UTC" if resumes else ""
+        bot.alarms.begin(bot.alert("daily_loss_limit", f"{result} Closing all and halting entries{until}."))
+
+    def _resume_if_due(self) -> None:
+        bot, day = self._bot, self._bot.account.day
+        if not (day.tripped and day.tripped_earlier and bot.settings.limits.resume_next_day) or self._holders():
+            return
+        day.tripped = day.tripped_earlier = False
+        if bot.account.halt == HALT_REASON:
+            bot.account.halt = None
+        for runner in self._registry:
+            if runner.view.halt == HALT_REASON:
+                runner.control.resume()
+        bot.alarms.rearm("daily_loss_limit")
+        bot.record("", [Event("daily_loss_limit_lifted", bot.port.now(), None)])
+        bot.snapshot.touch()

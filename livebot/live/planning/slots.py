@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import islice
 
 from livebot.live.planning.plan import SlotClaim, SlotRoom
+from livebot.risk.limits import spare_slots
 from ports.execution import VenueTraits
 
 Wake = Callable[[], None]
@@ -15,7 +16,7 @@ _NO_CLAIM = SlotClaim()
 class SlotPool:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._spare = max(1, capacity // 40)  # kept free, so that a stop can be replaced by placing the new one first
+        self._spare = spare_slots(capacity)
         self._foreign = 0  # held by orders that are not this bot's
         self._claims: dict[Wake, SlotClaim] = {}
         self._stops = self._take_profits = self._replaced = 0

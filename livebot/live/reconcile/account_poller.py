@@ -5,10 +5,11 @@ import asyncio
 import structlog
 
 from livebot.live.context import BotContext
+from livebot.live.core.margin import MarginReading
 from livebot.live.core.state import SETTINGS_UNREAD
 from livebot.live.registry import RunnerRegistry
 from livebot.live.tasks import all_of, wait_briefly
-from ports.execution import FundingPayment, ReadFailed
+from ports.execution import FundingPayment, ReadFailed, ReadsLeverage
 from ports.rules import ZERO
 
 log = structlog.get_logger()
@@ -53,6 +54,7 @@ class AccountPoller:
         self._settings_due[symbol] = bot.loop.time() + (_MISMATCH_RETRY_SECONDS if fault else _SETTINGS_SECONDS)
         self.settings_obstacle = f"the settings of only {len(self._settings_due)} symbols have been read"
         for runner in self._registry.of(symbol):
+            runner.on_leverage(bot.port.leverage(symbol) if isinstance(bot.port, ReadsLeverage) else leverage)
             runner.on_settings(fault)
             if fault:
                 bot.alarms.begin(runner.view.alert("settings_mismatch", f"Entries wait: {fault}"))
@@ -104,6 +106,11 @@ class AccountPoller:
             raise
         bot.pools = {settle: margin.pool for settle, margin in margins.items()}
         bot.balances = {margin.pool: float(margin.balance) for margin in margins.values()}
+        own = bot.exposure
+        bot.margins = {
+            margin.pool: MarginReading(float(margin.available), float(margin.balance), own.unrealised, own.margin)
+            for margin in margins.values()
+        }
         bot.balance_fault, self._balance_read_at = None, bot.loop.time()
 
     async def _keep_money(self) -> None:

@@ -70,7 +70,7 @@ class RunnerControl:
         with self._lock:
             for position in fitting:
                 position.foreign = False
-                position.set_stop(Level(stop), ledger.open_positions())
+                position.set_stop(Level(stop), ledger.next_stop_rank())
                 self._bot.account.day.opening_pnl += position.pnl(state.last_price.value or position.entry_price)
                 state.effects.event("position_adopted", state.market_time, id=position.id, stop=stop)
             sent = {order.serves[0] for order in ledger.orders.values() if order.role == "entry" and order.working}

@@ -75,6 +75,8 @@ class RunnerReconciliation:
                     order.suspect = True
             if is_current:
                 self._check.take(reading.positions, reading.market_time)
+                price = next((position.liquidation_price for position in reading.positions), None)
+                state.liquidation_read = state.fills_booked, price
             self._query.follow(after_round=True)
             state.reconciled |= is_current and not self._query.is_open
 

@@ -48,6 +48,7 @@ class LiveStrategyRunner:
         self._ledger, self._bot, self._reconciler = ledger, bot, reconciler
         port, settings = bot.port, bot.settings
         self._exposure = RunnerExposure(bot.exposure, ledger.symbol)
+        self._exposure.leverage = settings.leverage
         gate = EntryGate(ledger.direction, settings.limits, bot.host.info.capabilities, self._exposure)
         state = RunnerState(ledger, gate, port.traits, port.rules(ledger.symbol), TIMEFRAME_MS[settings.timeframe])
         self._state, self._check = state, PositionCheck(state)
@@ -126,6 +127,10 @@ class LiveStrategyRunner:
             foreign += share if position.foreign else 0.0
         self._bot.snapshot.touch(self._ledger)
         return foreign
+
+    def on_leverage(self, leverage: float | None) -> None:
+        self._exposure.leverage = leverage
+        self._exposure.update(self._exposure.usd)
 
     def on_settings(self, fault: str | None) -> None:
         """Why leverage, margin mode or position mode are not known to be as configured, if they are not."""

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from livebot.book.book import Book, MarketInfo
 from livebot.book.notices import FilledOrder
 from livebot.live.context import BotContext
 from livebot.live.core.desired_book import CallContext, apply_commands
@@ -118,9 +119,7 @@ class StrategyDriver:
             if self.history.changed:
                 self.history.changed = False
                 host.forget(ledger.name)
-            book = book_for(ledger, callback)
-            book.balance = bot.balance_for(self._state.rules.settle)
-            book.others_pnl = bot.exposure.unrealised - self._state.gate.exposure.unrealised
+            book = self._book_for(callback)
             bars = [closed] if closed else []
             call = Call(ledger.name, event, book, bar_index, bars, price, ledger.tearing_down)
             answering = host.call(call, self.bootstrap)
@@ -137,6 +136,15 @@ class StrategyDriver:
                 self._stall(answer)
             else:
                 self._take(answer, call, callback)
+
+    def _book_for(self, callback: PendingCallback | None) -> Book:
+        bot, rules, own = self._bot, self._state.rules, self._state.gate.exposure
+        book = book_for(self._ledger, callback)
+        book.balance, book.others_pnl = bot.balance_for(rules.settle), bot.exposure.unrealised - own.unrealised
+        book.market = MarketInfo.of(rules, own.leverage)
+        book.free_margin = bot.free_margin(bot.pools.get(rules.settle, rules.settle))
+        book.liquidation_price = bot.liquidation_price(self._state)
+        return book
 
     def _hurry_for_fills(self) -> None:
         """A fill callback follows this runner's earlier calls, so those must not wait for other runners' bars."""

@@ -218,6 +218,8 @@ class RunnerView:
             blocked=self._why_entries_wait(),
             reason=self._driver.reason,
             figures=self._driver.figures,
+            leverage=state.gate.exposure.leverage,
+            liquidation_price=self._bot.liquidation_price(state),
         )
 
     def _why_entries_wait(self) -> str | None:

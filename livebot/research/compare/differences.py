@@ -87,15 +87,16 @@ class Explainer:
         troubles, time, price = self._troubles[position.symbol], position.entry_time, position.entry_price
         end = bisect_left(troubles, time + 2 * self._step, key=lambda event: event.time)
         for event in reversed(troubles[max(end - 100, 0) : end]):
-            at_once = event.time >= time
+            at_once = event.time >= time - self._step
             if event.type == "strategy_failed":
                 if at_once:
                     return f"the strategy failed: {event.data.get('message')}"
             elif at_once if event.type == "market_entry_rejected" else _same_price(event.data.get("price"), price):
                 return f"the bot's entry was refused: {event.data.get('reason')}"
         bars = self._bars[position.symbol]
-        row = bars.index_at(time)
-        if price == (bars.low if position.side == "long" else bars.high)[row] != bars.close[row]:
+        row = min(bars.index_at(time), len(bars) - 1)
+        at_close = price == bars.close[row - 1]
+        if not at_close and price == (bars.low if position.side == "long" else bars.high)[row] != bars.close[row]:
             return "the price only touched the order, which fills it in a backtest but seldom on an exchange"
         return "the bot had no such order: it was down, or its strategy had seen other fills"
 

@@ -55,7 +55,7 @@ def held_by_bot(fills: Iterable[FillEntry], known: Iterable[ComparedPosition]) -
 
 
 def on_same_bar(real_time: int, bar_time: int, step: int) -> bool:
-    """A backtest dates an order at a bar's close by that bar. The bot sends it just after."""
+    """A backtest dates a fill by the open of its bar. The bot may hear of one just after that bar's close."""
     return bar_time <= real_time < bar_time + step + min(_ORDER_DELAY_MS, step // 2)
 
 

@@ -81,6 +81,7 @@ class ExchangePort:
             AccountStream(api, url, markets, self._deliver, lambda: self._sink.on_stream_ready())
             for url in api.client.hosts.account_streams
         ]
+        self._leverages: dict[str, float] = {}
         self._orders = OrderExecutor(api, markets, streaming=lambda: all(stream.socket for stream in self._streams))
 
     @property
@@ -96,7 +97,11 @@ class ExchangePort:
         with self._reading():
             settings = await self._api.settings(market_id)
         self._api.hedged[market_id] = settings.hedge
+        self._leverages[symbol] = settings.leverage
         return settings
+
+    def leverage(self, symbol: str) -> float | None:
+        return self._leverages.get(symbol)
 
     async def prepare(self, symbol: str, *, hedge: bool, leverage: int | None, margin: MarginMode | None) -> str | None:
         market_id = self._markets[symbol].id

@@ -6,6 +6,7 @@ up a figure that is missing or zero from others, and a guess must not reach the 
 
 from collections.abc import Mapping
 from decimal import Decimal
+from math import inf
 from typing import Literal
 
 from ports.exchange.adapter.events import Trade
@@ -102,7 +103,9 @@ def position(ccxt: Ccxt, row: Json, fields: Fields, parser: Json = None) -> Posi
     quantity = {"long": size, "short": -size}[parsed["side"]] if size else size
     leg = parsed["side"] if parsed["hedged"] else None
     time = parsed.get("lastUpdateTimestamp") or parsed["timestamp"] or 0
-    return PositionReport(venue_id(ccxt, parsed["symbol"]), leg, quantity, _figure(parsed["entryPrice"]), time)
+    liquidation = parsed.get("liquidationPrice") or 0  # only shown, so a senseless one is left out
+    entry_price, shown = _figure(parsed["entryPrice"]), liquidation if 0 < liquidation < inf else None
+    return PositionReport(venue_id(ccxt, parsed["symbol"]), leg, quantity, entry_price, time, shown)
 
 
 def funding_payment(ccxt: Ccxt, row: Json) -> FundingPayment:
