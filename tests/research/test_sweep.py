@@ -102,6 +102,15 @@ def write_days(folder, closes):
     (folder / "data" / "BTCUSDT-1d.csv").write_text("\n".join(rows))
 
 
+def test_a_run_that_a_dip_liquidates_ranks_last_and_is_marked(livebot, tmp_path):
+    write_days(tmp_path, [100, 80, 100, 120, 140, 160, 180, 180, 180, 180])
+    (tmp_path / "hold.py").write_text((tmp_path / "hold.py").read_text().replace("> 1000", "> 10_000"))
+    backtest = {"initial_balance": 100}
+    status, out, _ = livebot("sweep", "--param", "size=900,50", "--param", "buy=true", leverage=20, backtest=backtest)
+    first, last = (line.split() for line in out.splitlines()[-2:])
+    assert (status, first[1], last[1], last[-1]) == (0, "50", "900", "liquidated")
+
+
 WALK = "--param", "buy=true,false", "--walk-forward", "3", "--out-of-sample", "50", "--jobs", "1"
 UP_UP_DOWN_DOWN = [100, 105, 110, 100, 110, 120, 200, 150, 100, 100, 95, 90]
 
