@@ -10,6 +10,7 @@ from livebot.backtest.tables import group_table
 from livebot.errors import UserError
 from livebot.web.report import markets
 from livebot.web.report.notes import data_notes
+from ports.terms import FeeRates, MarketTerms
 from tests.support.report import BTC, MARKUP, Pulse, readout, report, symbol_data
 
 slow = pytest.mark.slow
@@ -75,6 +76,25 @@ def test_it_opens_on_a_verdict_that_the_equity_chart_bears_out(path, visit):
         page.locator("#breakdowns tbody tr").first.locator("*").all_text_contents()
         == group_table(result.trades, "symbol_and_side")[1][0]
     )
+
+
+@slow
+def test_a_liquidation_is_stated_first_and_the_fees_are_the_markets_own(path, visit):
+    class Reckless(Pulse):
+        def on_bar(self, bar, ma, env):
+            if env.get_bar_index() == 0:
+                env.open_long(400_000)
+
+    data = replace(symbol_data(3000), terms=MarketTerms(fees=FeeRates(0.0001, 0.0003)))
+    data.bars.low[100] *= 0.9
+    result = report(path, {BTC: data}, Reckless, leverage=50)
+    page = visit(path)
+
+    expect(page.locator("main > :first-child")).to_have_text(
+        "Liquidated on 2026-01-01 01:40 UTC. The whole balance was lost."
+    )
+    assert facts(page, "#setup")["Fees"] == "0.01% maker, 0.03% taker"
+    assert readout(page, "#equity")[1]["Drawdown %"] == -result.metrics["max_drawdown_pct"] == -100
 
 
 @slow

@@ -44,7 +44,7 @@ def write_report(
     text = {
         "title": config.name,
         "about": [info.name, f"version {info.version}", named(data), timeframe, span],
-        "verdict": verdict_of(result, settings, parameters, notes),
+        "verdict": verdict_of(result, data, settings, parameters, notes),
         "breakdowns": _breakdowns(result.trades),
         "periods": {period: period_table(result, period) for period in get_args(Period)},
         "summary": summary_rows(result.metrics),

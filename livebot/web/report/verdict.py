@@ -7,7 +7,10 @@ from msgspec import Struct
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.tables import figure
+from livebot.data.dataset import SymbolData
 from livebot.data.timerange import show_time
+from livebot.risk.margin import LIQUIDATION
+from ports.terms import FeeRates
 
 
 class Card(Struct):
@@ -26,19 +29,23 @@ class Verdict(Struct):
 
 
 def verdict_of(
-    result: BacktestResult, settings: BacktestSettings, parameters: Mapping[str, str], notes: Sequence[str]
+    result: BacktestResult,
+    data: Mapping[str, SymbolData],
+    settings: BacktestSettings,
+    parameters: Mapping[str, str],
+    notes: Sequence[str],
 ) -> Verdict:
-    return Verdict(
-        [*_alarms(result)], _cards(result), [*_setup(settings)], [*parameters.items()], [*dict.fromkeys(notes)]
-    )
+    alarms, setup = [*_alarms(result, settings)], [*_setup(data, settings)]
+    return Verdict(alarms, _cards(result), setup, [*parameters.items()], [*dict.fromkeys(notes)])
 
 
-def _alarms(result: BacktestResult) -> Iterator[str]:
+def _alarms(result: BacktestResult, settings: BacktestSettings) -> Iterator[str]:
     if not result.trades:
         yield "No trades. The strategy opened no position in this run."
     if result.liquidated:
-        times = [trade.exit_time for trade in result.trades if trade.exit_reason == "liquidation"]
-        yield f"Liquidated on {show_time(min(times, default=result.times[-1]))} UTC."
+        times = [trade.exit_time for trade in result.trades if trade.exit_reason == LIQUIDATION]
+        lost = "A position lost its isolated margin" if settings.isolated else "The whole balance was lost"
+        yield f"Liquidated on {show_time(min(times, default=result.times[-1]))} UTC. {lost}."
 
 
 def _cards(result: BacktestResult) -> list[Card]:
@@ -59,15 +66,18 @@ def _cards(result: BacktestResult) -> list[Card]:
         Card(
             "Trades",
             shown("trades"),
-            f"{shown('win_rate_pct')} of {shown('round_trips')} round trips won" if result.trades else "",
+            f"Round trips {shown('round_trips')}, won {shown('win_rate_pct')}" if result.trades else "",
         ),
         Card("Fees paid", shown("fees"), f"Funding {'paid' if funding < 0 else 'received'} {abs(funding):,.2f}"),
     ]
 
 
-def _setup(settings: BacktestSettings) -> Iterator[tuple[str, str]]:
+def _setup(data: Mapping[str, SymbolData], settings: BacktestSettings) -> Iterator[tuple[str, str]]:
+    fees = dict.fromkeys(
+        each.terms.fees or FeeRates(settings.maker_rate, settings.taker_rate) for each in data.values()
+    )
     yield "Starting balance", f"{settings.initial_balance:,.2f}"
-    yield "Fees", f"{_rate(settings.maker_rate)} maker, {_rate(settings.taker_rate)} taker"
+    yield "Fees", "; ".join(f"{_rate(rates.maker)} maker, {_rate(rates.taker)} taker" for rates in fees)
     yield "Slippage", _rate(settings.slippage)
     yield "Funding", "on" if settings.use_funding else "off"
     if settings.leverage:
