@@ -106,7 +106,7 @@ async def running(bench: Bench) -> Rows:
                 yield await bench.command(f"status, {runners}", "status", config)
                 yield await bench.page(f"dashboard: overview, {runners}", bot, "/api/overview")
                 yield await bench.page(f"dashboard: chart, {runners}", bot, "/api/runner", name=RUNNER)
-                yield await bench.page(f"dashboard: history, {days} days", bot, "/api/history", runner=RUNNER)
+                yield await bench.page(f"dashboard: history, {days} days", bot, "/api/history")
                 yield await bench.page(f"/metrics, {runners}", bot, "/metrics")
 
 

@@ -5,6 +5,7 @@ has changed since the snapshot is written over the older of two small files, wit
 """
 
 import asyncio
+import contextlib
 import errno
 import os
 import time
@@ -220,3 +221,18 @@ class SnapshotStore:
         except OSError:  # a read-only folder must not keep the bot from its backup
             return fault
         return f"{fault}, and was kept as {kept.name}"
+
+
+class SnapshotViewer(SnapshotStore):
+    """Reads whichever bot's snapshot a folder holds, and changes nothing there. Raises `SnapshotError` if none is."""
+
+    def __init__(self, folder: Path) -> None:
+        for name in ("snapshot.json", "snapshot.backup.json"):
+            with contextlib.suppress(OSError, ValueError):
+                self.binding = msgspec.json.decode((folder / name).read_bytes(), type=_File).binding
+                self.saved_at = max(path.stat().st_mtime for path in (folder / name, *folder.glob("changes-?.json")))
+                return super().__init__(folder, self.binding)
+        raise SnapshotError(f"{folder} holds no saved state that can be read.")
+
+    def _set_aside(self, fault: str) -> str:
+        return fault

@@ -31,5 +31,7 @@ async def watch(bot: Contender) -> None:
             await fetch(session, "/api/overview")
             await fetch(session, "/api/runner", name=runner)
             if second % 4 == 0:
-                await fetch(session, "/api/history", runner=runner, days=30)
+                await fetch(session, "/api/history", days=30)
+                await fetch(session, "/api/chart", runner=runner)
+                await fetch(session, "/api/log/trades")
             await asyncio.sleep(1)

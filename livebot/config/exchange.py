@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, ValidationInfo, field_validator
 
 from livebot.config.secrets import read_secret
-from livebot.config.section import Section, Url
+from livebot.config.section import Section, Url, Word
 from livebot.errors import UserError
 from livebot.redaction import conceal
 from ports.exchange import SUPPORTED, Proxy, find_venue, has_demo
@@ -21,7 +21,7 @@ class Route(TypedDict):
 
 
 class ExchangeConfig(Section):
-    id: str = Field(
+    id: Word = Field(
         description="The venue's ccxt id. Any with linear perpetuals serves downloads, backtests and paper mode.",
         examples=list(SUPPORTED),
     )

@@ -1,4 +1,4 @@
-"""Reads a config file as plain JSON."""
+"""Reads a config file as JSON, with comments and trailing commas allowed."""
 
 import json
 import math
@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import rapidjson
+
 from livebot.errors import UserError
 
 MAX_CONFIG_BYTES = 1_000_000
@@ -14,6 +16,7 @@ MAX_DEPTH = 32
 TOO_DEEP = f"nested over {MAX_DEPTH} levels deep, which is the limit."
 LOCK_FILE = "lock"  # every state folder has one
 
+_HALF_A_CHARACTER = "a text holds half of a character, such as \\ud83d. Write the whole character."
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -28,13 +31,11 @@ def read_document(path: Path) -> dict[str, Any]:
     if len(data) > MAX_CONFIG_BYTES:
         raise UserError(f"{path}: over {MAX_CONFIG_BYTES:,} bytes, which no config is. Name the bot's JSON config.")
     try:
-        document = json.loads(data, object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite)
+        text = data.decode(json.detect_encoding(data))
+        document = _Decoder(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)(text)
         check_value(document)
-    except json.JSONDecodeError as error:
-        raise UserError(
-            f"{path}: line {error.lineno}, column {error.colno}: {error.msg}. "
-            "JSON takes double quotes only, no comments and no comma after the last item."
-        ) from None
+    except rapidjson.JSONDecodeError as error:
+        raise UserError(f"{path}: {_located(error, text)}") from None
     except UnicodeDecodeError:
         raise UserError(f"{path}: not Unicode text. Save it as UTF-8.") from None
     except RecursionError:
@@ -53,10 +54,12 @@ def check_value(value: Any, depth: int = 0) -> None:
             raise ValueError(TOO_DEEP)
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
             check_value(item, depth + 1)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{json.dumps(value)} is not a finite number. Write one, or leave the key out.")
     elif isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise ValueError("a whole number needs over 64 bits, which is the limit. Write it as 1e20, or in quotes.")
     elif isinstance(value, str) and _SURROGATE.search(value):
-        raise ValueError("a text holds half of a character, such as \\ud83d. Write the whole character.")
+        raise ValueError(_HALF_A_CHARACTER)
 
 
 def beside(folder: Path, written: str | Path) -> Path:
@@ -87,17 +90,27 @@ def find_state_dir(path: Path) -> Path:
     return beside(path.parent, str(written))
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise ValueError(f"{key}: given twice in one object. Keep one.")
-        members[key] = value
-    return members
+class _Decoder(rapidjson.Decoder):
+    """Refuses a repeated key, of which only the last would count."""
+
+    def start_object(self) -> list[tuple[str, Any]]:
+        return []
+
+    def end_object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in members:
+                raise ValueError(f"{key}: given twice in one object. Keep one.")
+            members[key] = value
+        return members
 
 
-def _finite(text: str) -> float:
-    number = float(text)
-    if not math.isfinite(number):
-        raise ValueError(f"{text} is not a finite number. Write one, or leave the key out.")
-    return number
+def _located(error: Exception, text: str) -> str:
+    """The parser names a place by its offset in bytes."""
+    place, _, reason = str(error).partition(": ")
+    lines = text.encode()[: int(place.split()[-1])].decode(errors="ignore").split("\n")
+    if "surrogate" in reason:
+        reason = _HALF_A_CHARACTER
+    elif "name" in reason or "Invalid value" in reason:
+        reason += " Keys and texts take double quotes."
+    return f"line {len(lines)}, column {len(lines[-1]) + 1}: {reason}"

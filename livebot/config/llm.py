@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from livebot.config.section import Positive, Section, Timeframe, Url
+from livebot.config.section import Positive, Section, Timeframe, Url, Word
 from ports.chat.providers import PROVIDERS
 from ports.market import TIMEFRAME_MS
 
@@ -105,7 +105,7 @@ class PromptConfig(Section):
 
 
 class LlmConfig(Section):
-    provider: str = Field(description="Whose API to call.", json_schema_extra={"enum": [*PROVIDERS]})
+    provider: Word = Field(description="Whose API to call.", json_schema_extra={"enum": [*PROVIDERS]})
     model: str = Field(min_length=1, description="The provider's name for the model.")
     base_url: KeylessUrl | None = Field(None, description="Replaces the provider's address. `custom` needs it.")
     temperature: float | None = Field(None, ge=0, le=2, description="Not sent unless it is given.")

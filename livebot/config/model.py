@@ -14,7 +14,7 @@ from livebot.config.dashboard import DashboardConfig
 from livebot.config.exchange import ExchangeConfig
 from livebot.config.file import default_state_dir
 from livebot.config.llm import LlmConfig
-from livebot.config.section import FilePath, Percent, Positive, Section, Timeframe
+from livebot.config.section import FilePath, Percent, Positive, Section, Timeframe, Word
 from livebot.config.sweep import SweepConfig
 from livebot.risk.limits import RiskLimits
 from ports.exchange import why_not_live
@@ -23,7 +23,7 @@ from ports.execution import MarginMode
 
 class StrategyConfig(Section):
     path: FilePath | None = Field(None, description="A Python file that holds the strategy.")
-    builtin: str | None = Field(None, description="The name of a bundled strategy.")
+    builtin: Word | None = Field(None, description="The name of a bundled strategy.")
     llm: LlmConfig | None = Field(None, description="Let a language model decide.")
     params: dict[str, Any] = Field({}, description="The strategy's parameters.")
     test_parameters: dict[str, Any] = Field({}, description="Replace `params` in `livebot check` only.")

@@ -57,7 +57,8 @@ def _channels(wanted: AlertsConfig) -> list[Channel]:
         channels.append(Webhook(_concealed(wanted.webhook)))
     if wanted.telegram:
         api = telegram_api(wanted.telegram)
-        channels += [TelegramChat(api, chat_id) for chat_id in dict.fromkeys(wanted.telegram.chat_ids)]
+        topics = wanted.telegram.topics
+        channels += [TelegramChat(api, chat, topics.get(str(chat))) for chat in dict.fromkeys(wanted.telegram.chat_ids)]
     if wanted.discord:
         channels.append(Discord(_secret_url("LIVEBOT_DISCORD_URL", "alerts.discord")))
     if wanted.slack:

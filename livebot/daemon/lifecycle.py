@@ -142,10 +142,15 @@ class Daemon:
         config = self._config
         journal = open_journal(config, self._alerts)
         stack.push_async_callback(journal.close)
+        self._alerts.record_with(journal.alert)
         loader = stack.enter_context(closing(self._loader))
         loading = asyncio.create_task(loader.start(busy=saved.busy), name="strategy")
         stack.callback(loading.cancel)
         await loader.spawned.wait()  # the worker then loads while this process imports ccxt
+        early = await stack.enter_async_context(aclosing(Supervisor(self._alerts)))
+        self._health.include(early.faults)
+        early.start("journal", lambda: journal.run(lambda: self._running is None or self._running.trader.idle()))
+        self._optional.start_early(early, journal, self._health)
 
         async def on_failure(reason: str) -> None:
             self._on_unreachable(reason)
@@ -173,7 +178,6 @@ class Daemon:
 
         services = await stack.enter_async_context(aclosing(Supervisor(self._alerts)))
         self._health.include(services.faults)
-        services.start("journal", lambda: journal.run(trader.idle))
         services.start("lock keeper", self._reloader.housekeep)
         services.start("state folder watch", lambda: folder.watch(save_again))
         self._optional.start(services, exchange, journal, trader, self._health, locks)
@@ -221,7 +225,7 @@ class Daemon:
 
     async def _answer(self, request: Request) -> object:
         if isinstance(request, Status):
-            return self._status(chosen_symbol(request.symbol))
+            return self._status(chosen_symbol(request.symbol), request.direction)
         if isinstance(request, CheckHealth):
             return {"progressing": self._health.progressing(), "faults": self._health.faults()}
         log.info("command", command=type(request).__name__.lower(), symbol=request.symbol)
@@ -234,9 +238,9 @@ class Daemon:
             return await self._reloader.reload(chosen_symbol(request.symbol), reset_state=request.reset_state)
         return await carry_out(self._running.trader, request)
 
-    def _status(self, symbol: str | None) -> dict[str, object]:
+    def _status(self, symbol: str | None, direction: str | None) -> dict[str, object]:
         config = self._config
-        status = self._running.trader.status(symbol) if self._running else BotStatus(0, False, 0, 0, 0, [], [])
+        status = self._running.trader.status(symbol, direction) if self._running else BotStatus.before_start()
         status.faults = self._health.faults()
         identity = {"name": config.name, "mode": config.mode, "venue": config.exchange.venue, "pid": os.getpid()}
         reconciled = (

@@ -1,19 +1,16 @@
-"""Starts the services that a config may turn on: heartbeat, Telegram, dashboard, LLM. Each is imported only then."""
-
-from collections.abc import Callable, Mapping
-from functools import partial
+"""Starts the services that a config may turn on: dashboard, reports, heartbeat, Telegram, LLM."""
 
 from livebot.config import Config
 from livebot.daemon.alerting import build_heartbeat
-from livebot.daemon.control.operator import remote_action
+from livebot.daemon.control.remote import RemoteControl
 from livebot.daemon.health import Health
 from livebot.daemon.host.output import dropped_lines
 from livebot.daemon.locks import BotLocks
+from livebot.daemon.reporting import Reporter
 from livebot.daemon.supervisor import Supervisor
 from livebot.live.trader import Trader
 from livebot.web.dashboard import read_token
-from livebot.web.dashboard.backend import Backend
-from livebot.web.status_cache import StatusCache
+from livebot.web.dashboard.backend import Backend, Trading
 from ports.alerts.dispatch import Alerts
 from ports.exchange import Exchange
 from ports.journal import Journal
@@ -26,10 +23,23 @@ class OptionalServices:
         self._alerts = alerts
         self._heartbeat = build_heartbeat(config)
         self._token = read_token() if config.dashboard else None
+        self._backend: Backend | None = None
+        self._trader: Trader | None = None
         if config.strategy.llm:
             from livebot.llm.settings import chat_key
 
             chat_key(config.strategy.llm)
+
+    def start_early(self, services: Supervisor, journal: Journal, health: Health) -> None:
+        """Those that must not wait for the exchange, which may be down."""
+        if self._token:
+            from livebot.web.dashboard.server import WebServer
+
+            self._backend = Backend(journal, self._alerts, health.faults, dropped_lines)
+            services.start("dashboard", WebServer(self._config, self._token, self._backend).run)
+        if wanted := self._config.alerts.reports:
+            reporter = Reporter(wanted, journal, self._alerts, lambda: self._trader.summary() if self._trader else None)
+            services.start("reports", reporter.run)
 
     def start(
         self,
@@ -51,22 +61,12 @@ class OptionalServices:
             from livebot.daemon.telegram.commands import TelegramCommands
 
             services.start("Telegram commands", TelegramCommands(config, trader, journal, alerts, health).run)
-        if self._token:
-            from livebot.web.dashboard.server import WebServer
-
-            backend = dashboard_backend(trader, journal, alerts, health, exchange.budget_usage)
-            services.start("dashboard", WebServer(config, self._token, backend).run)
+        self._trader = trader
+        if self._backend:
+            self._backend.follow(Trading(trader, RemoteControl(trader), exchange.budget_usage))
         if config.strategy.llm:
             from livebot.llm.coordinator import Coordinator
 
             coordinator = Coordinator(config, trader, exchange, journal, alerts, claim=lambda s: locks.take([s]))
             health.include(coordinator.faults)
             services.start("decision cycle", coordinator.run)
-
-
-def dashboard_backend(
-    trader: Trader, journal: Journal, alerts: Alerts, health: Health, budget: Callable[[], Mapping[str, float]]
-) -> Backend:
-    statuses = StatusCache(trader)
-    act = partial(remote_action, trader, statuses)
-    return Backend(trader, statuses, journal, alerts, health.faults, budget, dropped_lines, act)

@@ -11,6 +11,7 @@ from livebot.live.reconcile.reconciler import Reconciler
 from livebot.live.registry import RunnerRegistry
 from livebot.live.runner.runner import LiveStrategyRunner
 
+_PAUSED = f"paused {BY_OPERATOR}"
 _MOST_CALLBACKS = 1_000
 _LOOK_AGAIN_SECONDS = 0.1
 
@@ -20,26 +21,43 @@ class OperatorControl:
         self._bot, self._registry, self._reconciler = bot, registry, reconciler
         self.torn_down = False
 
-    async def pause(self, symbol: str | None = None) -> None:
-        self._halt(symbol, f"paused {BY_OPERATOR}")
+    async def pause(self, symbol: str | None = None, direction: str | None = None) -> None:
+        self._halt(symbol, direction, _PAUSED)
         await self._save()
 
-    async def resume(self, symbol: str | None = None) -> None:
+    async def finish(self, symbol: str | None = None, direction: str | None = None) -> None:
+        """Pause each runner once its positions have ended, and a flat one at once."""
+        for runner in self._registry.select(symbol, direction):
+            runner.control.finish(_PAUSED)
+        if symbol is direction is None:
+            self._bot.account.halt = self._bot.account.halt or _PAUSED
+        await self._save()
+
+    async def resume(self, symbol: str | None = None, direction: str | None = None) -> None:
         bot, account = self._bot, self._bot.account
-        runners = self._registry.select(symbol)
+        runners = self._registry.select(symbol, direction)
         if account.day.tripped:  # or the same loss would trip it again
             account.day.tripped, account.day.forgiven = False, bot.day_result
             bot.alarms.rearm("daily_loss_limit")
         account.tearing_down = False
-        if symbol is None:
+        if symbol is direction is None:
             account.halt = None
         for runner in runners:
             runner.control.resume()
         await self._save()
 
-    async def flatten(self, symbol: str | None = None) -> None:
+    async def close(self, position_id: str, symbol: str, direction: str) -> None:
+        """Close one of a runner's own positions at market. Returns once the exchange agrees that it is gone."""
+        (runner,) = self._registry.select(symbol, direction)
+        runner.control.close(position_id)
+        await self._bot.snapshot.flush()
+        while runner.view.has_position(position_id):  # noqa: ASYNC110 (no event tells of it)
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+        await self._reconciler.next_round()
+
+    async def flatten(self, symbol: str | None = None, direction: str | None = None) -> None:
         """Returns when a fresh reading finds nothing held, and nothing of the bot's resting."""
-        runners = self._halt(symbol, f"flattened {BY_OPERATOR}", close="all")
+        runners = self._halt(symbol, direction, f"flattened {BY_OPERATOR}", close="all")
         for runner in runners:
             self._reconciler.take_over(runner)
         await self._bot.snapshot.flush()
@@ -47,15 +65,15 @@ class OperatorControl:
         await self._until_flat(runners, foreign_too=True)
         await self._save("The exchange shows no position and no order, but the halt")
 
-    async def teardown(self, symbol: str | None = None) -> None:
+    async def teardown(self, symbol: str | None = None, direction: str | None = None) -> None:
         """Returns once the strategy has wound down and the exchange agrees."""
-        runners = self._halt(symbol, f"torn down {BY_OPERATOR}")
-        self._bot.account.tearing_down |= symbol is None
+        runners = self._halt(symbol, direction, f"torn down {BY_OPERATOR}")
+        self._bot.account.tearing_down |= symbol is direction is None
         for runner in runners:
             runner.control.tear_down()
         await self._save()
         await self._until_flat(runners, foreign_too=False)
-        if symbol is None:
+        if symbol is direction is None:
             self._bot.account.tearing_down = False
             await self._save()
             self.torn_down = True
@@ -90,10 +108,10 @@ class OperatorControl:
         await self._save()
 
     def _halt(
-        self, symbol: str | None, reason: str, *, close: Literal["all"] | None = None
+        self, symbol: str | None, direction: str | None, reason: str, *, close: Literal["all"] | None = None
     ) -> list[LiveStrategyRunner]:
-        runners = self._registry.select(symbol)
-        if symbol is None:
+        runners = self._registry.select(symbol, direction)
+        if symbol is direction is None:
             self._bot.account.halt = reason
         for runner in runners:
             runner.control.halt(reason, close=close)

@@ -25,6 +25,7 @@ class EventRouter:
         self._loss_limit = limit
         self._bot, self._registry, self._reconciler, self._poller = bot, registry, reconciler, poller
         self.bar_observers: list[Callable[[str, Bar], None]] = []
+        self.forming_ranges: dict[str, tuple[float, float]] = {}
         self._newest_bar = 0
 
     def on_fill(self, fill: Fill) -> None:
@@ -70,6 +71,7 @@ class EventRouter:
         for runner in self._registry.of(symbol):
             runner.on_bars(bars)
         self._loss_limit.look()
+        self.forming_ranges.pop(symbol, None)
         if bars and bars[-1].bar.time > self._newest_bar:  # once for all symbols
             self._newest_bar = bars[-1].bar.time
             self._bot.record_equity()
@@ -84,6 +86,8 @@ class EventRouter:
         for runner in self._registry.of(symbol):
             runner.on_price(price, now)
         self._loss_limit.look()
+        low, high = self.forming_ranges.get(symbol, (price, price))
+        self.forming_ranges[symbol] = min(low, price), max(high, price)
 
     def on_feed_fault(self, symbol: str, fault: str | None) -> None:
         for runner in self._registry.of(symbol):

@@ -1,5 +1,7 @@
 """What a running bot shows of itself. `livebot status --json` prints a `BotStatus`."""
 
+from time import time as unix_time
+
 from msgspec import Struct
 
 from ports.execution import OrderSide, Side
@@ -50,6 +52,8 @@ class RunnerStatus(Struct):
     figures: dict[str, str | float | None]
     leverage: float | None = None
     liquidation_price: float | None = None
+    finishing: bool = False  # it pauses once its positions have ended
+    reconciled: bool = True  # until the exchange has been read, its positions and orders are only those last saved
 
 
 class BotStatus(Struct):
@@ -62,3 +66,11 @@ class BotStatus(Struct):
     runners: list[RunnerStatus]
     free_margin: float = 0.0
     margin_used_pct: float | None = None  # the share of equity that is not free
+    balance_read: bool = True  # until then the balance, the equity and the day's result mean nothing
+    outage: str | None = None  # why the exchange cannot be read, so that all of this may be out of date
+    loss_limit_reached: bool = False
+
+    @classmethod
+    def before_start(cls) -> "BotStatus":
+        """Of a bot that has yet to reach the exchange."""
+        return cls(int(unix_time() * 1000), False, 0, 0, 0, [], [], balance_read=False)

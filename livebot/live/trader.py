@@ -63,6 +63,7 @@ class Trader:
         self.bar_observers = self._router.bar_observers
         self.add_symbol, self.retire_symbol = symbols.add_symbol, symbols.retire_symbol
         self.pause, self.resume, self.flatten = control.pause, control.resume, control.flatten
+        self.finish, self.close_position = control.finish, control.close
         self.teardown, self.adopt, self.send = control.teardown, control.adopt, control.send
 
         symbols.restore(saved)
@@ -232,18 +233,32 @@ class Trader:
             found.append(f"Starting: {obstacle}.")
         equity = bot.balance + bot.exposure.unrealised
         free = sum(map(bot.free_margin, bot.margins))
-        used_pct = max(1 - free / equity, 0.0) * 100 if equity > 0 else None
         return BotStatus(
-            bot.port.now(), self.ready.is_set(), bot.balance, equity, bot.day_result, found, [], free, used_pct
+            bot.port.now(),
+            self.ready.is_set(),
+            bot.balance,
+            equity,
+            bot.day_result,
+            found,
+            runners=[],
+            free_margin=free,
+            margin_used_pct=max(1 - free / equity, 0.0) * 100 if equity > 0 else None,
+            balance_read=bool(bot.balances),
+            outage=None if self._reconciler.failing_since is None else self._reconciler.last_failure or "no answer",
+            loss_limit_reached=bot.account.day.tripped,
         )
 
-    def runner_statuses(self, symbol: str | None = None) -> Iterator[RunnerStatus]:
-        return (runner.view.status() for runner in self.runners.select(symbol))
+    def runner_statuses(self, symbol: str | None = None, direction: str | None = None) -> Iterator[RunnerStatus]:
+        return (runner.view.status() for runner in self.runners.select(symbol, direction))
 
-    def status(self, symbol: str | None = None) -> BotStatus:
+    def status(self, symbol: str | None = None, direction: str | None = None) -> BotStatus:
         status = self.summary()
-        status.runners = list(self.runner_statuses(symbol))
+        status.runners = list(self.runner_statuses(symbol, direction))
         return status
 
     def bars(self, symbol: str) -> list[Bar]:
         return self.runners.select(symbol)[0].history.bars()
+
+    def forming_range(self, symbol: str) -> tuple[float, float] | None:
+        """The lowest and the highest price that have come since the last bar closed."""
+        return self._router.forming_ranges.get(symbol)

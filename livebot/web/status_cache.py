@@ -30,6 +30,9 @@ class RunnerSummary(Struct, gc=False, omit_defaults=True):
     feed_fault: str | None = None
     halt: str | None = None
     blocked: str | None = None
+    held_entries: int = 0  # besides `entries`: they wait in the bot, and are not on the exchange
+    finishing: bool = False
+    unknown: bool = False  # the exchange has not been read since the start
 
     @classmethod
     def of(cls, status: RunnerStatus) -> "RunnerSummary":
@@ -41,11 +44,14 @@ class RunnerSummary(Struct, gc=False, omit_defaults=True):
             status.quantity,
             status.uncovered,
             sum(position.pnl for position in status.positions),
-            sum(order.role == "entry" for order in status.orders),
+            sum(order.role == "entry" and order.state != "held" for order in status.orders),
             status.feed_age,
             status.feed_fault,
             status.halt,
             status.blocked,
+            sum(order.role == "entry" and order.state == "held" for order in status.orders),
+            status.finishing,
+            not status.reconciled,
         )
 
 

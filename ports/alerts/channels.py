@@ -8,7 +8,7 @@ from msgspec import Struct
 from yarl import URL
 
 from ports.alerts.http import call, seconds_in
-from ports.alerts.message import Message, units
+from ports.alerts.message import Message, Report, units
 
 
 class Channel(Protocol):
@@ -37,7 +37,7 @@ class Discord:
     def __init__(self, url: str) -> None:
         self._url = str(URL(url).update_query(wait="true"))  # otherwise a message that is not saved gives no error
 
-    async def deliver(self, session: aiohttp.ClientSession, message: Message) -> float:
+    async def deliver(self, session: aiohttp.ClientSession, message: Message | Report) -> float:
         text = message.as_text(1990).replace("`", "'")  # nothing can end the code block
         payload = {"content": f"```\n{text}\n```", "allowed_mentions": {"parse": []}, "flags": self._SUPPRESS_EMBEDS}
         headers = (await call(session, self._url, payload)).headers
@@ -50,7 +50,7 @@ class Slack:
     def __init__(self, url: str) -> None:
         self._url = url
 
-    async def deliver(self, session: aiohttp.ClientSession, message: Message) -> float:
+    async def deliver(self, session: aiohttp.ClientSession, message: Message | Report) -> float:
         payload = {
             "text": html.escape(message.as_text(600), quote=False),  # what the phone's notification shows
             "mrkdwn": False,
@@ -73,8 +73,12 @@ class TelegramApi:
     async def call(self, session: aiohttp.ClientSession, method: str, *, wait: float = 10.0, **fields: Any) -> bytes:
         return (await call(session, f"{self._url}/{method}", fields, timeout=wait)).body
 
-    async def say(self, session: aiohttp.ClientSession, chat_id: int, text: str, **fields: Any) -> None:
+    async def say(
+        self, session: aiohttp.ClientSession, chat_id: int, topic: int | None, text: str, **fields: Any
+    ) -> None:
         """Preformatted, since Telegram finds mentions, links and commands even in text without markup."""
+        if topic is not None:
+            fields["message_thread_id"] = topic
         await self.call(
             session,
             "sendMessage",
@@ -89,11 +93,15 @@ class TelegramApi:
 class TelegramChat(Struct, frozen=True):
     api: TelegramApi
     chat_id: int
+    topic: int | None = None
 
     @property
     def name(self) -> str:
         return f"telegram chat {self.chat_id}"
 
-    async def deliver(self, session: aiohttp.ClientSession, message: Message) -> float:
-        await self.api.say(session, self.chat_id, message.as_text(self.api.TEXT_LIMIT))
+    async def deliver(self, session: aiohttp.ClientSession, message: Message | Report) -> float:
+        await self.api.say(session, self.chat_id, self.topic, message.as_text(self.api.TEXT_LIMIT))
         return 3.0 if self.chat_id < 0 else 1.0  # 20 messages a minute to a group, one a second to a person
+
+
+Chat = Discord | Slack | TelegramChat  # the channels that people read

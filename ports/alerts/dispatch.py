@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 import structlog
 from msgspec import structs
 
-from ports.alerts.channels import Channel
+from ports.alerts.channels import Channel, Chat
 from ports.alerts.http import DeliveryFailed, new_session
 from ports.alerts.message import Message, Sender, clip
 from ports.alerts.outbox import Outbox, Timing
+from ports.alerts.reports import ReportQueue
 from ports.records import Alert
 
 log = structlog.get_logger()
@@ -27,10 +28,23 @@ class Alerts:
         self.sender = sender
         self.recent: deque[Alert] = deque(maxlen=50)
         self.outboxes = [Outbox(channel, sender, timing or Timing(), self._on_fault) for channel in channels]
+        self.reports = [ReportQueue(box.channel, box, sender) for box in self.outboxes if isinstance(box.channel, Chat)]
         self._redact = redact
+        self._record: Callable[[Alert], None] | None = None
+
+    def record_with(self, record: Callable[[Alert], None]) -> None:
+        """Have each alert recorded too, beginning with those that came before there was a journal."""
+        self._record = record
+        for alert in self.recent:
+            record(alert)
 
     def send(self, alert: Alert) -> None:
         self._send(alert, self.outboxes)
+
+    def report(self, line: str, *, first: bool = False) -> None:
+        """Tell the chat channels something that needs nobody."""
+        for queue in self.reports:
+            queue.add(self._redact(line), first=first)
 
     def faults(self) -> list[str]:
         return [self._redact(outbox.fault) for outbox in self.outboxes if outbox.fault]
@@ -43,6 +57,8 @@ class Alerts:
         alert = structs.replace(alert, message=clip(self._redact(alert.message), _LONGEST_MESSAGE))
         log.warning("alert", kind=alert.kind, message=alert.message, runner=alert.runner)
         self.recent.append(alert)
+        if self._record:
+            self._record(alert)
         for outbox in outboxes:
             outbox.add(alert)
 
@@ -51,6 +67,8 @@ class Alerts:
         async with new_session() as session, asyncio.TaskGroup() as tasks:
             for outbox in self.outboxes:
                 tasks.create_task(outbox.run(session))
+            for queue in self.reports:
+                tasks.create_task(queue.run(session))
             await asyncio.Future()
 
     async def drain(self, timeout: float = 5.0) -> None:

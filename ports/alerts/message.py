@@ -61,6 +61,18 @@ class Message(Struct, frozen=True):
         return clip(f"{head}\n{description}\n{tail}", limit)
 
 
+class Report(Struct, frozen=True):
+    """Lines of news that need nobody, such as fills."""
+
+    sender: Sender
+    lines: list[str]
+    left_out: int
+
+    def as_text(self, limit: int) -> str:
+        more = [f"And {self.left_out} more. The journal has them all."] if self.left_out else []
+        return clip("\n".join([f"{self.sender.name} ({self.sender.mode})", *self.lines, *more]), limit)
+
+
 def units(text: str) -> int:
     """A length in UTF-16 units, which is how the chat services count at their strictest."""
     return len(text.encode("utf-16-le", "replace")) // 2

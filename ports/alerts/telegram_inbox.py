@@ -27,6 +27,13 @@ class ChatMessage(Struct):
     sender: Party | None = field(default=None, name="from")
     text: str = ""
     forward_origin: Any = None
+    message_thread_id: int | None = None
+    is_topic_message: bool = False
+
+    @property
+    def topic(self) -> int | None:
+        """A chain of replies has a thread id too, but only a topic can be posted to."""
+        return self.message_thread_id if self.is_topic_message else None
 
 
 class Press(Struct):

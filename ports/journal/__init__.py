@@ -1,6 +1,6 @@
 """The journal: an SQLite file of what a bot did, for people to read. Recovery never depends on it."""
 
-from ports.journal.reader import EventEntry, FillEntry, JournalReader, Profit, RecordedBar, TradeEntry
+from ports.journal.reader import EventEntry, FillEntry, JournalReader, Log, LogEntry, Profit, RecordedBar, TradeEntry
 from ports.journal.schema import JOURNAL_FILE, JournalError
 from ports.journal.writer import Journal
 
@@ -11,6 +11,8 @@ __all__ = [
     "Journal",
     "JournalError",
     "JournalReader",
+    "Log",
+    "LogEntry",
     "Profit",
     "RecordedBar",
     "TradeEntry",

@@ -1,4 +1,4 @@
-"""Drops what would otherwise fill the disk. Fills, trades, funding and equity are never touched."""
+"""Drops what would otherwise fill the disk. Fills, trades, funding, equity and alerts are never touched."""
 
 import sqlite3
 from collections.abc import Iterator

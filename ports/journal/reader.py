@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import msgspec
 from msgspec import Struct
@@ -12,8 +12,8 @@ from ports.decisions import CycleRecord
 from ports.durations import END_OF_TIME
 from ports.execution import Fill, FundingPayment
 from ports.journal.schema import JournalError, version_of
-from ports.market import ClosedBar
-from ports.records import Event, Trade
+from ports.market import Bar, ClosedBar
+from ports.records import Alert, Event, Trade
 
 
 class FillEntry(Struct, frozen=True, gc=False):
@@ -45,6 +45,24 @@ class Profit(Struct, frozen=True):
     net_pnl: float
     commission: float
     funding: float
+
+
+Log = Literal["trades", "events", "alerts", "cycles"]
+Place = tuple[int, int]  # of a record in its log: its time, and its row
+
+# The type of each log's records, and the SQL for their time and their runner.
+_LOGS: dict[Log, tuple[type, str, str]] = {
+    "trades": (Trade, "time", "runner"),
+    "events": (Event, "time", "runner"),
+    "alerts": (Alert, "time", "json_extract(record, '$.runner')"),
+    "cycles": (CycleRecord, "json_extract(record, '$.time')", "NULL"),
+}
+
+
+class LogEntry(Struct, frozen=True):
+    place: Place
+    runner: str | None
+    record: Any
 
 
 class JournalReader:
@@ -111,6 +129,35 @@ class JournalReader:
         for record, warmup in rows:
             yield RecordedBar(decode(record), bool(warmup))
 
+    def last_bars(self, symbol: str, timeframe: str, last: int, until: int | None = None) -> list[Bar]:
+        """Oldest first."""
+        rows = self._select("record FROM bars", None, until, last, tie="time", symbol=symbol, timeframe=timeframe)
+        return [msgspec.json.decode(record, type=ClosedBar).bar for (record,) in rows][::-1]
+
+    def page(self, log: Log, rows: int, since: int = 0, before: Place = (END_OF_TIME, 0)) -> list[LogEntry]:
+        """Newest first. The last one's place asks for the next page, whatever is written meanwhile."""
+        kind, time, runner = _LOGS[log]
+        found = self._db.execute(
+            f"SELECT {time}, rowid, {runner}, record FROM {log} WHERE {time} BETWEEN ? AND ? "
+            f"AND ({time}, rowid) < (?, ?) ORDER BY {time} DESC, rowid DESC LIMIT ?",
+            (since, before[0], *before, rows),
+        )
+        return [LogEntry((at, row), name, msgspec.json.decode(record, type=kind)) for at, row, name, record in found]
+
+    def last_rows(self) -> tuple[int, int]:
+        """How far the fills and the trades go, for `written_after`."""
+        query = "SELECT (SELECT coalesce(max(rowid), 0) FROM fills), (SELECT coalesce(max(rowid), 0) FROM trades)"
+        fills, trades = self._db.execute(query).fetchone()
+        return fills, trades
+
+    def written_after(self, rows: tuple[int, int]) -> tuple[list[FillEntry], list[TradeEntry]]:
+        fills = self._db.execute("SELECT runner, role, record FROM fills WHERE rowid > ?", rows[:1]).fetchall()
+        trades = self._db.execute("SELECT runner, record FROM trades WHERE rowid > ?", rows[1:]).fetchall()
+        return (
+            [FillEntry(runner, role, msgspec.json.decode(record, type=Fill)) for runner, role, record in fills],
+            [TradeEntry(runner, msgspec.json.decode(record, type=Trade)) for runner, record in trades],
+        )
+
     def kept_from(self) -> int | None:
         """The time before which bars have been dropped, if any have."""
         time: int | None = self._db.execute("SELECT max(kept_from) FROM pruned").fetchone()[0]
@@ -132,10 +179,11 @@ class JournalReader:
         )
         return [(time, *msgspec.json.decode(record)) for time, record in rows]
 
-    def profit(self, since: int = 0) -> Profit:
-        """Over the UTC days that begin at `since` or later."""
+    def profit(self, since: int = 0, until: int = END_OF_TIME) -> Profit:
+        """Over the UTC days that begin from `since`, and before `until`."""
         sums = "total(trades), total(wins), total(net_pnl), total(commission), total(funding)"
-        trades, wins, *money = self._db.execute(f"SELECT {sums} FROM days WHERE time >= ?", (since,)).fetchone()
+        query = f"SELECT {sums} FROM days WHERE time >= ? AND time < ?"
+        trades, wins, *money = self._db.execute(query, (since, until)).fetchone()
         return Profit(int(trades), int(wins), *money)
 
     def cycles(self, last: int) -> list[CycleRecord]:

@@ -96,6 +96,11 @@ _STEPS = [
         WHERE time = NEW.time - NEW.time % {DAY_MS};
     END;
     """,
+    """
+    CREATE TABLE alerts (time INTEGER NOT NULL, record TEXT NOT NULL, UNIQUE (time, record));
+    CREATE INDEX alerts_by_time ON alerts (time);
+    CREATE INDEX cycles_by_time ON cycles (json_extract(record, '$.time'));
+    """,
 ]
 VERSION = len(_STEPS)
 

@@ -64,6 +64,7 @@ class Journal:
         self._funding = Table("funding", 4, room=100_000)
         self._late_funding = Table("late_funding", 4, room=100_000)  # written after the trades that share it
         self._events = EventTable("events", 4, room=20_000, mask=mask)
+        self._raised = Table("alerts", 2, room=20_000, mask=mask)
         self._equity = Table("equity", 2, room=20_000)
         self._cycles = Table("cycles", 2, room=200, mask=mask, on_repeat="REPLACE")
         self._prompts = Table("prompts", 2, room=200, mask=mask, on_repeat="REPLACE")
@@ -94,6 +95,9 @@ class Journal:
 
     def equity(self, time: int, balance: float, equity: float) -> None:
         self._equity.add((time, (balance, equity)))
+
+    def alert(self, alert: Alert) -> None:
+        self._raised.add((alert.time, alert))
 
     def cycle(self, record: CycleRecord) -> None:
         as_it_is_now = msgspec.to_builtins(msgspec.structs.replace(record, system_prompt="", user_prompt=""))

@@ -105,9 +105,9 @@ def test_a_mistake_names_the_field_and_the_fix(path, changes, expected):
     ("text", "expected"),
     [
         ('{"mode": "paper", "mode": "live"}', "mode: given twice"),
-        ('{\n"name": "a",\n}', "line "),
+        ('{\n"näme": "a" // and\n  "mode": 1}', "line 3, column 3: Missing a comma"),
         ('{"leverage": NaN}', "NaN is not a finite number"),
-        ('{"leverage": 1e999}', "1e999 is not a finite number"),
+        ('{"leverage": 1e999}', "line 1, column 14: Number too big"),
         ("[]", "a config is one JSON object"),
         (" " * 1_000_001, "over 1,000,000 bytes"),
     ],
@@ -116,6 +116,21 @@ def test_a_mistake_names_the_field_and_the_fix(path, changes, expected):
 def test_a_malformed_file_is_refused(path, text, expected):
     path.write_text(text)
     assert refusal(path).startswith(expected)
+
+
+def test_comments_and_trailing_commas_are_taken_and_text_that_looks_like_them_stays(path):
+    document = COMPLETE | {"strategy": {"builtin": "breakout", "params": {"note": "http://a /* b */ ,]"}}}
+    path.write_text(f"// mine\n{json.dumps(document)[:-1]}, /* no more */ }} // the end")
+    assert load_config(path).strategy.params == {"note": "http://a /* b */ ,]"}
+
+
+def test_fixed_words_take_any_case_but_a_month_is_no_minute(path):
+    words = {"mode": "Live", "directions": ["LONG", "Short"], "margin_mode": "ISOLATED", "timeframe": "4H"}
+    config = load_config(write(path, **words, exchange={"id": "ByBit"}, strategy={"builtin": "Breakout"}, name="Dip"))
+    assert (config.mode, config.directions, config.margin_mode) == ("live", ["long", "short"], "isolated")
+    assert (config.timeframe, config.exchange.id, config.strategy.builtin) == ("4h", "bybit", "breakout")
+    assert config.name == "Dip"
+    assert "not a timeframe" in refusal(write(path, timeframe="1M"))
 
 
 def test_a_missing_file_is_refused(path):

@@ -27,7 +27,7 @@ async def test_status_pause_resume_and_send_from_the_command_line(sim, tmp_path)
         shown = (await bot.cli("status")).stdout
         assert "test (live on " in shown
         row = next(line for line in shown.splitlines() if line.startswith("SOL"))
-        assert row.split() == ["SOL/USDT:USDT/long", "100", "2", "100", "+0.00", "90", "yes", "1", "trading"]
+        assert row.split() == ["SOL/USDT:USDT/long", "100", "2", "100", "+0.00", "90", "-", "yes", "1", "trading"]
         assert "Bought\\x1b[2J" in shown
         assert json.loads((await bot.cli("status", "--json")).stdout)["runners"][0]["quantity"] == 2
         assert await bot.ask("health") == {"progressing": True, "faults": []}
@@ -49,7 +49,7 @@ async def test_status_pause_resume_and_send_from_the_command_line(sim, tmp_path)
 
         bot.kill()
         down = await bot.cli("status")
-        assert (down.status, "No bot is running" in down.stderr) == (1, True)
+    assert (down.status, "NOT RUNNING\nThis is its last saved state" in down.stdout) == (1, True)
 
 
 async def test_flatten_outlasts_a_racing_fill_and_a_failed_close_and_its_halt_a_restart(bot, sim):
@@ -206,7 +206,7 @@ async def test_a_running_bot_is_reached_by_its_state_folder_when_its_config_no_l
         renamed = await bot.cli("flatten", "--yes")
         assert (renamed.status, "no paper bot has run" in renamed.stderr, bot.state_dir.exists()) == (2, True, False)
 
-        bot.path.write_text('{"name": "test",}')
+        bot.path.write_text('{"name": "test",')
         broken = await bot.cli("health")
         assert (broken.status, "name its state folder" in broken.stderr) == (2, True)
         bot.path = folder

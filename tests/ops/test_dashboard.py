@@ -6,12 +6,11 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from livebot.daemon.wiring import dashboard_backend
 from livebot.web.dashboard.server import WebServer
 from ports.decisions import CycleRecord, DecisionRecord
 from ports.records import Alert, Event
 from tests.support.exchange import running
-from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, health_of, write_config
+from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, backend_of, write_config
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +37,7 @@ def dashboard(tmp_path, fleet, journal, alerts):
         web = WebServer(
             config,
             TOKEN,
-            dashboard_backend(fleet, journal, alerts, health_of(fleet, journal), lambda: {"request weight": 0.12}),
+            backend_of(fleet, journal, alerts, lambda: {"request weight": 0.12}),
         )
         await journal.commit()
         async with running(web.run()) as serving, async_playwright() as playwright:

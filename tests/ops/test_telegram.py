@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from livebot.daemon.control import operator
+from livebot.daemon.control import remote
 from livebot.daemon.telegram import commands as telegram
 from livebot.daemon.telegram.commands import TelegramCommands
 from livebot.errors import OperationFailed
@@ -46,7 +46,9 @@ async def test_status_leads_with_what_lacks_a_stop_and_fits_one_message(start, a
     fleet.runners = [a_runner(f"C{number}/USDT:USDT", 2.0) for number in range(999)] + [a_runner(BTC, 0.5, 0.00002)]
     async with start():
         text = (await ask("/status"))["text"]
-    assert text.startswith("dip (paper)\nEquity 10,000.25, today +12.50\nHealthy\n1000 of 1000 runners hold a position")
+    assert text.startswith(
+        "dip (paper)\nEquity 10,000.25, today +12.50\n1 WITHOUT A STOP\n1000 of 1000 runners hold a position"
+    )
     assert f"position\n\n{BTC}/long\nlong 0.5, +0.25, 0.00002 WITHOUT A STOP" in text
     assert "And 980 more" in text
 
@@ -72,7 +74,7 @@ async def test_pause_and_resume_take_a_symbol_in_either_spelling(start, ask, fle
 
 
 async def test_a_command_that_cannot_be_saved_is_answered_and_the_next_is_heard(start, ask, fleet):
-    async def pause_on_a_full_disk(symbol):
+    async def pause_on_a_full_disk(symbol, direction):
         raise OperationFailed("That has taken effect, but would not survive a restart.")
 
     fleet.pause = pause_on_a_full_disk
@@ -121,7 +123,7 @@ async def test_a_declined_replaced_or_late_confirmation_closes_nothing(start, as
 
 
 async def test_a_flatten_that_does_not_finish_says_so(start, ask, fleet, receivers, monkeypatch):
-    monkeypatch.setattr(operator, "ACTION_SECONDS", 0.01)
+    monkeypatch.setattr(remote, "ACTION_SECONDS", 0.01)
     fleet.exchange_answers.clear()
     async with start():
         receivers.press(await ask("/flatten"), "Flatten")

@@ -5,7 +5,6 @@ import aiohttp
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from livebot.daemon.wiring import dashboard_backend
 from livebot.errors import UserError
 from livebot.redaction import conceal
 from livebot.web.dashboard import read_token, server
@@ -13,13 +12,14 @@ from livebot.web.dashboard.server import WebServer
 from livebot.web.status_cache import StatusCache
 from ports.records import Event
 from tests.support.exchange import running, until
-from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, health_of, write_config
+from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, backend_of, write_config
 
 TOKEN = "planted-dashboard-token"
 OWNER = {"Authorization": f"Bearer {TOKEN}"}
 GUARDED = [
     *(("GET", path) for path in ("/metrics", "/api/overview", "/api/runner", "/api/history", "/api/cycles/1")),
-    *(("POST", f"/api/{action}") for action in ("pause", "resume", "flatten")),
+    *(("GET", f"/api/{path}") for path in ("chart", "results", "log/trades", "log/alerts")),
+    *(("POST", path) for path in ("/api/command", "/api/consequences")),
 ]
 
 
@@ -34,7 +34,7 @@ async def http(tmp_path, fleet, journal, alerts):
     web = WebServer(
         config,
         TOKEN,
-        dashboard_backend(fleet, journal, alerts, health_of(fleet, journal), budget=lambda: {"weight": 0.25}),
+        backend_of(fleet, journal, alerts, budget=lambda: {"weight": 0.25}),
     )
     await journal.commit()
     async with running(web.run()):
@@ -66,19 +66,25 @@ async def test_nothing_is_shown_or_done_without_the_token(http, fleet):
         {"Cookie": f"token={TOKEN}"},
     ):
         for method, path in GUARDED:
-            assert (await http(method, f"{path}?token={TOKEN}", headers, json={"symbol": None})).status == 401
+            assert (
+                await http(method, f"{path}?token={TOKEN}", headers, json={"action": "flatten", "symbol": None})
+            ).status == 401
     assert fleet.commands == []
 
 
 async def test_other_origins_and_host_names_are_refused_even_with_the_token(http, fleet):
     rebound = {"Host": "other.example", "Origin": "http://other.example"}
     for headers in ({"Origin": "https://other.example"}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}, rebound):
-        assert (await http("POST", "/api/flatten", OWNER | headers, json={"symbol": None})).status == 403
+        assert (
+            await http("POST", "/api/command", OWNER | headers, json={"action": "flatten", "symbol": None})
+        ).status == 403
     assert fleet.commands == []
 
     proxied = {"Host": "bot.example.com", "Origin": "https://bot.example.com"}
     for headers in ({"Origin": http.url}, {"Host": "localhost:9000", "Origin": "http://localhost:9000"}, proxied):
-        assert (await http("POST", "/api/pause", OWNER | headers, json={"symbol": ETH})).status == 200
+        assert (
+            await http("POST", "/api/command", OWNER | headers, json={"action": "pause", "symbol": ETH})
+        ).status == 200
     assert (await http("GET", "/metrics", OWNER | {"Host": "livebot-dip.default.svc"})).status == 200
 
 
@@ -89,11 +95,18 @@ async def test_the_page_may_load_nothing_from_elsewhere_and_cannot_be_framed(htt
 
 
 async def test_a_malformed_request_does_nothing(http, fleet):
-    for body in (b"", b"{}", b'{"sybmol": "BTCUSDT"}', b'{"symbol": 1}', b"\xff"):
-        assert (await http("POST", "/api/flatten", data=body)).status == 400
-    assert (await http("POST", "/api/flatten", json={"symbol": ""})).status == 400
-    assert (await http("POST", "/api/flatten", json={"symbol": "SOL/USDT:USDT"})).status == 409
-    assert (await http("GET", "/api/flatten")).status == 405
+    for body in (
+        b"",
+        b"{}",
+        b'{"action": "flatten"}',
+        b'{"action": "flatten", "sybmol": "BTCUSDT"}',
+        b'{"symbol": 1}',
+        b"\xff",
+    ):
+        assert (await http("POST", "/api/command", data=body)).status == 400
+    assert (await http("POST", "/api/command", json={"action": "flatten", "symbol": ""})).status == 400
+    assert (await http("POST", "/api/command", json={"action": "flatten", "symbol": "SOL/USDT:USDT"})).status == 409
+    assert (await http("GET", "/api/command")).status == 405
     assert (await http("GET", "/api/runner?name=nobody")).status == 404
     assert (await http("GET", "/api/history?days=-1")).status == 400
     assert (await http("GET", "/api/cycles/7")).status == 404
@@ -137,7 +150,7 @@ async def test_no_reply_holds_a_secret(http, fleet, journal):
     fleet.state.faults = [leak]
     journal.event(f"{BTC}/long", Event("order_rejected", NOW, {"reason": leak}))
     await journal.commit()
-    for path in ("/healthz", "/api/overview", f"/api/runner?name={BTC}/long", "/api/history"):
+    for path in ("/healthz", "/api/overview", f"/api/runner?name={BTC}/long", "/api/log/events"):
         text = await (await http("GET", path)).text()
         assert "refused" in text
         assert "planted" not in text
@@ -162,7 +175,7 @@ async def test_a_taken_port_is_one_alert_and_is_tried_again(tmp_path, fleet, jou
     monkeypatch.setattr(server, "_RETRY_SECONDS", 0.001)
     with socket.create_server(("127.0.0.1", 0)) as squatter:
         config = write_config(tmp_path, dashboard={"port": squatter.getsockname()[1]})
-        web = WebServer(config, TOKEN, dashboard_backend(fleet, journal, alerts, health_of(fleet, journal), dict))
+        web = WebServer(config, TOKEN, backend_of(fleet, journal, alerts, dict))
         async with running(web.run()):
             await until(lambda: alerts.recent)
             squatter.close()

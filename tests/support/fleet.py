@@ -8,9 +8,11 @@ from decimal import Decimal
 from msgspec import structs
 
 from livebot.config import load_config
+from livebot.daemon.control.remote import RemoteControl
 from livebot.daemon.health import Health
 from livebot.errors import UserError
 from livebot.live.status import BotStatus, OrderStatus, PositionStatus, RunnerStatus
+from livebot.web.dashboard.backend import Backend, Trading
 from ports.execution import Fill
 from ports.market import Bar
 from ports.records import Trade
@@ -45,10 +47,17 @@ def a_trade(net_pnl=5.0, time=NOW, **changes):
     return structs.replace(trade, **{"net_pnl": net_pnl, "symbol": BTC} | changes)
 
 
-def a_runner(symbol, quantity=0.0, uncovered=0.0, **changes):
+def a_runner(symbol, quantity=0.0, uncovered=0.0, direction="long", **changes):
     fields = dict.fromkeys(RunnerStatus.__struct_fields__) | {"positions": [], "orders": [], "figures": {}}
-    fields |= {"runner": f"{symbol}/long", "symbol": symbol, "direction": "long", "price": 100.0, "feed_age": 12.0}
-    fields |= {"quantity": quantity, "uncovered": uncovered, "last_bar_time": NOW - 60_000}
+    fields["finishing"] = False
+    fields |= {
+        "runner": f"{symbol}/{direction}",
+        "symbol": symbol,
+        "direction": direction,
+        "price": 100.0,
+        "feed_age": 12.0,
+    }
+    fields |= {"quantity": quantity, "uncovered": uncovered, "last_bar_time": NOW - 60_000, "reconciled": True}
     if quantity:
         position = dict.fromkeys(PositionStatus.__struct_fields__) | {"id": "p1", "side": "long", "quantity": quantity}
         position |= {"entry_price": 99.5, "entry_time": NOW - 600_000, "pnl": quantity / 2, "stop_loss": 97.0}
@@ -63,6 +72,18 @@ def health_of(trader, journal):
     health = Health()
     health.follow(trader, journal)
     return health
+
+
+def backend_of(trader, journal, alerts, budget=dict):
+    alerts.record_with(journal.alert)
+    return Backend(
+        journal,
+        alerts,
+        health_of(trader, journal).faults,
+        int,
+        Trading(trader, RemoteControl(trader), budget),
+        trader.latency_observers,
+    )
 
 
 class Fleet:
@@ -80,13 +101,13 @@ class Fleet:
     def summary(self):
         return self.state
 
-    def runner_statuses(self):
-        for runner in self.runners:
+    def runner_statuses(self, symbol=None, direction=None):
+        for runner in self.status(symbol, direction).runners:
             self.looked_at += 1
             yield runner
 
-    def status(self, symbol=None):
-        runners = [runner for runner in self.runners if symbol in (None, runner.symbol)]
+    def status(self, symbol=None, direction=None):
+        runners = [r for r in self.runners if symbol in (None, r.symbol) and direction in (None, r.direction)]
         if not runners:
             raise UserError(f"{symbol} is not traded by this bot.")
         return structs.replace(self.state, runners=runners)
@@ -107,19 +128,33 @@ class Fleet:
     def progress_age(self):
         return self.age
 
-    async def pause(self, symbol=None):
-        self._halt("pause", symbol, "paused")
+    def forming_range(self, symbol):
+        return 99.9, 100.2
 
-    async def resume(self, symbol=None):
-        self._halt("resume", symbol, None)
+    async def pause(self, symbol=None, direction=None):
+        self._halt("pause", symbol, direction, "paused")
 
-    async def flatten(self, symbol=None):
-        self._halt("flatten", symbol, "flattened")
+    async def finish(self, symbol=None, direction=None):
+        for runner in self._halt("finish", symbol, direction, None):
+            runner.finishing = True
+
+    async def resume(self, symbol=None, direction=None):
+        self._halt("resume", symbol, direction, None)
+
+    async def close_position(self, position_id, symbol, direction):
+        self.commands.append(("close", position_id, symbol, direction))
+
+    async def flatten(self, symbol=None, direction=None):
+        runners = self._halt("flatten", symbol, direction, "flattened")
         await self.exchange_answers.wait()
-        for runner in self.status(symbol).runners:
+        for runner in runners:
             runner.quantity, runner.uncovered, runner.positions, runner.orders = 0.0, 0.0, [], []
 
-    def _halt(self, command, symbol, halt):
-        for runner in self.status(symbol).runners:
+    def _halt(self, command, symbol, direction, halt):
+        runners = self.status(symbol, direction).runners
+        for runner in runners:
             runner.halt = halt
-        self.commands.append((command, symbol))
+            if halt and self.exchange_answers.is_set():
+                runner.orders = [order for order in runner.orders if order.role != "entry"]
+        self.commands.append((command, symbol, direction) if direction else (command, symbol))
+        return runners

@@ -27,7 +27,9 @@ def ask(state_dir: Path, command: str, *, bot: str = "", timeout: float | None =
 
     With its name, `bot`, it is reached even if its folder has no socket.
     """
-    request = json.dumps({"command": command, **arguments}).encode() + b"\n"
+    # Options that are not given stay out, since the bot may be of an older release than this command.
+    given = {name: value for name, value in arguments.items() if value is not None or name == "payload"}
+    request = json.dumps({"command": command, **given}).encode() + b"\n"
     if len(request) > MAX_REQUEST_BYTES:
         raise UserError(f"The command takes {len(request):,} bytes. Keep it under {MAX_REQUEST_BYTES:,}.")
     try:

@@ -9,6 +9,7 @@ from livebot.book.book import Direction
 
 class _Request(Struct, frozen=True, tag_field="command", tag=str.lower, forbid_unknown_fields=True, kw_only=True):
     symbol: str | None = None
+    direction: Direction | None = None
 
 
 class Status(_Request, frozen=True):
@@ -20,7 +21,11 @@ class CheckHealth(_Request, frozen=True, tag="health"):
 
 
 class Pause(_Request, frozen=True):
-    pass
+    finish: bool = False
+
+
+class Close(_Request, frozen=True):
+    position: str
 
 
 class Resume(_Request, frozen=True):
@@ -45,8 +50,7 @@ class Adopt(_Request, frozen=True):
 
 class Send(_Request, frozen=True):
     payload: Any
-    direction: Direction | None = None
     id: str | None = None
 
 
-Request = Status | CheckHealth | Pause | Resume | Flatten | Teardown | Reload | Adopt | Send
+Request = Status | CheckHealth | Pause | Close | Resume | Flatten | Teardown | Reload | Adopt | Send

@@ -14,7 +14,8 @@ from livebot.daemon.alerting import build_alerts
 from livebot.daemon.assembly import TraderParts, load_saved, open_journal
 from livebot.daemon.captured import read_captured
 from livebot.daemon.connection import connect, read_credentials, unlisted, until_answered
-from livebot.daemon.control.operator import carry_out, chosen_symbol
+from livebot.daemon.control.listing import Scope
+from livebot.daemon.control.operator import carry_out, chosen_symbol, subject_of
 from livebot.daemon.control.requests import Flatten
 from livebot.daemon.flatten.survey import Survey, survey, survey_paper
 from livebot.daemon.locks import hold_locks
@@ -31,10 +32,12 @@ _AGAIN = "Run `flatten` again, or close the position on the exchange"
 
 
 class OfflineFlatten:
-    def __init__(self, config: Config, symbol: str | None, timeout: float) -> None:
+    def __init__(self, config: Config, scope: Scope, timeout: float) -> None:
         # The operator is at the terminal, and may not have the channels' secrets. No setting is changed on the way out.
         self._config = config.model_copy(update={"alerts": AlertsConfig(), "leverage": None, "margin_mode": None})
-        self._symbol = chosen_symbol(symbol)
+        self._scope = scope._replace(symbol=chosen_symbol(scope.symbol))
+        if scope.direction not in (None, *config.directions):
+            raise UserError(f"This bot has no {scope.direction} runner.")
         self._timeout = timeout
         self._credentials = read_credentials(config)
         self._alerts = build_alerts(self._config)
@@ -61,7 +64,7 @@ class OfflineFlatten:
                     raise
                 await self._from_nothing(stack, exchange, found.symbols)
                 return (
-                    f"{self._symbol or 'The bot'} is flat, and the exchange agrees.\n"
+                    f"{subject_of(*self._scope)} is flat, and the exchange agrees.\n"
                     f"The saved state could not be used: {error}\n"
                     "So the halt is NOT saved: a bot that runs or starts may enter again. Stop it, or pause it."
                 )
@@ -84,11 +87,11 @@ class OfflineFlatten:
     async def _survey(self, exchange: Exchange) -> Survey:
         config, ledgers = self._config, self._saved_ledgers()
         if config.mode == "paper":
-            return survey_paper(config, ledgers, self._symbol)
+            return survey_paper(config, ledgers, self._scope)
 
         async def read() -> Survey:
             try:
-                return await survey(config, exchange, ledgers, self._symbol)
+                return await survey(config, exchange, ledgers, self._scope)
             except KeyRefused as error:
                 raise OperationFailed(f"NOT flat: {config.exchange.venue} refuses the API key: {error}") from None
 
@@ -106,13 +109,13 @@ class OfflineFlatten:
             locks = stack.enter_context(hold_locks(self._config, self._credentials, "flatten"))
             saved = load_saved(self._config)
             await locks.take_at_start(saved)
-            side_effect = _about_other_entries(saved, self._symbol)
+            side_effect = _about_other_entries(saved, self._scope)
             config = self._trading(exchange, [*self._config.symbols, *symbols])
             journal = open_journal(config, self._alerts)
             stack.push_async_callback(journal.close)
             parts = TraderParts(config, self._credentials, saved, exchange, journal, self._alerts)
             trader = parts.build(NullHost(read_captured(config.state_dir)), NullFeed())
-            return await self._flatten(stack, trader, self._symbol) + side_effect
+            return await self._flatten(stack, trader, self._scope) + side_effect
         except Exception:
             await stack.aclose()
             raise
@@ -120,27 +123,27 @@ class OfflineFlatten:
     async def _from_nothing(self, stack: AsyncExitStack, exchange: Exchange, symbols: list[str]) -> None:
         config = self._trading(exchange, symbols)
         parts = TraderParts(config, self._credentials, load(NullSnapshots()), exchange, NullJournal(), self._alerts)
-        await self._flatten(stack, parts.build(NullHost(None), NullFeed()), None)
+        await self._flatten(stack, parts.build(NullHost(None), NullFeed()), self._scope._replace(symbol=None))
 
     def _trading(self, exchange: Exchange, symbols: list[str]) -> Config:
         """A symbol that the venue does not know holds nothing, and must not bar the way for the others."""
         missing = unlisted(exchange, symbols)
         return self._config.model_copy(update={"symbols": [s for s in dict.fromkeys(symbols) if s not in missing]})
 
-    async def _flatten(self, stack: AsyncExitStack, trader: Trader, symbol: str | None) -> str:
+    async def _flatten(self, stack: AsyncExitStack, trader: Trader, scope: Scope) -> str:
         self._trader, self._obstacle = trader, _AGAIN
         # Its task starts before the trader's, so entries are blocked before anything can be sent.
-        flattening = asyncio.create_task(carry_out(trader, Flatten(symbol=symbol)))
+        flattening = asyncio.create_task(carry_out(trader, Flatten(**scope._asdict())))
         await (await stack.enter_async_context(TraderTask(trader))).unless_failed(flattening)
         return flattening.result()
 
 
-def _about_other_entries(saved: SavedBot, symbol: str | None) -> str:
-    """A warning that other symbols' entries are cancelled too, as at any clean stop."""
+def _about_other_entries(saved: SavedBot, scope: Scope) -> str:
+    """A warning that other runners' entries are cancelled too, as at any clean stop."""
     others = {
-        ledger.symbol
+        ledger.name if scope.direction else ledger.symbol
         for ledger in saved.state.runners
-        if symbol not in (None, ledger.symbol)
+        if not scope.includes(ledger.symbol, ledger.direction)
         and any(order.role == "entry" and order.outstanding for order in ledger.orders.values())
     }
     if not others:

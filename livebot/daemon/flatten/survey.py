@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from livebot.config import Config
-from livebot.daemon.flatten.listing import ListedPosition, describe_closing
+from livebot.daemon.control.listing import ListedPosition, Scope, describe_closing
 from livebot.errors import UserError
 from livebot.live.core.client_ids import ClientIds, origin_of
 from livebot.live.core.ledger import Ledger
@@ -19,13 +19,13 @@ class Survey:
     listing: str
 
 
-async def survey(config: Config, exchange: Exchange, ledgers: list[Ledger], symbol: str | None) -> Survey:
+async def survey(config: Config, exchange: Exchange, ledgers: list[Ledger], scope: Scope) -> Survey:
     """`ledgers` are what the saved state knows, if anything. Raises `ReadFailed`."""
     positions = await exchange.port.positions()
     busy = [ledger for ledger in ledgers if ledger.busy]
     known = dict.fromkeys([*config.symbols, *(ledger.symbol for ledger in busy)])
     known |= dict.fromkeys(await _symbols_with_own_orders(config, exchange, positions, list(known)))
-    symbols = _chosen(list(known), symbol)
+    symbols = _chosen(list(known), scope.symbol)
     closing: list[ListedPosition] = []
     staying: list[ListedPosition] = []
     for position in positions:
@@ -33,21 +33,26 @@ async def survey(config: Config, exchange: Exchange, ledgers: list[Ledger], symb
         size = abs(position.quantity)
         own = min(size, _own_size(busy, position.symbol, side))
         on_its_side = position.leg is None or bool(own) or not {side, "net"}.isdisjoint(config.directions)
-        if position.symbol in symbols and on_its_side:
+        if position.symbol in symbols and on_its_side and _leg_is_in(scope, position):
             parts = ((own, False), (size - own, True))
             closing += [ListedPosition(position.symbol, side, float(part), foreign) for part, foreign in parts if part]
-        elif symbol in (None, position.symbol):
+        elif scope.symbol in (None, position.symbol):
             staying.append(ListedPosition(position.symbol, side, float(size), foreign=True))
     return Survey(symbols, describe_closing(closing, staying))
 
 
-def survey_paper(config: Config, ledgers: list[Ledger], symbol: str | None) -> Survey:
+def survey_paper(config: Config, ledgers: list[Ledger], scope: Scope) -> Survey:
     """A paper account holds nothing but what its bot has saved."""
     busy = [ledger for ledger in ledgers if ledger.busy]
-    symbols = _chosen(list(dict.fromkeys([*config.symbols, *(ledger.symbol for ledger in busy)])), symbol)
-    lots = [(ledger.symbol, lot) for ledger in busy if ledger.symbol in symbols for lot in ledger.positions.values()]
+    symbols = _chosen(list(dict.fromkeys([*config.symbols, *(ledger.symbol for ledger in busy)])), scope.symbol)
+    chosen = [ledger for ledger in busy if scope.includes(ledger.symbol, ledger.direction)]
+    lots = [(ledger.symbol, lot) for ledger in chosen for lot in ledger.positions.values()]
     closing = [ListedPosition(name, lot.side, float(lot.quantity), lot.foreign) for name, lot in lots if lot.quantity]
     return Survey(symbols, describe_closing(closing))
+
+
+def _leg_is_in(scope: Scope, position: PositionReport) -> bool:
+    return position.leg is None or scope.direction in (None, "net", position.leg)
 
 
 def _chosen(known: list[str], symbol: str | None) -> list[str]:

@@ -9,16 +9,16 @@ import aiohttp
 import structlog
 from msgspec import Struct
 
-from livebot.book.symbols import canonical_symbol
 from livebot.config import Config
 from livebot.daemon.alerting import telegram_api
-from livebot.daemon.control.operator import remote_action
+from livebot.daemon.control.remote import RemoteControl
 from livebot.daemon.health import Health
-from livebot.daemon.telegram.replies import HELP, profit_text, status_text
+from livebot.daemon.telegram.parsing import bare_words, command_of, runners_named
+from livebot.daemon.telegram.replies import HELP, positions_text, profit_text, status_text
 from livebot.errors import UserError
 from livebot.live.trader import Trader
 from livebot.redaction import redact
-from livebot.web.status_cache import StatusCache
+from livebot.web.commands import Command
 from ports.alerts.http import DeliveryFailed, new_session
 from ports.alerts.message import clip
 from ports.alerts.telegram_inbox import ChatMessage, Press, TelegramInbox
@@ -33,12 +33,12 @@ _FIRST_RETRY_SECONDS = 1.0
 _REPLY_TRIES = 4
 
 
-class _PendingFlatten(Struct):
-    """A flatten that waits for its confirmation."""
+class _Question(Struct):
+    """A close or a flatten that waits for its confirmation."""
 
     code: str
-    asker: int | None
-    symbol: str | None
+    asked_in: ChatMessage
+    command: Command
     expires: float
 
 
@@ -56,9 +56,9 @@ class TelegramCommands:
         self._trader = trader
         self._journal = journal
         self._alerts = alerts
-        self._statuses = StatusCache(trader)
+        self._control = RemoteControl(trader)
         self._health = health
-        self._pending: dict[int, _PendingFlatten] = {}  # by chat
+        self._pending: dict[int, _Question] = {}  # by chat
         self._speaking = asyncio.Lock()
         self._username = ""
         self._alerted = False
@@ -97,8 +97,9 @@ class TelegramCommands:
     async def _skip_missed(self) -> None:
         """A /resume from hours ago, or one obeyed just before a crash, must not be obeyed now."""
         missed = self._inbox.missed(self._session)
-        for chat in {each.message.chat.id async for each in missed if each.message and self._command_in(each.message)}:
-            self._reply(chat, "Commands sent while I was away were not carried out. Send them again if they apply.")
+        commands = [each.message async for each in missed if each.message and self._command_in(each.message)]
+        for message in {(each.chat.id, each.topic): each for each in commands}.values():
+            self._reply(message, "Commands sent while I was away were not carried out. Send them again if they apply.")
 
     def _command_in(self, message: ChatMessage) -> list[str] | None:
         """The words of a command that an allowed chat has typed for this bot."""
@@ -111,43 +112,46 @@ class TelegramCommands:
         command, _, addressee = first[1:].lower().partition("@")
         return [command, *arguments] if addressee in ("", self._username) else None
 
-    async def _obey(self, message: ChatMessage, command: str, *arguments: str) -> None:
-        chat = message.chat.id
-        log.info("telegram_command", command=command, chat_id=chat)
+    async def _obey(self, message: ChatMessage, name: str, *arguments: str) -> None:
+        log.info("telegram_command", command=name, chat_id=message.chat.id)
+        words = bare_words(arguments)
         try:
-            symbol = canonical_symbol(" ".join(arguments)) if arguments and command != "start" else None
-            if command == "status":
-                self._reply(chat, await self._status(symbol))
-            elif command == "profit" and not symbol:
-                summary = self._trader.summary()
-                self._reply(chat, await self._journal.read(lambda journal: profit_text(summary, journal)))
-            elif command in ("pause", "resume"):
-                await self._act(chat, command, symbol)
-            elif command == "flatten":
-                await self._ask_to_flatten(message, symbol)
-            else:
-                self._reply(chat, HELP)
+            match name:
+                case "status":
+                    self._reply(message, await self._status(*runners_named(words)))
+                case "profit" if not words:
+                    summary = self._trader.summary()
+                    self._reply(message, await self._journal.read(lambda journal: profit_text(summary, journal)))
+                case "pause" | "finish" | "resume":
+                    self._tasks.create_task(self._act(message, command_of(name, words)))
+                    await asyncio.sleep(0)  # so that it takes effect before the next command is read
+                case "close" | "flatten":
+                    self._ask_first(message, command_of(name, words))
+                case _:
+                    self._reply(message, HELP)
         except (ValueError, UserError, JournalError) as error:
-            self._reply(chat, str(error))
+            self._reply(message, str(error))
 
-    async def _status(self, symbol: str | None) -> str:
-        if symbol:
-            self._trader.status(symbol)  # refuses a symbol that is not traded
-        lines = [line for line in await self._statuses.runners() if symbol in (None, line.symbol)]
-        return status_text(self._trader.summary(), self._health.faults(), lines, every_line=symbol is not None)
+    async def _status(self, symbol: str | None, direction: str | None) -> str:
+        named = self._trader.status(symbol, direction).runners if symbol else []  # refuses a symbol that is not traded
+        lines = await self._control.statuses.runners()
+        lines = [line for line in lines if symbol in (None, line.symbol) and direction in (None, line.direction)]
+        text = status_text(self._trader.summary(), self._health.faults(), lines, every_line=symbol is not None)
+        return f"{text}\n\n{positions_text(named)}".rstrip()
 
-    async def _act(self, chat: int, action: str, symbol: str | None) -> None:
-        _, outcome = await remote_action(self._trader, self._statuses, action, symbol)
-        self._reply(chat, outcome)
+    async def _act(self, message: ChatMessage, command: Command) -> None:
+        _, outcome = await self._control.act(command)
+        self._reply(message, outcome)
 
-    async def _ask_to_flatten(self, message: ChatMessage, symbol: str | None) -> None:
-        status = await self._status(symbol)
-        code, asker = secrets.token_hex(8), message.sender.id if message.sender else None
-        self._pending[message.chat.id] = _PendingFlatten(code, asker, symbol, time.monotonic() + _CONFIRM_SECONDS)
-        buttons = [{"text": "Flatten", "callback_data": f"yes {code}"}, {"text": "Keep", "callback_data": f"no {code}"}]
-        scope = f"on {symbol}" if symbol else "of this bot"
-        text = f"Cancel every entry and close every position {scope} at the market?\n\n{status}"
-        self._reply(message.chat.id, text, reply_markup={"inline_keyboard": [buttons]})
+    def _ask_first(self, message: ChatMessage, command: Command) -> None:
+        closing = "\n".join(self._control.consequences(command))
+        code = secrets.token_hex(8)
+        self._pending[message.chat.id] = _Question(code, message, command, time.monotonic() + _CONFIRM_SECONDS)
+        answers = {command.action.capitalize(): "yes", "Keep": "no"}
+        buttons = [{"text": label, "callback_data": f"{answer} {code}"} for label, answer in answers.items()]
+        scope = " ".join(filter(None, [command.symbol or "this bot", command.direction]))
+        what = "Close this position" if command.position else f"Cancel every entry and close every position of {scope}"
+        self._reply(message, f"{what} at the market?\n\n{closing}", reply_markup={"inline_keyboard": [buttons]})
 
     def _on_press(self, press: Press) -> None:
         if press.message is None or (chat := press.message.chat.id) not in self._chats:
@@ -155,15 +159,15 @@ class TelegramCommands:
         choice, _, code = press.data.partition(" ")
         question = self._pending.get(chat)
         if question is None or question.code != code or time.monotonic() > question.expires:
-            verdict = "This question has expired. Send /flatten again."
-        elif question.asker != press.sender.id:
-            verdict = "Only the person who sent /flatten can answer."
+            verdict = "This question has expired. Send the command again."
+        elif (asker := question.asked_in.sender) is None or asker.id != press.sender.id:
+            verdict = "Only the person who sent the command can answer."
         else:
             del self._pending[chat]
-            verdict = "Flattening." if choice == "yes" else "Nothing was closed."
+            verdict = "Closing." if choice == "yes" else "Nothing was closed."
             if choice == "yes":
-                log.info("telegram_command", command="flatten", chat_id=chat, confirmed=True)
-                self._tasks.create_task(self._act(chat, "flatten", question.symbol))
+                log.info("telegram_command", command=question.command.action, chat_id=chat, confirmed=True)
+                self._tasks.create_task(self._act(question.asked_in, question.command))
         self._tasks.create_task(self._acknowledge(press, verdict))
 
     async def _acknowledge(self, press: Press, verdict: str) -> None:
@@ -172,16 +176,16 @@ class TelegramCommands:
         except DeliveryFailed as failure:
             log.warning("telegram_reply_lost", reason=str(failure))
 
-    def _reply(self, chat: int, text: str, **fields: Any) -> None:
+    def _reply(self, to: ChatMessage, text: str, **fields: Any) -> None:
         """Replies queue up on their own, so that a rate limit never delays the next command."""
         text = clip(redact(f"{self._title}\n{text}"), self._api.TEXT_LIMIT)
-        self._tasks.create_task(self._say(chat, text, fields))
+        self._tasks.create_task(self._say(to, text, fields))
 
-    async def _say(self, chat: int, text: str, fields: dict[str, Any]) -> None:
+    async def _say(self, to: ChatMessage, text: str, fields: dict[str, Any]) -> None:
         async with self._speaking:
             for _ in range(_REPLY_TRIES):
                 try:
-                    return await self._api.say(self._session, chat, text, **fields)
+                    return await self._api.say(self._session, to.chat.id, to.topic, text, **fields)
                 except DeliveryFailed as failure:
                     log.warning("telegram_reply_lost", reason=str(failure))
                     if failure.final:

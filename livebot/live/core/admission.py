@@ -13,6 +13,8 @@ def refusal(state: RunnerState, desired: DesiredEntry, price: float | None) -> s
     if desired.replayed and state.is_stale:
         return STALE_STATE
     sides: set[Side] = {position.side for position in ledger.open_positions()}
+    if ledger.finishing and desired.side not in sides:
+        return ledger.finishing
     sides.update(other.side for other in ledger.desired_entries.values() if other.wanted)
     counted = desired.position_id in ledger.desired_entries
     reason = state.gate.refusal(entry, price, ledger.wanted_usd(), sides, counted=counted)

@@ -153,6 +153,7 @@ class Ledger(Struct, omit_defaults=True, dict=True):
     command_ids: list[str] = field(default_factory=list)
 
     halt: str | None = None
+    finishing: str | None = None  # the halt that begins once its positions have ended
     flattening: Literal["own", "all"] | None = None
     tearing_down: bool = False
 

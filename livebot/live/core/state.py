@@ -149,7 +149,7 @@ class RunnerState:
 
     def halt(self, reason: str) -> None:
         """Refuse entries until the operator resumes, and take back those that there are."""
-        self.ledger.halt = reason
+        self.ledger.halt, self.ledger.finishing = reason, None
         self.reject_entries(reason)
 
     def reject_entries(self, reason: str) -> None:
@@ -195,6 +195,8 @@ class RunnerState:
         for position in list(ledger.positions.values()):
             if not position.quantity and position.id not in filling:
                 del ledger.positions[position.id]
+        if ledger.finishing and not ledger.open_positions():
+            self.halt(ledger.finishing)
 
     def _is_over(self, order: Order) -> bool:
         if order.state is OrderState.ABSENT:  # an entry's terms are kept a while, in case the proof was wrong

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from livebot.book.book import stop_is_crossed
 from livebot.book.commands import Level
 from livebot.live.context import BotContext
-from livebot.live.core.ledger import LivePosition, PendingCallback
+from livebot.live.core.ledger import CloseRequest, LivePosition, PendingCallback
 from livebot.live.core.state import RunnerState
 from livebot.live.runner.sync_lock import SyncLock
 from livebot.strategy.calls import ExternalCommand, TeardownBegan
@@ -24,8 +24,20 @@ class RunnerControl:
             if close and self._ledger.flattening != "all":
                 self._ledger.flattening = close
 
+    def finish(self, reason: str) -> None:
+        """Halt once the open positions have ended. Until then their ladder stays, and may be added to."""
+        if not self._ledger.halt:
+            with self._lock:
+                self._ledger.finishing = reason
+                self._state.tidy()
+
+    def close(self, position_id: str) -> None:
+        with self._lock:
+            self._state.end(self._ledger.positions[position_id], CloseRequest("operator"))
+
     def resume(self) -> None:
         with self._lock:
+            self._ledger.finishing = None
             self._ledger.halt, self._ledger.flattening, self._ledger.tearing_down = None, None, False
 
     def keep_flattening(self) -> None:

@@ -70,6 +70,9 @@ class RunnerView:
     def has_order(self, client_id: str) -> bool:
         return client_id in self._ledger.orders or client_id in self._state.finished
 
+    def has_position(self, position_id: str) -> bool:
+        return position_id in self._ledger.positions
+
     def size_funded_by(self, payment: FundingPayment) -> Decimal:
         return sum((held.quantity for held in self._ledger.funded_by(payment)), ZERO)
 
@@ -213,13 +216,15 @@ class RunnerView:
             quantity=float(sum(ledger.legs().values())),
             uncovered=float(self._uncovered),
             positions=[self._position_status(held) for held in ledger.positions.values() if held.quantity],
-            orders=[_order_status(order) for order in ledger.orders.values() if order.working],
+            orders=[order_status(order) for order in ledger.orders.values() if order.working],
             halt=ledger.halt or state.retirement,
             blocked=self._why_entries_wait(),
             reason=self._driver.reason,
             figures=self._driver.figures,
             leverage=state.gate.exposure.leverage,
             liquidation_price=self._bot.liquidation_price(state),
+            finishing=bool(ledger.finishing),
+            reconciled=state.reconciled,
         )
 
     def _why_entries_wait(self) -> str | None:
@@ -248,7 +253,7 @@ class RunnerView:
         )
 
 
-def _order_status(order: Order) -> OrderStatus:
+def order_status(order: Order) -> OrderStatus:
     request = order.request
     return OrderStatus(
         client_id=request.client_id,

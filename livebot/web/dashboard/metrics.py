@@ -49,10 +49,10 @@ class Metrics:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._histograms = {name: _Histogram() for name in _LATENCIES}
-        backend.trader.latency_observers.append(self._observe)
+        backend.latency_observers.append(self._observe)
 
     async def render(self) -> str:
-        lines = await self._backend.statuses.runners()
+        lines = await self._backend.runners()
         text = [*self._gauges(lines), *self._labelled()]
         for name, meaning in _LATENCIES.items():
             text += [_head(f"{name}_seconds", "histogram", meaning), *self._histograms[name].lines(f"{name}_seconds")]
@@ -60,7 +60,7 @@ class Metrics:
             text.append(_head(name, "gauge", meaning))
             for start in range(0, len(lines), _SLICE):
                 await asyncio.sleep(0)
-                values = ((line.runner, read(line)) for line in lines[start : start + _SLICE])
+                values = ((line.runner, read(line)) for line in lines[start : start + _SLICE] if not line.unknown)
                 text += [_sample(name, value, runner=runner) for runner, value in values if value is not None]
         return "".join(text)
 
@@ -69,25 +69,28 @@ class Metrics:
             histogram.observe(seconds)
 
     def _gauges(self, lines: list[RunnerSummary]) -> Iterator[str]:
-        summary = self._backend.trader.summary()
-        uncovered_usd = sum(line.uncovered * (line.price or 0) for line in lines)
+        """What is not known has no sample, since a zero would pass for a reading."""
+        summary, trading = self._backend.summary(), self._backend.trading
+        reconciled = trading is not None and not any(line.unknown for line in lines)
+        uncovered_usd = sum(line.uncovered * (line.price or 0) for line in lines) if reconciled else None
+        read, margin = summary.balance_read, summary.margin_used_pct
+        progress_age = trading.trader.progress_age() if trading else None
         for name, value, meaning in (
             ("healthy", not self._backend.faults(), "1 while /healthz answers 200."),
-            (
-                "progress_age_seconds",
-                self._backend.trader.progress_age(),
-                "The time since a check against the exchange ended.",
-            ),
-            ("balance", summary.balance, "The wallet balance."),
-            ("equity", summary.equity, "The balance with unrealised profit."),
-            ("day_result", summary.day_result, "The UTC day's trading result."),
+            ("exchange_readable", reconciled and not summary.outage, "1 while the account can be read."),
+            ("progress_age_seconds", progress_age, "The time since a check against the exchange ended."),
+            ("balance", summary.balance if read else None, "The wallet balance."),
+            ("equity", summary.equity if read else None, "The balance with unrealised profit."),
+            ("day_result", summary.day_result if read else None, "The UTC day's trading result."),
+            ("margin_used_ratio", margin and margin / 100, "The share of equity that is not free."),
+            ("loss_limit_reached", summary.loss_limit_reached, "1 while the daily loss limit halts the bot."),
             ("uncovered_usd", uncovered_usd, "The worth of all size that no resting stop covers."),
             ("runners", len(lines), "Runners."),
             ("halted_runners", sum(bool(line.halt) for line in lines), "Runners that wait for `livebot resume`."),
             ("stale_runners", sum(bool(line.feed_fault) for line in lines), "Runners whose next bar is overdue."),
             ("journal_backlog", self._backend.journal.backlog, "Records that wait to be written."),
         ):
-            yield _head(name, "gauge", meaning) + _sample(name, value)
+            yield _head(name, "gauge", meaning) + ("" if value is None else _sample(name, value))
 
     def _labelled(self) -> Iterable[str]:
         yield _head("info", "gauge", "The bot's name and mode.")

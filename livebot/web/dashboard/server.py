@@ -14,6 +14,7 @@ from livebot.web.bundle import bundle
 from livebot.web.dashboard.access import SECURITY_HEADERS, AccessGuard
 from livebot.web.dashboard.api import DashboardApi
 from livebot.web.dashboard.backend import Backend
+from livebot.web.dashboard.history import HistoryApi
 from livebot.web.dashboard.metrics import CONTENT_TYPE, Metrics
 from ports.records import Alert
 
@@ -33,13 +34,13 @@ class WebServer:
         self._backend = backend
         self._guard = AccessGuard(config.dashboard, token)
         self._metrics = Metrics(backend)
-        self._api = DashboardApi(config, backend)
+        self._routes = [*DashboardApi(config, backend).routes(), *HistoryApi(config, backend).routes()]
 
     async def run(self) -> None:
         """Serve until cancelled."""
         app = web.Application(middlewares=[self._admit], client_max_size=4096)
         app.add_routes([web.get("/healthz", self._healthz), web.get("/metrics", self._prometheus)])
-        app.add_routes([*self._api.routes(), *_page_routes()])
+        app.add_routes([*self._routes, *_page_routes()])
         app.on_response_prepare.append(_secure)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()
@@ -61,7 +62,7 @@ class WebServer:
                 await site.stop()
                 if not alerted:
                     message = f"The dashboard cannot listen on {host}, port {port}: {error.strerror}. Trading goes on."
-                    self._backend.alerts.send(Alert("dashboard_failed", message, self._backend.trader.summary().time))
+                    self._backend.alerts.send(Alert("dashboard_failed", message, self._backend.summary().time))
                 alerted = True
                 await asyncio.sleep(_RETRY_SECONDS)
         self.url = str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
@@ -75,8 +76,8 @@ class WebServer:
             self._guard.check_host(request)
         if request.path == "/metrics" or request.path.startswith("/api/"):
             self._guard.check_token(request)
-            if request.method != "POST":
-                await self._backend.statuses.wait_for_idle()
+            if request.method != "POST" and self._backend.trading:
+                await self._backend.trading.controls.statuses.wait_for_idle()
         return await handler(request)
 
     async def _healthz(self, request: web.Request) -> web.Response:

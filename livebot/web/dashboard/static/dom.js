@@ -52,6 +52,9 @@ export const toneOf = (amount) => (amount >= 0.005 ? "good" : amount <= -0.005 ?
 export const gain = (amount) => element(`span.${toneOf(amount)}`, signed(amount));
 export const badge = (text, tone = "muted") => element(`span.badge.${tone}`, text);
 export const prose = (text) => element("span.prose", text);
+export const words = (name) => name.replaceAll("_", " ");
+export const pair = (symbol) => symbol.split(":")[0];
+export const runnerName = (runner) => runner?.replace(/:\w+\//, " ") || null;
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 
 export function duration(seconds) {

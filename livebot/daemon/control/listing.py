@@ -4,6 +4,16 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 
+class Scope(NamedTuple):
+    """The runners to flatten. None stands for all."""
+
+    symbol: str | None = None
+    direction: str | None = None
+
+    def includes(self, symbol: str, direction: str) -> bool:
+        return self.symbol in (None, symbol) and self.direction in (None, direction)
+
+
 class ListedPosition(NamedTuple):
     symbol: str
     side: str
