@@ -162,6 +162,7 @@ class VenueTraits(Struct, frozen=True):
     receive_window: float  # seconds after which a request that was sent can no longer start
     fill_history_ms: int
     hex_client_ids: bool = False  # a client id is exactly 32 hex digits
+    needs_stop_first: bool = True  # false for a venue inside the bot, such as the paper account
     # Of reduce-only stops. None where only the account itself can show it.
     keeps_stops: bool | None = None  # one stays whole when the position shrinks or closes
     limit_exits_block_stops: bool | None = None  # limit exits can keep one for part of the position from closing it

@@ -44,6 +44,7 @@ class RiskConfig(Section):
     max_daily_loss_pct: Percent | None = Field(None, description="The UTC day's loss that halts entries.")
     resume_next_day: bool = Field(False, description="Lift the daily loss limit's halt at midnight UTC.")
     emergency_stop_pct: Percent | None = Field(None, description="No stop is further than this from its entry.")
+    allow_bare_entries: bool = Field(False, description="Let an entry rest although its stop cannot rest first.")
     max_entry_distance_pct: Positive = Field(
         RiskLimits().max_entry_distance_pct, description="Entries further from the market price are refused."
     )

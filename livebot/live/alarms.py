@@ -27,6 +27,7 @@ KINDS: dict[str, str | None] = {
     "order_unsettled": "status",
     "stop_refused": "status",
     "take_profit_refused": "status",
+    "exit_order_refused": "status",
     "stop_not_moved": "status",
     "levels_watched": "status",
     "stop_gap": None,

@@ -12,6 +12,7 @@ from livebot.live.alarms import KINDS, Alarms
 from livebot.live.core.client_ids import ClientIds
 from livebot.live.core.margin import MarginReading, estimated_liquidation
 from livebot.live.core.state import RunnerState
+from livebot.live.core.stop_facts import StopFacts
 from livebot.live.planning.slots import Slots
 from livebot.live.snapshot.schema import SavedBot
 from livebot.live.snapshot.writer import SnapshotWriter
@@ -36,6 +37,7 @@ class TraderSettings(Struct):
     margin_mode: MarginMode | None = None
     resting_rungs: int | None = None  # paces a ladder: at most this many rungs rest, nearest first
     key_id: str = ""  # changes when the API key does
+    drilled: StopFacts | None = None  # what the last drill with this key has shown
 
 
 class Runner(Protocol):
@@ -59,6 +61,9 @@ class BotContext:
         self.settings, self.port, self.host, self.journal = settings, port, host, journal
         self.account, self.store = saved.state.account, saved.store
         self.account.stale |= saved.damage is not None
+        if self.account.key_id not in ("", settings.key_id):
+            self.account.stop_facts = StopFacts()
+        self.account.stop_facts.take_drill(settings.drilled or StopFacts())
         self.loop = asyncio.get_running_loop()
         self.ids = ClientIds(settings.name, self.account.epoch, saved.chance, packed=port.traits.hex_client_ids)
         self.alarms = Alarms(alerts)

@@ -25,13 +25,14 @@ class PositionStatus(Struct):
 
 class OrderStatus(Struct):
     client_id: str
-    role: str  # entry, stop, take_profit or close
+    role: str  # entry, stop, take_profit, limit_exit or close
     kind: str
     side: OrderSide
     quantity: float
     filled: float
     price: float | None
-    state: str
+    state: str  # "held" for one that waits in the bot until its price trades
+    held_because: str | None = None
 
 
 class RunnerStatus(Struct):

@@ -58,6 +58,9 @@ class PaperPort:
         amends_stops=False,
         receive_window=0.0,
         fill_history_ms=3650 * DAY_MS,
+        needs_stop_first=False,
+        keeps_stops=True,
+        limit_exits_block_stops=False,
     )
 
     def __init__(self, account: PaperAccount, path: Path, exchange: "Exchange", timeframe: str) -> None:

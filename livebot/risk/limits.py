@@ -7,6 +7,7 @@ from msgspec import Struct
 from livebot.book.commands import Level
 from ports.execution import Side
 
+EMERGENCY_STOP = "emergency_stop"  # the exit reason
 _LONGEST_FRESHNESS_MS = 300_000
 
 
@@ -36,13 +37,14 @@ class RiskLimits(Struct, frozen=True):
     emergency_stop_pct: float | None = None
     max_entry_distance_pct: float = 50.0
     resume_next_day: bool = False
+    allow_bare_entries: bool = False  # an entry may rest on the exchange although its stop cannot rest first
 
     def emergency_stop(self, side: Side, entry_price: float) -> Level | None:
         """The stop that a position has when its strategy gives none, or a looser one."""
         if self.emergency_stop_pct is None:
             return None
         move = self.emergency_stop_pct / 100
-        return Level(entry_price * (1 - move if side == "long" else 1 + move), "emergency_stop")
+        return Level(entry_price * (1 - move if side == "long" else 1 + move), EMERGENCY_STOP)
 
     def stop_in_force(self, side: Side, entry_price: float, asked: Level | None) -> Level | None:
         emergency = self.emergency_stop(side, entry_price)

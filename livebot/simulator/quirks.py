@@ -150,7 +150,6 @@ _FORKED = (
     *_between("market_remainder", "stop_count_code"),
 )
 _NOT_DRAWN = (
-    "stops_shrink_with_position",  # the fault simulation takes every amendment for the bot's own
     "isolated_totals_blank",
     "order_replies_lack_weight",
     "long_frames_ignored",

@@ -44,13 +44,17 @@ def _orders(runner, orders, all_own):
         yield "covered: a position has no stop level"
         return
     wanted = {"stop": Counter(), "take_profit": Counter(), "entry": Counter(), "close": Counter()}
+    plan = runner._dispatcher.plan
     for position in positions:
         wanted["stop"][rules.round_price(runner._state.stop_of(position).price)] += position.quantity
         if position.take_profit:
             wanted["take_profit"][rules.round_price(position.take_profit.price)] += position.quantity
-    for desired in ledger.desired_entries.values():
-        if desired.wanted:
+    for position_id, desired in ledger.desired_entries.items():
+        if desired.wanted and position_id not in plan.held:
             wanted["entry"][desired.price] += desired.left
+    for ahead in plan.cover.stops.values():
+        wanted["stop"][rules.round_price(ahead.level.price)] += ahead.quantity
+    wanted["limit_exit"] = _exit_orders(ledger, plan)
     resting = {role: Counter() for role in wanted}
     for order in orders:
         resting[order.role][order.trigger or order.price] += order.remaining
@@ -61,17 +65,28 @@ def _orders(runner, orders, all_own):
     }
     if wanted["stop"] - resting["stop"] or surplus["stop"]:
         yield f"covered: stops {dict(resting['stop'])} rest, and {dict(wanted['stop'])} are wanted"
-    for role in ("take_profit", "entry", "close"):
+    for role in ("take_profit", "entry", "close", "limit_exit"):
         if surplus[role]:
             yield f"orphan: {role} orders {dict(resting[role])} rest, and {dict(wanted[role])} are wanted"
-        may_wait = runner._dispatcher.plan.slots.wants_more or (
-            role == "entry" and (runner._dispatcher.plan.queued or not all_own)
-        )
+        may_wait = plan.slots.wants_more or (role == "entry" and (plan.queued or not all_own))
+        may_wait = may_wait or (role == "take_profit" and plan.narrowed)
         missing = {
             price: left for price, left in (wanted[role] - resting[role]).items() if left >= rules.smallest(price)
         }
         if missing and not may_wait:
-            yield f"forgotten: {role} orders {missing} are not placed ({runner._dispatcher.plan.entries_wait})"
+            yield f"forgotten: {role} orders {missing} are not placed ({plan.entries_wait})"
+
+
+def _exit_orders(ledger, plan):
+    """What should rest of each, nearest first, until the positions are used up."""
+    free, wanted = {held.id: held.quantity for held in ledger.own_positions()}, Counter()
+    for desired in sorted(ledger.exit_orders.values(), key=lambda x: x.price * (1 if x.order.side == "long" else -1)):
+        left = desired.left if desired.wanted else 0
+        for position_id in desired.order.position_ids:
+            share = min(left, free.get(position_id, 0))
+            left, free[position_id] = left - share, free.get(position_id, 0) - share
+            wanted[desired.price] += 0 if desired.order.id in plan.held else share
+    return +wanted
 
 
 def _is_own_entry(fill):

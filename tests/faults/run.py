@@ -20,6 +20,7 @@ def play(seed, venue, prepare=None):
 
     async def main():
         scenario = Scenario(seed, venue)
+        asyncio.get_running_loop().set_exception_handler(lambda _, about: scenario.safety.fail(f"crash: {about}"))
         if prepare:
             prepare(scenario)
         await scenario.play()

@@ -3,6 +3,7 @@
 They are told what the strategy asked and which entry each request was for. All quantities are the venue's own.
 """
 
+import asyncio
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -11,6 +12,7 @@ from livebot.book.commands import OpenPosition, PlaceOrder
 from livebot.live.core.client_ids import origin_of
 from livebot.live.planning.plan import Place
 from livebot.strategy.calls import Reply
+from tests.faults.stop_first import StopFirstCheck
 from tests.faults.truth import is_round_trip
 
 ZERO = Decimal(0)
@@ -34,6 +36,10 @@ class Sent:
     known_fills: Counter = field(default_factory=Counter)
     leaving: Decimal = ZERO  # the part of the position that is being closed while the rest stays
     trusted: frozenset = frozenset()  # the orders that it believed were working
+    rests: bool = True  # it is not meant to trade at once
+    has_level: bool = False  # of an entry
+    stops: frozenset = frozenset()  # those that it had sent for this entry
+    stops_ahead: frozenset = frozenset()  # the same, for any entry that was still to fill
 
 
 @dataclass
@@ -45,7 +51,7 @@ class Life:
 
 
 class Safety:
-    def __init__(self, sim, cap, gap_was_told):
+    def __init__(self, sim, cap, gap_was_told, *, emergency_stop=False, bare_entries=False):
         self.violations = []
         self.is_tampered = False  # somebody else has added to a position
         self._sim, self._cap, self._gap_was_told = sim, cap, gap_was_told
@@ -57,6 +63,10 @@ class Safety:
         self._planned, self._leaving, self._own = {}, {}, {}
         self._lives, self._flat_at = {}, defaultdict(int)
         self._rested = {}  # how each stop last rested: its life, quantity and request
+        self._shrunk = {}  # the size that each stop had before the venue cut it
+        self._emergency_stop, self._bare_entries = emergency_stop, bare_entries
+        self._stop_first = StopFirstCheck(sim, lambda message: self.fail(message))
+        self._reducing = set()  # the sides on which the venue is dealing with a reduction at this moment
         sim.observe(self._on_event)
 
     def fail(self, message):
@@ -90,9 +100,16 @@ class Safety:
             return
         positions = [held for held in ledger.own_positions() if held.quantity]
         sent = Sent(ledger.name, self._step, request.quantity, knew_flat=not positions)
+        sent.rests = not order.trades_at_once
         if order.role == "entry":
             desired = ledger.desired_entries[order.serves[0]]
             sent.decision, sent.price = (ledger.name, desired.entry.tag), request.price or desired.price
+            sent.has_level = bool(desired.entry.stop or desired.cover or self._emergency_stop)
+            sent.has_level &= not self._bare_entries
+            stops = [each for each in ledger.orders.values() if each.role == "stop" and not each.withdrawn]
+            sent.trusted = frozenset(ledger.orders)
+            sent.stops = frozenset(s.request.client_id for s in stops if order.serves[0] in s.serves)
+            sent.stops_ahead = frozenset(s.request.client_id for s in stops if ledger.desired_entries.keys() & s.serves)
         elif order.role == "stop":
             sent.guards = sum(held.quantity for held in positions if held.id in order.serves)
             sent.known_fills = Counter((fill.time, Decimal(fill.quantity)) for fill in ledger.seen.values())
@@ -105,21 +122,37 @@ class Safety:
         self._step += 1
         order = event.order
         sent = self._sent.get(order.client_id)
+        if event.kind == "filled" and event.fill.closed:
+            self._reducing.add(reduced := (order.symbol, "long" if order.side == "sell" else "short"))
+            asyncio.get_running_loop().call_soon(self._reducing.discard, reduced)
         if event.kind == "filled" and not is_round_trip(order):
             self._on_fill(order, event.fill, sent)
         if sent is None:
             return
+        side = self._side_of(order)
         if order.role == "entry" and event.kind == "accepted":
             self._check_exposure(order, sent)
-        elif order.role == "stop" and event.kind in ("accepted", "amended"):
-            if event.kind == "amended":
-                self._check_cover(order, self._amended[order.client_id])
-                sent = self._amended[order.client_id]
-            else:
-                self._stops[self._side_of(order)].append(order)
-            self._rested[order.client_id] = (self._lives.get(self._side_of(order)), order.quantity, sent)
-        elif order.role == "stop" and event.kind == "ended" and order.ended_by == "client":
-            self._check_cover(order, self._withdrawn[order.client_id])
+            self._stop_first.on_entry_accepted(side, order, sent, self._leaving[sent.runner])
+        elif order.role == "stop":
+            self._on_stop_event(event.kind, order, side, sent)
+
+    def _on_stop_event(self, kind, order, side, sent):
+        with_position = side in self._reducing
+        if kind == "accepted":
+            self._stops[side].append(order)
+            self._stop_first.on_stop_rests(side, order)
+        elif (kind == "amended" and not with_position) or (kind == "ended" and order.ended_by == "client"):
+            sent = (self._amended if kind == "amended" else self._withdrawn)[order.client_id]
+            self._check_cover(order, sent)
+            if not (self._gap_is_forced(order) and self._gap_was_told()):
+                self._stop_first.on_stop_changed_by_bot(side, order, max(sent.leaving, self._leaving[sent.runner]))
+        elif kind in ("amended", "triggered", "ended"):
+            self._shrunk[order.client_id] = self._rested.get(order.client_id, (None, ZERO))[1]
+            self._stop_first.on_stop_lost(side, order, with_position=with_position and kind != "triggered")
+            return
+        if kind in ("accepted", "amended"):
+            self._shrunk.pop(order.client_id, None)
+            self._rested[order.client_id] = (self._lives.get(side), order.quantity, sent)
 
     @staticmethod
     def _side_of(order):
@@ -136,10 +169,15 @@ class Safety:
         reduced, opened = (
             (order.symbol, side) for side in (("short", "long"), ("long", "short"))[order.side == "sell"]
         )
+        if fill.closed:
+            self._stop_first.on_reduced(reduced, order, fill.closed, sent)
+        if sent and order.role == "entry":
+            self._stop_first.on_entry_filled(opened, order, fill.quantity - fill.closed, sent)
         if fill.closed and (life := self._lives.get(reduced)):
             self._reductions[reduced][fill.time, fill.quantity] += 1
             opener = life.opener
-            if is_exit and opener and opener.knew_flat and sent.step < opener.step and life.began < opener.step:
+            is_leftover = is_exit and opener and order.client_id not in opener.stops_ahead
+            if is_leftover and opener.knew_flat and sent.step < opener.step and life.began < opener.step:
                 # The bot opened this position knowing that the last was over, yet an exit sent before that closed it.
                 self.fail(f"exit: {order.client_id} closed a later position")
             if not self._held(reduced):
@@ -176,7 +214,7 @@ class Safety:
             return
         gone = sum(size for _, size in (self._reductions[side] - rested.known_fills).elements())
         others = [stop for stop in self._stops[side] if stop is not order]
-        cover = sum(stop.remaining for stop in others if stop.status == "open")
+        cover = sum(self._shrunk.get(stop.client_id, stop.remaining) for stop in others if stop.status == "open")
         # One that the venue has ended is no fault of a bot that has not heard of it yet.
         cover += sum(
             stop.remaining

@@ -16,7 +16,7 @@ from tests.faults.safety import Safety, Violation, WatchedPort
 from tests.faults.strategy import RandomStrategy, draw_habits, draw_pace
 from tests.faults.surprises import LEAVE_FOREIGN_SIZE, Surprises, draw_funds
 from tests.faults.truth import Truth
-from tests.support.virtual_bot import VirtualBot
+from tests.support.virtual_bot import VirtualBot, true_stop_facts
 
 CAP_USD = 2_500
 SECONDS_TO_CONVERGE = 180
@@ -121,8 +121,16 @@ class Scenario:
             max_daily_loss_pct=loss_pct,
             emergency_stop_pct=random.choice((None, None, None, 1.5)),
             resting_rungs=random.choice((None, None, None, 1)),
+            allow_bare_entries=odd.random() < 0.1,
+            drilled=true_stop_facts(sim) if odd.random() < 0.4 else None,
         )
-        self.safety = self.bot.safety = Safety(sim, CAP_USD, lambda: self.bot.alerted("stop_gap"))
+        self.safety = self.bot.safety = Safety(
+            sim,
+            CAP_USD,
+            lambda: self.bot.alerted("stop_gap"),
+            emergency_stop=self.bot.settings.limits.emergency_stop_pct is not None,
+            bare_entries=self.bot.settings.limits.allow_bare_entries,
+        )
         self.truth = Truth(sim)
         self.causes = self.bot.causes = Causes(sim, self.truth, loss_pct, lambda message: self.safety.fail(message))
         self.chaos = Chaos.draw(random, random.choice((0.02, 0.1, 0.2)), wrong=odd.random() < 0.35)

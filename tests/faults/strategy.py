@@ -7,6 +7,7 @@ from tests.support.virtual_worker import hang, take_time
 
 HABITS = ("market", "ladder", "breakout", "post_only", "cancel", "replace", "reprice", "close", "trim", "close_all")
 HABITS += ("trail", "move_all", "target", "on_fill_entry", "reenter", "reverse", "raise_on_bar", "raise_on_fill")
+HABITS += ("exit_order", "move_exit", "drop_target")
 
 
 def draw_habits(random):
@@ -152,3 +153,19 @@ class RandomStrategy(Strategy):
                 env.set_stop_loss(position.id, shared or self._level(position.side, price, -1))
             if self._does("target") and self._does("target"):
                 env.set_take_profit(position.id, self._level(position.side, price, 1))
+            elif self._does("drop_target") and self._does("target"):
+                env.set_take_profit(position.id, None)
+        self._manage_exit_orders(env, price)
+
+    def _manage_exit_orders(self, env, price):
+        random = self._random
+        for order in env.get_exit_order_list():
+            if self._does("move_exit"):
+                env.modify_order_price(order.id, order.price * random.uniform(0.996, 1.004))
+            elif self._does("cancel"):
+                env.cancel_order(order.id)
+        positions = env.get_position_list()
+        while positions and len(env.get_exit_order_list()) < 3 and self._does("exit_order"):
+            position, fraction = random.choice(positions), random.choice((0.3, 0.5, 1))
+            level = price * (1 + (1 if position.side == "long" else -1) * random.uniform(-0.001, 0.01))
+            env.place_exit_order(level, fraction, random.choice((None, position.id)), post_only=self._does("post_only"))

@@ -5,7 +5,9 @@ import pytest
 from livebot.live.core import fill_matching, fills, order_events
 from livebot.live.core.orders import OrderEvent
 from livebot.live.core.state import RunnerState
+from livebot.live.core.stop_facts import StopFacts
 from livebot.live.planning import protective_orders
+from livebot.live.planning.entry_ladder import EntryPlanner
 from livebot.live.snapshot.writer import SnapshotWriter
 from livebot.risk.daily_loss import TradingDay
 from livebot.simulator import Chaos
@@ -55,6 +57,12 @@ def send_before_saving(patch):
     patch.setattr(SnapshotWriter, "flush", at_once)
     patch.setattr(RunnerState, "note_unrecorded", lambda *_: None)  # which would also catch it, as a stale state
 
+    def prepare(scenario):
+        scenario.troubles = ["crash", "crash_at_act", "slow_disk"]
+        scenario.habits.update(market=0.9, attach=0.2)  # an entry that waits for its stop is saved meanwhile
+
+    return prepare
+
 
 def resend_when_unknown(patch):
     patch.setattr(order_events, "doubt", lambda state, order: order.step(OrderEvent.REFUSED))
@@ -79,7 +87,7 @@ def leave_the_stop_when_flat(patch):
         "_may_drop_stop",
         lambda self, *args: self.positions and may_drop(self, *args),
     )
-    patch.setattr(protective_orders.ProtectivePlanner, "_note_outdated", lambda self, spare: None)
+    patch.setattr(protective_orders.ProtectivePlanner, "note_outdated", lambda self, spare: None)
     return lambda scenario: scenario.habits.update(market=0.9, close_all=0.7)  # many brief positions show it sooner
 
 
@@ -92,6 +100,21 @@ def forget_a_failed_cancel(patch):
             order.step(OrderEvent.SEEN_DONE)
 
     patch.setattr(order_events, "on_changed", on_changed)
+
+
+def send_the_entry_beside_its_stop(patch):
+    send = EntryPlanner.send
+    patch.setattr(EntryPlanner, "send", lambda self, covered, on_its_way: send(self, covered | on_its_way, on_its_way))
+
+
+def shrink_the_stop_before_its_entry_is_gone(patch):
+    cover = EntryPlanner._cover_sent
+    patch.setattr(EntryPlanner, "_cover_sent", lambda self, *args, stays: stays and cover(self, *args, stays=stays))
+
+
+def trust_every_account_to_keep_its_stops(patch):
+    patch.setattr(StopFacts, "stops_are_kept", lambda self, traits: True)
+    return lambda scenario: scenario.habits.update(ladder=0.9, attach=1, target=0.9, exit_order=0.6)
 
 
 def believe_every_price(patch):
@@ -136,6 +159,9 @@ def book_manual_sales_against_the_bot(patch):
         (cancel_the_old_stop_first, "stop"),
         (leave_the_stop_when_flat, "exit"),
         (forget_a_failed_cancel, "orphan"),
+        (send_the_entry_beside_its_stop, "ahead"),
+        (shrink_the_stop_before_its_entry_is_gone, "ahead"),
+        (trust_every_account_to_keep_its_stops, "narrow"),
         (believe_every_price, "cause"),
         (blame_the_call_that_sees_a_worker_die, "cause"),
         (trip_the_loss_limit_early, "cause"),

@@ -66,7 +66,7 @@ async def test_a_restart_finds_what_filled_meanwhile_before_the_strategy_runs(st
     stage.every_bar = lambda env: seen.append((env.get_net_position().quantity, len(env.get_pending_order_list())))
     await bot.restart()
     await stage.wait(2)
-    assert (stage.position(), stage.resting("stop"), len(stage.resting("entry"))) == (-75, [(130, 75)], 12)
+    assert (stage.position(), stage.resting("stop"), len(stage.resting("entry"))) == (-75, [(130, 135)], 12)
     assert [(round(quantity), orders) for quantity, orders in seen] == [(75, 12)] * 3
     assert len(sim.orders(role="entry")) in (14, 15)  # the venue may have forgotten the first
 
@@ -80,8 +80,8 @@ async def test_an_empty_state_folder_holds_and_alerts_until_the_position_is_adop
     await stage.bar(lambda env: env.open_short(1_000))
     await stage.wait(15)
     assert (stage.position(), [order.id for order in sim.open_orders()]) == (-75, before)
-    assert [(alert.command, alert.covered) for alert in bot.alerted("foreign_position")] == [("adopt", False)]
-    assert bot.trader.status().runners[0].uncovered == 10  # the old stop still rests for the other 65
+    assert [(alert.command, alert.covered) for alert in bot.alerted("foreign_position")] == [("adopt", True)]
+    assert bot.trader.status().runners[0].uncovered == 0  # the old stop rests for the whole ladder
     await stage.bar()
     await bot.trader.adopt(ETH, 120)
     await stage.wait(2)
@@ -143,7 +143,7 @@ async def test_a_rival_on_another_host_is_noticed_and_not_fought(stage):
     rival = await stage.new_bot(name="rival").start()
     await stage.bar(lambda env: env.get_pending_order_list() or limit(97, 1)(env))
     await stage.wait(30)
-    assert (stage.resting("entry"), len(sim.orders())) == ([(98, 1)], 1)
+    assert (stage.resting("entry"), len(sim.orders())) == ([(98, 1)], 2)  # with its stop
     assert (len(rival.alerted("rival_bot")), first.alerts) == (1, [])
 
 

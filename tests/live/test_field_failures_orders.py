@@ -103,7 +103,7 @@ async def test_no_order_is_written_off_in_an_outage(stage, hang):
     stage.faults.outage(600, hang=hang)
     sim.trade_at(104)
     await stage.wait(660)
-    assert (stage.position(), stage.resting("stop")) == (-0.4, [(120, 0.4)])
+    assert (stage.position(), stage.resting("stop")) == (-0.4, [(120, 0.6)])
     assert stage.resting("entry") == [(105, 0.1), (106, 0.1)]
     assert len(sim.orders(role="entry")) == 6
     assert [alert.kind for alert in bot.alerts] == ["outage"]
@@ -118,11 +118,11 @@ async def test_a_dead_private_stream_is_noticed_and_rebuilt(stage, death):
     stage.faults.kill_streams("private") if death == "silent socket" else sim.end_session(silently=True)
     sim.trade_at(99)
     await stage.wait(12)
-    assert (stage.resting("stop"), stage.heard) == ([(90, 3)], [("entry", 3)])
+    assert (stage.resting("stop"), stage.heard) == ([(90, 6)], [("entry", 3)])  # the next rung shares it
     await stage.wait(5)
     stage.faults.reject("read", "unavailable", times=None)
     await stage.trade_at(98)
-    assert stage.resting("stop") == [(90, 6)]
+    assert stage.heard == [("entry", 3)] * 2
 
 
 @staged
@@ -159,7 +159,8 @@ async def test_each_rung_of_a_batch_is_judged_alone(stage, transport):
     assert sorted(stage.heard) == [("rejected", 95), ("rejected", 97)]
     assert len({event["reason"] for event in bot.recorded("entry_order_rejected")}) == 2
     assert len({alert.message for alert in bot.alerted("entry_refused")}) == len(bot.alerts) == 2
-    assert len(bot.trader.status().runners[0].orders) == 3
+    assert [order.role for order in bot.trader.status().runners[0].orders].count("entry") == 3
+    assert stage.resting("stop") == [(90, 3)]
 
 
 @staged

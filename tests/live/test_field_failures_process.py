@@ -68,7 +68,7 @@ async def test_missed_bars_are_replayed_in_order_with_their_exits_but_not_their_
     sim.trade_at(96)
     await stage.bar()
     assert stage.state("closes") == [100, 100, 98, 96, 96]
-    assert (stage.position(), stage.resting("stop"), stage.resting("entry")) == (1, [(93, 1)], [(95, 1)])
+    assert (stage.position(), stage.resting("stop"), stage.resting("entry")) == (1, [(93, 2)], [(95, 1)])
     assert [event["price"] for event in bot.recorded("entry_order_rejected")] == [99.5]
 
 
@@ -91,7 +91,8 @@ async def test_four_bots_on_one_address_honour_a_429_and_the_stop_goes_first(sta
     sim = stage.open(instruments=coins(range(200))).sim
     bots = [stage.new_bot(name=f"bot{n}", symbols=names(range(n * 50, n * 50 + 50))) for n in range(4)]
     await asyncio.gather(*(bot.start() for bot in bots))
-    await stage.bar(lambda env: env.symbol == "C0/USDT:USDT" and limit(99, 1, stop_loss=90)(env))
+    stage.on_fill = lambda order, env: env.set_stop_loss(order.position_id, 90)
+    await stage.bar(lambda env: env.symbol == "C0/USDT:USDT" and limit(99, 1)(env))
     stage.faults.rate_limit(30)
     sim.trade_at(99)
     await stage.bar(limit(95, 1))
@@ -129,7 +130,7 @@ async def test_bad_requests_are_refused_one_by_one_and_repeated_faults_pause_ent
     sim, bot = await stage.start()
     await stage.go_long(2, stop_loss=90)
     await stage.bar(lambda env: (limit(1_000, 1)(env), stop_at(91)(env), limit(95, 1)(env)))
-    assert (stage.resting("entry"), stage.resting("stop")) == ([(95, 1)], [(91, 2)])
+    assert (stage.resting("entry"), stage.resting("stop")) == ([(95, 1)], [(91, 3)])
     for _ in range(3):
         await stage.bar(lambda env: (env.open_long(100), stop_at(float("nan"))(env)))
     await stage.bar(lambda env: env.open_long(100))

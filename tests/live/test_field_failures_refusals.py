@@ -155,11 +155,12 @@ async def test_a_first_stop_goes_ahead_of_many_moves_and_no_known_cap_is_met(sta
 
     def enter(env):
         if env.symbol == symbols[0]:
-            limit(99, 1, stop_loss=90)(env)
+            limit(99, 1)(env)
         else:
             for level in range(80, 85):
                 env.open_long(100, stop_loss=level)
 
+    stage.on_fill = lambda order, env: env.symbol == symbols[0] and env.set_stop_loss(order.position_id, 90)
     await stage.bar(enter)
     await stage.wait(50)
     assert len(sim.stops()) == moves

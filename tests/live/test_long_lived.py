@@ -37,7 +37,7 @@ async def test_nothing_is_planned_after_a_restart_until_the_open_orders_have_bee
     assert [(order.trigger, order.status) for order in sim.orders()] == before
     stage.faults.lift()
     await stage.wait(5)
-    assert stage.resting("stop") == [(92, 5)]
+    assert stage.resting("stop") == [(92, 6)]
 
 
 @staged
@@ -95,7 +95,11 @@ async def test_however_stops_keep_failing_the_position_is_closed_and_no_other_is
         stage.faults.answer_unknown("place_stop", executed=False, times=None)
     else:
         stage.faults.reject("place_stop", "wrong_endpoint" if way == "refused" else "no_permission", times=None)
-    await stage.go_long(1, stop_loss=90)
+    if way == "server error":  # it would also fail an entry in the stop's batch
+        await stage.go_long(1)
+        await stage.bar(lambda env: env.set_stop_loss("p1", 90))
+    else:
+        await stage.go_long(1, stop_loss=90)
     await stage.wait(25)
     assert (stage.position(), len(bot.alerted("closed_unprotected"))) == (0, 1)
     await stage.wait(30)
@@ -136,7 +140,8 @@ async def test_a_disk_that_hangs_is_alerted_and_sends_no_stale_entry(stage):
     await stage.go_long(5, stop_loss=90)
     bot.disk.write_seconds = 0.001
     await stage.wait(660)
-    assert (sim.orders(), stage.heard, len(bot.alerted("disk_failed"))) == ([], [("rejected", 100)], 1)
+    assert (sim.orders(role="entry"), sim.open_orders()) == ([], [])
+    assert (stage.heard, len(bot.alerted("disk_failed"))) == ([("rejected", 100)], 1)
 
 
 @staged

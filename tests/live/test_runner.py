@@ -40,7 +40,7 @@ async def test_a_paced_ladder_rests_one_rung_at_a_time_nearest_first(stage):
     await stage.bar(ladder([97, 99, 98], 1, stop_loss=90))
     assert stage.resting("entry") == [(99, 1)]
     await stage.trade_at(99)
-    assert (stage.resting("entry"), stage.resting("stop")) == ([(98, 1)], [(90, 1)])
+    assert (stage.resting("entry"), stage.resting("stop")) == ([(98, 1)], [(90, 2)])
     await stage.bar(lambda env: env.cancel_order("o1"))
     await stage.trade_at(98)
     assert (stage.resting("entry"), len(stage.sim.orders(role="entry"))) == ([], 2)
@@ -147,7 +147,7 @@ async def test_a_hung_entry_delays_neither_a_fill_nor_its_stop(stage):
     await stage.bar(ladder([95, 94, 93], 1))
     sim.trade_at(99)
     await asyncio.sleep(0.05)
-    assert stage.resting("stop") == [(90, 1)]
+    assert (stage.position(), [price for price, _ in stage.resting("stop")], sim.covered()) == (1, [90], True)
 
 
 @staged
@@ -201,7 +201,7 @@ async def test_a_clean_stop_takes_entries_off_and_the_next_start_puts_back_those
     sim.close_bar(98)
     await bot.start()
     await asyncio.sleep(1)
-    assert (stage.resting("entry"), stage.heard[-1], len(sim.orders(role="stop"))) == ([(97, 1)], ("rejected", 99), 1)
+    assert (stage.resting("entry"), stage.heard[-1], stage.resting("stop")) == ([(97, 1)], ("rejected", 99), [(90, 2)])
 
 
 @staged

@@ -4,6 +4,7 @@ import asyncio
 from types import SimpleNamespace
 
 from livebot.live.core.state import RunnerState
+from livebot.live.core.stop_facts import StopFacts
 from livebot.live.planning.plan import Plan, SlotClaim
 from livebot.live.snapshot.schema import load
 from livebot.risk.admission import EntryGate
@@ -53,7 +54,7 @@ def _runner(ledger, port, sim):
     """What only the process knows is taken from the venue instead."""
     traits = port.traits
     gate = EntryGate(ledger.direction, RiskLimits(), Capabilities(), None)
-    state = RunnerState(ledger, gate, traits, port.rules(ledger.symbol), sim.period)
+    state = RunnerState(ledger, gate, traits, StopFacts(), port.rules(ledger.symbol), sim.period)
     state.exits_need_minimum = not (sim.quirks.hedge_exits_skip_min_notional and sim.quirks.stops_skip_min_notional)
     sharing = sim.open_orders(ledger.symbol if traits.slots_per_symbol else None)
     # An entry holds a slot for its stop, a stop entry one more for itself, and a few are kept free.

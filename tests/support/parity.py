@@ -27,6 +27,7 @@ from ports.market import TIMEFRAME_MS, Bar
 from ports.snapshots import Binding, SnapshotStore
 from ports.terms import BASE_FEES, MarketTerms
 from tests.support.exchange import ETH, open_on, running, until
+from tests.support.virtual_bot import true_stop_facts
 
 REACTION_SECONDS = 0.3
 
@@ -44,8 +45,11 @@ def random_bars(seed, count, *, gaps=False, price=2500.0, volatility=0.0015):
     return bars
 
 
-async def trade_through(sim, bar, answered):
-    """Follow the path that a backtest assumes, and await `answered()` at each order so that a live bot keeps up."""
+async def trade_through(sim, bar, answered, held=list):
+    """Follow the path that a backtest assumes, and await `answered()` at each order so that a live bot keeps up.
+
+    `held()` gives the prices of the orders that wait in the bot.
+    """
     exits = [
         order for order in sim.open_orders() if order.role != "entry" and bar.low <= float(order.trigger) <= bar.high
     ]
@@ -53,15 +57,15 @@ async def trade_through(sim, bar, answered):
     low_first = not first.rising if first else bar.close >= bar.open
     sim.trade_at(bar.open, gap=True)
     for end in price_path(bar, low_first=low_first)[1:]:
-        while (level := _next_level(sim, end)) is not None:
+        while (level := _next_level(sim, end, held())) is not None:
             sim.trade_at(level)
             await answered()
         sim.trade_at(end)
 
 
-def _next_level(sim, end):
+def _next_level(sim, end, held):
     price = float(sim.price())
-    levels = (float(order.trigger or order.price) for order in sim.open_orders())
+    levels = [float(order.trigger or order.price) for order in sim.open_orders()] + held
     ahead = (level for level in levels if level != price and min(price, end) <= level <= max(price, end))
     return min(ahead, key=lambda level: abs(level - price), default=None)
 
@@ -116,6 +120,7 @@ class Setup:
 
     def __post_init__(self):
         self.notebooks = {"paper": Notebook(), "live": Notebook()}
+        self.traders = {}
         self.step = TIMEFRAME_MS[self.timeframe]
 
     def host(self):
@@ -151,6 +156,7 @@ class Setup:
             self.leverage,
             "isolated" if self.isolated else None,
             self.resting_rungs,
+            drilled=true_stop_facts(self.sim),
         )
         async with open_on(self.sim) as exchange:
             info = host.info
@@ -170,11 +176,16 @@ class Setup:
                 paper.follow(trader)
             async with running(trader.run()):
                 await until(trader.ready.is_set)
+                self.traders[mode] = trader
                 yield trader
 
     async def play(self, bar):
-        await trade_through(self.sim, bar, lambda: asyncio.sleep(REACTION_SECONDS))
+        await trade_through(self.sim, bar, lambda: asyncio.sleep(REACTION_SECONDS), self._held_prices)
         await self.close_bar(volume=bar.volume)
+
+    def _held_prices(self):
+        runners = self.traders["live"].status().runners if "live" in self.traders else []
+        return [order.price for runner in runners for order in runner.orders if order.state == "held"]
 
     async def close_bar(self, **terms):
         """Market time runs ahead of the loop's, so that a long bar costs no more than a short one."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
+from livebot.live.core.stop_facts import StopFacts
 from livebot.live.joined_feed import JoinedFeed
 from livebot.live.snapshot.schema import load
 from livebot.live.trader import Trader, TraderSettings
@@ -20,6 +21,14 @@ from tests.support.virtual_worker import VirtualHost
 
 _SCRATCH = TemporaryDirectory()
 _disks = count()
+
+
+def true_stop_facts(sim):
+    """What a drill would find on this simulated account."""
+    quirks, rules, hedge = sim.quirks, sim.engine.rules, sim.market().hedge
+    removes = rules.unbacked_stops(hedge=hedge).cancelled_when_flat or quirks.stops_shrink_with_position != "no"
+    blocks = quirks.limit_exits_block_new_stops or quirks.limit_exits_block_fired_stops
+    return StopFacts(not removes and rules.oversized_stop_fired == "cut", blocks, hedge, drilled_at=1)
 
 
 class Disk:

@@ -17,9 +17,9 @@ from typing import NamedTuple
 from livebot.book.book import Direction
 from livebot.live.core.orders import Role
 
-_ROLES: dict[str, Role] = {"e": "entry", "s": "stop", "t": "take_profit", "c": "close"}
+_ROLES: dict[str, Role] = {"e": "entry", "s": "stop", "t": "take_profit", "c": "close", "l": "limit_exit"}
 _DIRECTIONS: dict[str, Direction] = {"l": "long", "s": "short", "n": "net"}
-_FORM = re.compile(r"lb([0-9a-f]{6})([0-9a-z]{6})([lsn])([estc])([0-9a-z]{8,16})")
+_FORM = re.compile(r"lb([0-9a-f]{6})([0-9a-z]{6})([lsn])([estcl])([0-9a-z]{8,16})")
 _HEX_FORM = re.compile(r"1b0([0-9a-f]{6})([0-9a-f]{8})([0-9a-f])([0-9a-f])([0-9a-f]{13})")
 _HEX_COUNTS = 16**13
 _BASE_36 = string.digits + string.ascii_lowercase

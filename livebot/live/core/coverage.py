@@ -1,17 +1,35 @@
-"""Which positions have no stop on the exchange, at any level."""
+"""What the stops on the exchange leave uncovered, at whatever level they rest."""
+
+from decimal import Decimal
 
 from livebot.live.core.ledger import Ledger
+from livebot.live.core.orders import Order
 from ports.rules import ZERO
 
 
 def bare_positions(ledger: Ledger) -> set[str]:
     """The ids of those that resting stops do not cover in full. One whose stop only waits to be moved is not bare."""
     needs = {held.id: held.quantity for held in ledger.own_positions()}
-    stops = [order for order in ledger.orders.values() if order.role == "stop" and (order.rests or order.trading)]
-    for stop in sorted(stops, key=lambda stop: not stop.serves):  # one found on the exchange serves whatever is left
-        left = stop.outstanding
+    return _left_bare(needs, {stop: stop.outstanding for stop in _stops(ledger) if stop.rests or stop.trading})
+
+
+def bare_entries(ledger: Ledger, may_fill: dict[str, Decimal]) -> set[str]:
+    """Of the entries that `may_fill` this much, those whose fills would find no stop. What is held is covered first."""
+    cover = {stop: stop.outstanding for stop in _stops(ledger) if stop.rests and not stop.trading}
+    _left_bare({held.id: held.quantity for held in ledger.own_positions()}, cover)
+    return _left_bare(dict(may_fill), cover)
+
+
+def _stops(ledger: Ledger) -> list[Order]:
+    stops = (order for order in ledger.orders.values() if order.role == "stop")
+    return sorted(stops, key=lambda stop: not stop.serves)  # one found on the exchange serves whatever is left
+
+
+def _left_bare(needs: dict[str, Decimal], cover: dict[Order, Decimal]) -> set[str]:
+    """Share out each stop's quantity, which `cover` then no longer has."""
+    for stop in cover:
         for position_id in stop.serves or needs:
-            if covered := min(left, needs.get(position_id, ZERO)):
-                needs[position_id] -= covered
-                left -= covered
+            if share := min(cover[stop], needs.get(position_id, ZERO)):
+                needs[position_id] -= share
+                cover[stop] -= share
     return {position_id for position_id, quantity in needs.items() if quantity}

@@ -105,8 +105,8 @@ class DesiredBook:
             return TOO_MANY
         if ledger.has_foreign:
             return "the exchange holds a position that the bot did not open"
-        refusal = admission.refusal(self._state, desired, call.price)
-        return refusal or size_refusal(desired.entry, rules, desired.price, desired.left)
+        refused = admission.first_refused(self._state, [desired], call.price)
+        return refused[1] if refused else size_refusal(desired.entry, rules, desired.price, desired.left)
 
     def cancel_order(self, desired: DesiredEntry) -> None:
         desired.wanted = False
@@ -119,7 +119,7 @@ class DesiredBook:
         desired.entry.price = price
         if (rounded := state.rules.round_price(price)) != desired.price:
             desired.price, desired.left = rounded, desired.left_at(rounded, state.rules)
-            desired.waited = True  # so that its new price is judged
+            desired.waited, desired.uncoverable = True, None  # so that its new price is judged
             desired.at_market = False  # a stop entry that was crossed at its old price
             desired.fresh_until, desired.asked_at = self._fresh_until, call.bar_time
             desired.crosses = self._crosses(desired)

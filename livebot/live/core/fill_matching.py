@@ -46,16 +46,42 @@ def take_times(state: RunnerState, history: Sequence[Fill]) -> None:
 def book_matched(state: RunnerState, ids: ClientIds, check: PositionCheck) -> None:
     """Book, oldest first, each queued fill whose owner is known by now."""
     in_order = True
-    for unmatched in sorted(state.unmatched_fills.values(), key=lambda unmatched: unmatched.fill.time):
+    queue = [(unmatched, order_behind(state.ledger, unmatched.fill)) for unmatched in state.unmatched_fills.values()]
+    # An entry and its stop can fill in one millisecond.
+    for unmatched, order in sorted(
+        queue, key=lambda each: (each[0].fill.time, bool(each[1] and each[1].role == "stop"))
+    ):
         fill = unmatched.fill
-        order = order_behind(state.ledger, fill)
+        order = order or order_behind(state.ledger, fill)
         origin = None if order else ids.own(fill.client_id or "")
-        if order or origin or _is_external(state, unmatched, check, in_order=in_order):
+        if order and _overtook_its_entry(state, order, unmatched, check):
+            in_order = False
+        elif order or origin or _is_external(state, unmatched, check, in_order=in_order):
             del state.unmatched_fills[fill.trade_id]
             book_fill(state, fill, order, origin, found_late=unmatched.found_late)
         else:
             in_order = False
     check.after_fill()
+
+
+def _overtook_its_entry(state: RunnerState, stop: Order, unmatched: UnmatchedFill, check: PositionCheck) -> bool:
+    """A stop that closed more than its positions hold has probably closed an entry whose fill is still to be heard."""
+    ledger = state.ledger
+    if stop.role != "stop" or unmatched.looked_at > unmatched.since + state.patience:
+        return False
+    held = sum(each.quantity for each in ledger.own_positions() if each.id in stop.serves or not stop.serves)
+    entries = (order for order in ledger.orders.values() if order.role == "entry" and order.outstanding)
+    if unmatched.fill.quantity <= held or not any(e.serves[0] in stop.serves or not stop.serves for e in entries):
+        return False
+    if unmatched.in_history and check.confirms(unmatched):
+        return False
+    _ask_for_reading(state, unmatched)
+    return True
+
+
+def _ask_for_reading(state: RunnerState, unmatched: UnmatchedFill) -> None:
+    state.effects.wants_reading |= not unmatched.awaits_reading
+    unmatched.awaits_reading = True
 
 
 def suspects(state: RunnerState, fill: Fill) -> list[Order]:
@@ -84,6 +110,5 @@ def _is_external(state: RunnerState, unmatched: UnmatchedFill, check: PositionCh
         return False
     if in_order and unmatched.in_history and check.confirms(unmatched):
         return True
-    state.effects.wants_reading |= not unmatched.awaits_reading
-    unmatched.awaits_reading = True
+    _ask_for_reading(state, unmatched)
     return False

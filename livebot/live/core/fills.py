@@ -22,7 +22,7 @@ from livebot.live.core.ledger import (
     PendingCallback,
     SeenFill,
 )
-from livebot.live.core.orders import Order, OrderEvent, Role
+from livebot.live.core.orders import Order, OrderEvent, OrderState, Role
 from livebot.live.core.state import RunnerState
 from livebot.strategy.calls import OrderFilled, PositionClosed
 from ports.execution import Fill, OrderRequest
@@ -56,13 +56,27 @@ def book_fill(state: RunnerState, fill: Fill, order: Order | None, origin: Origi
     elif origin:
         state.note_unrecorded(origin.role, fill.time)
     booking = _FillBooker(state, fill, found_late)
+    if order and (desired := ledger.exit_orders.get(order.exit_id or "")):
+        desired.left, booking.exit_reason = max(desired.left - fill.quantity, ZERO), desired.order.reason
     if role == "entry":
         booking.enter(order, origin)
     else:
         booking.reduce(role, order.serves if order else ())
     booking.net_against_foreign(in_order=role is None)
+    _note_what_stops_outlive(state, fill, order)
     state.effects.fills.append(booking.result)
     ledger.unjournaled.append(JournalEntry(fill, role or "external", tuple(booking.trades)))
+
+
+def _note_what_stops_outlive(state: RunnerState, fill: Fill, filled: Order | None) -> None:
+    """If one of them can still be cancelled afterwards, this account keeps its stops when a position closes."""
+    if not fill.order_id:  # it was inferred from a reading
+        return
+    state.facts.note_position_mode(hedge=fill.leg is not None)
+    for order in () if state.ledger.size else state.ledger.orders.values():
+        rested = order.state is OrderState.OPEN and not order.withdrawn and 0 < order.reported_at <= fill.time
+        if order.role == "stop" and order is not filled and rested:
+            order.outlived_fill = state.fills_booked
 
 
 def opposed(ledger: Ledger) -> list[LivePosition]:
@@ -114,6 +128,7 @@ class _FillBooker:
         self.side = side_opened_by(fill.side)
         self.price = float(fill.price)
         self.trades: list[Trade] = []
+        self.exit_reason = "exit_order"  # if it is a limit exit's
         self.result = FillResult(fill.time, self.price)
 
     def enter(self, order: Order | None, origin: Origin | None) -> None:
@@ -200,7 +215,7 @@ class _FillBooker:
             return [held for held in positions if held.id in serves]
 
         def distance(position: LivePosition) -> float:
-            if role == "close":
+            if role in ("close", "limit_exit"):
                 return 0 if position.closing else 1
             level = self.state.stop_of(position) if role == "stop" else position.take_profit
             return abs(level.price - self.price) if level else self.price
@@ -219,6 +234,7 @@ class _FillBooker:
         else:
             position.entry_price = position.running_best = self.price
             position.leg, position.filled_at = fill.leg, fill.time
+            position.cover = None if position.stop else desired.cover
         position.quantity += fill.quantity
         position.size_usd = float(position.quantity) * position.entry_price
         position.commission += float(fill.fee)
@@ -256,6 +272,8 @@ class _FillBooker:
         match role:
             case "stop" | "take_profit":
                 return self.state.exit_at_level(position, role)
+            case "limit_exit":
+                return CloseRequest(self.exit_reason)
             case "close":
                 return (position.trimming if position.trim else None) or position.ending or CloseRequest("close")
             case _:

@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from livebot.book.book import Direction, Entry, ExitOrder, Holding, position_id_of, side_opened_by
+from livebot.book.commands import Level
 from livebot.live.core.orders import Order, OrderState
 from livebot.strategy.calls import OrderFilled, StrategyEvent
 from ports.execution import Fill, FundingPayment, OrderRequest, Side
@@ -33,6 +34,9 @@ class DesiredEntry(Struct, omit_defaults=True):
     wanted: bool = True
     at_market: bool = False
     cuts: int = 0
+    cover: Level | None = None  # the level of the stop that was sent ahead of it
+    uncoverable: str | None = None  # why no stop is sent ahead of it again
+    stops_lost: int = 0
     waited: bool = False  # it was not sent when it was asked, so it is judged again
     replayed: bool = False  # it is from before this start, so a newer state than the saved one may have sent it
     crosses: bool = False  # it is a limit that was through the market when it was asked
@@ -83,6 +87,7 @@ class LivePosition(Holding, omit_defaults=True):
     ending: CloseRequest | None = None  # all of it is to go, whatever else fills
     trim: Decimal = ZERO  # a part that is to go
     trimming: CloseRequest | None = None
+    cover: Level | None = None  # its entry's, which stands in for a stop until the fill callback has returned
     stop_hit: bool = False  # the price is past its stop, which cannot be placed again
     stop_refused_for: float = 0.0
 

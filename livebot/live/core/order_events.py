@@ -5,8 +5,10 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
+from livebot.live.core import stop_ahead
 from livebot.live.core.client_ids import origin_of
 from livebot.live.core.coverage import bare_positions
+from livebot.live.core.desired_book import reject_exit_order
 from livebot.live.core.fills import may_hold_less, unwanted_entry
 from livebot.live.core.ledger import CloseRequest, LivePosition
 from livebot.live.core.orders import Backoff, Order, OrderEvent, OrderState, Role
@@ -38,21 +40,24 @@ def on_report(state: RunnerState, order: Order, report: OrderReport, *, amended:
                 state.ledger.desired_entries[order.serves[0]].wanted = False
     if report.time >= order.reported_at and before is not OrderState.CHANGING and before is not OrderState.DONE:
         if not order.reported_at and landed.quantity < order.request.quantity:
-            _note_cut(state, order)
+            _note_cut(state, order, landed.quantity)
         order.reported_at = report.time
         # A stop that has fired may be reported as the market order it became.
         price = (order.request.price and landed.price) or order.request.price
         if (landed.quantity, price) != (order.request.quantity, order.request.price):
+            shrunk = price == order.request.price and landed.quantity < order.request.quantity
             order.request = replace(order.request, quantity=landed.quantity, price=price)
             unexpected = not state.reconciled or (before is OrderState.OPEN and not amended and not order.withdrawn)
-            if order.role == "stop" and unexpected and not report.filled:
+            if order.role == "stop" and unexpected and shrunk and state.reconciled and report.status == "open":
+                state.facts.keeps_stops = False
+            elif order.role == "stop" and unexpected and not report.filled:
                 # Such as by an amendment that a crash kept from the snapshot.
                 order.adopted, order.serves, order.since = True, (), state.now
     order.reported = max(order.reported, report.filled)
     order.misses = 0
     order.step(_SEEN[report.status])
     if order.state is OrderState.DONE and before is not OrderState.DONE:
-        _on_done(state, order, report)
+        _on_done(state, order, report, before)
 
 
 def adopt(state: RunnerState, report: OrderReport, *, from_lost_state: bool) -> None:
@@ -105,6 +110,10 @@ def on_changed(state: RunnerState, order: Order, outcome: Outcome, amendment: Or
         if amendment:
             order.cut = order.request.quantity < amendment.quantity
             _stop_accepted(state, order)
+            if order.cut:
+                stop_ahead.on_cut(state, order, order.request.quantity)
+        else:
+            stop_ahead.on_cancelled(state, order, outcome.report)
         if amendment or order.state is OrderState.DONE:
             order.retry = None
             return
@@ -114,6 +123,8 @@ def on_changed(state: RunnerState, order: Order, outcome: Outcome, amendment: Or
     order.suspect = order.suspect or not isinstance(outcome, Deferred)
     if amendment and isinstance(outcome, Unknown):
         order.withdrawn = True
+    elif amendment and isinstance(outcome, Rejected) and order.is_ahead and outcome.cause is Cause.NOTHING_TO_REDUCE:
+        stop_ahead.on_too_large(state)
     elif amendment and isinstance(outcome, Rejected):
         order.amendable = False  # a new stop beside it gets a clear answer
     elif order.retry.failures >= _FAILURES_TO_ALERT and not amendment and (words := _refusal_in(outcome)):
@@ -136,6 +147,8 @@ def on_miss(state: RunnerState, order: Order, asked_at: float) -> None:
     if order.state is OrderState.IN_DOUBT:
         order.misses += 1
         if order.role == "stop" and order.misses == 1 and not order.reported_at:  # the venue answers, but not to stops
+            if order.refusal and order.is_ahead:
+                stop_ahead.give_up(state, order, f"the venue refused its stop ({order.refusal})")
             reason = order.refusal or "it gave no answer, and the stop is not there"
             _stop_refused(state, order, reason, _LONGEST_STOP_WAIT, alert=order.refusal is not None)
     elif asked_at > order.since + state.patience:  # a younger order is often not visible yet
@@ -198,20 +211,23 @@ def _back_off(state: RunnerState, order: Order, at_least: float = 0.0) -> float:
     return state.backoff_for(order).fail(state.now, longest, at_least)
 
 
-def _note_cut(state: RunnerState, order: Order) -> None:
+def _note_cut(state: RunnerState, order: Order, quantity: Decimal) -> None:
     order.cut = True
     if order.role == "entry":
         state.ledger.desired_entries[order.serves[0]].cuts += 1
-    else:
+    elif not stop_ahead.on_cut(state, order, quantity):
         _back_off(state, order)
         state.effects.wants_reading = True  # an exit is also cut to the size of the position
 
 
-def _on_done(state: RunnerState, order: Order, report: OrderReport) -> None:
+def _on_done(state: RunnerState, order: Order, report: OrderReport, before: OrderState) -> None:
     order.suspect = False
     if order.withdrawn or report.filled >= order.request.quantity:
         return
     why = report.reason or "no reason given"
+    if order.request.immediate:  # the price has moved away, so it waits in the bot again
+        _back_off(state, order)
+        return
     if order.role == "entry":
         desired = state.ledger.desired_entries[order.serves[0]]
         if desired.wanted:
@@ -222,6 +238,11 @@ def _on_done(state: RunnerState, order: Order, report: OrderReport) -> None:
     state.effects.wants_reading = True
     if order.role == "close" and not report.filled and state.backoff["close"].failures > 2 and _served(state, order):
         state.effects.alert("close_refused", f"The venue keeps ending a close unfilled: {why}")
+    never_rested = order.request.post_only and before is OrderState.SENDING
+    if order.role == "limit_exit" and (never_rested or state.backoff["limit_exit"].failures >= _FAILURES_TO_ALERT):
+        _exit_order_refused(state, order, f"the exchange ended it ({why})", alert=not never_rested)
+    if order.role == "stop" and not report.filled:
+        stop_ahead.on_ended(state, order, why, fired=before is OrderState.FIRING)
     if order.role == "stop" and not report.filled and _served(state, order):
         # The snapshot may lack the bot's own cancel, and a queued fill may have ended the position.
         if state.reconciled and not state.unmatched_fills:
@@ -239,6 +260,11 @@ def _on_rejected(state: RunnerState, order: Order, outcome: Rejected, wait: floa
         return  # there is one alert for the whole account
     if order.role == "entry":
         _entry_refused(state, order, outcome)
+    elif order.role == "limit_exit":
+        if cause in (Cause.CROSSED, Cause.INVALID):
+            _exit_order_refused(state, order, reason, alert=cause is Cause.INVALID)
+    elif order.is_ahead and stop_ahead.on_refused(state, order, outcome):
+        state.backoff_for(order).until = state.now  # what is held gets a stop of its own at once
     elif cause is Cause.CROSSED and order.request.price:
         state.backoff_for(order).until = state.now
         _on_crossed(state, order, float(order.request.price))
@@ -261,10 +287,20 @@ def _on_rejected(state: RunnerState, order: Order, outcome: Rejected, wait: floa
 def _refused_for_good(state: RunnerState, order: Order, reason: str) -> None:
     if order.role == "entry":
         _entry_refused(state, order, Rejected(Cause.INVALID, reason))
+    elif order.role == "limit_exit":
+        _exit_order_refused(state, order, reason, alert=True)
     elif order.role == "close":
         state.effects.alert("close_refused", f"The venue keeps refusing to close: {reason}")
     else:
         state.effects.alert("take_profit_refused", f"The venue refused a take-profit, so the bot watches it: {reason}")
+
+
+def _exit_order_refused(state: RunnerState, order: Order, reason: str, *, alert: bool) -> None:
+    desired = state.ledger.exit_orders.get(order.exit_id or "")
+    if desired and desired.wanted and desired.price == order.request.price:
+        reject_exit_order(state, desired.order, reason, state.market_time)
+        if alert:
+            state.effects.alert("exit_order_refused", f"The venue refused an exit order: {reason}", _words(reason))
 
 
 def _is_dust(state: RunnerState, order: Order) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from ports.execution import OrderReport, OrderRequest
 from ports.rules import ZERO
 
-Role = Literal["entry", "stop", "take_profit", "close"]
+Role = Literal["entry", "stop", "take_profit", "close", "limit_exit"]
 
 
 class OrderState(StrEnum):
@@ -82,12 +82,15 @@ class Order(Struct, omit_defaults=True, eq=False):
     amendable: bool = True
     adopted: bool = False  # found on the exchange, so what it serves is not known
     is_move: bool = False  # a stop for positions that already have one
+    is_ahead: bool = False  # a stop that is sized for entries that have yet to fill
+    exit_id: str | None = None  # the strategy's exit order that a limit exit serves
     refusal: str | None = None  # the venue's answer, if it is an error that proves nothing by itself
     # The rest goes by this process's clock, and is reset by a restart.
     since: float = 0.0  # when it was sent, or fell into doubt
     misses: int = 0
     suspect: bool = False  # to be looked up
     retry: Backoff | None = None
+    outlived_fill: int = 0  # the count of booked fills when this stop was left with no position
 
     def step(self, step: OrderEvent) -> None:
         self.state = NEXT[self.state].get(step, self.state)
@@ -102,6 +105,10 @@ class Order(Struct, omit_defaults=True, eq=False):
         return self.state is OrderState.SENDING or self.state is OrderState.CHANGING
 
     @property
+    def trades_at_once(self) -> bool:
+        return self.request.kind == "market" or self.request.immediate
+
+    @property
     def unbooked(self) -> bool:
         return self.reported > self.booked
 
@@ -112,7 +119,7 @@ class Order(Struct, omit_defaults=True, eq=False):
     @property
     def trading(self) -> bool:
         """Whether fills that are not booked yet are certain or likely."""
-        return self.state is OrderState.FIRING or self.unbooked or (self.request.kind == "market" and self.rests)
+        return self.state is OrderState.FIRING or self.unbooked or (self.trades_at_once and self.rests)
 
     @property
     def outstanding(self) -> Decimal:

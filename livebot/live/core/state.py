@@ -13,6 +13,7 @@ from livebot.live.core.effects import Effects
 from livebot.live.core.ledger import CloseRequest, DesiredEntry, Ledger, LivePosition, PendingCallback
 from livebot.live.core.orders import Backoff, Order, OrderState, Role
 from livebot.live.core.price import LastPrice
+from livebot.live.core.stop_facts import StopFacts
 from livebot.risk.admission import EntryGate
 from livebot.risk.limits import freshness_ms
 from livebot.strategy.calls import OrderRejected
@@ -44,10 +45,12 @@ class UnmatchedFill(Struct):
 class RunnerState:
     """It does no I/O and reads no clock: the runner sets `now`, `market_time` and `rules` before each event."""
 
-    def __init__(self, ledger: Ledger, gate: EntryGate, traits: VenueTraits, rules: MarketRules, bar_ms: int) -> None:
+    def __init__(
+        self, ledger: Ledger, gate: EntryGate, traits: VenueTraits, facts: StopFacts, rules: MarketRules, bar_ms: int
+    ) -> None:
         self.ledger = ledger
         self.gate = gate
-        self.traits = traits
+        self.traits, self.facts = traits, facts
         self.take_rules(rules)
         self.bar_ms = bar_ms
         self.freshness_ms = freshness_ms(bar_ms)
@@ -74,9 +77,10 @@ class RunnerState:
         self.fills_searched = ledger.fills_from is None  # since the start, which would have shown a stale state
         self.entry_refusals: list[tuple[float, str]] = []  # when and why, since the venue last took one
         self.stop_refusal = ""  # the venue's words, until a stop is accepted
-        # Two things that venues leave undocumented, learnt from their refusals.
+        # Things that venues leave undocumented, learnt from their refusals.
         self.exits_need_minimum = False  # an exit must be worth as much as an entry
         self.overlap_refusals = 0  # of a stop that would have rested beside the one it replaces
+        self.ahead_refused_until = {True: 0.0, False: 0.0}  # for a stop larger than the position, by whether flat
         self.nothing_to_reduce = False  # the venue has refused a close for want of a position
 
     @property
@@ -88,6 +92,13 @@ class RunnerState:
     @property
     def retirement(self) -> str | None:
         return "it is no longer among the bot's symbols" if self.retired else None
+
+    @property
+    def why_no_stop_ahead(self) -> str | None:
+        flat = not self.ledger.size
+        if self.now < self.ahead_refused_until[flat] or self.overlap_refusals >= REFUSALS_TO_PROVE_NO_OVERLAP:
+            return "the venue takes no stop " + ("without a position" if flat else "for more than the position")
+        return None
 
     def take_rules(self, rules: MarketRules) -> None:
         self.rules = rules
@@ -129,7 +140,7 @@ class RunnerState:
         return self.rules.smallest(price * _MARK_MARGIN)
 
     def stop_of(self, position: LivePosition) -> Level | None:
-        return self.gate.limits.stop_in_force(position.side, position.entry_price, position.stop)
+        return self.gate.limits.stop_in_force(position.side, position.entry_price, position.stop or position.cover)
 
     def exit_at_level(self, position: LivePosition, role: Role) -> CloseRequest:
         """The exit reason that a position gets from its stop or its take-profit."""
@@ -197,6 +208,15 @@ class RunnerState:
                 del ledger.positions[position.id]
         if ledger.finishing and not ledger.open_positions():
             self.halt(ledger.finishing)
+        self._tidy_exit_orders()
+
+    def _tidy_exit_orders(self) -> None:
+        ledger = self.ledger
+        for exit_id, desired in list(ledger.exit_orders.items()):
+            positions = map(ledger.positions.get, desired.order.position_ids)
+            desired.wanted &= desired.left > 0 and any(held and not held.ending for held in positions)
+            if not desired.wanted and all(order.exit_id != exit_id for order in ledger.orders.values()):
+                del ledger.exit_orders[exit_id]
 
     def _is_over(self, order: Order) -> bool:
         if order.state is OrderState.ABSENT:  # an entry's terms are kept a while, in case the proof was wrong

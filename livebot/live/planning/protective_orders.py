@@ -1,8 +1,8 @@
 """Plans the protective orders (stops and take-profits) and the market closes.
 
-There is one logical order for each distinct level, sized from filled quantity. Take a runner that holds position A, 3
-coins, and position B, 2 coins. Both have their stop at 95, so one stop for 5 rests at 95. The strategy now raises A's
-stop to 97:
+There is one logical order for each distinct level, sized for what is held there and, if it is a stop, for what entries
+may still fill (see `stop_first`). Take a runner that holds position A, 3 coins, and position B, 2 coins.
+Both have their stop at 95, so one stop for 5 rests at 95. The strategy now raises A's stop to 97:
 
 1. `_match` groups the positions by level: 3 at 97, and 2 at 95. The resting order fits neither group, so each group
    has a `missing` piece, and the order is `spare`.
@@ -20,7 +20,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from livebot.book.book import stop_is_crossed
-from livebot.live.core.coverage import bare_positions
+from livebot.live.core.coverage import bare_entries, bare_positions
 from livebot.live.core.ledger import LivePosition
 from livebot.live.core.orders import Order, OrderState
 from livebot.live.core.state import ADOPTED_STOP_GRACE, REFUSALS_TO_PROVE_NO_OVERLAP, RunnerState
@@ -40,8 +40,9 @@ class _LevelGroup(Struct):
     side: Side
     price: Decimal
     quantity: Decimal = ZERO
+    ahead: Decimal = ZERO  # the part of that which has yet to fill
     positions: list[LivePosition] = field(default_factory=list)
-    serves: tuple[str, ...] = ()  # their ids
+    serves: tuple[str, ...] = ()  # their ids, and those of the entries
     orders: list[Order] = field(default_factory=list)
     missing: list[Decimal] = field(default_factory=list)
     is_move: bool = False  # all its positions have a stop already, at another level or of another size
@@ -60,6 +61,10 @@ class ProtectivePlanner:
         self.outdated: list[Order] = []  # working exits that no longer fit the positions that they serve
         self.no_overlap = state.overlap_refusals >= REFUSALS_TO_PROVE_NO_OVERLAP and inputs.position_agrees
         self.surplus = ZERO  # by how much the stops that are sure to rest exceed the size that needs one
+        self.may_fill = plan.cover.may_fill
+        self.entries_grouped: set[str] = set()
+        self.covered: set[str] = set()  # the positions and entries whose stops rest as they should
+        self.on_its_way: set[str] = set()  # those whose stops have been sent, or are being sent now
         self.targets: list[_LevelGroup] = []
         self.stop_count = sum(order.role == "stop" and order.working for order in self.orders)  # with those planned
 
@@ -74,6 +79,7 @@ class ProtectivePlanner:
     def _size_exits(self, position: LivePosition) -> None:
         retry = self.state.backoff["close"]
         close_is_failing = retry.failures > 1 and self.now < retry.until and not self._closing_now(position)
+        close_is_failing |= any(o.role == "close" and o.misses and position.id in o.serves for o in self.orders)
         if not position.closing or (close_is_failing and not position.stop_hit):
             self.guarded[position.id] = position.quantity
         elif not self.partial_close:
@@ -86,7 +92,8 @@ class ProtectivePlanner:
 
     def _size_is_covered(self) -> bool:
         resting = sum(o.outstanding for o in self.orders if o.role == "stop" and o.rests and not o.withdrawn)
-        return resting >= sum(held.quantity for held in self.positions.values())
+        ahead = sum(each.quantity for each in self.plan.cover.stops.values())
+        return resting >= ahead + sum(held.quantity for held in self.positions.values())
 
     def stops(self) -> None:
         plan = self.plan
@@ -95,18 +102,29 @@ class ProtectivePlanner:
         if self.orders:
             self._count_surplus([*unset, *(i for i, level in levels.items() if level)])
         groups, spare = self._match("stop", {i: level.price for i, level in levels.items() if level})
-        covered = {held.id for group in groups if group.confirmed for held in group.positions}
-        if not all(group.confirmed for group in groups):
-            plan.wants_cover = True
-            plan.wait("a position is waiting for its stop")
-            self._cover_all([group for group in groups if group.missing and not self.still], spare, covered)
+        self.covered = covered = {i for group in groups if group.confirmed for i in group.serves}
+        covered -= (self.may_fill.keys() | plan.cover.stops.keys()) - self.entries_grouped
+        covered.difference_update(*(group.serves for group in groups if not group.confirmed))
+        if unconfirmed := [group for group in groups if not group.confirmed]:
+            if not all(self._only_grows_for_entries(group) for group in unconfirmed):
+                plan.wants_cover = True
+                plan.wait("a position is waiting for its stop")
+            self._cover_all([group for group in unconfirmed if group.missing and not self.still], spare, covered)
+            sent = (group for group in unconfirmed if not group.missing)
+            self.on_its_way.update(*(g.serves for g in sent if all(o.rests or o.in_flight for o in g.orders)))
+        plan.has_spare_stops = any(order.serves for order in spare)
         for order in spare:
             if self._may_drop_stop(order, covered) and self._give_up(order, order.outstanding):
                 plan.cancel(order, self.now)
-        self._note_outdated(spare)
+        self.note_outdated(spare)
         wanted = sum(len(group.orders) + len(group.missing) for group in groups)
         plan.slots.stops += wanted + len(unset)
         plan.slots.replaced = max(self.stop_count - wanted - len(unset), 0)
+
+    def _only_grows_for_entries(self, group: _LevelGroup) -> bool:
+        stops = (order for order in self.orders if order.role == "stop" and order.rests and not order.withdrawn)
+        resting = sum(order.outstanding for order in stops if order.request.price == group.price)
+        return bool(group.ahead) and resting >= group.quantity - group.ahead
 
     def retire_take_profits(self) -> None:
         levels = {i: held.take_profit.price for i, held in self.positions.items() if held.take_profit}
@@ -117,7 +135,7 @@ class ProtectivePlanner:
             served = self.positions.keys() & order.serves
             if order.withdrawn or not served or not (served & self.held or self.still):
                 self.plan.cancel(order, self.now)
-        self._note_outdated(spare)
+        self.note_outdated(spare)
 
     def take_profits(self) -> None:
         """A new take-profit waits until the old one is gone, since the two together could close a neighbour."""
@@ -129,8 +147,8 @@ class ProtectivePlanner:
         price = self.state.price or 0.0
         for group in sorted(self.targets, key=lambda group: abs(float(group.price) - price)):
             pieces = len(group.orders) + len(group.missing)
-            if pieces > room:  # stops need the slots
-                plan.slots.wants_more = True
+            if pieces > room or plan.narrowed:  # stops need the slots, or it could close the position ahead of a rung
+                plan.slots.wants_more |= not plan.narrowed
                 for order in group.orders:
                     plan.cancel(order, self.now)
                 self._watch(group, "take_profit")
@@ -186,11 +204,26 @@ class ProtectivePlanner:
                 group = groups.get(key) or groups.setdefault(key, _LevelGroup(*key))
                 group.quantity += quantity
                 group.positions.append(position)
+                group.serves += (position_id,)
+        if role == "stop":
+            self._add_entries(groups)
         spare = [order for order in self.orders if order.role == role and order.working and not order.trading]
         for group in groups.values():
-            group.serves = tuple([held.id for held in group.positions])
             self._fill_from(group, spare)
         return list(groups.values()), spare
+
+    def _add_entries(self, groups: dict[tuple[Side, Decimal], _LevelGroup]) -> None:
+        """An entry whose stop is under the protective hold keeps that stop."""
+        stops = (order for order in self.orders if order.role == "stop" and not self.held.isdisjoint(order.serves))
+        on_hold = self.held.union(*(order.serves for order in stops))
+        for position_id, ahead in self.plan.cover.stops.items():
+            if position_id not in on_hold:
+                key = (ahead.side, self.state.trigger_for(ahead.level.price))
+                group = groups.get(key) or groups.setdefault(key, _LevelGroup(*key))
+                group.quantity += ahead.quantity
+                group.ahead += ahead.quantity
+                group.serves += () if position_id in self.guarded and position_id in group.serves else (position_id,)
+                self.entries_grouped.add(position_id)
 
     def _fill_from(self, group: _LevelGroup, spare: list[Order]) -> None:
         fitting = [
@@ -204,7 +237,9 @@ class ProtectivePlanner:
         fitting.sort(key=lambda order: (not order.rests, order.outstanding != group.quantity))
         rest = group.quantity
         for order in fitting:
-            if (order.cut or (self.no_overlap and order.role == "stop")) and order.outstanding <= rest:
+            # A rest under the minimum would be padded, and so could not fit beside the others.
+            dust = self.state.exits_need_minimum and 0 < rest - order.outstanding < self.state.least_exit(group.price)
+            if (order.cut or (self.no_overlap and order.role == "stop" and not dust)) and order.outstanding <= rest:
                 group.orders.append(order)
                 rest -= order.outstanding
         for piece in self.state.exit_pieces(rest, group.price) if rest else ():
@@ -220,7 +255,7 @@ class ProtectivePlanner:
 
     def _cover_all(self, groups: list[_LevelGroup], spare: list[Order], covered: set[str]) -> None:
         """First stops go first. No stop is moved while one of them has yet to be sent."""
-        bare = bare_positions(self.state.ledger)
+        bare = bare_positions(self.state.ledger) | bare_entries(self.state.ledger, self.may_fill)
         # A close waits until its size has left the stops, so that change is as urgent.
         closing = any(held.closing for held in self.positions.values())
         for group in groups:
@@ -260,6 +295,8 @@ class ProtectivePlanner:
         else:
             self._place(group, "stop")
             self.stop_count += len(group.missing)
+            if all(order.rests or order.in_flight for order in group.orders):
+                self.on_its_way.update(group.serves)
 
     def _has_slots_to_move(self, group: _LevelGroup) -> bool:
         reserved = self.plan.slots.stops  # so far, those of the entries
@@ -272,10 +309,13 @@ class ProtectivePlanner:
         for order in sorted(related, key=lambda order: -order.outstanding):
             if not group.missing or not order.amendable or order.withdrawn or not order.may_change(self.now):
                 continue
-            relied_on = any(i in self.held or (i in self.guarded and i not in free) for i in order.serves)
+            relied_on = any(
+                i in self.held or ((i in self.guarded or i in self.may_fill) and i not in free) for i in order.serves
+            )
             opens_gap = relied_on or (group.missing[0] < order.outstanding and not completes_group)
             if (self.no_overlap or not opens_gap) and self._give_up(order, order.outstanding - group.missing[0]):
-                self.plan.requests.append(Amend(order, group.missing.pop(0), group.price, group.serves, group.is_move))
+                terms = group.missing.pop(0), group.price, group.serves
+                self.plan.requests.append(Amend(order, *terms, group.is_move, is_ahead=bool(group.ahead)))
                 self.plan.opens_gap |= opens_gap
                 amended.append(order)
         group.orders += amended
@@ -284,21 +324,24 @@ class ProtectivePlanner:
 
     def _place(self, group: _LevelGroup, role: _Protective) -> None:
         for piece in group.missing:
-            self.plan.requests.append(
-                Place(role, role, group.side, piece, group.price, group.serves, is_move=group.is_move)
-            )
+            place = Place(role, role, group.side, piece, group.price, group.serves)
+            place.is_move, place.is_ahead = group.is_move, bool(group.ahead)
+            self.plan.requests.append(place)
 
     def _watch(self, group: _LevelGroup, role: _Protective) -> None:
         """Stand in for an order that cannot rest."""
         self.plan.watched += [(held, role) for held in group.positions]
         price, level = self.state.price, float(group.price)
+        self.plan.watch_price(level, below=(group.side == "long") == (role == "stop"))
         if price is not None and (price == level or stop_is_crossed(group.side, level, price) == (role == "stop")):
             self.plan.hit += [(held, role) for held in group.positions if not held.ending]
 
     def _count_surplus(self, needy: list[str]) -> None:
         sure = (order for order in self.orders if order.role == "stop" and _surely_rests(order))
         needed = (self.positions[i].quantity if i in self.held else self.guarded.get(i, ZERO) for i in needy)
-        self.surplus = sum((order.outstanding for order in sure), ZERO) - sum(needed, ZERO)
+        self.surplus = (
+            sum((order.outstanding for order in sure), ZERO) - sum(needed, ZERO) - sum(self.may_fill.values())
+        )
 
     def _give_up(self, stop: Order, quantity: Decimal) -> bool:
         """Whether a stop may shrink by this much: the stops that remain must still add up to all that is held."""
@@ -320,17 +363,19 @@ class ProtectivePlanner:
             if self.now < order.since + ADOPTED_STOP_GRACE:
                 self.plan.wake(order.since + ADOPTED_STOP_GRACE)
                 return False
-            return not self.inputs.keep_leftovers and covered.issuperset(self.positions)
+            replaced = covered.issuperset([*self.positions, *self.may_fill])
+            return not self.inputs.keep_leftovers and (replaced or self.plan.slots.wants_move)  # it needs the slot
+        if any(i in self.may_fill and i not in covered for i in order.serves):
+            return False
         served = [i for i in order.serves if i in self.positions]
         if not served:
             return not self.inputs.keep_leftovers
         return all(i in covered or (i not in self.guarded and i not in self.held) for i in served)
 
-    def _note_outdated(self, spare: list[Order]) -> None:
+    def note_outdated(self, spare: list[Order]) -> None:
         self.outdated += spare
-        if spare and any(
-            self.positions.keys().isdisjoint(order.serves) and not (order.adopted and self.positions) for order in spare
-        ):
+        current = self.positions.keys() | self.may_fill.keys() | self.plan.cover.stops.keys() if spare else set()
+        if any(current.isdisjoint(order.serves) and not (order.adopted and self.positions) for order in spare):
             self.plan.wait("an exit of an earlier position is still on the exchange")
 
 
@@ -339,4 +384,4 @@ def _surely_rests(order: Order) -> bool:
 
 
 def _about_to_fill(order: Order) -> bool:
-    return order.unbooked or (order.working and order.request.kind == "market")
+    return order.unbooked or (order.working and order.trades_at_once)

@@ -16,7 +16,8 @@ from livebot.live.tasks import BackgroundTasks, Work
 from ports.execution import Accepted, OrderRequest, Outcome, Unknown
 
 _LONGEST_DISK_WAIT = 2.0
-_DISPATCH_ORDER = {"stop": 0, "entry": 1, "close": 2, "take_profit": 3}
+_ALWAYS = 1 << 62
+_DISPATCH_ORDER = {"stop": 0, "entry": 1, "close": 2, "take_profit": 3, "limit_exit": 3}
 
 
 class OrderDispatcher:
@@ -29,12 +30,17 @@ class OrderDispatcher:
 
     def carry_out(self, plan: Plan) -> None:
         state, self.plan = self._state, plan
+        fresh_until = state.market_time + state.freshness_ms
         for order, serves in plan.reassigned:
             order.serves = serves
         for desired in plan.unsent:
+            is_watched = desired.position_id in plan.held and not plan.entries_wait
+            desired.fresh_until = _ALWAYS if is_watched else min(desired.fresh_until, fresh_until)
             desired.waited = True
+        for position_id, ahead in plan.cover.stops.items():
+            state.ledger.desired_entries[position_id].cover = ahead.level
         for desired in plan.queued:
-            desired.fresh_until = state.market_time + state.freshness_ms
+            desired.fresh_until = fresh_until
         if plan.opens_gap:
             message = "The venue lets no stop rest beside the one it replaces, so each move leaves a gap of a moment."
             state.effects.alert("stop_gap", message)
@@ -50,28 +56,25 @@ class OrderDispatcher:
             order.withdrawn = True
             return self._change(order, None)
         order.serves, order.since = tuple(dict.fromkeys(order.serves + request.serves)), self._state.now
-        order.is_move = request.is_move
+        order.is_move, order.is_ahead = request.is_move, request.is_ahead
         return self._change(order, replace(order.request, quantity=request.quantity, price=request.price))
 
     def _new_order(self, place: Place) -> Order:
         ledger = self._state.ledger
         client_id = self._bot.ids.new(ledger.direction, place.role)
         reduces = place.role != "entry"
-        post_only = place.post_only and place.kind == "limit"
-        request = OrderRequest(
-            client_id, ledger.symbol, place.kind, place.side, reduces, place.quantity, place.price, post_only
-        )
-        order = ledger.orders[client_id] = Order(
-            request, place.role, place.serves, is_move=place.is_move, since=self._state.now
-        )
+        terms = place.quantity, place.price, place.post_only, place.immediate
+        request = OrderRequest(client_id, ledger.symbol, place.kind, place.side, reduces, *terms)
+        order = ledger.orders[client_id] = Order(request, place.role, place.serves, since=self._state.now)
+        order.is_move, order.is_ahead, order.exit_id = place.is_move, place.is_ahead, place.exit_id
         return order
 
     def _placing(self, order: Order) -> Work:
-        """A crash could repeat an unsaved entry. A close cannot wait long for the disk, and a stop not at all."""
+        """A crash could repeat an unsaved entry. An exit waits briefly for the disk, and a first stop not at all."""
         if order.role == "entry":
             return self._place_entry(order, self._bot.snapshot.flush(self._state.ledger))
-        if order.role == "close":
-            return self._place_close(order, self._bot.snapshot.flush(self._state.ledger))
+        if order.role in ("close", "limit_exit") or (order.is_ahead and order.is_move):
+            return self._place_exit(order, self._bot.snapshot.flush(self._state.ledger))
         return self._place(order)
 
     async def _place_entry(self, order: Order, saving: Awaitable[bool]) -> None:
@@ -82,19 +85,19 @@ class OrderDispatcher:
         saved = await saving
         # Much can happen while the disk is busy, such as a fill that needs its stop first.
         still_due = desired.is_served_by(order.request) and self._bot.port.now() <= send_by
-        if saved and still_due and not self.plan.entries_wait:
+        if saved and still_due and not self.plan.entries_wait and order not in self.plan.recalled:
             await self._place(order)
         else:
             with self._lock:
                 order.step(OrderEvent.REFUSED)
 
-    async def _place_close(self, order: Order, saving: asyncio.Future[bool]) -> None:
+    async def _place_exit(self, order: Order, saving: asyncio.Future[bool]) -> None:
         await asyncio.wait([saving], timeout=_LONGEST_DISK_WAIT)
         await self._place(order)
 
     async def _place(self, order: Order) -> None:
         bot, state = self._bot, self._state
-        sent_at, can_wait = self._note_sending(order), order.is_move or order.role == "take_profit"
+        sent_at, can_wait = self._note_sending(order), order.is_move or order.role in ("take_profit", "limit_exit")
         outcome = await self._answer(bot.port.place(order.request, can_wait=can_wait))
         bot.observe_latency("order_round_trip", perf_counter() - sent_at)
         if isinstance(outcome, Accepted) and order.role == "entry":
@@ -136,7 +139,7 @@ class OrderDispatcher:
 def _rank(request: Place | Amend | Cancel) -> int:
     """Cover first; then entry cancels, entries and closes; then the rest of the protective orders."""
     if not isinstance(request, Cancel) and request.is_move:
-        return 5
+        return 1 if request.is_ahead else 5
     if isinstance(request, Place):
         return _DISPATCH_ORDER[request.role] * 2
-    return 0 if isinstance(request, Amend) else 1 if request.order.role == "entry" else 5
+    return 0 if isinstance(request, Amend) else 1 if request.order.role in ("entry", "limit_exit") else 5

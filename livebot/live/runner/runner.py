@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from livebot.live.context import BotContext
 from livebot.live.core import fill_matching, order_events
+from livebot.live.core.desired_book import reject_exit_order
 from livebot.live.core.effects import Effects
 from livebot.live.core.ledger import CloseRequest, Ledger
 from livebot.live.core.position_check import PositionCheck
@@ -50,7 +51,14 @@ class LiveStrategyRunner:
         self._exposure = RunnerExposure(bot.exposure, ledger.symbol)
         self._exposure.leverage = settings.leverage
         gate = EntryGate(ledger.direction, settings.limits, bot.host.info.capabilities, self._exposure)
-        state = RunnerState(ledger, gate, port.traits, port.rules(ledger.symbol), TIMEFRAME_MS[settings.timeframe])
+        state = RunnerState(
+            ledger,
+            gate,
+            port.traits,
+            bot.account.stop_facts,
+            port.rules(ledger.symbol),
+            TIMEFRAME_MS[settings.timeframe],
+        )
         self._state, self._check = state, PositionCheck(state)
         self._lock = lock = SyncLock(self._begin, self._sync, self._on_error)
         self._tasks = BackgroundTasks(self._on_error)  # strategy calls and requests, which wait outside the lock
@@ -90,7 +98,7 @@ class LiveStrategyRunner:
         review = plan.unsent and (state.price is None or time > state.market_time + _UNSENT_REVIEW_MS)
         state.last_price.take(price, time, self._bot.loop.time())
         self._mark()
-        if review or plan.watched:
+        if review or not plan.wake_below < price < plan.wake_above:
             self.sync()
 
     def on_feed_fault(self, fault: str | None) -> None:
@@ -248,20 +256,25 @@ class LiveStrategyRunner:
         while True:
             state.tidy()
             plan = plan_for(state, self._plan_inputs())
-            if not plan.hit and not plan.dropped:
+            if not (plan.hit or plan.dropped or plan.dropped_exits or plan.triggered):
                 return plan
             for position, role in plan.hit:
                 order_events.hit(state, position, role)
             for desired, reason in plan.dropped:
                 state.reject(desired, reason, state.market_time)
+            for desired_exit, reason in plan.dropped_exits:
+                reject_exit_order(state, desired_exit.order, reason, state.market_time)
+            for desired in plan.triggered:
+                desired.at_market, desired.fresh_until = True, state.market_time + state.freshness_ms
+                desired.asked_at = state.bar_time(state.market_time) if desired.waited else desired.asked_at
 
     def _plan_inputs(self) -> PlanInputs:
         bot, state, check, strategy_fault = self._bot, self._state, self._check, self._driver.fault
         waits = bot.entries_wait or strategy_fault or state.settings_fault or self.reconciliation.rival
         mismatch = None if check.agrees else "the position does not match the fills"
-        behind = "the strategy is catching up" if self.history.waiting or not self.history.loaded else None
         return PlanInputs(
-            entries_wait=waits or state.last_price.feed_fault or mismatch or behind,
+            entries_wait=waits or state.last_price.feed_fault or mismatch,
+            catching_up=bool(self.history.waiting or not self.history.loaded),
             withdraw_entries=bot.stopping or strategy_fault is not None,  # nothing would protect their fills
             # The strategy's answer to a waiting bar may move them.
             hold_exits=self._exits_held or (bool(self.history.waiting) and not strategy_fault),

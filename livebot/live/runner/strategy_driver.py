@@ -14,6 +14,7 @@ from livebot.live.core.strategy_book import book_for
 from livebot.live.runner.bar_history import BarHistory
 from livebot.live.runner.sync_lock import SyncLock
 from livebot.live.tasks import BackgroundTasks
+from livebot.risk.limits import EMERGENCY_STOP
 from livebot.strategy.calls import (
     BarClosed,
     Call,
@@ -240,8 +241,13 @@ class StrategyDriver:
     def _ensure_stop(self, fill: FilledOrder, answer: Reply | Failure) -> None:
         state = self._state
         position = self._ledger.positions.get(fill.position_id)
-        if position and not position.stop:
+        if position is None:
+            return
+        cover, position.cover = position.cover, None
+        if not position.stop:
             position.join_latest_stop(self._ledger.open_positions(), fill.price)
+            if cover and cover.reason != EMERGENCY_STOP:  # the position that it was inherited from may be gone
+                position.stop = position.stop or cover
             if isinstance(answer, Failure) and not state.stop_of(position):
                 close_unprotected(state, position, "its fill callback failed and left it without a stop")
 

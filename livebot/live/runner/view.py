@@ -13,7 +13,7 @@ from livebot.live.runner.dispatcher import OrderDispatcher
 from livebot.live.runner.reconciliation import RunnerReconciliation
 from livebot.live.runner.strategy_driver import StrategyDriver
 from livebot.live.status import OrderStatus, PositionStatus, RunnerStatus
-from ports.execution import FundingPayment
+from ports.execution import FundingPayment, OrderSide
 from ports.records import Alert, Trade
 from ports.rules import ZERO
 
@@ -87,7 +87,7 @@ class RunnerView:
 
     @property
     def caught_up(self) -> bool:
-        return not self._history.waiting and not self._dispatcher.plan.unsent
+        return not self._history.waiting and not any(desired.replayed for desired in self._dispatcher.plan.unsent)
 
     @property
     def entry_is_filling(self) -> bool:
@@ -125,13 +125,13 @@ class RunnerView:
 
     @property
     def may_stop(self) -> bool:
-        """Whether the exchange has confirmed that its entries are gone and its stops rest."""
-        ledger, orders = self._ledger, self._ledger.orders.values()
+        """Whether the exchange has confirmed that its entries are gone, and its stops fit what is held."""
+        ledger, orders, plan = self._ledger, self._ledger.orders.values(), self._dispatcher.plan
         entries = any(order.role == "entry" and order.outstanding for order in orders)
         unsure = ledger.busy and not self._state.reconciled
         unsure |= any(order.role == "stop" and order.suspect and not order.withdrawn for order in orders)
         closing = any(held.closing for held in ledger.positions.values())
-        return not (entries or unsure or closing or self._dispatcher.plan.wants_cover)
+        return not (entries or unsure or closing or plan.wants_cover or plan.has_spare_stops)
 
     # What is wrong
 
@@ -141,7 +141,9 @@ class RunnerView:
 
     @property
     def watches_take_profits(self) -> bool:
-        return any(role == "take_profit" for _, role in self._dispatcher.plan.watched)
+        """For want of slots, or after a refusal. The narrow rule is as designed, and only shown in the status."""
+        plan = self._dispatcher.plan
+        return not plan.narrowed and any(role == "take_profit" for _, role in plan.watched)
 
     def conditions(self) -> Iterator[tuple[str, str]]:
         """The kind and message of each alert that is due if its condition lasts."""
@@ -216,7 +218,7 @@ class RunnerView:
             quantity=float(sum(ledger.legs().values())),
             uncovered=float(self._uncovered),
             positions=[self._position_status(held) for held in ledger.positions.values() if held.quantity],
-            orders=[order_status(order) for order in ledger.orders.values() if order.working],
+            orders=[order_status(order) for order in ledger.orders.values() if order.working] + self._held_orders(),
             halt=ledger.halt or state.retirement,
             blocked=self._why_entries_wait(),
             reason=self._driver.reason,
@@ -226,6 +228,19 @@ class RunnerView:
             finishing=bool(ledger.finishing),
             reconciled=state.reconciled,
         )
+
+    def _held_orders(self) -> list[OrderStatus]:
+        held, statuses = self._dispatcher.plan.held, []
+        for position_id, each in self._ledger.desired_entries.items():
+            if position_id in held:
+                terms = float(each.left), 0.0, float(each.price), "held", held[position_id]
+                statuses.append(OrderStatus(each.entry.id, "entry", each.entry.type, each.entry.side, *terms))
+        for exit_id, desired in self._ledger.exit_orders.items():
+            if exit_id in held:
+                terms = float(desired.left), 0.0, float(desired.price), "held", held[exit_id]
+                side: OrderSide = "sell" if desired.order.side == "long" else "buy"
+                statuses.append(OrderStatus(exit_id, "limit_exit", "limit", side, *terms))
+        return statuses
 
     def _why_entries_wait(self) -> str | None:
         plan, history = self._dispatcher.plan, self._history

@@ -10,6 +10,7 @@ from livebot.live.core.client_ids import random_token
 from livebot.live.core.day import LiveTradingDay
 from livebot.live.core.ledger import Ledger
 from livebot.live.core.orders import OrderState
+from livebot.live.core.stop_facts import StopFacts
 from ports.durations import DAY_MS
 from ports.snapshots import SnapshotError, Snapshots
 
@@ -23,6 +24,7 @@ class AccountState(Struct, omit_defaults=True):
     stopped_cleanly: bool = False
     stale: bool = False  # it was restored from an older copy, and the strategy has yet to catch up
     day: LiveTradingDay = field(default_factory=LiveTradingDay)
+    stop_facts: StopFacts = field(default_factory=StopFacts)
     funding_from: int | None = None
     funding_seen: dict[str, int] = field(default_factory=dict)  # times, by id
 
@@ -73,12 +75,13 @@ def resume(ledger: Ledger, now: float) -> None:
     """Prepare a saved ledger for a new process. Requests that were in flight may or may not have been carried out."""
     stops = [order for order in ledger.orders.values() if order.role == "stop" and order.working]
     held = sum(position.quantity for position in ledger.own_positions())
-    if held and sum(stop.outstanding for stop in stops) > held:
+    ahead = sum(desired.left for desired in ledger.desired_entries.values() if desired.cover)
+    if held and sum(stop.outstanding for stop in stops) > held + ahead:
         # One was replacing another. Which was cancelled may not have been saved, and reads can lag.
         for stop in stops:
             stop.adopted, stop.serves = True, ()
     for order in ledger.orders.values():
-        order.since, order.misses, order.suspect, order.retry = now, 0, False, None
+        order.since, order.misses, order.suspect, order.retry, order.outlived_fill = now, 0, False, None, 0
         if order.state is OrderState.SENDING:
             order.state = OrderState.IN_DOUBT
         elif order.state is OrderState.CHANGING:

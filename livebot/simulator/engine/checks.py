@@ -163,7 +163,7 @@ class Checks:
                 self._quirks.limit_exits_block_fired_stops and order.quantity < held and not order.close_on_trigger
             )
         else:
-            blockable = not self._quirks.market_exit_outranks_limits
+            blockable = order.origin == "client" and not self._quirks.market_exit_outranks_limits
         if blockable and _crowded_out(market, order):
             raise Refused("exits_in_the_way")
 
