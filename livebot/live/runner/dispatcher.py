@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from livebot.live.context import BotContext
 from livebot.live.core import order_events
+from livebot.live.core.coverage import bare_positions
 from livebot.live.core.orders import Order, OrderEvent
 from livebot.live.core.state import RunnerState
 from livebot.live.planning.plan import Amend, Cancel, Place, Plan
@@ -30,6 +31,9 @@ class OrderDispatcher:
 
     def carry_out(self, plan: Plan) -> None:
         state, self.plan = self._state, plan
+        if self.fill_arrived is not None and not bare_positions(state.ledger):  # its stop went first
+            self._bot.observe_latency("fill_to_stop", 0.0)
+            self.fill_arrived = None
         fresh_until = state.market_time + state.freshness_ms
         for order, serves in plan.reassigned:
             order.serves = serves

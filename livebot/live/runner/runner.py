@@ -112,7 +112,9 @@ class LiveStrategyRunner:
             return
         with self._lock:
             if fill_matching.take_fill(self._state, fill, found_late=False):
-                self._dispatcher.fill_arrived = perf_counter()
+                order = self._state.ledger.orders.get(fill.client_id or "")
+                if order and order.role == "entry":
+                    self._dispatcher.fill_arrived = perf_counter()
                 self.on_price(float(fill.price), fill.time)
 
     def on_order(self, report: OrderReport) -> None:

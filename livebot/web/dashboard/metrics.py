@@ -19,7 +19,7 @@ _SLICE = 200
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, math.inf)
 _LATENCIES = {
     "bar_to_order": "From a bar's arrival to the sending of its order.",
-    "fill_to_stop": "From a fill's arrival to its stop.",
+    "fill_to_stop": "From a fill's arrival to its stop; 0 if the stop went first.",
     "order_round_trip": "From the sending of an order to the exchange's answer.",
 }
 _PER_RUNNER: list[tuple[str, str, Callable[[RunnerSummary], float | None]]] = [
