@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from livebot.check.findings import Finding
 from livebot.check.review import StrategyCheck
 from livebot.config import Config
-from livebot.daemon.connection import read_credentials, unlisted
+from livebot.daemon.connection import key_names, read_credentials, unlisted
 from livebot.errors import OperationFailed, UserError
 from ports.exchange import open_exchange
 from ports.exchange.exchange import Exchange
@@ -36,7 +36,7 @@ async def check_online(config: Config, strategy: StrategyCheck, report: Callable
                 async for finding in _account(config, exchange):
                     report(finding)
     except KeyRefused as error:
-        raise UserError(f"{venue.venue} refuses LIVEBOT_API_KEY or LIVEBOT_API_SECRET: {error}") from None
+        raise UserError(f"{venue.venue} refuses {key_names(config)}: {error}") from None
     except ReadFailed as error:
         raise OperationFailed(f"{venue.venue} cannot be read: {error}") from None
 

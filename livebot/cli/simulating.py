@@ -17,7 +17,7 @@ import structlog
 import typer
 
 from livebot.errors import UserError
-from livebot.simulator import Instrument, OrderEvent, Simulator
+from livebot.simulator import VENUES, Instrument, OrderEvent, Simulator
 from livebot.simulator.bars import BarLike
 from livebot.simulator.engine.instrument import decimal, places
 from livebot.simulator.engine.tape import PERIODS
@@ -40,7 +40,9 @@ def generated(
     timeframe = _timeframe(timeframe or "1m")
     if history is None:
         history = max(_FILE_HISTORY_BARS, _GENERATED_HISTORY_MS // PERIODS[timeframe])
-    instruments = [_instrument(name) for name in names or ("BTCUSDT", "ETHUSDT", "SOLUSDT")]
+    currency = VENUES[options["venue"]].currency if options["venue"] in VENUES else "USDT"
+    usual = [coin + currency for coin in ("BTC", "ETH", "SOL")]
+    instruments = [_instrument(name) for name in names or usual]
     sim = Simulator(symbols=instruments, timeframe=timeframe, history=history, **options)
     random = Random(options["seed"])
     return sim, {symbol: random_bars(float(sim.price(symbol)), sim.period, random) for symbol in sim.symbols}
@@ -63,7 +65,7 @@ def recorded(
     history = min(_FILE_HISTORY_BARS, len(candles) // 2) if history is None else history
     if history >= len(candles):
         raise UserError(f"{path} has {len(candles):,} {timeframe} bars, so --history {history} leaves none to play.")
-    symbol = next(iter(names or re.findall(r"[0-9A-Z]+USDT", path.name.upper())), "BTCUSDT")
+    symbol = next(iter(names or re.findall(r"[0-9A-Z]+USD[TC]", path.name.upper())), "BTCUSDT")
     instrument = _instrument(f"{symbol}={candles.open[history]}")
     sample = (price for bar in islice(candles[history:], _SAMPLED_BARS) for price in (bar.high, bar.low, bar.close))
     digits = max(places(decimal(round(price, _MOST_PRICE_PLACES))) for price in sample)
@@ -102,11 +104,12 @@ async def _play(sim: Simulator, bars: Bars, speed: float, *, wait: bool) -> None
 
 def _introduce(sim: Simulator, url: str, speed: float, *, wait: bool) -> None:
     shown = ", ".join(sim.symbols[:5]) + (f" and {len(sim.symbols) - 5} more" if len(sim.symbols) > 5 else "")
+    key = "" if sim.dialect.wallet_signs else f"LIVEBOT_API_KEY={sim.api_key} "
     typer.echo(
         f"Simulating {sim.venue} at {url}\n"
         f"  {shown}: a bar every {sim.period / 1000 / speed:g} s{', once a client subscribes' if wait else ''}\n\n"
-        f'In the bot\'s config:\n  "exchange": {json.dumps({"id": sim.venue, "base_url": url})}\n'
-        f"In its environment:\n  export LIVEBOT_API_KEY={sim.api_key} LIVEBOT_API_SECRET={sim.api_secret}\n\n"
+        f'In the bot\'s config:\n  "exchange": {json.dumps(sim.exchange_config(url))}\n'
+        f"In its environment:\n  export {key}LIVEBOT_API_SECRET={sim.api_secret}\n\n"
         "Ctrl-C ends it."
     )
 
@@ -114,7 +117,7 @@ def _introduce(sim: Simulator, url: str, speed: float, *, wait: bool) -> None:
 def _summary(sim: Simulator) -> str:
     return (
         f"Fills: {len(sim.fills())}. Open positions: {len(sim.positions())}. Open orders: {len(sim.open_orders())}. "
-        f"Wallet: {sim.wallet:,.2f} USDT."
+        f"Wallet: {sim.wallet:,.2f} {sim.market().instrument.quote}."
     )
 
 

@@ -1,5 +1,6 @@
 """The `exchange` section: which venue, and how it is reached."""
 
+import re
 from typing import TypedDict
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ from livebot.config.secrets import read_secret
 from livebot.config.section import Section, Url, Word
 from livebot.errors import UserError
 from livebot.redaction import conceal
-from ports.exchange import SUPPORTED, Proxy, find_venue, has_demo
+from ports.exchange import SUPPORTED, Proxy, find_venue, has_demo, signs_with_wallet
 
 
 class Route(TypedDict):
@@ -26,6 +27,7 @@ class ExchangeConfig(Section):
         examples=list(SUPPORTED),
     )
     demo: bool = Field(False, description="Use the venue's demo hosts.")
+    account: str | None = Field(None, description="On Hyperliquid, the address of the account that holds the funds.")
     base_url: Url | None = Field(None, description="Send all exchange traffic here, as to a simulator.")
     proxy: str | None = Field(None, description="An HTTP or SOCKS proxy. One with a password goes in LIVEBOT_PROXY.")
 
@@ -42,6 +44,17 @@ class ExchangeConfig(Section):
         if demo and (venue := info.data.get("id")) and venue not in SUPPORTED and not has_demo(venue):
             raise ValueError(f"ccxt knows no demo hosts for {venue}. Leave it out.")
         return demo
+
+    @field_validator("account")
+    @classmethod
+    def _an_address(cls, account: str | None, info: ValidationInfo) -> str | None:
+        if account is None or "id" not in info.data:
+            return account
+        if not signs_with_wallet(info.data["id"]):
+            raise ValueError(f"{info.data['id']} knows the account by its API key. Remove this")
+        if not re.fullmatch("0x[0-9a-fA-F]{40}", account):
+            raise ValueError("takes an address: 0x and 40 hex digits. A private key belongs in LIVEBOT_API_SECRET")
+        return account.lower()
 
     @field_validator("base_url")
     @classmethod

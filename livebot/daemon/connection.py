@@ -16,6 +16,7 @@ from ports.exchange import (
     UnusableSecret,
     needs_passphrase,
     open_exchange,
+    signs_with_wallet,
     usable_secret,
     why_not_live,
 )
@@ -37,7 +38,14 @@ def read_credentials(config: Config) -> Credentials | None:
 def require_credentials(config: Config, needed_for: str) -> Credentials:
     if reason := why_not_live(config.exchange.id):
         raise UserError(f"{config.file}: exchange.id: {reason}")
-    key, secret = require_secret("LIVEBOT_API_KEY", needed_for), require_secret("LIVEBOT_API_SECRET", needed_for)
+    key = (
+        config.exchange.account
+        if signs_with_wallet(config.exchange.id)
+        else require_secret("LIVEBOT_API_KEY", needed_for)
+    )
+    if key is None:
+        raise UserError(f"{needed_for} needs exchange.account: the address of the account, not of its API wallet.")
+    secret = require_secret("LIVEBOT_API_SECRET", needed_for)
     try:
         secret = usable_secret(config.exchange.id, secret)
     except UnusableSecret as error:
@@ -45,6 +53,11 @@ def require_credentials(config: Config, needed_for: str) -> Credentials:
     if not needs_passphrase(config.exchange.id):
         return Credentials(key, secret)
     return Credentials(key, secret, require_secret("LIVEBOT_API_PASSPHRASE", f"{needed_for} on {config.exchange.id}"))
+
+
+def key_names(config: Config) -> str:
+    """What to check when the venue refuses the credentials."""
+    return f"{'exchange.account' if signs_with_wallet(config.exchange.id) else 'LIVEBOT_API_KEY'} or LIVEBOT_API_SECRET"
 
 
 def open_venue(config: Config, credentials: Credentials | None) -> AbstractAsyncContextManager[Exchange]:

@@ -39,11 +39,17 @@ class Narrator:
         table = Table(title="Summary, read from the exchange", title_justify="left", show_header=False)
         table.add_row("Bars", str(self.bar))
         table.add_row("Entry orders", f"{len(entries)} placed, {sum(bool(order.filled) for order in entries)} filled")
-        table.add_row("Largest position", f"{self._largest:,.0f} of the {RUNGS * RUNG_USD:,} USDT asked for")
+        table.add_row(
+            "Largest position",
+            f"{self._largest:,.0f} of the {RUNGS * RUNG_USD:,} {sim.market().instrument.quote} asked for",
+        )
         table.add_row("Longest wait from a fill to its stop", f"{self._longest_bare * 1000:.0f} ms")
         table.add_row("Stop moves", f"{self._stop_moves}, of which {self._stop_gaps} left a gap")
         table.add_row("Held at the end", f"{self.holdings()}, {len(sim.open_orders(role='entry'))} resting entries")
-        table.add_row("Result after fees", f"{sim.realised_profit - sim.fees:+,.2f} USDT, on scripted prices")
+        table.add_row(
+            "Result after fees",
+            f"{sim.realised_profit - sim.fees:+,.2f} {sim.market().instrument.quote}, on scripted prices",
+        )
         self._console.print("", table)
 
     def _on_order(self, event: OrderEvent) -> None:

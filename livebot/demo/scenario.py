@@ -17,7 +17,7 @@ from livebot.daemon.control.client import ask
 from livebot.demo.daemon_process import DaemonProcess
 from livebot.demo.narrator import Narrator
 from livebot.errors import OperationFailed, UserError
-from livebot.simulator import Simulator
+from livebot.simulator import VENUES, Simulator
 
 BARS_PER_ROUND = 40
 
@@ -32,7 +32,8 @@ _QUICKEST_BAR_SECONDS = 0.03  # keeps a long demo inside the venue's limit on or
 
 def run_demo(bars: int, venue: str, open_dashboard: Callable[[str], object] | None) -> None:
     try:
-        sim = Simulator(venue, {"BTCUSDT": _START_PRICE}, history=200, head_start=3600)
+        currency = VENUES[venue].currency if venue in VENUES else "USDT"
+        sim = Simulator(venue, {f"BTC{currency}": _START_PRICE}, history=200, head_start=3600)
     except ValueError as error:
         raise UserError(f"--venue: {error}") from None
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the bot and its folder go too
@@ -141,7 +142,7 @@ class _Scenario:
         config: dict[str, Any] = {
             "name": "demo",
             "mode": "live",
-            "exchange": {"id": self._sim.venue, "base_url": url},
+            "exchange": self._sim.exchange_config(url),
             "symbols": self._sim.symbols,
             "directions": ["long"],
             "timeframe": "1m",

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import partial
 
 from livebot.config import Config
-from livebot.daemon.connection import open_venue, require_credentials
+from livebot.daemon.connection import key_names, open_venue, require_credentials
 from livebot.daemon.locks import BotLocks, hold_locks
 from livebot.drill.checklist import ChecklistRun, Say, line
 from livebot.drill.cleanup import Cleanup
@@ -86,7 +86,7 @@ class Drill:
         except UnknownSymbol as error:
             raise UserError(f"{config.file}: {error}") from None
         except KeyRefused as error:
-            raise UserError(f"{venue} refuses LIVEBOT_API_KEY or LIVEBOT_API_SECRET: {error}") from None
+            raise UserError(f"{venue} refuses {key_names(config)}: {error}") from None
         except ReadFailed as error:
             raise OperationFailed(f"{venue} cannot be read: {error}") from None
         self._record = DrillRecord(self._account, symbol, "short" if config.directions == ["short"] else "long", began)

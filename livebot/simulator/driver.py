@@ -29,6 +29,10 @@ from livebot.simulator.wire.rate_limits import Throttle
 Direction = Literal["long", "short"]
 
 
+class NoHedgeMode(ValueError):
+    pass
+
+
 class Simulator:
     """One venue with one account. Where a method's `symbol` is left out, it means the first, unless it says all.
 
@@ -64,7 +68,7 @@ class Simulator:
         if timeframe not in PERIODS:
             raise ValueError(f"{timeframe!r} is not a timeframe. Use one of {', '.join(PERIODS)}.")
         if hedge and not VENUES[venue].hedges:
-            raise ValueError(f"{venue} has no hedge mode.")
+            raise NoHedgeMode(f"{venue} has no hedge mode.")
         self.venue = venue
         self.api_key, self.api_secret = VENUES[venue].api_key, VENUES[venue].api_secret
         self.api_passphrase = VENUES[venue].api_passphrase
@@ -105,6 +109,10 @@ class Simulator:
         from livebot.simulator.transport.server import serve  # aiohttp is slow to import, and virtual time needs none
 
         return serve(self._gateway, port)
+
+    def exchange_config(self, url: str) -> dict[str, str]:
+        """The `exchange` section of a bot's config that trades here."""
+        return {"id": self.venue, "base_url": url} | ({"account": self.api_key} if self.dialect.wallet_signs else {})
 
     def market(self, symbol: str | None = None) -> Market:
         markets = self.engine.markets

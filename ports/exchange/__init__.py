@@ -39,12 +39,17 @@ __all__ = [
     "has_demo",
     "needs_passphrase",
     "open_exchange",
+    "signs_with_wallet",
     "unavailable_series",
     "usable_secret",
     "why_not_live",
 ]
 
-_PACKAGES = {"binanceusdm": "ports.exchange.venues.binance", "bybit": "ports.exchange.venues.bybit"}
+_PACKAGES = {
+    "binanceusdm": "ports.exchange.venues.binance",
+    "bybit": "ports.exchange.venues.bybit",
+    "hyperliquid": "ports.exchange.venues.hyperliquid",
+}
 SUPPORTED = tuple(_PACKAGES)  # for live trading
 
 
@@ -84,12 +89,16 @@ def needs_passphrase(venue_id: str) -> bool:
     return find_venue(venue_id).needs_passphrase
 
 
+def signs_with_wallet(venue_id: str) -> bool:
+    return find_venue(venue_id).wallet_key is not None
+
+
 def usable_secret(venue_id: str, secret: str) -> str:
     """The API secret in the form that signs. Raises `UnusableSecret` for a private key that cannot."""
-    if "-----" not in secret:
-        return secret
     venue = find_venue(venue_id)
-    return standard_pem(secret, venue.name, venue.private_keys)
+    if venue.wallet_key:
+        return venue.wallet_key(secret)
+    return standard_pem(secret, venue.name, venue.private_keys) if "-----" in secret else secret
 
 
 def unavailable_series(venue_id: str, needs: Needs, timeframe: str | None = None) -> list[str]:

@@ -20,8 +20,8 @@ class UnusableSecret(ValueError):
 
 
 class Credentials(Struct, frozen=True):
-    key: str
-    secret: str  # an HMAC secret or a PEM private key
+    key: str  # the API key or, where a wallet signs, the account's address
+    secret: str  # an HMAC secret, a PEM private key or a wallet's
     passphrase: str = ""
 
     def __repr__(self) -> str:

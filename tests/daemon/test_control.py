@@ -217,7 +217,7 @@ async def test_a_running_bot_is_reached_by_its_state_folder_when_its_config_no_l
 @pytest.mark.slow
 async def test_status_calls_nothing_flat_before_the_account_has_been_read(bot, sim):
     sim.manual_order("buy", 3)
-    bot.secrets["LIVEBOT_API_SECRET"] = "not-the-secret"
+    bot.secrets["LIVEBOT_API_SECRET"] = "0x" + "34" * 32  # another account's, in a form that every venue takes
     bot.spawn()
     await bot.until(lambda: bot.alerts("key_refused"))
     shown = (await bot.cli("status")).stdout

@@ -77,7 +77,7 @@ async def test_flatten_works_from_the_state_of_another_account(bot, venue):
     rewrite_snapshots(bot, '"key_id":"', '"key_id":"old')
     async with other.serve() as url:
         bot.sim = other
-        bot.configure(exchange={"id": venue, "base_url": url})
+        bot.configure(exchange=other.exchange_config(url))
         await flatten(bot)
 
 

@@ -44,6 +44,7 @@ async def venue_bars(sim):
         return await exchange.data.candles(ETH, "1m", 0, exchange.now())
 
 
+@pytest.mark.not_on("hyperliquid", because="it publishes no open interest")
 @pytest.mark.parametrize("venue", SUPPORTED)
 @in_virtual_time
 async def test_a_download_has_all_that_the_strategy_declares(tmp_path, venue):
@@ -60,6 +61,7 @@ async def test_a_download_has_all_that_the_strategy_declares(tmp_path, venue):
     )
 
 
+@pytest.mark.not_on("hyperliquid", because="a hole is a bar without trades")
 @pytest.mark.parametrize("venue", SUPPORTED)
 @in_virtual_time
 async def test_a_later_run_adds_only_what_is_missing(tmp_path, venue):

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import signal
-from decimal import Decimal
 from random import Random
 
 import pytest
@@ -13,7 +12,7 @@ from livebot.config import load_config
 from livebot.drill import run
 from livebot.errors import OperationFailed, UserError
 from livebot.simulator import Chaos, Quirks, Simulator, loop_clock
-from tests.support.exchange import ETH, Rewritten, open_on
+from tests.support.exchange import ETH, Rewritten, open_on, smallest_drill
 from tests.support.virtual_time import in_virtual_time
 
 
@@ -26,7 +25,7 @@ class Account:
     def open(self, risk=None, rewritten=None, **settings):
         self.sim = sim = Simulator(self._venue, ["ETHUSDT"], wall=loop_clock(1_798_848_020.0), history=20, **settings)
         path = self._folder / "bot.json"
-        exchange = {"id": sim.venue, "demo": True, "base_url": f"http://simulator-{os.getpid()}.invalid"}
+        exchange = sim.exchange_config(f"http://simulator-{os.getpid()}.invalid") | {"demo": True}
         config = {"name": "bot", "exchange": exchange, "symbols": [ETH], "timeframe": "1m", "risk": risk or {}}
         path.write_text(json.dumps(config | {"strategy": {"builtin": "breakout"}}))
         self.config, self.lines, self._handlers = load_config(path), [], {}
@@ -78,11 +77,11 @@ async def test_it_refuses_a_symbol_that_is_in_use(account, order, words):
 @in_virtual_time
 async def test_it_refuses_a_size_past_the_risk_limit_a_bad_key_and_a_damaged_record(account):
     sim = account.open(risk={"max_position_usd": 6})
-    with pytest.raises(UserError, match=r"max_position_usd.*7\.50 USD"):
+    with pytest.raises(UserError, match=rf"max_position_usd.*{smallest_drill(sim) * 2500:.2f} USD"):
         await account.drill()
     sim = account.open()
     sim.faults.revoke_key()
-    with pytest.raises(UserError, match="refuses LIVEBOT_API_KEY"):
+    with pytest.raises(UserError, match=r"refuses (LIVEBOT_API_KEY|exchange.account) or"):
         await account.drill()
     account.record.write_text("{")
     with pytest.raises(UserError, match="record cannot be read"):
@@ -105,9 +104,13 @@ async def test_a_silent_private_stream_fails_a_step(account):
     await account.check_clean()
 
 
+@pytest.mark.not_on("hyperliquid", because="a look-up shows why it refused an order")
 @in_virtual_time
 async def test_a_refusal_with_an_unlisted_code_is_an_answer_and_no_failure(account):
-    account.open(quirks=Quirks(oversized_exit="refused"), rewritten={"-4005": "-4999", "110017": "119999"})
+    account.open(
+        quirks=Quirks(oversized_exit="refused"),
+        rewritten={"-4005": "-4999", "110017": "119999", "Reduce only order": "119999"},
+    )
     await account.drill()
     assert any("Unclear: -4999" in line or "Unclear: 119999" in line for line in account.lines)
     await account.check_clean()
@@ -133,7 +136,7 @@ async def test_it_tells_when_a_fired_stop_trades_under_another_client_id(account
 @in_virtual_time
 async def test_a_part_filled_entry_fails_and_is_closed(account):
     account.open().set_depth("0.002")
-    assert "only 0.002 of 0.003" in await account.fails()
+    assert f"only 0.002 of {smallest_drill(account.sim)}" in await account.fails()
     await account.check_clean()
 
 
@@ -144,7 +147,7 @@ async def test_an_entry_that_arrives_after_the_interruption_is_closed(account):
     asyncio.get_running_loop().call_later(3.5, account.interrupt)
     assert "market entry" in await account.fails("interrupted")
     await account.check_clean()
-    assert [fill.quantity for fill in sim.fills()] == [Decimal("0.003")] * 2
+    assert [fill.quantity for fill in sim.fills()] == [smallest_drill(sim)] * 2
 
 
 @in_virtual_time

@@ -14,7 +14,7 @@ import pytest
 
 from livebot.demo.daemon_process import isolated_environment
 from livebot.simulator import Quirks, Simulator
-from tests.support.exchange import running
+from tests.support.exchange import running, smallest_drill
 from tests.support.process import bot_on
 
 STEPS = [
@@ -26,6 +26,7 @@ STEPS = [
 @asynccontextmanager
 async def account(venue, folder, *, demo=True, config=None, **settings):
     sim = Simulator(venue, ["ETHUSDT", "BTCUSDT"], history=20, head_start=600, rate_limits=False, **settings)
+    sim.dialect.testnet = demo  # Hyperliquid signs differently for it
     async with bot_on(sim, folder, **config or {}) as bot:
         bot.configure(exchange=bot.config["exchange"] | {"demo": demo})
         yield sim, bot
@@ -82,7 +83,7 @@ async def test_every_step_passes_at_the_smallest_size_and_other_symbols_are_left
         status, output = await drill(bot, "--wait", "30")
         assert (status, steps(output, "pass")) == (0, STEPS), output
         assert (answer(output, "carry its client id"), answer(output, "market stream")) == ("Yes.", "Yes.")
-        assert {fill.quantity for fill in sim.fills("ETHUSDT")} == {Decimal("0.003")}  # 0.002 is worth just the 5 USD
+        assert {fill.quantity for fill in sim.fills("ETHUSDT")} == {smallest_drill(sim)}
         assert (sim.position(), sim.position("BTCUSDT"), sim.open_orders()) == (0, Decimal("0.01"), [other])
         assert sim.api_key not in output
 
@@ -109,6 +110,7 @@ SWITCHES = {
 }
 
 
+@pytest.mark.not_on("hyperliquid", because="it has no hedge mode")
 @pytest.mark.parametrize("way", [pytest.param(0, marks=pytest.mark.slow), 1])
 async def test_the_answers_follow_the_venue(venue, tmp_path, way):
     quirks = Quirks(**{switch: ways[way][0] for _, switch, *ways in SWITCHES[venue]})
@@ -130,7 +132,7 @@ async def test_a_signal_while_an_order_is_in_flight_leaves_nothing(venue, tmp_pa
         sim.faults.before("place_close", lambda: process.send_signal(number))  # a second one must not end the cleanup
         status, output = await ending(process)
         assert (status, steps(output, "FAIL"), steps(output, "pass")[-1]) == (1, ["stop"], "clean up"), output
-        assert "closed 0.003, cancelled the stop" in output
+        assert f"closed {smallest_drill(sim)}, cancelled the stop" in output
         assert is_clean(sim, bot)
 
 

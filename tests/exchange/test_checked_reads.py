@@ -11,6 +11,7 @@ from random import Random
 import pytest
 
 from livebot.simulator import Chaos
+from ports.exchange import Needs, unavailable_series
 from ports.exchange.market_data.plausibility import first_surprise, is_possible
 from ports.execution import ReadFailed
 from ports.market import Bar
@@ -92,12 +93,13 @@ async def test_bars_that_go_on_being_wrong_are_checked_against_the_ticker(venue)
 @pytest.mark.parametrize("wrong", ["1.00", "0", str(nan)])
 @in_virtual_time
 async def test_the_last_price_is_true_from_the_first_read_and_follows_a_crash(venue, wrong):
+    endpoint = "allMids" if venue == "hyperliquid" else "ticker"
     async with opened(venue) as (sim, exchange):
         for price in 2500, 1000:
             sim.trade_at(price, ETH)
-            sim.faults.edit_reply("any", set_field(wrong, "lastPrice"), endpoint="ticker", times=2)
+            sim.faults.edit_reply("any", set_field(wrong, "lastPrice", "ETH"), endpoint=endpoint, times=2)
             assert await exchange.port.last_price(ETH) == price
-        sim.faults.edit_reply("any", set_field(wrong, "lastPrice"), endpoint="ticker", times=None)
+        sim.faults.edit_reply("any", set_field(wrong, "lastPrice", "ETH"), endpoint=endpoint, times=None)
         with pytest.raises(ReadFailed):
             await exchange.port.last_price(ETH)
 
@@ -108,6 +110,8 @@ async def test_the_last_price_is_true_from_the_first_read_and_follows_a_crash(ve
 )
 @in_virtual_time
 async def test_a_wrong_point_of_a_series_is_read_again(venue, name, endpoint, wrong):
+    if unavailable_series(venue, Needs(series={"1h": (name,)})):
+        pytest.skip("The venue has no such series.")
     async with opened(venue, timeframe="1h") as (sim, exchange):
         span = name, ETH, "1h", exchange.now() - 2 * DAY, exchange.now()
         truth = await exchange.data.series(*span)
@@ -170,11 +174,12 @@ async def test_under_random_falsehoods_a_wild_market_arrives_as_it_was(venue, pa
             for _ in range(40):
                 closes.append(round(closes[-1] * random.choice([0.8, 0.99, 1, 1.01, 1.25])))
                 sim.trade_at(closes[-1], ETH)
-                await asyncio.sleep(pace)
+                on_time = (sim.market().tape.end - sim.clock.wall()) / 1000  # there, the clock closes a bar
+                await asyncio.sleep(min(pace, on_time) if venue == "hyperliquid" else pace)
                 sim.close_bar()
                 assert exchange.now() <= sim.clock.now()
             sim.faults.lift()
-            await asyncio.sleep(70)
+            await asyncio.sleep(55 if venue == "hyperliquid" else 70)
         assert (heard.closes(), heard.gaps) == (closes[1:], [])
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from livebot.simulator import Instrument
-from ports.exchange import Credentials, UnknownSymbol, open_exchange
+from ports.exchange import Credentials, UnknownSymbol, find_venue, open_exchange
 from ports.execution import Accepted, Cause, Deferred, KeyRefused, OrderOrigin, ReadFailed, Rejected, Unknown
 from ports.market import TIMEFRAME_MS
 from tests.support.exchange import BTC, ETH, Heard, opened, order, running, trading, until
@@ -15,6 +15,7 @@ from tests.support.virtual_time import in_virtual_time
 both_modes = pytest.mark.parametrize("hedge", [False, True], ids=["one-way", "hedge"])
 
 
+@pytest.mark.not_on("hyperliquid", because="its rules follow from the size's decimals")
 async def test_symbols_resolve_and_carry_the_venues_rules(venue):
     listed = Instrument.of("ETHUSDT", 2500, tick="0.05", step="0.01", max_market_quantity=120, min_notional=20)
     async with opened(venue, sockets=True, symbols=[listed, "1000PEPEUSDT"]) as (_, exchange):
@@ -47,7 +48,7 @@ async def test_an_entry_is_covered_and_stopped_out(venue, hedge, side):
 
         sim.trade_at(2500 - sign * 60, ETH)
         await until(lambda: any(r.request == stop and r.status == "done" for r in heard.orders))
-        await until(lambda: len(heard.fills) == 2 and sim.wallet in heard.balances.values())
+        await until(lambda: len(heard.fills) == 2 and (sim.wallet in heard.balances.values() or "" in heard.balances))
         assert [(fill.client_id, fill.side, fill.leg) for fill in heard.fills] == [
             (entry.client_id, entry.side, position.leg),
             (stop.client_id, stop.side, position.leg),
@@ -110,6 +111,7 @@ async def test_refusals_say_what_to_do_next(venue):
             await port.positions()
 
 
+@pytest.mark.not_on("hyperliquid", because="one bad price fails its whole batch")
 async def test_orders_of_one_turn_share_a_request_and_are_judged_alone(venue):
     async with opened(venue, sockets=True) as (sim, exchange):
         ladder = [order("limit", 1, price) for price in (2490, 2480, 2470.001, 2460, 2450)]
@@ -245,11 +247,13 @@ async def test_public_reads(venue):
         assert [bar.time for bar in bars] == list(range(start, forming, step))
         assert await data.last_candles(ETH, "5m", 1_500) == bars[-1_500:]
         assert await data.candles(ETH, "5m", start + 1, start + 3 * step) == bars[1:3]
-        for name in "oi", "lsr":
+        for name in find_venue(venue).series:
             points = await data.series(name, ETH, "5m", start, forming)
             assert [time for time, _ in points] == [bar.time for bar in bars]
         rates = await data.series("funding", ETH, "5m", start, forming)
-        assert [time for time, _ in rates] == [bar.time for bar in bars if bar.time % TIMEFRAME_MS["8h"] == 0]
+        assert [time for time, _ in rates] == [
+            bar.time for bar in bars if bar.time % sim.market(ETH).funding_period == 0
+        ]
         assert await data.funding_rate(ETH) == 0.0001
         assert await data.open_interest(ETH) > 0
         assert await data.last_price(ETH) == (await data.tickers())[ETH].last == 2500

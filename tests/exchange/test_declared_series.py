@@ -40,6 +40,7 @@ def views(heard, needs):
         yield view
 
 
+@pytest.mark.not_on("hyperliquid", because="it publishes no such series")
 @pytest.mark.parametrize("fast", [False, True], ids=["in real time", "fast"])
 @in_virtual_time
 async def test_every_series_matches_the_venues_history(venue, fast):
@@ -91,6 +92,7 @@ async def test_another_timeframe_is_read_ahead_and_so_delays_no_bar(venue):
         assert sum(len(closed.context.timeframes["15m"]) for closed in heard.closed()[1:] if closed.context) == 2
 
 
+@pytest.mark.not_on("hyperliquid", because="it publishes no such series")
 @pytest.mark.parametrize(("delay", "in_time"), [(5, True), (90, False)])
 @in_virtual_time
 async def test_a_bar_waits_a_little_for_its_point_and_a_late_one_comes_with_the_next(venue, delay, in_time):
@@ -119,6 +121,7 @@ async def test_a_timeframe_that_cannot_be_read_is_a_fault_until_it_can(venue):
         assert heard.faults[-1] == (ETH, None)
 
 
+@pytest.mark.not_on("hyperliquid", because="it publishes no such series")
 @in_virtual_time
 async def test_liquidations_are_summed_for_the_bars_that_were_heard_whole(venue):
     needs = Needs(series={"5m": ("liq_long", "liq_short")})

@@ -28,6 +28,7 @@ def drop(sim, symbol):
     del sim.engine.markets[sim.market(symbol).symbol]
 
 
+@pytest.mark.not_on("hyperliquid", because="a delisted coin stays in its list")
 @in_virtual_time
 async def test_a_recalled_symbol_is_closed_and_empty_and_fails_no_read(venue):
     async with opened(venue) as (sim, _):
@@ -49,6 +50,7 @@ async def test_a_recalled_symbol_is_closed_and_empty_and_fails_no_read(venue):
             assert (await port.place(order("market", 1))).cause is Cause.INVALID
 
 
+@pytest.mark.not_on("hyperliquid", because="a delisted coin stays in its list")
 @pytest.mark.parametrize("needs", [Needs(), Needs({"1h": 5}, {"5m": ("oi", "funding")})])
 @in_virtual_time
 async def test_a_recalled_symbol_gets_an_empty_history_and_no_feed_fault(venue, needs):
@@ -66,6 +68,7 @@ async def test_a_recalled_symbol_gets_an_empty_history_and_no_feed_fault(venue, 
     assert (len(heard.history[ETH]), len(heard.history[BTC])) == (0, 5)
 
 
+@pytest.mark.not_on("hyperliquid", because="a delisted coin stays in its list")
 @in_virtual_time
 async def test_a_read_that_is_refused_for_its_symbol_has_the_market_list_read_again(venue):
     async with trading(venue) as (sim, port, _):
@@ -76,6 +79,7 @@ async def test_a_read_that_is_refused_for_its_symbol_has_the_market_list_read_ag
         assert await port.open_orders([ETH]) == []
 
 
+@pytest.mark.not_on("hyperliquid", because="a delisted coin stays in its list")
 @in_virtual_time
 async def test_a_position_whose_fills_went_with_its_symbol_is_settled_from_the_reading(venue):
     class Buyer(Strategy):

@@ -47,6 +47,7 @@ async def test_a_sound_stream_needs_no_rest_and_repeats_are_dropped(venue):
         assert (bar_reads(sim), heard.faults, sim.hub.opened) == (reads, [], 1)
 
 
+@pytest.mark.not_on("hyperliquid", because="a silent socket may only be a quiet coin")
 @pytest.mark.parametrize("silence", ["one symbol", "the socket"])
 @in_virtual_time
 async def test_silence_is_bridged_by_rest_and_mended(venue, silence):
@@ -62,6 +63,7 @@ async def test_silence_is_bridged_by_rest_and_mended(venue, silence):
         assert sim.hub.opened == (1 if silence == "one symbol" else 2)
 
 
+@pytest.mark.not_on("hyperliquid", because="only the clock closes a quiet coin's bar")
 @pytest.mark.parametrize(("seconds", "is_last"), [(1.5, False), (1.5, True), (20, True)])
 @in_virtual_time
 async def test_a_provisional_row_is_never_passed_on(venue, seconds, is_last):
@@ -83,6 +85,7 @@ async def test_a_provisional_row_is_never_passed_on(venue, seconds, is_last):
         assert heard.closed(BTC) == []
 
 
+@pytest.mark.not_on("hyperliquid", because="only the clock closes a quiet coin's bar")
 @in_virtual_time
 async def test_the_clock_alone_closes_no_bar(venue):
     async with following(venue) as (_, _, heard):
@@ -106,6 +109,7 @@ async def test_an_outage_is_a_fault_and_its_bars_come_in_one_call(venue):
         assert cleared is None
 
 
+@pytest.mark.not_on("hyperliquid", because="a hole is a bar without trades")
 @in_virtual_time
 async def test_bars_that_the_venue_cannot_supply_are_flagged(venue):
     async with following(venue) as (sim, _, heard):
@@ -143,6 +147,7 @@ async def test_on_a_fast_simulator_a_silent_symbol_keeps_up(venue):
         assert len(heard.closed(ETH)) == len(heard.closed(BTC)) == 20
 
 
+@pytest.mark.not_on("hyperliquid", because="its weight allows about 30 symbols a minute")
 @in_virtual_time
 async def test_500_symbols_share_a_few_connections(venue):
     async with following(venue, symbols=[f"C{number}USDT" for number in range(500)]) as (sim, _, heard):
@@ -190,6 +195,7 @@ async def test_under_chaos_every_bar_comes_once_with_its_final_close(venue, seed
         assert (heard.gaps, sim.throttle.bans) == ([], 0)
 
 
+@pytest.mark.not_on("hyperliquid", because="one page holds all its bars")
 @in_virtual_time
 async def test_a_row_that_was_forming_at_the_end_of_a_page_is_read_again(venue):
     async with opened(venue) as (sim, exchange):
@@ -209,6 +215,7 @@ async def test_a_slow_read_that_lands_just_after_a_close_is_made_again(venue):
             assert (await exchange.data.last_candles(ETH, "1m", 1))[0].close == 2475
 
 
+@pytest.mark.not_on("hyperliquid", because="a hole is a bar without trades")
 @in_virtual_time
 async def test_a_download_outlasts_a_hole_and_a_passing_fault(venue):
     async with opened(venue, history=3_500) as (sim, exchange):

@@ -34,7 +34,7 @@ async def test_errors_that_quote_a_request_reveal_no_secret(venue, quoting):
                 tap.quoting = quoting
                 sim.faults.disconnect()
                 await asyncio.sleep(1)
-                outcome = await exchange.port.place(order("market", 1))
+                outcome = await exchange.port.place(order("limit", 1, 2400))
                 with pytest.raises(ReadFailed) as failure:
                     await exchange.port.positions()
     told = f"{outcome} {logs} {heard.notices} {traceback.format_exception(failure.value)}"
@@ -73,6 +73,7 @@ async def test_binances_order_socket_signs_with_a_private_key(kind):
     key.public_key().verify(signature, text, *(() if kind == "ed25519" else (padding.PKCS1v15(), hashes.SHA256())))
 
 
+@pytest.mark.not_on("hyperliquid", because="a wallet signs")
 @in_virtual_time
 async def test_an_rsa_key_is_read_once_and_signs_as_ccxt_does(venue, monkeypatch):
     key = rsa.generate_private_key(65537, 2048)
@@ -89,6 +90,7 @@ async def test_an_rsa_key_is_read_once_and_signs_as_ccxt_does(venue, monkeypatch
     assert len(readings) == 1
 
 
+@pytest.mark.not_on("hyperliquid", because="a wallet signs")
 @in_virtual_time
 async def test_a_secret_that_cannot_sign_is_a_refusal_and_is_not_quoted(venue):
     keys = Credentials("some-api-key", "-----BEGIN PRIVATE KEY-----damaged")
@@ -108,7 +110,9 @@ async def test_with_a_base_url_no_other_host_is_named(venue, demo):
         async with running(exchange.port.run(heard)), running(feed.run(heard)):
             await until(lambda: heard.connects and heard.history)
             await exchange.port.positions()
-            await exchange.data.series("oi", ETH, "5m", exchange.now() - 900_000, exchange.now())
+            await exchange.data.series(
+                "funding" if venue == "hyperliquid" else "oi", ETH, "5m", exchange.now() - 900_000, exchange.now()
+            )
     assert {tuple(url.split("/")[:3:2]) for url in tap.urls} == {
         ("http:", "simulator.invalid"),
         ("ws:", "simulator.invalid"),

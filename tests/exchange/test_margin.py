@@ -86,10 +86,10 @@ async def test_a_reply_without_the_figure_is_a_failed_read(venue, isolated, figu
         for key, value in part.items() if isinstance(part, dict) else enumerate(part):
             if isinstance(value, dict | list):
                 blank(value)
-            elif "Balance" in str(key):
+            elif "Balance" in str(key) or key == "accountValue":
                 part[key] = figure
 
     async with opened(venue, isolated=isolated) as (sim, exchange):
-        sim.faults.edit_reply("read_account", blank, times=None)
+        sim.faults.edit_reply("read_positions" if venue == "hyperliquid" else "read_account", blank, times=None)
         with pytest.raises(ReadFailed):
             await exchange.port.margin("USDT")

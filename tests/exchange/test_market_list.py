@@ -32,6 +32,7 @@ def spoil_eth(field, value):
     return change
 
 
+@pytest.mark.not_on("hyperliquid", because="its rules follow from the size's decimals")
 @in_virtual_time
 async def test_the_rules_foretell_what_the_venue_refuses(venue):
     listed = Instrument.of("ETHUSDT", 100, min_price=10, max_price=1_000)
@@ -46,6 +47,7 @@ async def test_the_rules_foretell_what_the_venue_refuses(venue):
             assert bool(refusal) != any(each.client_id == rung.client_id for each in sim.open_orders())
 
 
+@pytest.mark.not_on("hyperliquid", because="its rules follow from the size's decimals")
 @pytest.mark.parametrize("value", ["0", "-1", "NaN", None])
 @pytest.mark.parametrize("field", [("tickSize",), ("stepSize", "qtyStep"), ("maxQty", "maxMktOrderQty")])
 @in_virtual_time
@@ -58,6 +60,7 @@ async def test_a_bad_row_keeps_its_last_rules_and_spoils_no_other(venue, field, 
         assert (port.rules(ETH), port.rules(BTC).tick) == (before, 5)
 
 
+@pytest.mark.not_on("hyperliquid", because="its rules follow from the size's decimals")
 @in_virtual_time
 async def test_a_bad_row_at_the_start_is_named_and_hides_no_orders(venue):
     async with opened(venue) as (sim, _):
@@ -71,6 +74,7 @@ async def test_a_bad_row_at_the_start_is_named_and_hides_no_orders(venue):
             assert len(await exchange.port.open_orders([ETH])) == 1
 
 
+@pytest.mark.not_on("hyperliquid", because="its rules follow from the size's decimals")
 @pytest.mark.parametrize(("kept", "times"), [(0, None), (1, None), (3, 1)])
 @in_virtual_time
 async def test_a_short_list_delists_nothing(venue, kept, times):
@@ -81,6 +85,7 @@ async def test_a_short_list_delists_nothing(venue, kept, times):
             assert [port.rules(name).closed_because for name in FOUR] == [None] * 4
 
 
+@pytest.mark.not_on("hyperliquid", because="its own list has no stocks")
 @pytest.mark.parametrize("name", ["TSLA/USDT:USDT", "TSLAUSDT"])
 @in_virtual_time
 async def test_a_tradfi_perpetual_is_said_to_be_unsupported(venue, name):

@@ -54,6 +54,7 @@ CAUSES = {
 }
 
 
+@pytest.mark.not_on("hyperliquid", because="a wallet signs")
 @pytest.mark.parametrize("cause", CAUSES)
 def test_a_key_that_cannot_sign_is_refused_with_its_cause(secret_from, venue, cause):
     with pytest.raises(UserError, match=f"^LIVEBOT_API_SECRET .*{cause}") as refusal:
@@ -66,6 +67,7 @@ def test_bybit_takes_no_ed25519_key(secret_from):
         secret_from("bybit", pem(ED25519))
 
 
+@pytest.mark.not_on("hyperliquid", because="a wallet signs")
 @in_virtual_time
 async def test_a_refused_signature_names_the_secret(venue):
     async with opened(venue) as (sim, _):

@@ -119,7 +119,7 @@ def test_a_bad_address_is_refused_and_not_quoted(monkeypatch, url):
 async def test_a_daemon_and_a_download_use_livebot_proxy(tmp_path):
     sim, proxy = Simulator("bybit", ["ETHUSDT"], head_start=3600), LoopbackProxy("socks5", LOGIN)
     async with proxy.serving(), bot_on(sim, tmp_path) as bot:
-        bot.configure(exchange={"id": sim.venue, "base_url": bot.url.replace("127.0.0.1", HIDDEN)})
+        bot.configure(exchange=sim.exchange_config(bot.url.replace("127.0.0.1", HIDDEN)))
         bot.secrets["LIVEBOT_PROXY"] = proxy.url(LOGIN)
         await bot.start()
         await bot.next_bar()

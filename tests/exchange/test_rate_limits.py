@@ -10,6 +10,7 @@ from tests.support.exchange import ETH, Heard, open_on, opened, order, running, 
 from tests.support.virtual_time import in_virtual_time
 
 
+@pytest.mark.not_on("hyperliquid", because="it has no limit on orders but the weight")
 @in_virtual_time
 async def test_entries_are_deferred_while_room_remains_for_stops_and_cancels(venue):
     async with trading(venue, balance=1e7) as (sim, port, _):
@@ -25,6 +26,7 @@ async def test_entries_are_deferred_while_room_remains_for_stops_and_cancels(ven
         assert sim.throttle.refusals == 0
 
 
+@pytest.mark.not_on("hyperliquid", because="it names no wait and bans nobody")
 @in_virtual_time
 async def test_an_ordered_wait_is_honoured_and_the_stop_goes_first_after_it(venue):
     async with trading(venue) as (sim, port, heard):
@@ -46,6 +48,7 @@ async def test_an_ordered_wait_is_honoured_and_the_stop_goes_first_after_it(venu
         assert [kind for kind, _ in heard.notices] == ["rate_limit"]
 
 
+@pytest.mark.not_on("hyperliquid", because="it names no wait and bans nobody")
 @in_virtual_time
 async def test_a_restart_sends_nothing_during_a_ban(venue, tmp_path):
     async with opened(venue) as (sim, _):
@@ -61,6 +64,7 @@ async def test_a_restart_sends_nothing_during_a_ban(venue, tmp_path):
             assert await exchange.port.positions() == []
 
 
+@pytest.mark.not_on("hyperliquid", because="its weight allows about 30 symbols a minute")
 @in_virtual_time
 async def test_four_bots_on_one_address_start_and_restart_without_a_refusal(venue):
     names = [f"C{number}USDT" for number in range(50)]

@@ -18,6 +18,7 @@ def warned(logs, words):
     return [entry for entry in logs if entry["log_level"] == "warning" and words in entry.get("reason", "")]
 
 
+@pytest.mark.not_on("hyperliquid", because="its refusals have no codes")
 @pytest.mark.parametrize("codes", [LISTED, UNLISTED], ids=["listed", "unlisted"])
 @pytest.mark.parametrize("action", ["place", "cancel", "amend"])
 @pytest.mark.parametrize("connected", [trading, opened])
@@ -37,6 +38,7 @@ async def test_a_refused_request(venue, connected, action, codes):
         assert [each.client_id for each in sim.open_orders()] == [stop.client_id]
 
 
+@pytest.mark.not_on("hyperliquid", because="its refusals have no codes")
 @in_virtual_time
 async def test_one_refused_item_of_a_batch(venue):
     async with opened(venue) as (sim, exchange):
@@ -60,6 +62,7 @@ async def test_a_code_that_leaves_the_outcome_open_is_not_called_unlisted(venue,
         assert await exchange.port.place(order("market", 1)) == Unknown(f"{code} {WORDS}")
 
 
+@pytest.mark.not_on("hyperliquid", because="its refusals have no codes")
 @in_virtual_time
 async def test_a_refused_read_is_logged_once_however_often_it_is_tried(venue):
     async with opened(venue) as (sim, exchange):
@@ -95,7 +98,11 @@ async def test_an_order_that_the_venue_ends_later_is_logged_with_its_reason(venu
             await until(lambda: any(each.reason for each in heard.orders))
         [ended] = [each for each in heard.orders if each.reason]
         assert ended.request.client_id == exit_.client_id
-        assert {"binanceusdm": "EXPIRED with reason 4", "bybit": "CancelByReduceOnly"}[venue] in ended.reason
+        assert {
+            "binanceusdm": "EXPIRED with reason 4",
+            "bybit": "CancelByReduceOnly",
+            "hyperliquid": "reduceOnlyCanceled",
+        }[venue] in ended.reason
         assert warned(logs, ended.reason)
 
 

@@ -105,6 +105,7 @@ async def test_a_saved_wait_that_the_venue_may_not_have_ordered_is_dropped(venue
         assert len(sim.stops()) == 1
 
 
+@pytest.mark.not_on("hyperliquid", because="it names no wait and bans nobody")
 @in_virtual_time
 async def test_a_short_wait_in_the_first_format_is_still_honoured(venue, tmp_path):
     async with opened(venue) as (sim, _):
@@ -114,6 +115,7 @@ async def test_a_short_wait_in_the_first_format_is_still_honoured(venue, tmp_pat
             await open_on(sim, hold_file=hold).__aenter__()
 
 
+@pytest.mark.not_on("hyperliquid", because="it names no wait and bans nobody")
 async def test_a_disk_that_hangs_does_not_hold_up_the_event_loop(venue, tmp_path):
     sim, hold = Simulator(venue), tmp_path / "hold"
     keys = Credentials(sim.api_key, sim.api_secret)

@@ -70,6 +70,7 @@ async def test_one_wrong_reply_reaches_neither_history_nor_catch_up(stage, where
     assert (len(lows), min(lows) > 95, is_on_time(sim, bot), stage.state("closes")) == (5, True, True, [100])
 
 
+@pytest.mark.not_on("hyperliquid", because="a sound frame of the next bar follows each close")
 @staged
 async def test_f34_wrong_frames_that_go_on_are_alerted_while_rest_supplies_the_bars(stage):
     _, bot = await stage.start()
@@ -125,7 +126,9 @@ async def test_one_wrong_reply_of_the_time_endpoint_moves_nothing(stage):
     sim, bot = await stage.start()
     tomorrow = sim.clock.wall() + 86_400_000
     words = {"serverTime": tomorrow, "time": tomorrow, "result": {"timeNano": str(tomorrow * 10**6)}}
-    fault = stage.faults.edit_reply("any", lambda reply: reply | words, endpoint="time")
+    fault = stage.faults.edit_reply(
+        "any", lambda reply: reply | words, endpoint="exchangeStatus" if sim.venue == "hyperliquid" else "time"
+    )
     for _ in range(55):
         await asyncio.sleep(1)
         assert abs(bot.trader.status().time - sim.clock.now()) < 1_000
@@ -134,6 +137,7 @@ async def test_one_wrong_reply_of_the_time_endpoint_moves_nothing(stage):
     assert (stage.position(), bot.alerted("clock")) == (1, [])
 
 
+@pytest.mark.not_on("hyperliquid", because="its weight allows about 30 symbols a minute")
 @staged
 async def test_f38_200_symbols_are_subscribed_in_frames_that_the_venue_answers(stage):
     coins = [Instrument.of(f"LONGNAME{number}USDT", 100, step="0.01") for number in range(200)]

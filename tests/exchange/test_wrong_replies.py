@@ -13,7 +13,11 @@ from ports.execution import Accepted, ReadFailed, Unknown
 from tests.support.exchange import ETH, opened, order, trading, until
 from tests.support.virtual_time import in_virtual_time
 
-FILL_PRICE, FILL_QUANTITY, FEE = ("price", "L", "execPrice"), ("qty", "l", "execQty"), ("commission", "n", "execFee")
+FILL_PRICE, FILL_QUANTITY, FEE = (
+    ("price", "L", "execPrice", "px"),
+    ("qty", "l", "execQty", "sz"),
+    ("commission", "n", "execFee", "fee"),
+)
 READS = {
     "read_positions": lambda port: port.positions(),
     "read_open_orders": lambda port: port.open_orders([ETH]),
@@ -42,7 +46,11 @@ def hold_and_bid(sim):
 @pytest.mark.parametrize("shape", ["null", "{}", '""', "[null]", "[{}]", "[[]]", "0"])
 @in_virtual_time
 async def test_a_list_of_the_wrong_shape_is_never_an_empty_one(venue, shape):
-    body = shape if venue == "binanceusdm" else f'{{"retCode":0,"retMsg":"OK","result":{{"list":{shape}}}}}'
+    body = (
+        shape
+        if venue in ("binanceusdm", "hyperliquid")
+        else f'{{"retCode":0,"retMsg":"OK","result":{{"list":{shape}}}}}'
+    )
     async with opened(venue) as (sim, exchange):
         hold_and_bid(sim)
         for operation, read in READS.items():
@@ -60,16 +68,25 @@ async def test_a_list_of_the_wrong_shape_is_never_an_empty_one(venue, shape):
         ("read_fills", FEE, ("NaN", "1000000")),
         ("read_fills", ("symbol",), ("BTCUSDT",)),
         ("read_fills", ("time", "execTime"), (None, 0, "soon")),
-        ("read_positions", ("positionAmt", "size"), ("NaN", "", None)),
-        ("read_positions", ("entryPrice", "avgPrice"), ("NaN", "0", "-1")),
+        ("read_positions", ("positionAmt", "szi", "size"), ("NaN", "", None)),
+        ("read_positions", ("entryPrice", "entryPx", "avgPrice"), ("NaN", "0", "-1")),
         ("read_positions", ("positionSide", "side"), ("SHORT", "")),
-        ("read_open_orders", ("origQty", "qty"), ("NaN", "0", "-1")),
-        ("read_open_orders", ("price",), ("NaN", "0", "-1")),
-        ("read_open_orders", ("executedQty", "cumExecQty"), ("NaN", "-1", "2")),
+        ("read_open_orders", ("origQty", "origSz", "qty"), ("NaN", "0", "-1")),
+        (
+            "read_open_orders",
+            (
+                "price",
+                "limitPx",
+            ),
+            ("NaN", "0", "-1"),
+        ),
+        ("read_open_orders", ("executedQty", "cumExecQty", "sz"), ("NaN", "-1", "2")),
     ],
 )
 @in_virtual_time
 async def test_an_impossible_value_fails_the_read(venue, operation, names, values):
+    if venue == "hyperliquid" and {"symbol", "positionSide"} & set(names):
+        pytest.skip("Its fills are read for all coins at once, and its positions have no side.")
     async with opened(venue) as (sim, exchange):
         hold_and_bid(sim)
         await exchange.port.positions()
@@ -93,6 +110,8 @@ async def test_an_impossible_value_fails_the_read(venue, operation, names, value
 )
 @in_virtual_time
 async def test_a_wrong_fill_on_the_stream_has_the_account_read_again(venue, names, value):
+    if venue == "hyperliquid" and value in ("1.00", "100"):
+        pytest.skip("Its fills do not repeat their value, so a possible figure cannot be checked.")
     async with trading(venue) as (sim, port, heard):
         began = port.now()
         sim.faults.edit_events("private", setting(names, value), times=None)
@@ -102,6 +121,7 @@ async def test_a_wrong_fill_on_the_stream_has_the_account_read_again(venue, name
         assert [fill.quantity for fill in await port.fills(ETH, began)] == [sim.position(ETH)]
 
 
+@pytest.mark.not_on("hyperliquid", because="no event gives its balance")
 @in_virtual_time
 async def test_a_wrong_balance_on_the_stream_has_the_account_read_again(venue):
     async with trading(venue) as (sim, _, heard):
@@ -111,6 +131,7 @@ async def test_a_wrong_balance_on_the_stream_has_the_account_read_again(venue):
         assert heard.balances == {}
 
 
+@pytest.mark.not_on("hyperliquid", because="its reply does not repeat the order")
 @pytest.mark.parametrize("value", ["NaN", "0", "100"])
 @in_virtual_time
 async def test_a_wrong_report_of_a_new_stop_is_not_an_acceptance(venue, value):
@@ -130,7 +151,7 @@ async def test_a_look_up_that_brings_another_order_has_failed(venue):
     async with opened(venue) as (sim, exchange):
         rung = order("limit", 1, 2400)
         assert isinstance(await exchange.port.place(rung), Accepted)
-        sim.faults.edit_reply("read_order", setting(("clientOrderId", "orderLinkId"), "another"))
+        sim.faults.edit_reply("read_order", setting(("clientOrderId", "orderLinkId", "cloid"), "another"))
         with pytest.raises(ReadFailed, match="another order"):
             await exchange.port.look_up(rung)
 

@@ -141,7 +141,9 @@ class Safety:
         if kind == "accepted":
             self._stops[side].append(order)
             self._stop_first.on_stop_rests(side, order)
-        elif (kind == "amended" and not with_position) or (kind == "ended" and order.ended_by == "client"):
+        elif (kind == "amended" and not with_position) or (
+            kind == "ended" and order.ended_by == "client" and not order.triggered
+        ):
             sent = (self._amended if kind == "amended" else self._withdrawn)[order.client_id]
             self._check_cover(order, sent)
             if not (self._gap_is_forced(order) and self._gap_was_told()):

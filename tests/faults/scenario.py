@@ -1,13 +1,14 @@
 """One seed: a strategy, prices, the venue's quirks and a spell of faults, then calm."""
 
 import asyncio
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from itertools import count
 from random import Random
 
 from livebot.live.core.client_ids import origin_of
-from livebot.simulator import Chaos, Instrument, Quirks, Simulator, loop_clock
+from livebot.simulator import VENUES, Chaos, Instrument, Quirks, Refused, Simulator, loop_clock
 from livebot.strategy.calls import Failure, OrderFilled
 from ports.execution import Rejected
 from tests.faults.causes import Causes
@@ -91,14 +92,18 @@ class Scenario:
     def __init__(self, seed, venue):
         self.random = random = Random(seed)
         odd = Random(f"surprises{seed}")
-        self.anchors = dict(SYMBOLS)  # the prices that the market returns to
-        self.directions = random.choice((["long"], ["short"], ["net"], ["net"], ["long", "short"]))
-        self.symbols = list(SYMBOLS)[: random.choice((1, 1, 1, 2)) if len(self.directions) == 1 else 1]
+        dialect = VENUES[venue]
+        self._first_prices = {symbol.replace("USDT", dialect.currency): price for symbol, price in SYMBOLS.items()}
+        self.anchors = dict(self._first_prices)  # the prices that the market returns to
+        self.directions = random.choice(
+            (["long"], ["short"], ["net"], ["net"], ["long", "short"] if dialect.hedges else ["net"])
+        )
+        self.symbols = list(self.anchors)[: random.choice((1, 1, 1, 2)) if len(self.directions) == 1 else 1]
         self.sim = sim = Simulator(
             venue,
             [self._instrument(symbol) for symbol in self.symbols],
             history=3,
-            hedge=len(self.directions) == 2 or random.random() < 0.3,
+            hedge=len(self.directions) == 2 or (random.random() < 0.3 and dialect.hedges),
             **draw_funds(odd, venue),
             slippage=random.choice((0, "0.0003")),
             # With fewer, one lost 429 earns a ban that outlasts the time allowed to converge.
@@ -143,7 +148,7 @@ class Scenario:
         self._stopping = None
 
     def _instrument(self, symbol):
-        price = SYMBOLS[symbol]
+        price = self._first_prices[symbol]
         caps = {"max_market_quantity": Decimal(700) / price, "max_limit_quantity": Decimal(450) / price}
         return Instrument.of(
             symbol, price, step=Decimal(1) / price / 4 * 10, **caps if self.random.random() < 0.15 else {}
@@ -228,6 +233,9 @@ class Scenario:
                 raise Violation(difference)
             if not waited % 60:
                 sim.close_bar()
+            if sim.venue == "hyperliquid" and not sim.quirks.bar_opens_without_trade and not waited % 30:
+                for symbol in self.symbols:  # the market is ahead of the clock, so only a trade shows that a bar closed
+                    sim.trade_at(sim.price(symbol), symbol, liquidity=0)
             await asyncio.sleep(3)
             self._check()
             # Requests that were delayed before the faults were lifted are still on their way.
@@ -283,7 +291,8 @@ class Scenario:
     def _manual_close(self):
         symbol, side, part = self._a_position()
         if symbol:
-            self.sim.manual_order("sell" if side == "long" else "buy", part, symbol, reduce_only=True)
+            with suppress(Refused):  # some venues take no small exit
+                self.sim.manual_order("sell" if side == "long" else "buy", part, symbol, reduce_only=True)
 
     def _manual_open(self):
         symbol = self.random.choice(self.symbols)
@@ -305,4 +314,4 @@ class Scenario:
 
     def _rules(self):
         symbol = self.random.choice(self.symbols)
-        self.sim.change_rules(symbol, max_market_quantity=Decimal(700) / SYMBOLS[symbol])
+        self.sim.change_rules(symbol, max_market_quantity=Decimal(700) / self._first_prices[symbol])

@@ -6,7 +6,7 @@ from copy import copy
 from itertools import count
 
 from livebot.errors import OperationFailed, UserError
-from livebot.simulator import Collateral
+from livebot.simulator import Collateral, Refused
 from tests.faults.truth import ROUND_TRIP
 
 BALANCE = 100_000
@@ -28,6 +28,8 @@ LEAVE_FOREIGN_SIZE = {"manual_open", "slow_round_trip", "adopt"}
 
 def draw_funds(random, venue):
     """The same worth, in USDT or in coins that the venue counts as margin."""
+    if venue == "hyperliquid":  # only its own currency is margin
+        return {"balance": BALANCE}
     coin = "BNFCR" if venue == "binanceusdm" else "USDC"
     bitcoin = Collateral.of(1, price=BALANCE // 2, ratio="1")
     others = ({"balance": 0, "collateral": {coin: BALANCE}}, {"balance": BALANCE // 2, "collateral": {"BTC": bitcoin}})
@@ -67,7 +69,8 @@ class Surprises:
     def _undo(self, symbol, side, quantity, client_id=""):
         if held := abs(self._sim.position(symbol, "long" if side == "buy" else "short")):
             opposite = "sell" if side == "buy" else "buy"
-            self._sim.manual_order(opposite, min(quantity, held), symbol, reduce_only=True, client_id=client_id)
+            with suppress(Refused):  # some venues take no small exit
+                self._sim.manual_order(opposite, min(quantity, held), symbol, reduce_only=True, client_id=client_id)
 
     async def round_trip(self):
         trade = self._manual_trade(f"{ROUND_TRIP}{next(self._numbers)}")

@@ -16,6 +16,7 @@ async def pass_midnight(stage):
         stage.sim.close_bar()
 
 
+@pytest.mark.not_on("hyperliquid", because="only its own currency is margin")
 @staged
 async def test_the_limit_trips_on_an_account_that_holds_no_usdt(stage):
     funds = {"balance": 0, "collateral": {OTHER_COLLATERAL[stage.venue]: 10_000}}

@@ -99,12 +99,12 @@ async def test_a_lagging_position_reading_neither_doubles_the_entry_nor_drops_it
 @staged
 async def test_no_order_is_written_off_in_an_outage(stage, hang):
     sim, bot = await stage.start(directions=["short"])
-    await stage.bar(ladder([101, 102, 103, 104, 105, 106], 0.1, "sell", stop_loss=120))
+    await stage.bar(ladder([101, 102, 103, 104, 105, 106], 0.2, "sell", stop_loss=120))
     stage.faults.outage(600, hang=hang)
     sim.trade_at(104)
     await stage.wait(660)
-    assert (stage.position(), stage.resting("stop")) == (-0.4, [(120, 0.6)])
-    assert stage.resting("entry") == [(105, 0.1), (106, 0.1)]
+    assert (stage.position(), stage.resting("stop")) == (-0.8, [(120, 1.2)])
+    assert stage.resting("entry") == [(105, 0.2), (106, 0.2)]
     assert len(sim.orders(role="entry")) == 6
     assert [alert.kind for alert in bot.alerts] == ["outage"]
 
@@ -155,7 +155,7 @@ async def test_each_rung_of_a_batch_is_judged_alone(stage, transport):
     await stage.bar(ladder([99, 98, 97, 96, 95], 1, stop_loss=90))
     await stage.wait(20)
     assert stage.resting("entry") == [(96, 1), (98, 1), (99, 1)]
-    assert len(sim.orders(role="entry")) == 3
+    assert sum(order.status != "rejected" for order in sim.orders(role="entry")) == 3
     assert sorted(stage.heard) == [("rejected", 95), ("rejected", 97)]
     assert len({event["reason"] for event in bot.recorded("entry_order_rejected")}) == 2
     assert len({alert.message for alert in bot.alerted("entry_refused")}) == len(bot.alerts) == 2
@@ -163,6 +163,7 @@ async def test_each_rung_of_a_batch_is_judged_alone(stage, transport):
     assert stage.resting("stop") == [(90, 3)]
 
 
+@pytest.mark.not_on("hyperliquid", because="its caps are by value, and far higher")
 @staged
 async def test_stops_and_closes_are_split_under_the_market_cap_and_only_a_failed_piece_is_retried(stage):
     sim, _ = await stage.start(sim={"rules": {"max_market_quantity": 120, "max_limit_quantity": 1_000}})

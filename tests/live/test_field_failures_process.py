@@ -42,6 +42,7 @@ async def test_a_dead_feed_opens_nothing_keeps_stops_and_shows_in_the_health(sta
     assert (len(bot.alerted("feed_stale")), len(sim.orders(role="entry")), stage.resting("stop")) == (1, 1, [(90, 1)])
 
 
+@pytest.mark.not_on("hyperliquid", because="only the clock closes a quiet coin's bar")
 @staged
 async def test_a_bar_is_seen_once_with_its_final_close(stage):
     sim, _ = await stage.start(timeframe="1h", sim={"timeframe": "1h", "quirks": Quirks(provisional_seconds=1.5)})
@@ -72,6 +73,7 @@ async def test_missed_bars_are_replayed_in_order_with_their_exits_but_not_their_
     assert [event["price"] for event in bot.recorded("entry_order_rejected")] == [99.5]
 
 
+@pytest.mark.not_on("hyperliquid", because="a hole is a bar without trades")
 @staged
 async def test_bars_that_the_venue_cannot_supply_are_flagged(stage):
     sim, bot = await stage.start()
@@ -86,6 +88,7 @@ async def test_bars_that_the_venue_cannot_supply_are_flagged(stage):
     assert (stage.state("closes"), len(bot.alerted("bars_missing"))) == ([100, 102], 1)
 
 
+@pytest.mark.not_on("hyperliquid", because="it names no wait and bans nobody")
 @staged
 async def test_four_bots_on_one_address_honour_a_429_and_the_stop_goes_first(stage):
     sim = stage.open(instruments=coins(range(200))).sim

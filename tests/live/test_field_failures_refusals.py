@@ -32,7 +32,7 @@ async def test_an_unheard_of_code_reaches_the_strategy_and_one_alert(stage, entr
     await stage.bar(entry)
     await stage.wait(600)
     [event] = bot.recorded("entry_order_rejected") + bot.recorded("market_entry_rejected")
-    assert "98765" in event["reason"]
+    assert ("Not on Mondays" if stage.venue == "hyperliquid" else "98765") in event["reason"]
     assert (refusing.hits, sim.orders(), told(bot, "Not on Mondays")) == (1, [], ["entry_refused"])
     assert [what for what, _ in stage.heard] == ["rejected"]
 
@@ -59,7 +59,9 @@ async def test_a_refused_leverage_is_told_in_the_venues_words(stage):
     bot = await stage.new_bot(leverage=7).start()
     await stage.bar(limit(99, 1))
     assert (sim.orders(), [alert.kind for alert in bot.alerts]) == ([], ["settings_mismatch"])
-    assert {"binanceusdm": "-4421", "bybit": "110013"}[stage.venue] in bot.trader.status().faults[0]
+    assert {"binanceusdm": "-4421", "bybit": "110013", "hyperliquid": "Invalid leverage"}[
+        stage.venue
+    ] in bot.trader.status().faults[0]
 
 
 @staged
@@ -100,6 +102,7 @@ async def test_a_stream_that_is_found_dead_twice_running_is_alerted(stage):
     assert (stage.resting("stop"), bot.trader.status().faults) == ([(90, 3)], [])
 
 
+@pytest.mark.not_on("hyperliquid", because="it has no lowest or highest price")
 @pytest.mark.parametrize(
     ("entry", "words"),
     [
@@ -117,6 +120,7 @@ async def test_an_entry_whose_prices_break_a_filter_is_not_sent(stage, entry, wo
     assert (sending.hits, sim.orders()) == (0, [])
 
 
+@pytest.mark.not_on("hyperliquid", because="it has no lowest or highest price")
 @staged
 async def test_a_later_stop_beyond_the_venues_range_rests_at_its_edge(stage):
     await stage.start(sim={"rules": {"min_price": 10}})
@@ -145,6 +149,7 @@ async def test_a_stop_that_cannot_be_moved_keeps_its_position_behind_the_old_one
     assert (stage.resting("stop"), gaps, bot.trader.status().faults) == ([(96, 5)], [], [])
 
 
+@pytest.mark.not_on("hyperliquid", because="it has no cap on stops")
 @staged
 async def test_a_first_stop_goes_ahead_of_many_moves_and_no_known_cap_is_met(stage, refusals):
     moves = {"binanceusdm": 190, "bybit": 60}[stage.venue]  # Bybit takes 10 orders a second

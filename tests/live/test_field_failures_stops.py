@@ -115,6 +115,7 @@ async def test_no_leftover_stop_closes_a_later_position(stage, cancels_fail):
     assert (stage.position(), stage.resting("stop")) == (4, [(90, 4)])
 
 
+@pytest.mark.not_on("hyperliquid", because="it removes the stops of a closed position")
 @staged
 async def test_an_entry_that_waited_for_the_disk_also_waits_for_a_leftover_stop(stage):
     sim, bot = await stage.start()

@@ -157,6 +157,7 @@ async def test_a_position_keeps_its_exits_when_the_lot_step_grows(stage):
     assert (stage.position(), sim.open_orders()) == (0, [])
 
 
+@pytest.mark.not_on("hyperliquid", because="its rules follow from the size's decimals")
 @staged
 async def test_an_entry_kept_over_a_stop_follows_a_new_tick(stage):
     sim, bot = await stage.start()

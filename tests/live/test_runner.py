@@ -9,6 +9,7 @@ from tests.support.exchange import BTC, ETH
 from tests.support.stage import ladder, limit, staged, stop_at
 
 
+@pytest.mark.not_on("hyperliquid", because="its caps are by value, and far higher")
 @staged
 async def test_a_limit_above_the_cap_rests_in_pieces_and_makes_one_position(stage):
     await stage.start(sim={"rules": {"max_limit_quantity": 4}})
@@ -19,6 +20,7 @@ async def test_a_limit_above_the_cap_rests_in_pieces_and_makes_one_position(stag
     assert (position.quantity, stage.resting("stop")) == (10, [(90, 10)])
 
 
+@pytest.mark.not_on("hyperliquid", because="its caps are by value, and far higher")
 @staged
 async def test_a_reduced_landing_is_topped_up_a_few_times_only(stage):
     sim, _ = await stage.start()

@@ -1,6 +1,7 @@
 """The real port and feed on a simulator: over loopback sockets, or on its in-memory network in virtual time."""
 
 import asyncio
+import re
 from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from decimal import Decimal
@@ -33,6 +34,11 @@ def order(kind, quantity, price=None, *, side="long", reduces=None, symbol=ETH, 
     reduces = kind in ("stop", "take_profit") if reduces is None else reduces
     level = None if price is None else Decimal(str(price))
     return OrderRequest(f"{next(_numbers):032x}", symbol, kind, side, reduces, Decimal(str(quantity)), level, **flags)
+
+
+def smallest_drill(sim):
+    """In ETH at 2,500. One step less is worth no more than the venue's least order."""
+    return Decimal("0.005" if sim.venue == "hyperliquid" else "0.003")
 
 
 async def until(condition, seconds=30):
@@ -91,6 +97,7 @@ class Tap:
     async def request(self, method, url, headers, body):
         self.urls.append(url)
         self.signatures |= {headers.get("X-BAPI-SIGN"), f"{url}{body or ''}".partition("signature=")[2]} - {None, ""}
+        self.signatures |= set(re.findall(r'"[rs]":"(0x[0-9a-f]{56,})"', body or ""))
         said = f"{url} {body} {list(headers.values())}"
         if self.quoting == "error":
             raise ConnectionResetError(said)

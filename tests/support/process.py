@@ -46,7 +46,7 @@ class Bot:
         self.config = {
             "name": "test",
             "mode": "live",
-            "exchange": {"id": sim.venue, "base_url": url},
+            "exchange": sim.exchange_config(url),
             "symbols": sim.symbols,
             "directions": ["long"],
             "timeframe": "1m",

@@ -18,6 +18,8 @@ class LastPrice:
     def take(self, price: float, time: int, received_at: float | None = None) -> None:
         if time >= self.time:
             self.value, self.time = price, time
+        elif self._received_at is None:  # it does not make the price from before the restart current
+            return
         self._received_at = self._received_at if received_at is None else received_at
 
     def is_current(self, now: float) -> bool:

@@ -39,6 +39,7 @@ class Dialect(ABC):
 
     api_key = API_KEY
     api_secret = API_SECRET
+    wallet_signs = False  # the key is then the account's address, and belongs in the config
     hedges = True  # it has a hedge mode
     currency = "USDT"  # of its usual contracts
     api_passphrase = ""

@@ -63,7 +63,7 @@ class OrderExecutor:
             heard.put_nowait(report)
 
     async def _submit(self, action: Action, order: OrderRequest, priority: Priority) -> Outcome:
-        reply = await self._send(action, order, priority)
+        reply = await self._api.follow_up(action, order, await self._send(action, order, priority))
         if isinstance(reply, Failure):
             return self._failed(action, order, reply)
         with suppress(*MALFORMED):

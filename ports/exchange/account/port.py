@@ -212,6 +212,7 @@ class ExchangePort:
             if self._client.hosts.order_socket:
                 tasks.create_task(self._orders.router.socket.run())
             tasks.create_task(self._fees.keep_fresh())
+            tasks.create_task(self._api.keep_fresh())
             await self._keep_fresh()
 
     def rebuild_stream(self) -> None:

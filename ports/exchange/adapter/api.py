@@ -6,7 +6,7 @@ or coins. Methods may raise whatever a reply of the wrong shape makes them raise
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, Self
 
 from ports.exchange.adapter.events import AccountEvent, Listing, MarketEvent, Trade
 from ports.exchange.connection.messages import Action, Failure, Json, Request, Usage
@@ -38,6 +38,7 @@ class PublicApi(ABC):
     candle_page: ClassVar[int]
     topics_per_connection: ClassVar[int]
     pause_between_messages: ClassVar[float] = 0.0
+    longest_silence: ClassVar[float] = 0.0  # seconds without a bar that a sound stream may show, where trades are few
     heartbeat: ClassVar[tuple[float, str] | None] = None  # seconds and frame, where protocol pings are not enough
 
     def __init__(self, client: RestClient) -> None:
@@ -80,8 +81,13 @@ class PublicApi(ABC):
         """Where the venue streams `liquidations`."""
         raise NotImplementedError
 
+    def for_connection(self) -> Self:
+        """What words and reads one market connection. A venue whose frames depend on earlier ones gives a new one."""
+        return self
+
     @abstractmethod
-    def subscription(self, topics: Sequence[str], number: int, *, wanted: bool) -> Json: ...
+    def subscription(self, topics: Sequence[str], number: int, *, wanted: bool) -> Json:
+        """One frame, or a list of them that gets one `SubscriptionReply`."""
 
     @abstractmethod
     def events(self, frame: Json) -> Sequence[MarketEvent]:
@@ -109,6 +115,10 @@ class AccountApi(ABC):
     async def hold_back(self, action: Action, order: OrderRequest, priority: Priority) -> Failure | None:
         """Called before `request`: get what wording the order needs, or say why it must not go now. Never slow."""
         return None
+
+    async def follow_up(self, action: Action, order: OrderRequest, reply: Json | Failure) -> Json | Failure:
+        """Called before `report`: read what the reply leaves out, without waiting for budget."""
+        return reply
 
     def report(self, action: Action, order: OrderRequest, reply: Json) -> OrderReport:
         """The result in a reply, unless the venue `acknowledges_only`."""
@@ -154,6 +164,10 @@ class AccountApi(ABC):
 
     @abstractmethod
     async def margin(self, settle: str) -> Margin: ...
+
+    async def keep_fresh(self) -> None:
+        """Runs beside the streams, for what only this venue needs watched."""
+        return
 
     # Settings
 

@@ -28,6 +28,8 @@ class VenueProfile(Struct, frozen=True, kw_only=True):
     streams: bool = True  # whether `hosts` needs ccxt.pro
     ccxt_options: Mapping[str, Json] = {}
     ccxt_keys: Callable[[Credentials], Mapping[str, Json]] = key_and_secret
+    # Where a wallet signs, this checks its key, and `Credentials.key` is the account's address.
+    wallet_key: Callable[[str], str] | None = None
     needs_passphrase: bool = False
     private_keys: tuple[str, ...]  # the kinds that it takes in place of an HMAC secret
     limits: Mapping[str, Limit]

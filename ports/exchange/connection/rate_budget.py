@@ -67,6 +67,7 @@ class RateBudget:
 
     def __init__(self, limits: Mapping[str, Limit]) -> None:
         self._windows = {name: _Window(limit) for name, limit in limits.items()}
+        self.lifetime_usage: dict[str, float] = {}  # the share spent of each budget that time does not refill
         self._held_until = -math.inf
         self._slowed_until = -math.inf
         self._now = asyncio.get_running_loop().time
@@ -85,6 +86,11 @@ class RateBudget:
         for name, amount in cost.items():
             self._windows[name].spend(amount, now)
         return 0.0
+
+    def charge(self, cost: Cost) -> None:
+        """Count a cost that only the reply has shown."""
+        for name, amount in cost.items():
+            self._windows[name].spend(amount, self._now())
 
     def refund(self, cost: Cost) -> None:
         """For a request that never left, lest an outage use up the budget that its recovery needs."""
@@ -130,7 +136,7 @@ class RateBudget:
 
     def usage(self) -> dict[str, float]:
         now = self._now()
-        return {
+        return self.lifetime_usage | {
             name: 1.0 if max(self._held_until, window.held_until) > now else window.count(now) / window.capacity
             for name, window in self._windows.items()
         }

@@ -83,6 +83,7 @@ class RestClient:
         self._time_request = word(self.ccxt.fetch_time()) if self.ccxt.has.get("fetchTime") else None
         self._time_cost = self._time_request.cost if self._time_request else {}
         self.notify: Callable[[str, str], None] = lambda kind, message: log.warning(kind, message=message)
+        self.seal: Callable[[Request], Request] = lambda request: request  # adds a signature that ccxt does not
         self.clock_readings = 0
         self.stream_keys: deque[str] = deque(maxlen=4)  # to be kept out of messages, like the credentials
         self._now = asyncio.get_running_loop().time
@@ -131,7 +132,7 @@ class RestClient:
     async def send(self, request: Request, timeout: float) -> Json | Failure:
         """One attempt, whose cost has been taken."""
         try:
-            url, signed, payload = sign(self.ccxt, request)
+            url, signed, payload = sign(self.ccxt, self.seal(request))
         except Exception as error:  # ccxt and cryptography have many ways to refuse a key
             return self.unusable_key(error)
         sent = self._now()

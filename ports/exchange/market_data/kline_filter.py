@@ -50,6 +50,7 @@ class KlineFilter:
         self._holding = asyncio.Event()
         self._rest_rows: dict[int, Bar] = {}  # the rows of the last read, by time
         self._drops = {False: 0, True: 0}  # in a row, of forming and of closed bars
+        self._due_at_drop = 0  # the open of the bar that was due at the last drop
 
     def believe(self, bar: Bar, *, closed: bool) -> None:
         self._last = self._reads.prices[self._market.id] = bar.close
@@ -148,6 +149,8 @@ class KlineFilter:
         self.passed += 1
         drops = self._drops
         drops[False] = drops[kline.closed] = 0
+        if kline.bar.time > self._due_at_drop + 2 * self._step:  # a quiet coin may close no bar on the stream
+            drops[True] = 0
         if self.fault and drops[True] < DROPS_BEFORE_FAULT:
             self.fault = None
             self._consumer.show_fault()
@@ -155,6 +158,7 @@ class KlineFilter:
 
     async def _drop(self, kline: Kline, reason: str) -> None:
         self._drops[kline.closed] += 1
+        self._due_at_drop = self._consumer.next_open or 0
         if not self.fault:
             log.warning("bar_dropped", symbol=self._market.rules.symbol, reason=reason)
         if self._drops[kline.closed] >= DROPS_BEFORE_FAULT:

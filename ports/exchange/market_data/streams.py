@@ -39,7 +39,7 @@ class MarketStreams:
         room = self._api.topics_per_connection
         connection = next((each for each in self._connections if len(each.listeners) < room), None)
         if connection is None:
-            self._connections.append(connection := _Connection(self._api))
+            self._connections.append(connection := _Connection(self._api.for_connection()))
             self._spawn(connection.run())
         connection.listeners[topic] = listener
         connection.renew(topic)
@@ -53,7 +53,7 @@ class MarketStreams:
         """Subscribe again to a topic that is overdue, on a new connection if all have been `quiet` for so long."""
         for connection in self._connections:
             if topic in connection.listeners and connection.socket:
-                if asyncio.get_running_loop().time() - connection.heard > quiet:
+                if asyncio.get_running_loop().time() - connection.heard > max(quiet, self._api.longest_silence):
                     connection.drop()
                 else:
                     connection.renew(topic)
@@ -143,7 +143,9 @@ class _Connection(ReconnectingSocket):
         answer = self._answers[number] = asyncio.Future[bool]()
         try:
             async with asyncio.timeout(ANSWER_TIMEOUT):
-                await send_json(socket, self._api.subscription(topics, number, wanted=wanted))
+                frames = self._api.subscription(topics, number, wanted=wanted)
+                for frame in frames if isinstance(frames, list) else [frames]:
+                    await send_json(socket, frame)
                 return await answer
         finally:
             del self._answers[number]

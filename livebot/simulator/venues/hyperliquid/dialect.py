@@ -144,7 +144,8 @@ class Hyperliquid(HyperliquidVenue):
             topic = self.kline_topic(market.symbol, interval)
             if topic in self.hub.subscribers and tape.serves(period) and bar_start(tape.start, period) == tape.start:
                 last, following = tape.candle(tape.start - period, period), tape.candle(tape.start, period)
-                candles = [self.faults.corrupt_bar("bar", market.symbol, last)] if last[5] else []
+                shown = last[5] or (self.quirks.bar_opens_without_trade and self.quirks.empty_bars_pushed)
+                candles = [self.faults.corrupt_bar("bar", market.symbol, last)] if shown else []
                 candles += [following] if self.quirks.bar_opens_without_trade else []
                 events = [self.kline_event(market, interval, candle, closed=False) for candle in candles]
                 self.publish(topic, "bar", market.symbol, {"frames": events})

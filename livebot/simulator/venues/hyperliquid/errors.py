@@ -9,7 +9,7 @@ NO_MATCH = "Order could not immediately match against any resting orders."
 
 _SENTENCES: dict[tuple[Cause, ...], tuple[str, str]] = {
     ("tick", "precision"): ("Price must be divisible by tick size.", "tickRejected"),
-    ("price_range",): ("Order has invalid price.", "tickRejected"),
+    ("price_range", "wrong_endpoint"): ("Order has invalid price.", "tickRejected"),
     ("step", "max_quantity"): ("Order has invalid size.", "rejected"),
     ("min_quantity",): ("Order has zero size.", "rejected"),
     ("min_notional",): ("Order must have minimum value of $10.", "minTradeNtlRejected"),

@@ -141,6 +141,11 @@ def funding_row(payment: Payment, samples: int | None = None) -> Json:
     }
 
 
+def transfer_row(payment: Payment) -> Json:
+    delta = {"type": "deposit" if payment.amount > 0 else "withdraw", "usdc": number(abs(payment.amount))}
+    return {"time": payment.time, "hash": f"0x{payment.id:064x}", "delta": delta}
+
+
 def leverage(market: Market) -> Json:
     return {"type": "isolated" if market.isolated else "cross", "value": market.leverage}
 

@@ -9,7 +9,7 @@ from livebot.simulator.venues.hyperliquid.venue import HyperliquidVenue
 from livebot.simulator.wire.connections import Connection
 from livebot.simulator.wire.messages import Json, dumps, loads_object
 
-_USER_TOPICS = ("orderUpdates", "userFills", "userFundings", "userEvents")
+_USER_TOPICS = ("orderUpdates", "userFills", "userFundings", "userNonFundingLedgerUpdates", "userEvents")
 _IDLE_SECONDS = 60
 _MOST_SUBSCRIPTIONS = 1_000
 
@@ -81,6 +81,9 @@ class StreamSession:
             paid = [payment for payment in venue.engine.account.payments if payment.kind == "funding"][-100:]
             rows = [{"time": payment.time} | shapes.funding_row(payment) for payment in paid]
             self._send(topic, {"isSnapshot": True, "user": account, "fundings": rows})
+        elif topic == "userNonFundingLedgerUpdates":
+            rows = [shapes.transfer_row(each) for each in venue.engine.account.payments if each.kind == "transfer"]
+            self._send(topic, {"isSnapshot": True, "user": account, "nonFundingLedgerUpdates": rows})
 
     def _send(self, channel: str, data: object) -> None:
         self._connection.send(dumps({"channel": channel, "data": data}))

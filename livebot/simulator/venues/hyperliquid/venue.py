@@ -18,6 +18,7 @@ from livebot.simulator.wire.rate_limits import Throttle
 class HyperliquidVenue(Dialect):
     api_key = OWNER
     api_secret = AGENT_KEY
+    wallet_signs = True
     hedges = False
     currency = "USDC"
     account_stream: "UserStream"
@@ -81,7 +82,8 @@ class UserStream:
         self._push("userEvents", "account", market.symbol, {"funding": row})
 
     def on_transfer(self, payment: Payment) -> None:
-        """None of these topics tells of one."""
+        data = {"user": self._venue.wallets.account, "nonFundingLedgerUpdates": [shapes.transfer_row(payment)]}
+        self._push("userNonFundingLedgerUpdates", "account", "", data)
 
     def _push(self, topic: str, kind: str, symbol: str, data: object) -> None:
         self._venue.publish(topic, kind, symbol, {"channel": "user" if topic == "userEvents" else topic, "data": data})
