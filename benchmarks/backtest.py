@@ -7,6 +7,7 @@ environment of its own under .tools/.
 import argparse
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -74,19 +75,28 @@ def race(job: str, bars: int, rounds: int, peer: Path) -> None:
     print(f"  livebot is {median(ratios):.1f} times as fast ({min(ratios):.1f} to {max(ratios):.1f})", flush=True)
 
 
+def growth(rounds: int) -> None:
+    print("growth: ten times the resting orders or positions, for livebot alone", flush=True)
+    command = [sys.executable, HERE / "backtest_jobs" / "growth.py", str(rounds)]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(HERE)}, check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)} (default: all)")
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}, growth (default: all)")
     parser.add_argument("--bars", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    if unknown := set(options.jobs) - JOBS.keys():
+    if unknown := set(options.jobs) - {*JOBS, "growth"}:
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     peer = install(PEER, beside=(f"TA-Lib=={version('TA-Lib')}",))
     compile_bytecode()
     print(describe())
-    for job in options.jobs or JOBS:
-        race(job, int(options.bars * JOBS[job][1]), options.rounds, peer)
+    for job in options.jobs or [*JOBS, "growth"]:
+        if job == "growth":
+            growth(options.rounds)
+        else:
+            race(job, int(options.bars * JOBS[job][1]), options.rounds, peer)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""livebot's side of the race, with the live runner's rules and risk checks on."""
+"""livebot's side of the race, with the live runner's rules, the venue's rules and margin on."""
 
 import contextlib
 import io
@@ -6,6 +6,7 @@ import json
 
 import cross
 from harness.prices import prices
+from venue import TERMS
 from workload import BALANCE, BARS, CSV, FOLDER, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, WARMUP, report
 
 from livebot import Strategy, run_backtest
@@ -47,6 +48,7 @@ def whole_command():
 
     config = {"name": "race", "exchange": {"id": "binanceusdm"}, "symbols": ["BTCUSDT"], "directions": ["long"]}
     config |= {"timeframe": "1m", "strategy": {"path": cross.__file__}}
+    config |= {"backtest": {"markets": {"BTCUSDT": {"tick": "0.0001", "step": "0.001", "min_notional": "5"}}}}
     (FOLDER / "race.json").write_text(json.dumps(config))
     printed = io.TextIOWrapper(io.BytesIO())
     with contextlib.redirect_stdout(printed), contextlib.suppress(SystemExit):
@@ -57,9 +59,9 @@ def whole_command():
 if JOB == "file":
     report(whole_command)
 elif JOB == "symbols":
-    data = {str(seed): SymbolData(Candles(*prices(BARS // SYMBOLS, seed))) for seed in range(SYMBOLS)}
+    data = {str(seed): SymbolData(Candles(*prices(BARS // SYMBOLS, seed)), terms=TERMS) for seed in range(SYMBOLS)}
     cast = [(cross.Cross(), RunnerSpec(symbol, "long", "1m")) for symbol in data]
     report(lambda: replay(cast, data, BacktestSettings(BALANCE)).metrics["trades"])
 else:
     bars, strategy = Candles(*prices(BARS)), {"cross": cross.Cross, "ladder": Ladder, "indicators": dip}[JOB]()
-    report(lambda: run_backtest(strategy, bars, direction="long", initial_balance=BALANCE).metrics["trades"])
+    report(lambda: run_backtest(strategy, bars, direction="long", initial_balance=BALANCE, terms=TERMS).metrics["trades"])
