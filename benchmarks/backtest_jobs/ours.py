@@ -64,4 +64,6 @@ elif JOB == "symbols":
     report(lambda: replay(cast, data, BacktestSettings(BALANCE)).metrics["trades"])
 else:
     bars, strategy = Candles(*prices(BARS)), {"cross": cross.Cross, "ladder": Ladder, "indicators": dip}[JOB]()
-    report(lambda: run_backtest(strategy, bars, direction="long", initial_balance=BALANCE, terms=TERMS).metrics["trades"])
+    report(
+        lambda: run_backtest(strategy, bars, direction="long", initial_balance=BALANCE, terms=TERMS).metrics["trades"]
+    )

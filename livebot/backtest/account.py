@@ -107,10 +107,11 @@ class BacktestAccount:
             self.active[member] = risk
             self.at_risk += risk
 
-    @property
-    def may_liquidate(self) -> bool:
-        """False spares the runners of a large account from summing each other's margin at every fill."""
-        return not self.bounds or self.balance + self.open_pnl <= 2 * self.at_risk
+    def may_liquidate(self, cost: float) -> bool:
+        """False spares a well-funded account from working out its liquidation price at every fill."""
+        if self.bounds:
+            return self.balance + self.open_pnl <= 2 * self.at_risk
+        return self.settings.isolated or not 0 < cost <= self.balance
 
     def liquidate(self, legs: Mapping[Member, Leg], time: int, real_time: int) -> None:
         """Close these legs at their prices. All that stood behind them is lost."""

@@ -1,10 +1,13 @@
 """How far each bar's worst price took a runner below where it stood at that bar's close."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 
 from livebot.data.dataset import Candles, Numbers, Times
+from ports.durations import END_OF_TIME
 from ports.market import Bar
 
 
@@ -12,8 +15,8 @@ class AdverseMoves:
     """For most bars that follows from the quantity that was held throughout, so only its changes are kept."""
 
     def __init__(self) -> None:
-        self._times, self._quantities = [0], [0.0]  # what was held from the bar that opens at each time
-        self._walked: dict[int, float] = {}  # the bars on which something filled, by their open
+        self._times, self._quantities = [-END_OF_TIME], [0.0]  # what was held from the bar that opens at each time
+        self.walked_losses: dict[int, float] = {}  # the bars on which something filled, by their open
 
     def hold(self, time: int, quantity: float) -> None:
         if quantity != self._quantities[-1]:
@@ -22,30 +25,21 @@ class AdverseMoves:
 
     def walked(self, time: int, loss: float) -> None:
         self.hold(time, 0.0)
-        self._walked[time] = loss
+        self.walked_losses[time] = loss
 
-    def on(self, bar: Bar) -> tuple[float, float]:
-        """The quantity that was held throughout the latest bar, and the loss if it was walked instead."""
-        if bar.time in self._walked:
-            return 0.0, self._walked[bar.time]
-        return next(
-            held
-            for time, held in zip(reversed(self._times), reversed(self._quantities), strict=True)
-            if time <= bar.time
-        ), 0.0
+    def on(self, time: int) -> tuple[float, float]:
+        """The quantity that was held throughout the bar that opens then, and the loss if it was walked instead."""
+        return self._quantities[bisect_right(self._times, time) - 1], self.walked_losses.get(time, 0.0)
 
-    def over(self, times: Times) -> tuple[Numbers, Numbers]:
-        """The same for every bar."""
+    def quantities(self, times: Times) -> Numbers:
+        """What was held throughout each of these bars."""
         starts = np.searchsorted(times, self._times)
-        starts[0] = 0
-        losses = np.zeros(len(times))
-        losses[np.searchsorted(times, list(self._walked))] = list(self._walked.values())
-        return np.repeat(self._quantities, np.diff(starts, append=len(times))), losses
+        return np.repeat(self._quantities, np.diff(starts, append=len(times)))
 
 
 def loss_on(bar: Bar, runners: Iterable[AdverseMoves]) -> float:
     """Of all runners on the bar's symbol, so a long and a short offset each other."""
-    net, loss = map(sum, zip(*(each.on(bar) for each in runners), strict=True))
+    net, loss = map(sum, zip(*(each.on(bar.time) for each in runners), strict=True))
     return float(loss + net * (bar.close - (bar.low if net > 0 else bar.high)))
 
 
@@ -56,9 +50,11 @@ def worst_equity(
     worst = np.array(equity)
     for history, runners in symbols if len(clock) else ():
         bars = history[history.index_at(int(clock[0])) :]
-        net, losses = runners[0].over(bars.time)
-        for other_net, other_losses in (each.over(bars.time) for each in runners[1:]):
-            net, losses = net + other_net, losses + other_losses
-        losses += net * (bars.close - np.where(net > 0, bars.low, bars.high))
-        worst[slice(None) if len(bars) == len(clock) else np.searchsorted(clock, bars.time)] -= losses
+        net = reduce(np.add, (each.quantities(bars.time) for each in runners))
+        change = np.where(net > 0, bars.low, bars.high)
+        change -= bars.close  # in place, since a new array would cost more than the arithmetic
+        change *= net
+        for each in runners:
+            change[np.searchsorted(bars.time, list(each.walked_losses))] -= list(each.walked_losses.values())
+        worst[slice(None) if len(bars) == len(clock) else np.searchsorted(clock, bars.time)] += change
     return worst

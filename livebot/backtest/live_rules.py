@@ -8,9 +8,17 @@ from msgspec.structs import replace
 from livebot.backtest.account import DAILY_LOSS, BacktestAccount
 from livebot.backtest.runner import BacktestRunner, RunnerSpec
 from livebot.backtest.working_orders import WorkingOrders
-from livebot.book.apply import apply_command
+from livebot.book.apply import apply_command, entry_of
 from livebot.book.book import MAX_ORDERS, Entry, ExitOrder, Holding, MarketInfo, side_opened_by
-from livebot.book.commands import Amendment, ClosePosition, Command, PlaceExitOrder, SetStopLoss
+from livebot.book.commands import (
+    Amendment,
+    CancelOrder,
+    ClosePosition,
+    Command,
+    PlaceExitOrder,
+    PlaceOrder,
+    SetStopLoss,
+)
 from livebot.data.dataset import Candles
 from livebot.matching import funding
 from livebot.matching.bar_matcher import match_bar
@@ -40,6 +48,7 @@ class LiveRulesRunner(BacktestRunner):
         self._orders.shown.market = MarketInfo.of(self._rules, self._orders.margin.leverage)
         self.env.book = self._orders.shown
         self._buffer = CommandBuffer()
+        self._placed: dict[str, Entry] = {}  # by the commands in the buffer
         self._unsent: dict[str, Entry] = {}  # placed or repriced by the commands under way
         self._unsent_exits: dict[str, ExitOrder] = {}
         self._exit_sizer: ExitSizer | None = None
@@ -76,6 +85,7 @@ class LiveRulesRunner(BacktestRunner):
             self._orders.reduce(held, 1.0, price, fee_rate, LIQUIDATION)
         for order in list(self.book.orders.values()):
             self._orders.reject(order, "the account was liquidated")
+        self._move_on()
 
     def _close_at_end(self) -> None:
         self._move_on()
@@ -86,24 +96,24 @@ class LiveRulesRunner(BacktestRunner):
 
     def _summarise(self) -> None:
         super()._summarise()
-        resting, quantity = self._orders.resting, self._summary.quantity
-        self.account.take_risk(self, quantity, self._orders.margin, bool(self.book.orders))
-        if quantity and self.account.may_liquidate and (price := self.liquidation_price()) is not None:
+        account, orders, summary = self.account, self._orders, self._summary
+        quantity, resting = summary.quantity, orders.resting
+        account.take_risk(self, quantity, orders.margin, bool(self.book.orders))
+        if quantity and account.may_liquidate(summary.cost) and (price := self.liquidation_price()) is not None:
             resting.put(LIQUIDATION, RestingOrder(None, LIQUIDATION, price, quantity > 0))
         else:
             resting.discard(LIQUIDATION)
         self._take_levels()
-        self._share_exposure()
+        if self._shares_limits:
+            self._share_exposure()
 
     def _take_levels(self) -> None:
+        """While entries wait, every bar is walked, since another runner may have freed a slot."""
         resting = self._orders.resting
-        self._summary.take_levels(resting.nearest_below, resting.nearest_above)
-        if self._orders.has_waiting:  # another runner may free a slot on any bar
-            self._summary.floor = inf
+        self._summary.take_levels(inf if self._orders.waiting else resting.nearest_below, resting.nearest_above)
 
     def _share_exposure(self) -> None:
-        if self._shares_limits:
-            self._gate.exposure.update(self._orders.exposure_usd)
+        self._gate.exposure.update(self._orders.exposure_usd)
 
     # Commands
 
@@ -112,25 +122,36 @@ class LiveRulesRunner(BacktestRunner):
         if not self._asked:
             self._asked, self._call_price, self._call_time = True, self.price, self.time  # too slow for each rung
         self._buffer.add(command)
-        apply_command(self.env.book, command, self._call_price, self._call_time, self.env.bar_index)
+        env = self.env
+        if type(command) is CancelOrder and env.book.orders.pop(command.order_id, None):
+            return
+        if type(command) is PlaceOrder:
+            env.book.orders[command.order_id] = self._placed[command.order_id] = entry_of(command, 0.0, env.bar_index)
+        else:
+            apply_command(env.book, command, self._call_price, self._call_time, env.bar_index)
 
     def _move_on(self) -> None:
         time = self.time
         self._orders.move_to(self.price, time, time + self.bar_ms if self._walked_time is None else self._walked_time)
 
     def _carry_out(self) -> None:
-        self._apply_commands()
-        self._send()
+        if self._walked_time is None:
+            self._move_on()
+        if self._buffer.commands:
+            self._apply_commands()
+            self._send()
 
     def _apply_commands(self) -> None:
-        self._asked = False
-        self._move_on()
-        orders = self._orders
-        if commands := self._buffer.commands:
-            self._buffer, self._exit_sizer = CommandBuffer(), None
-            price, time, bar_index = orders.price, orders.time, self.env.bar_index
-            for command in commands:
-                apply_command(self, command, price, time, bar_index)
+        """Most of a ladder's commands place and cancel rungs, so here and in `_submit` those take a short way."""
+        commands, self._buffer, self._exit_sizer = self._buffer.commands, CommandBuffer(), None
+        orders, entries, bar_index = self._orders, self.book.orders, self.env.bar_index
+        for command in commands:
+            if type(command) is PlaceOrder:
+                self.add_entry(self._placed.pop(command.order_id), orders.time)
+            elif type(command) is CancelOrder and (entry := entries.get(command.order_id)):
+                orders.cancel(entry)
+            else:
+                apply_command(self, command, orders.price, orders.time, bar_index)
 
     def _send(self) -> None:
         """Orders are sent only after the hook returns, so one that it placed and then cancelled never is."""
@@ -152,7 +173,7 @@ class LiveRulesRunner(BacktestRunner):
         """Entries that wait in the bot go out once the strategy has heard of every fill."""
         orders = self._orders
         super().settle()
-        if orders.has_waiting:
+        if orders.waiting:
             orders.send_waiting(self._walked_until - 1 if orders.bar else orders.real_time)
             super().settle()
 
@@ -160,7 +181,8 @@ class LiveRulesRunner(BacktestRunner):
         if refusal := self._refusal(entry):
             self._orders.reject(entry, refusal)
             return
-        self.account.active.setdefault(self, 0.0)
+        if not self.book.orders:
+            self.account.active.setdefault(self, 0.0)
         self._orders.add(entry)
         if entry.type != "market":
             self._unsent[entry.id] = entry
@@ -255,14 +277,18 @@ class LiveRulesRunner(BacktestRunner):
                 self._unsent_exits[order_id] = moved
 
     def _tell(self, event: BookEvent) -> None:
+        """A position that its fill callback leaves bare takes the latest stop, before that callback's orders go out."""
         super()._tell(event)
-        if isinstance(event, OrderFilled):
+        if (
+            isinstance(event, OrderFilled)
+            and (held := self.book.positions.get(event.order.position_id))
+            and not held.stop
+        ):
             self._apply_commands()
-            held = self.book.positions.get(event.order.position_id)
-            if held and not held.stop:
+            if not held.stop and held.id in self.book.positions:
                 self._orders.share_latest_stop(held)
             self._send()
-            self._orders.place_levels()
+            self._asked = True
 
     # Bars
 
@@ -270,14 +296,13 @@ class LiveRulesRunner(BacktestRunner):
         summary = self._summary
         if self.account.bounds and summary.quantity:
             self._summarise()  # the other runners have moved its liquidation price
-        if bar.low <= summary.below or bar.high >= summary.above or self._orders.has_waiting:
+        if bar.low <= summary.below or bar.high >= summary.above:
             self._walk(bar)
         elif bar.time >= self.broker.funding_due:
             for part, length in self._parts_of(bar):
                 self._pay_funding(part, length, part.time + length)
             self._summarise()
         summary.improve_bests(self.book.positions.values(), bar)
-        self._take_levels()
 
     def use_detail(self, finer: Candles | None) -> None:
         if finer and len(finer) > 1:
@@ -303,19 +328,20 @@ class LiveRulesRunner(BacktestRunner):
                     lowest = worth
                 if filling:
                     self._fill_at(price, filling)
-            if orders.has_waiting:
+            if orders.waiting:
                 self._fill_at(part.close, [])
             orders.end_bar()
             if has_funding:
                 self._pay_funding(part, length, part.time + length)
                 self._summarise()
         self._walked_time = None
+        self._take_levels()
         self.adverse.walked(bar.time, max(account.balance + summary.quantity * bar.close - summary.cost - lowest, 0))
         self.adverse.hold(bar.time + self.bar_ms, summary.quantity)
 
     def _fill_at(self, price: float, filling: list[RestingOrder[object]]) -> None:
         self.env.price, orders = price, self._orders
-        self._move_on()
+        orders.move_to(price, self.time, self._walked_time or 0)
         for order in filling:
             if order.purpose != LIQUIDATION:
                 orders.fill(order)

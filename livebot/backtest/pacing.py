@@ -20,6 +20,7 @@ class EntryPacer:
 
     def __init__(self, slots: StopSlots, most_rungs: int | None, most_orders: int | None) -> None:
         self._slots, self._most_rungs, self._most_orders = slots, most_rungs or inf, most_orders or inf
+        self.is_limited = min(slots.free, self._most_rungs, self._most_orders) < inf
         self.rungs = 0  # limit entries that rest
         self._claims: dict[str, Slot] = {}  # by the id of an entry or a position
         self._users: dict[Slot, int] = {}

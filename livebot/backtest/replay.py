@@ -1,11 +1,11 @@
 """Plays runners over recorded data, all on one clock and one balance."""
 
 from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, count, groupby, repeat
+from itertools import chain, count, groupby, islice, repeat
 from operator import attrgetter
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -28,6 +28,7 @@ from livebot.data.timerange import show_time
 from livebot.strategy.base import Strategy
 from livebot.strategy.declarations import undeclared_series
 
+T = TypeVar("T")
 OnProgress = Callable[[int, int], None]  # ticks of the clock done, and in all
 
 _BARS_BETWEEN_REPORTS = 16  # so that a slow strategy is not taken to hang
@@ -58,6 +59,7 @@ def replay(
     recordings = Recordings()
     in_step = len(strategies) > 1 or settings.limits.max_daily_loss_pct is not None
     runs: list[Iterator[float]] = []
+    equity = array("d")
     warnings: list[str] = []
     runners, started = [], []
     if len(strategies) > 1 and not settings.isolated:
@@ -66,7 +68,12 @@ def replay(
         runners.append(runner := runner_for(strategy, replace(spec, terms=data[spec.symbol].terms), account))
         rows = _load_data(runner, data[spec.symbol], recordings, clock)
         warnings += missing_bar_warnings(runner.market, data[spec.symbol])
-        steps = chain(_step(runner.start), runner.play(rows, in_step=in_step), _step(runner.finish), repeat(0.0))
+        bars = (
+            runner.play(rows)
+            if in_step
+            else runner.play(_reporting(rows, len(clock), _BARS_BETWEEN_REPORTS, progress), equity.append)
+        )
+        steps = chain(_step(runner.start), bars, _step(runner.finish), repeat(0.0))
         shortfall = runner.warmup_shortfall(len(data[spec.symbol].bars))
         warnings += [shortfall] if shortfall else []
         started += [] if shortfall else [runner]
@@ -77,10 +84,12 @@ def replay(
     drifts = list(_prepare_indicators(started, len(clock), progress))
     by_symbol = {symbol: list(own) for symbol, own in groupby(runners, attrgetter("symbol"))}
     live_like = [runner for runner in runners if runner.env.direction]
-    open_pnls = (
-        _in_step(runs, account, clock, partial(liquidate_at_worst, account, by_symbol, data)) if in_step else runs[0]
-    )
-    equity = _equity_curve(account, open_pnls, len(clock), progress, len(strategies))
+    if in_step:
+        times = _reporting(iter(clock.data), len(clock), max(_BARS_BETWEEN_REPORTS // len(runs), 1), progress)
+        equity.extend(_in_step(runs, account, times, partial(liquidate_at_worst, account, by_symbol, data)))
+    else:
+        next(runs[0])
+        equity.extend(repeat(account.balance, len(clock) - len(equity)))  # if the warm-up took every bar
 
     read = {each for runner in started for each in runner.market.indicators_read}
     warnings += warnings_of(drift for drift in drifts if (drift.name, drift.timeframe) in read)
@@ -114,40 +123,35 @@ def _prepare_indicators(runners: Sequence[BacktestRunner], ticks: int, progress:
             yield from audit_indicators(view, runner.info, PROBES // len(runners), on_call)
 
 
-def _equity_curve(
-    account: BacktestAccount, open_pnls: Iterator[float], ticks: int, progress: OnProgress | None, runners: int
-) -> Sequence[float]:
-    equity = array("d", [0.0]) * ticks
-    slots: Any = memoryview(equity)  # quicker to write to
-    stride = max(_BARS_BETWEEN_REPORTS // runners, 1)
-    due = 0 if progress else ticks
-    for tick, open_pnl in zip(range(ticks), open_pnls, strict=False):
-        account.open_pnl = open_pnl
-        slots[tick] = account.balance + open_pnl
-        if tick == due and progress:
-            progress(tick + 1, ticks)
-            due += stride
-    next(open_pnls)  # the last `on_bar`, and `on_end`
-    return equity
+def _reporting(items: Iterator[T], total: int, stride: int, progress: OnProgress | None) -> Iterator[T]:
+    """The same items, with a report of progress between each `stride` of them."""
+
+    def pieces(report: OnProgress) -> Iterator[Iterator[T]]:
+        for done in range(0, total, stride):
+            report(done, total)
+            yield islice(items, stride)
+
+    return chain.from_iterable(pieces(progress)) if progress else items
 
 
 def _in_step(
-    runs: Sequence[Iterator[float]], account: BacktestAccount, clock: Times, check_margin: Callable[[int], None]
+    runs: Sequence[Iterator[float]], account: BacktestAccount, times: Iterable[int], check_margin: Callable[[int], None]
 ) -> Iterator[float]:
-    """Several runs as one, under the account's margin and daily loss limit."""
+    """The equity at each tick of several runs, under the account's margin and daily loss limit."""
     steps = zip(*runs, strict=True)
     watched = account.settings.limits.max_daily_loss_pct is not None
-    for time in clock.data:
+    for time in times:
         if watched:
             account.begin_bar(time)
         open_pnl = sum(next(steps))
         if account.bounds and account.balance + open_pnl <= 2 * account.at_risk:
             check_margin(time)
-        yield 0.0 if account.wiped_out else open_pnl
+        account.open_pnl = 0.0 if account.wiped_out else open_pnl
+        yield account.balance + account.open_pnl
         next(steps)
         if watched:
             account.end_bar(time)
-    yield sum(next(steps))
+    next(steps)  # `on_end`
 
 
 def _step(action: Callable[[], None]) -> Iterator[float]:

@@ -116,24 +116,31 @@ class BacktestRunner(ABC):
             self._watch.check_now()
         self.settle()
 
-    def play(self, rows: Iterable[BarRow], *, in_step: bool = True) -> Iterator[float]:
-        """Yield the open profit between each bar's fills and its `on_bar`. To keep `in_step`, yield after that too."""
-        env, market, broker, summary = self.env, self.market, self.broker, self._summary
+    def play(self, rows: Iterable[BarRow], record: Callable[[float], None] | None = None) -> Iterator[float]:
+        """Yield the open profit between each bar's fills and its `on_bar`, and 0 after that, to keep in step with others.
+
+        A runner that is alone on its account can `record` the equity instead, and then never pauses.
+        """
+        env, market, broker, summary, account = self.env, self.market, self.broker, self._summary, self.account
         on_bar, hook_env = self.strategy.on_bar, self._hook_env
         watch = self._watch if self._watch and self._watch.can_change else None
         number, bar = env.bar_index, None
         try:
             for index, bar, averages in rows:
                 if bar is None:
-                    yield self._marked_pnl
-                    if in_step:
-                        yield 0.0
+                    if record:
+                        record(account.balance)  # it has yet to start
+                    else:
+                        yield from (self._marked_pnl, 0.0)
                     continue
                 if bar.low <= summary.floor or bar.high >= summary.ceiling or bar.time >= broker.funding_due:
                     self._trade_through(bar, index)
                 env.price = close = bar.close
-                self._marked_pnl = pnl = summary.quantity * close - summary.cost
-                yield pnl
+                if record:
+                    record(account.balance + (summary.quantity * close - summary.cost))
+                else:
+                    self._marked_pnl = pnl = summary.quantity * close - summary.cost
+                    yield pnl
                 market.index = index
                 env.bar_index = number = number + 1
                 on_bar(bar, averages, hook_env)
@@ -141,7 +148,7 @@ class BacktestRunner(ABC):
                     watch.after_call()
                 if self._asked:
                     self.settle()
-                if in_step:
+                if not record:
                     yield 0.0
         except Exception as error:
             self.crashed = True

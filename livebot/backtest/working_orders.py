@@ -46,6 +46,7 @@ class WorkingOrders:
         self._pacer = EntryPacer(
             account.stop_slots(symbol), settings.resting_rungs, rules.max_open_orders if rules else None
         )
+        self.waiting = self._pacer.waiting
         self.resting: RestingOrders[Any] = RestingOrders()
         self._next_bar: dict[object, RestingOrder[Any]] = {}  # placed during this bar, and too late to fill on it
         self._sent: dict[str, Entry] = {}  # the entries that do not wait in the bot
@@ -64,10 +65,6 @@ class WorkingOrders:
     @property
     def exposure_usd(self) -> float:
         return self._entries_usd + abs(self._broker.summary.cost)
-
-    @property
-    def has_waiting(self) -> bool:
-        return bool(self._pacer.waiting)
 
     def leg(self, price: float) -> Leg:
         summary = self._broker.summary
@@ -122,23 +119,25 @@ class WorkingOrders:
                 return
 
     def _try_to_send(self, entry: Entry) -> bool:
-        pacer, slot, broker = self._pacer, self._slot_of(entry), self._broker
-        if not pacer.has_room(entry, slot, len(self._book.exit_orders)):
+        pacer = self._pacer
+        slot = self._slot_of(entry) if pacer.is_limited else None
+        if slot and not pacer.has_room(entry, slot, len(self._book.exit_orders)):
             return False
         price, is_limit = self.rounding.price(entry.price), entry.type == "limit"
-        if self._trades_at_once(entry, price):
+        below = (entry.side == "buy") == is_limit
+        if (price >= self.price if below else price <= self.price) and self._trades_at_once(entry, price):
             self._take(entry, price)
-        elif not is_limit or self._has_margin(entry, broker.maker_rate):  # a stop entry needs none until it fires
+        elif not is_limit or self._has_margin(entry, self._broker.maker_rate):  # a stop entry needs none until it fires
             self._sent[entry.id] = entry
-            pacer.claim(entry.id, slot)
+            if slot:
+                pacer.claim(entry.id, slot)
             if is_limit:
                 pacer.rungs += 1
                 self._resting_usd += entry.amount_usd
-            order = RestingOrder(entry, "entry", price, (entry.side == "buy") == is_limit)
             if self.bar:
-                self._next_bar[entry.id] = order
+                self._next_bar[entry.id] = RestingOrder(entry, "entry", price, below)
             else:
-                self.resting.put(entry.id, order)
+                self.resting.put(entry.id, RestingOrder(entry, "entry", price, below))
         return True
 
     def _trades_at_once(self, entry: Entry, price: float) -> bool:
@@ -175,14 +174,17 @@ class WorkingOrders:
 
     def take_back(self, entry: Entry) -> None:
         """Off the venue or out of the queue, while it stays in the book."""
-        if self._sent.pop(entry.id, None):
-            self._withdraw(entry.id)
-            self._pacer.release(entry.id)
+        key, pacer = entry.id, self._pacer
+        if self._sent.pop(key, None):
+            if not (self._next_bar and self._next_bar.pop(key, None)):
+                self.resting.discard(key)
+            if pacer.is_limited:
+                pacer.release(key)
             if entry.type == "limit":
-                self._pacer.rungs -= 1
-                self._resting_usd = self._resting_usd - entry.amount_usd if self._pacer.rungs else 0.0
+                pacer.rungs -= 1
+                self._resting_usd = self._resting_usd - entry.amount_usd if pacer.rungs else 0.0
             self._free = None
-        elif entry.id in self._asked_at:
+        elif key in self._asked_at:
             self._dequeue(entry)
 
     def _dequeue(self, entry: Entry) -> None:
@@ -216,7 +218,8 @@ class WorkingOrders:
     def amended(self, held: Holding, *, new_stop: bool) -> None:
         self.shown.positions[held.id] = self._unplaced[held.id] = held
         if new_stop and (stop := self._stop_of(held)):
-            self._pacer.claim(held.id, self.rounding.price(stop.price))
+            if self._pacer.is_limited:
+                self._pacer.claim(held.id, self.rounding.price(stop.price))
             if held.stop:
                 self._guarded.pop(held.id, None)
                 self._guarded[held.id] = held

@@ -54,10 +54,18 @@ def apply_command(
 
 def entry_of(command: commands.NewEntry, market_price: float, bar_index: int) -> Entry:
     if isinstance(command, commands.PlaceOrder):
-        entry = Entry(command.order_id, command.type, command.side, command.price, command.amount_usd, bar_index)
-        entry.post_only = command.post_only
-    else:
-        side: OrderSide = "buy" if command.side == "long" else "sell"
-        entry = Entry(order_id_of(command.position_id), "market", side, market_price, command.size_usd, bar_index)
-    entry.stop, entry.take_profit, entry.tag = command.stop, command.take_profit, command.tag
-    return entry
+        return Entry(
+            command.order_id,
+            command.type,
+            command.side,
+            command.price,
+            command.amount_usd,
+            bar_index,
+            command.stop,
+            command.take_profit,
+            command.tag,
+            command.post_only,
+        )
+    side: OrderSide = "buy" if command.side == "long" else "sell"
+    terms = command.stop, command.take_profit, command.tag
+    return Entry(order_id_of(command.position_id), "market", side, market_price, command.size_usd, bar_index, *terms)

@@ -62,7 +62,7 @@ class MarketInfo(Struct, frozen=True, array_like=True, gc=False):
         return cls(float(rules.tick), float(rules.step), float(rules.min_quantity), float(rules.min_notional), leverage)
 
 
-class Entry(Struct, omit_defaults=True):
+class Entry(Struct, omit_defaults=True, gc=False):
     """An order that opens a position when it fills."""
 
     id: str

@@ -33,7 +33,7 @@ class OpenPosition(_Command, frozen=True):
     tag: Label | None = None
 
 
-class PlaceOrder(_Command, frozen=True):
+class PlaceOrder(_Command, frozen=True, gc=False):
     order_id: Id
     type: Literal["limit", "stop"]
     side: OrderSide
@@ -55,7 +55,7 @@ class PlaceExitOrder(_Command, frozen=True):
     post_only: bool = False
 
 
-class CancelOrder(_Command, frozen=True):
+class CancelOrder(_Command, frozen=True, gc=False):
     order_id: Id
 
 

@@ -45,7 +45,7 @@ def optional_label(name: str, value: object) -> str | None:
 
 
 def level(name: str, price: object, reason: object) -> Level:
-    return Level(positive(name, price), optional_label(f"The reason of {name}", reason))
+    return Level(positive(name, price), None if reason is None else label(f"The reason of {name}", reason))
 
 
 def optional_level(name: str, price: object, reason: object) -> Level | None:

@@ -19,9 +19,9 @@ class CommandBuffer:
         """Raises, and keeps nothing, if the command is past a limit."""
         if len(self.commands) >= MAX_COMMANDS:
             raise RuntimeError(f"One call may give at most {MAX_COMMANDS:,} orders, changes and events.")
-        if isinstance(command, EmitEvent):
+        if type(command) is EmitEvent:
             self._charge(_size_of([command.type, command.data]))
-        elif isinstance(command, SetDisplay):
+        elif type(command) is SetDisplay:
             if (size := _size_of(command.display)) > MAX_DISPLAY_BYTES:
                 raise ValueError(f"A position's display data may have {MAX_DISPLAY_BYTES:,} bytes, not {size:,}.")
             self._charge(size)

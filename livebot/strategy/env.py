@@ -364,12 +364,22 @@ class TradingEnv:
         return position_id
 
     def _place(
-        self, kind: Literal["limit", "stop"], side: str, price: float, amount: float, terms: EntryTerms, post_only: bool
+        self,
+        kind: Literal["limit", "stop"],
+        side: OrderSide,
+        price: float,
+        amount: float,
+        terms: EntryTerms,
+        post_only: bool,
     ) -> str:
-        order = arguments.order_side(side), arguments.positive("price", price), arguments.positive("amount_usd", amount)
-        checked = _checked(**terms)
+        side, price, amount = (
+            arguments.order_side(side),
+            arguments.positive("price", price),
+            arguments.positive("amount_usd", amount),
+        )
+        stop, target, tag = _checked(**terms)
         order_id = self.book.new_id("o")
-        self.submit(PlaceOrder(order_id, kind, *order, *checked, post_only))
+        self.submit(PlaceOrder(order_id, kind, side, price, amount, stop, target, tag, post_only))
         return order_id
 
     def _close_oldest(self, side: Side) -> None:
@@ -390,7 +400,7 @@ def _checked(
     if unknown:
         raise TypeError(f"An entry takes no {next(iter(unknown))!r}. It takes {', '.join(EntryTerms.__annotations__)}.")
     return (
-        arguments.optional_level("stop_loss", stop_loss, stop_loss_reason),
-        arguments.optional_level("take_profit", take_profit, take_profit_reason),
-        arguments.optional_label("tag", tag),
+        None if stop_loss is None else arguments.level("stop_loss", stop_loss, stop_loss_reason),
+        None if take_profit is None else arguments.level("take_profit", take_profit, take_profit_reason),
+        None if tag is None else arguments.label("tag", tag),
     )

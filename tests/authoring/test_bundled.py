@@ -6,6 +6,7 @@ from pytest import approx
 from livebot import Bar, run_backtest
 from livebot.strategies import rsi_reversion
 from livebot.strategies.breakout import Breakout
+from livebot.strategies.dca_grid import DcaGrid
 from livebot.strategies.dip_ladder import DipLadder
 from livebot.strategies.oi_short_ladder import OiShortLadder
 from livebot.strategies.trend_follower import TrendFollower
@@ -30,6 +31,15 @@ def test_the_dip_ladder_takes_its_profit_above_the_average_entry():
         approx((99, average * 1.02)),
         approx((98, average * 1.02)),
     ]
+
+
+def test_the_dca_grid_sells_in_steps_above_the_average_entry_as_maker():
+    params = {"size_usd": 99, "size_factor": 196 / 99, "step_pct": 1, "exit_step_pct": 1}
+    result = run_backtest(DcaGrid(), bars_through([100, 97.5, 102]), "1h", "long", params=params)
+    average = (99 + 2 * 98) / 3
+    assert [trade.exit_reason for trade in result.trades] == ["exit_1", "exit_1", "exit_2"]
+    assert [trade.size_usd / trade.entry_price for trade in result.trades] == approx([1, 0.5, 1.5])
+    assert result.metrics["fees"] == approx(3 * average * (1 + 1.015) * 0.0002)
 
 
 @pytest.mark.parametrize(("direction", "sign"), [("long", 1), ("short", -1)])

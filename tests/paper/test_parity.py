@@ -56,6 +56,7 @@ async def test_paper_treats_gaps_and_costs_as_the_backtest_does(tmp_path, seed):
 
 BUNDLED = {
     "dip_ladder": {"params": {"step_pct": 0.2, "stop_pct": 1.2, "patience_bars": 8}},
+    "dca_grid": {"params": {"step_pct": 0.15, "stop_pct": 0.6, "exit_step_pct": 0.7, "patience_bars": 8}},
     "breakout": {"params": {"range_bars": 8}, "directions": ("net",)},
     "trend_follower": {"params": {"fast": 3, "slow": 9, "atr_period": 5}, "directions": ("net",)},
     "rsi_reversion": {"params": {"period": 5, "stop_pct": 0.6}},
