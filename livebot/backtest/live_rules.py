@@ -123,9 +123,9 @@ class LiveRulesRunner(BacktestRunner):
             self._asked, self._call_price, self._call_time = True, self.price, self.time  # too slow for each rung
         self._buffer.add(command)
         env = self.env
-        if type(command) is CancelOrder and env.book.orders.pop(command.order_id, None):
-            return
-        if type(command) is PlaceOrder:
+        if type(command) is CancelOrder and command.order_id in env.book.orders:
+            del env.book.orders[command.order_id]
+        elif type(command) is PlaceOrder:
             env.book.orders[command.order_id] = self._placed[command.order_id] = entry_of(command, 0.0, env.bar_index)
         else:
             apply_command(env.book, command, self._call_price, self._call_time, env.bar_index)

@@ -117,7 +117,7 @@ class BacktestRunner(ABC):
         self.settle()
 
     def play(self, rows: Iterable[BarRow], record: Callable[[float], None] | None = None) -> Iterator[float]:
-        """Yield the open profit between each bar's fills and its `on_bar`, and 0 after that, to keep in step with others.
+        """Yield the open profit between each bar's fills and its `on_bar`, and 0 after that, so runners keep in step.
 
         A runner that is alone on its account can `record` the equity instead, and then never pauses.
         """
@@ -199,7 +199,7 @@ class BacktestRunner(ABC):
 
     def equity(self) -> float:
         own = sum(position.pnl for position in self.env.get_position_list())
-        return self.account.balance + self.account.open_pnl - self._marked_pnl + own
+        return self.account.balance + (self.account.open_pnl - self._marked_pnl) + own
 
     def free_margin(self) -> float:
         return self.equity()
@@ -219,7 +219,7 @@ class BacktestRunner(ABC):
     def _summarise(self) -> None:
         summary = self._summary
         pnl = summary.quantity * self.price - summary.cost
-        self.account.open_pnl += pnl - self._marked_pnl
+        self.account.open_pnl = self.account.open_pnl - self._marked_pnl + pnl
         self._marked_pnl = pnl
         if not self._filling:
             self.adverse.hold(self.market.time + self.bar_ms, summary.quantity)

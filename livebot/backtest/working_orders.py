@@ -176,8 +176,7 @@ class WorkingOrders:
         """Off the venue or out of the queue, while it stays in the book."""
         key, pacer = entry.id, self._pacer
         if self._sent.pop(key, None):
-            if not (self._next_bar and self._next_bar.pop(key, None)):
-                self.resting.discard(key)
+            self._withdraw(key)
             if pacer.is_limited:
                 pacer.release(key)
             if entry.type == "limit":
