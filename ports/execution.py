@@ -162,6 +162,7 @@ class VenueTraits(Struct, frozen=True):
     receive_window: float  # seconds after which a request that was sent can no longer start
     fill_history_ms: int
     hex_client_ids: bool = False  # a client id is exactly 32 hex digits
+    entry_slots: int | None = None  # fewer of them for entries' stops, where the paper account stands for a real venue
     needs_stop_first: bool = True  # false for a venue inside the bot, such as the paper account
     # Of reduce-only stops. None where only the account itself can show it.
     keeps_stops: bool | None = None  # one stays whole when the position shrinks or closes

@@ -49,5 +49,6 @@ BASE_FEES = {
 CONDITIONAL_LIMITS = {
     "binanceusdm": ConditionalLimit(200, per_symbol=False),
     "bybit": ConditionalLimit(10, per_symbol=True),
+    "okx": ConditionalLimit(100, per_symbol=True),
     "hyperliquid": ConditionalLimit(1_000, per_symbol=False),
 }

@@ -166,3 +166,24 @@ async def test_a_fill_well_past_the_position_limit_is_alerted(stage):
     stage.faults.before("place_entry", lambda: sim.trade_at(125, gap=True))
     await stage.go_long(10, stop_loss=50)
     assert "1250.00 USD" in bot.alerted("over_limit")[0].message
+
+
+@pytest.mark.parametrize(("resumes", "paused", "held"), [(True, False, 1), (False, False, 0), (True, True, 0)])
+@staged
+async def test_midnight_lifts_the_limits_halt_if_asked_to_and_no_other(stage, resumes, paused, held):
+    _, bot = await stage.start(
+        max_daily_loss_pct=5, resume_next_day=resumes, timeframe="6h", sim={"balance": 10_000, "timeframe": "6h"}
+    )
+    await pass_midnight(stage)
+    await stage.go_long(100, stop_loss=50)
+    if paused:
+        await bot.trader.pause()
+    await stage.trade_at(94)
+    await stage.wait(2)
+    assert (stage.position(), len(bot.alerted("daily_loss_limit"))) == (0, 1)
+    bot.kill()
+    await pass_midnight(stage)
+    await bot.start()
+    await stage.wait(10)
+    await stage.go_long(1, stop_loss=50)
+    assert stage.position() == held

@@ -37,6 +37,7 @@ class Dice(Strategy):
             (held.id, round(held.size_usd / held.entry_price, 6), held.running_best) for held in env.get_position_list()
         ]
         orders = [(order.id, order.price, order.created_at_bar) for order in env.get_pending_order_list()]
+        orders += [(order.id, order.price, round(order.quantity, 6)) for order in env.get_exit_order_list()]
         dice = self.roll(env, bar.close, env.get_history(1)[0].close, positions, orders, self.state.heard)
         if positions and dice.random() < 0.04:  # a level that the price has already passed
             held = env.get_position(dice.choice(positions)[0])
@@ -46,6 +47,9 @@ class Dice(Strategy):
         if dice.random() < 0.04:  # and a stop entry
             self.enter(dice, env, "stop", bar.close, distance=(-0.05, 0))
             return
+        if positions and dice.random() < 0.25:
+            self.plan_exit(dice, env, bar.close, -0.1 if self.reckless else 0.01)
+            return  # an exit order that trades at once would race with the hook's other orders
         if positions and dice.random() < 0.15:
             env.close_position(dice.choice(positions)[0], "dice", dice.choice([1, 1, 0.5, 0.3]))
         for _ in range(dice.choice([0, 1, 1, 2, 3])):
@@ -62,6 +66,9 @@ class Dice(Strategy):
         if held and dice.random() < 0.4:
             near = 0.05 if self.reckless else 1.5
             env.set_take_profit(held.id, away(dice, order.price, held.side, near, near + 0.5))
+        if held and dice.random() < 0.2:
+            near = 0.05 if self.reckless else 1.5
+            env.place_exit_order(away(dice, order.price, held.side, near, near + 0.3), 0.5, held.id)
         if self.reckless and dice.random() < 0.2:
             self.act(dice, env, order.price)
 
@@ -93,6 +100,18 @@ class Dice(Strategy):
                 env.set_stop_loss(held.id, away(dice, price, held.side, -0.6, -0.01), "moved")
             else:
                 env.set_take_profit(held.id, away(dice, price, held.side, 0.01, 0.6), "aimed")
+
+    def plan_exit(self, dice, env, price, nearest):
+        held, orders = dice.choice(env.get_position_list()), env.get_exit_order_list()
+        level, action = away(dice, price, held.side, nearest, 0.4), dice.choice(["place", "place", "move", "cancel"])
+        if action == "place" or not orders:
+            env.place_exit_order(
+                level, dice.choice([0.3, 0.5, 1]), dice.choice([None, held.id]), "step", dice.random() < 0.3
+            )
+        elif action == "move":
+            env.modify_order_price(dice.choice(orders).id, level)
+        else:
+            env.cancel_order(dice.choice(orders).id)
 
     def enter(self, dice, env, kind, price, distance=None):
         side = env.direction if env.direction != "net" and dice.random() < 0.9 else dice.choice(["long", "short"])

@@ -25,7 +25,7 @@ from livebot.strategy.local import LocalHost
 from ports.exchange import Needs
 from ports.market import TIMEFRAME_MS, Bar
 from ports.snapshots import Binding, SnapshotStore
-from ports.terms import BASE_FEES, MarketTerms
+from ports.terms import BASE_FEES, CONDITIONAL_LIMITS, MarketTerms
 from tests.support.exchange import ETH, open_on, running, until
 from tests.support.virtual_bot import true_stop_facts
 
@@ -51,10 +51,12 @@ async def trade_through(sim, bar, answered, held=list):
     `held()` gives the prices of the orders that wait in the bot.
     """
     exits = [
-        order for order in sim.open_orders() if order.role != "entry" and bar.low <= float(order.trigger) <= bar.high
+        order
+        for order in sim.open_orders()
+        if order.role != "entry" and bar.low <= float(order.trigger or order.price) <= bar.high
     ]
     first = next((order for order in exits if order.role == "stop"), exits[0] if exits else None)
-    low_first = not first.rising if first else bar.close >= bar.open
+    low_first = (not first.rising if first.trigger else first.side == "buy") if first else bar.close >= bar.open
     sim.trade_at(bar.open, gap=True)
     for end in price_path(bar, low_first=low_first)[1:]:
         while (level := _next_level(sim, end, held())) is not None:
@@ -221,6 +223,7 @@ class Setup:
             slippage=self.costs.slippage,
             use_funding=self.costs.use_funding,
             limits=self.limits,
+            conditional_limit=CONDITIONAL_LIMITS.get(self.venue),
             leverage=self.leverage,
             isolated=self.isolated,
             resting_rungs=self.resting_rungs,

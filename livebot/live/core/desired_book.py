@@ -16,7 +16,7 @@ from livebot.book.notices import RejectedOrder
 from livebot.live.core import admission
 from livebot.live.core.ledger import CloseRequest, DesiredEntry, DesiredExit, LivePosition, PendingCallback
 from livebot.live.core.state import RunnerState
-from livebot.matching.prices import would_cross
+from livebot.matching.prices import closing_side, would_cross
 from livebot.risk.admission import TOO_MANY, price_and_quantity, size_refusal
 from livebot.risk.exit_orders import ExitSizer, exit_price_refusal, exit_refusal
 from livebot.strategy.calls import OrderRejected
@@ -143,7 +143,8 @@ class DesiredBook:
         if reason := stale or exit_refusal(order, resting, state.rules, call.price):
             reject_exit_order(state, order, reason, call.time, queue_callback=call.tell_refusals)
         else:
-            ledger.exit_orders[order.id] = DesiredExit(order, state.rules.round_price(order.price), left)
+            desired = ledger.exit_orders[order.id] = DesiredExit(order, state.rules.round_price(order.price), left)
+            self._note_crossing(desired)
 
     def cancel_exit_order(self, order_id: str) -> None:
         if desired := self._ledger.exit_orders.get(order_id):
@@ -158,6 +159,12 @@ class DesiredBook:
             state.effects.event("reprice_rejected", call.time, id=order_id, price=price, reason=reason)
         else:
             desired.order, desired.price = moved, state.rules.round_price(price)
+            self._note_crossing(desired)
+
+    def _note_crossing(self, desired: DesiredExit) -> None:
+        call, side = self._call, closing_side(desired.order.side)
+        crosses = call.price is not None and would_cross(side, float(desired.price), call.price)
+        desired.crossed_on = call.bar_time if crosses else None
 
     def close_position(self, position: LivePosition, command: ClosePosition) -> None:
         state, call = self._state, self._call

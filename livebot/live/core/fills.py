@@ -57,7 +57,9 @@ def book_fill(state: RunnerState, fill: Fill, order: Order | None, origin: Origi
         state.note_unrecorded(origin.role, fill.time)
     booking = _FillBooker(state, fill, found_late)
     if order and (desired := ledger.exit_orders.get(order.exit_id or "")):
-        desired.left, booking.exit_reason = max(desired.left - fill.quantity, ZERO), desired.order.reason
+        desired.left = max(desired.left - fill.quantity, ZERO)
+        asked_on = desired.crossed_on if state.traded_at_once(desired.crossed_on, fill.time) else None
+        booking.limit_exit = CloseRequest(desired.order.reason, asked_on)
     if role == "entry":
         booking.enter(order, origin)
     else:
@@ -128,7 +130,7 @@ class _FillBooker:
         self.side = side_opened_by(fill.side)
         self.price = float(fill.price)
         self.trades: list[Trade] = []
-        self.exit_reason = "exit_order"  # if it is a limit exit's
+        self.limit_exit = CloseRequest("exit_order")  # if the fill is an exit order's
         self.result = FillResult(fill.time, self.price)
 
     def enter(self, order: Order | None, origin: Origin | None) -> None:
@@ -145,7 +147,7 @@ class _FillBooker:
         desired.left = desired.left_at(desired.price, state.rules) if desired.left_at(sized_at, state.rules) else ZERO
         desired.wanted = was_wanted and desired.left > 0
 
-        at_once = desired.at_market or (desired.crosses and fill.time < desired.asked_at + 2 * state.bar_ms)
+        at_once = desired.at_market or (desired.crosses and state.traded_at_once(desired.asked_at, fill.time))
         time = state.bar_that_asked(desired.asked_at, fill.time) if at_once else state.bar_time(fill.time)
         position = self._grow(desired, time)
         amount = float(fill.quantity * fill.price)
@@ -273,7 +275,7 @@ class _FillBooker:
             case "stop" | "take_profit":
                 return self.state.exit_at_level(position, role)
             case "limit_exit":
-                return CloseRequest(self.exit_reason)
+                return self.limit_exit
             case "close":
                 return (position.trimming if position.trim else None) or position.ending or CloseRequest("close")
             case _:

@@ -67,6 +67,7 @@ class DesiredExit(Struct, omit_defaults=True):
     price: Decimal  # on the tick
     left: Decimal  # the quantity that has yet to fill
     wanted: bool = True
+    crossed_on: int | None = None  # the bar that asked for it, if its price was through the market then
 
 
 class CloseRequest(Struct, frozen=True, omit_defaults=True):

@@ -115,6 +115,10 @@ class RunnerState:
         """As in a backtest, a market order is dated on the bar that asked for it, unless it filled over a bar later."""
         return max(asked_at, self.bar_time(time) - self.bar_ms)
 
+    def traded_at_once(self, asked_at: int | None, time: int) -> bool:
+        """Whether a limit order that was through the market filled soon enough to be dated as a market order is."""
+        return asked_at is not None and time < asked_at + 2 * self.bar_ms
+
     def backoff_for(self, order: Order) -> Backoff:
         return self.move_backoff if order.is_move else self.backoff[order.role]
 

@@ -175,7 +175,7 @@ class EntryPlanner:
         self._ask_for_stop(desired, quantity, at_once=desired.at_market or held)
         is_stop_entry = desired.entry.type == "stop" and not desired.at_market
         own = len(self.state.rules.split(quantity, limit=False)) if is_stop_entry else 0
-        if self.slots.add(desired, quantity, cover, own, most=self.inputs.slots.stops):
+        if self.slots.add(desired, quantity, cover, own, most=self.inputs.slots.entries):
             return True
         cover.rungs_rest, self.plan.slots.wants_more = rungs_before, True
         cover.stops.pop(position_id, None)

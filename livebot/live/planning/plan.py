@@ -15,6 +15,7 @@ class SlotRoom(Struct, frozen=True, gc=False):
     """How many of the venue's conditional orders one runner may have."""
 
     stops: int = 0  # for its stops and entries, if other runners' take-profits give way
+    entries: int = 0  # the same, as far as new entries may fill it
     others_take_profits: int = 0
     moves: int = 0  # for the same, while old stops rest beside the new ones
 

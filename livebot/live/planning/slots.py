@@ -14,8 +14,9 @@ _NO_CLAIM = SlotClaim()
 
 
 class SlotPool:
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, for_entries: int | None = None) -> None:
         self._capacity = capacity
+        self._for_entries = for_entries - spare_slots(for_entries) if for_entries else capacity
         self._spare = spare_slots(capacity)
         self._foreign = 0  # held by orders that are not this bot's
         self._claims: dict[Wake, SlotClaim] = {}
@@ -27,8 +28,10 @@ class SlotPool:
         own = self._claims.get(runner, _NO_CLAIM)
         others = self._foreign + self._stops - own.stops
         others_replaced = self._replaced - own.replaced
+        stops = self._capacity - max(self._spare, self._replaced) - others
         return SlotRoom(
-            stops=self._capacity - max(self._spare, self._replaced) - others,
+            stops=stops,
+            entries=min(stops, self._for_entries - others),
             others_take_profits=self._take_profits - own.take_profits,
             # While other moves are under way, one slot is left for a position that grows.
             moves=self._capacity - others - others_replaced - self._take_profits - bool(others_replaced),
@@ -87,7 +90,7 @@ class SlotPool:
 class Slots:
     def __init__(self, traits: VenueTraits) -> None:
         self._per_symbol = traits.slots_per_symbol
-        self._pools: dict[str, SlotPool] = defaultdict(lambda: SlotPool(traits.conditional_slots))
+        self._pools: dict[str, SlotPool] = defaultdict(lambda: SlotPool(traits.conditional_slots, traits.entry_slots))
 
     def pool(self, symbol: str) -> SlotPool:
         return self._pools[symbol if self._per_symbol else ""]
