@@ -1,9 +1,10 @@
 """The worker's side of a config's backtest. The strategy's code runs here, and nowhere else."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.excursions import Excursions
@@ -30,6 +31,7 @@ class BacktestRequest(Struct, frozen=True):
     settings: BacktestSettings
     params: dict[str, Any]
     window: TimeRange = ALL_TIME  # earlier bars are history
+    states: Mapping[str, str] = field(default_factory=dict)  # by runner, a live bot's saved states to go on from
 
 
 class BacktestReply(Struct):
@@ -87,7 +89,14 @@ def score(job: Job, request: BacktestRequest) -> MetricsReply:
 def _run(job: Job, request: BacktestRequest) -> BacktestResult:
     data = {symbol: each.within(request.window) for symbol, each in job.data.items()}
     specs = [
-        RunnerSpec(symbol, direction, request.timeframe, request.params, request.params)
+        RunnerSpec(
+            symbol,
+            direction,
+            request.timeframe,
+            request.params,
+            request.params,
+            state=request.states.get(f"{symbol}/{direction}"),
+        )
         for symbol in data
         for direction in request.directions
     ]

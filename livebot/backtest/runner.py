@@ -24,6 +24,7 @@ from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError
 from livebot.strategy.markets import market_for
 from livebot.strategy.notify import BookEvent, notify
+from livebot.strategy.state_keeper import StateKeeper
 from ports.market import TIMEFRAME_MS, Bar
 from ports.records import Event
 from ports.terms import MarketTerms
@@ -43,6 +44,7 @@ class RunnerSpec(Struct, frozen=True):
     config: Mapping[str, Any] = field(default_factory=dict)
     terms: MarketTerms = field(default_factory=MarketTerms)
     oi_provider: OiProvider | None = None
+    state: str | None = None  # a live runner's saved state, to go on from
 
 
 class BacktestRunner(ABC):
@@ -78,6 +80,7 @@ class BacktestRunner(ABC):
         options = CreateTradingEnvOptions(spec.config or spec.params, spec.symbol, spec.timeframe)
         self._hook_env = strategy.create_trading_env(self.env, options)
         self.crashed = False
+        self._first_state = spec.state
         # The plain rules promise nothing about a live bot, so they leave state alone unless it is typed.
         self._watch = StateWatch(strategy) if spec.direction or strategy.State is not Strategy.State else None
         self._asked = False  # the strategy has given a command that `settle` has not seen
@@ -109,6 +112,8 @@ class BacktestRunner(ABC):
     def start(self) -> None:
         self.env.price = self.market.close
         self.run_hook(self.strategy.init)
+        if self._first_state:
+            StateKeeper(self.strategy).restore(self._first_state)
 
     def run_hook(self, hook: Callable[[TradingEnv], None]) -> None:
         hook(self._hook_env)

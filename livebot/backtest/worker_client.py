@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.buy_and_hold import buy_and_hold_pct
@@ -55,6 +56,7 @@ def backtest_config(
     worker: JobWorker,
     data: dict[str, SymbolData],
     *,
+    states: Mapping[str, str] | None = None,
     on_progress: OnProgress | None = None,
 ) -> BacktestResult:
     """Run every direction of the config on every symbol of `data`.
@@ -62,7 +64,7 @@ def backtest_config(
     It empties `data`, so that the bars are not held in two processes.
     """
     source = worker.source
-    request = request_for(config, source.params)
+    request = replace(request_for(config, source.params), states=states or {})
     clock, symbols = clock_of(data), set(data)
     held = buy_and_hold_pct(data, clock)
     worker.hand_over(data)

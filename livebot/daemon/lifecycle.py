@@ -179,6 +179,7 @@ class Daemon:
         services = await stack.enter_async_context(aclosing(Supervisor(self._alerts)))
         self._health.include(services.faults)
         services.start("lock keeper", self._reloader.housekeep)
+        services.start("version log", self._reloader.versions.run)
         services.start("state folder watch", lambda: folder.watch(save_again))
         self._optional.start(services, exchange, journal, trader, self._health, locks)
         services.start("start-up", lambda: self._announce_ready(trader))

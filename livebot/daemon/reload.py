@@ -11,6 +11,7 @@ from livebot.daemon.captured import Captured
 from livebot.daemon.connection import unlisted
 from livebot.daemon.locks import BotLocks
 from livebot.daemon.strategy_loader import StrategyLoader, current_source, spawn_worker
+from livebot.daemon.versions import Version, VersionLog
 from livebot.errors import OperationFailed, UserError
 from livebot.live.trader import Trader
 from livebot.strategy.calls import StrategyInfo
@@ -41,6 +42,9 @@ class Reloader:
         self._locks = locks
         self._served = served
         self._reloading = asyncio.Lock()
+        self.versions = VersionLog(config.state_dir, trader)
+        if loader.captured and not config.strategy.llm:
+            self.versions.begin(Version(loader.captured, config.risk.limits))
 
     async def reload(self, symbol: str | None, *, reset_state: bool) -> str:
         """`symbol` limits `reset_state` to that symbol's runners."""
@@ -85,12 +89,14 @@ class Reloader:
             await worker.start()
             needs_of(config, worker.info)  # refuses what the venue does not publish
             await self._check_states(worker, afresh)
-            await self._loader.record(Captured(source, worker.info))
+            await self._loader.record(captured := Captured(source, worker.info))
             if not _covers(self._served, worker.info):
                 raise OperationFailed(
                     "The new strategy declares market data that the running bot does not follow. "
                     "It is captured, and takes over when you restart the bot."
                 )
+            if not config.strategy.llm:
+                self.versions.begin(Version(captured, config.risk.limits), afresh=reset_state)
             await self._trader.swap_host(worker, reset_state=reset_state, symbol=symbol)
             unless_adopted.pop_all()
         self._loader.replace_worker(worker)

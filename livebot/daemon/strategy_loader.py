@@ -33,7 +33,7 @@ class StrategyLoader:
         self.spawned = asyncio.Event()  # also set if the worker could not be spawned
         self._config = config
         self._alerts = alerts
-        self._captured: Captured | None = None
+        self.captured: Captured | None = None
         self._unsaved = False
         self._worker: WorkerHost | None = None
 
@@ -41,7 +41,7 @@ class StrategyLoader:
         """A broken strategy keeps a flat bot from starting. A bot with something open starts, to keep its stops."""
         try:
             try:
-                self._captured = await asyncio.to_thread(read_captured, self._config.state_dir)
+                self.captured = await asyncio.to_thread(read_captured, self._config.state_dir)
                 source = await (self._source_to_resume() if busy else self._current_source())
                 self._worker = worker = spawn_worker(self._config, source)
             finally:
@@ -53,30 +53,30 @@ class StrategyLoader:
             self.close()
             self.fault = f"The strategy cannot be loaded, so only stops and take-profits are kept up: {error}"
             notify(self._alerts, "strategy_not_loaded", self.fault, "reload")
-            return NullHost(self._captured)
+            return NullHost(self.captured)
         try:
             await self.record(Captured(source, worker.info))
         except OperationFailed as error:
-            self._captured, self._unsaved = Captured(source, worker.info), True
+            self.captured, self._unsaved = Captured(source, worker.info), True
             notify(self._alerts, "strategy_not_captured", str(error), "reload")
         return worker
 
     async def record(self, captured: Captured) -> None:
-        if captured == self._captured and not self._unsaved:
+        if captured == self.captured and not self._unsaved:
             return
         try:
             await asyncio.to_thread(write_captured, self._config.state_dir, captured)
         except OSError as error:
             raise OperationFailed(f"The strategy cannot be saved in {self._config.state_dir}: {error}") from None
-        self._captured, self._unsaved = captured, False
+        self.captured, self._unsaved = captured, False
 
     def on_folder_replaced(self) -> None:
-        self._unsaved = self._captured is not None
+        self._unsaved = self.captured is not None
 
     async def record_if_unsaved(self) -> None:
-        if self._unsaved and self._captured:
+        if self._unsaved and self.captured:
             with suppress(OperationFailed):  # the disk's fault has been alerted
-                await self.record(self._captured)
+                await self.record(self.captured)
 
     def replace_worker(self, worker: WorkerHost) -> None:
         self.close()
@@ -92,10 +92,10 @@ class StrategyLoader:
 
     async def _source_to_resume(self) -> Source:
         # The LLM strategy's executor is part of livebot, and must match the release that commands it.
-        if self._captured is None or self._config.strategy.llm is not None:
+        if self.captured is None or self._config.strategy.llm is not None:
             return await self._current_source()
         try:
-            changed = await self._current_source() != self._captured.source
+            changed = await self._current_source() != self.captured.source
         except UserError:
             changed = True
         if changed:
@@ -104,4 +104,4 @@ class StrategyLoader:
                 "so the bot resumes on the version that it captured."
             )
             notify(self._alerts, "strategy_changed", message, "reload")
-        return self._captured.source
+        return self.captured.source

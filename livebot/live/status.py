@@ -33,6 +33,7 @@ class OrderStatus(Struct):
     price: float | None
     state: str  # "held" for one that waits in the bot until its price trades
     held_because: str | None = None
+    ahead: bool = False  # a stop that only waits for entries to fill
 
 
 class RunnerStatus(Struct):
@@ -54,6 +55,7 @@ class RunnerStatus(Struct):
     leverage: float | None = None
     liquidation_price: float | None = None
     finishing: bool = False  # it pauses once its positions have ended
+    retired: bool = False  # its symbol was removed, a halt that `resume` does not lift
     reconciled: bool = True  # until the exchange has been read, its positions and orders are only those last saved
 
 

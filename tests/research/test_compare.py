@@ -127,12 +127,12 @@ def test_a_bot_that_never_ran_is_the_users_mistake(tmp_path, capsys):
 async def test_the_command_finds_the_slippage_and_fees_of_a_real_run(tmp_path):
     sim = Simulator(symbols={"ETHUSDT": 2500}, head_start=3600, slippage="0.001", maker_rate="0.001")
     ladder = {"builtin": "dip_ladder", "params": {"rungs": 1, "size_usd": 2487.5, "stop_pct": 2}}
-    async with bot_on(sim, tmp_path, strategy=ladder) as bot:
+    async with bot_on(sim, tmp_path, strategy=ladder, backtest={"taker_rate": 0.0004}) as bot:
         await bot.start()
         sim.close_bar()
-        await bot.until(sim.open_orders)
+        await bot.until(lambda: sim.open_orders(role="entry"))
         sim.trade_at(2480)
-        await bot.until(sim.stops)
+        await bot.runner(lambda runner: runner["positions"] and not runner["uncovered"])
         sim.trade_at(2400)
         await bot.runner(lambda runner: not runner["positions"])
         sim.close_bar()
@@ -146,3 +146,45 @@ async def test_the_command_finds_the_slippage_and_fees_of_a_real_run(tmp_path):
     assert difference["causes"]["fees"] == pytest.approx(-2487.5 * 0.0008, abs=0.01)
     assert "1 of 1 positions differ" in printed.stdout
     assert (offline.status, "The exchange cannot be read" in offline.stderr) == (0, True)
+
+
+EVERY_FOURTH_BAR = """
+from livebot import Strategy, StrategyState, TypedParameters
+
+
+class EveryFourthBar(Strategy):
+    warmup_bars = 5
+
+    class Params(TypedParameters):
+        size_usd: float = 250
+
+    class State(StrategyState):
+        bars: int = 0
+
+    def on_bar(self, bar, ma, env):
+        self.state.bars += 1
+        if self.state.bars % 4 == 1:
+            env.open_long(self.params.size_usd, stop_loss=bar.close * 0.9)
+        elif self.state.bars % 4 == 3:
+            env.close_position()
+"""
+
+
+@pytest.mark.slow
+async def test_each_reload_is_replayed_with_its_own_parameters_and_the_state_that_it_took_over(tmp_path):
+    sim = Simulator(symbols={"ETHUSDT": 2500}, head_start=3600)
+    (tmp_path / "fourth.py").write_text(EVERY_FOURTH_BAR)
+    async with bot_on(sim, tmp_path, strategy={"path": "fourth.py"}) as bot:
+        await bot.start()
+        for bars, size in ((7, 500), (6, 750), (7, 1000)):  # the second reload finds a position open
+            for _ in range(bars):
+                sim.close_bar()
+                await bot.caught_up()
+            bot.configure(strategy={"path": "fourth.py", "params": {"size_usd": size}})
+            await bot.ask("reload")
+        await bot.stop()
+        printed = await bot.cli("compare", "--json")
+
+    found = json.loads(printed.stdout)
+    assert (found["positions"], [each["remarks"] for each in found["differences"] if each["remarks"]]) == (5, [])
+    assert "3 versions" in printed.stderr

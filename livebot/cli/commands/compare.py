@@ -12,9 +12,9 @@ from livebot.cli.terminal import progress_bar, say, tell
 
 if TYPE_CHECKING:
     from livebot.config import Config
-    from livebot.daemon.captured import Captured
+    from livebot.daemon.versions import Handovers, Version
     from livebot.data.dataset import SymbolData
-    from livebot.worker.source import Source
+    from ports.records import Trade
 
 
 def register(app: typer.Typer) -> None:
@@ -28,45 +28,70 @@ def compare(
 ) -> None:
     """Replay the bars that a bot recorded through the backtest, and explain each trade that differs."""
     import asyncio
-    from contextlib import closing
 
     import msgspec
 
-    from livebot.backtest.worker_client import backtest_config, worker_for
     from livebot.config import load_config
-    from livebot.daemon.captured import read_captured
     from livebot.data.timerange import TimeRange, show_time
     from livebot.research.compare import comparison, recording, text
-    from livebot.strategy.calls import StrategyInfo
     from ports.journal import JOURNAL_FILE
     from ports.market import TIMEFRAME_MS
 
     bot, span = load_config(config), TimeRange.parse(timerange)
-    captured = read_captured(bot.state_dir)
-    source = _source_that_ran(bot, captured)
-    history_ms = recording.history_span(captured.info if captured else StrategyInfo("unknown", "0"), bot.timeframe)
-    record = recording.read_record(bot.state_dir / JOURNAL_FILE, bot.symbols, bot.timeframe, span, history_ms)
+    versions = _versions_that_ran(bot)
+    history_ms = max(recording.history_span(version.strategy.info, bot.timeframe) for version, _ in versions)
+    symbols = list(dict.fromkeys([*bot.symbols, *(symbol for _, handovers in versions for symbol in handovers)]))
+    record = recording.read_record(bot.state_dir / JOURNAL_FILE, symbols, bot.timeframe, span, history_ms)
     if record.cut_at:
         note = f"Older bars are gone (journal.keep_bars), so the replay starts at {show_time(record.cut_at)} UTC"
         tell("Note", [f"{note}, flat and with a fresh state. The first positions may differ for that reason alone."])
     data = asyncio.run(_ask_exchange(bot, record.data))
-    with closing(worker_for(bot, source)) as worker, progress_bar("Backtest") as show:
-        result = backtest_config(bot, worker, data, on_progress=show)
-    found = comparison.compare(record, result.trades, TIMEFRAME_MS[bot.timeframe])
+    found = comparison.compare(record, _replay(bot, versions, data), TIMEFRAME_MS[bot.timeframe])
     if as_json:
         typer.echo(msgspec.json.encode(found))
     else:
         say("\n".join(text.lines_of(found)))
 
 
-def _source_that_ran(bot: Config, captured: Captured | None) -> Source:
+def _versions_that_ran(bot: Config) -> list[tuple[Version, Handovers]]:
     from livebot.backtest.worker_client import source_of
+    from livebot.daemon.captured import Captured, read_captured
+    from livebot.daemon.versions import Version, read_versions
+    from livebot.strategy.calls import StrategyInfo
 
     current = source_of(bot)
-    if captured is None or captured.source == current:
-        return current
-    tell("Note", ["The strategy or its parameters have changed. The backtest uses those that the bot last ran."])
-    return captured.source
+    last = read_captured(bot.state_dir) or Captured(current, StrategyInfo("unknown", "0"))
+    if last.source != current:
+        tell("Note", ["The strategy or its parameters have changed. The backtest uses those that the bot ran."])
+    return read_versions(bot.state_dir) or [(Version(last, bot.risk.limits), {})]
+
+
+def _replay(bot: Config, versions: list[tuple[Version, Handovers]], data: dict[str, SymbolData]) -> list[Trade]:
+    """Backtest each version over its own period."""
+    from contextlib import closing
+
+    from msgspec.structs import asdict
+
+    from livebot.backtest.worker_client import backtest_config, worker_for
+    from livebot.research.compare.periods import periods_of
+
+    starts = [{symbol: (at.time, at.states) for symbol, at in handovers.items()} for _, handovers in versions]
+    periods = zip(versions, periods_of(starts, data), strict=True)
+    replays = [(version, period) for (version, _), period in periods if period.data]
+    if len(replays) > 1:
+        tell("Note", [f"The bot ran {len(replays)} versions of its strategy. Each is replayed over its own period."])
+    trades: list[Trade] = []
+    for version, period in replays:
+        balance = bot.backtest.initial_balance + sum(trade.net_pnl for trade in trades)
+        as_it_was = {
+            "risk": bot.risk.model_copy(update=asdict(version.limits)),
+            "backtest": bot.backtest.model_copy(update={"initial_balance": balance}),
+        }
+        config = bot.model_copy(update=as_it_was)
+        with closing(worker_for(config, version.strategy.source)) as worker, progress_bar("Backtest") as show:
+            result = backtest_config(config, worker, period.data, states=period.states, on_progress=show)
+        trades += period.own(result.trades)
+    return trades
 
 
 async def _ask_exchange(bot: Config, recorded: dict[str, SymbolData]) -> dict[str, SymbolData]:

@@ -94,7 +94,7 @@ def _runner_row(runner: Status, status: Status) -> tuple[str, ...]:
         _number(runner["quantity"]) if size else "flat" if current or "saved_at" in status else "unknown",
         _number(cost / size if size else None),
         _profit(positions),
-        _levels(order["price"] for order in orders if order["role"] == "stop"),
+        _levels(order["price"] for order in orders if order["role"] == "stop" and not order.get("ahead")),
         _levels([*targets, *(position["take_profit"] for position in positions)]),
         "-" if not size else "unknown" if not current else "NO" if runner["uncovered"] else "yes",
         f"{entries[False]} +{entries[True]} held" if entries[True] else str(entries[False]),
@@ -134,6 +134,8 @@ def _notes(runner: Status) -> Iterator[str]:
         for level in position.get("watched", ()):
             price = _number(position["stop_loss" if level == "stop" else level])
             yield f"the {level.replace('_', '-')} at {price} rests on no order: it works only while the bot runs"
+    if ahead := [order["price"] for order in runner["orders"] if order.get("ahead")]:
+        yield f"stops rest ahead of their entries at {_levels(ahead)}"
     held = [order for order in runner["orders"] if order["state"] == "held"]
     for role, why in dict.fromkeys((order["role"], order["held_because"]) for order in held):
         prices = _levels(order["price"] for order in held if (order["role"], order["held_because"]) == (role, why))

@@ -100,7 +100,7 @@ def halts_on(trader: Trader, symbol: str | None, direction: str | None) -> Itera
     """What a `resume` of these runners lifts."""
     names_by_halt: dict[str, list[str]] = {}
     for runner in trader.runner_statuses(symbol, direction):
-        if halt := "told to finish" if runner.finishing else runner.halt:
+        if not runner.retired and (halt := "told to finish" if runner.finishing else runner.halt):
             names_by_halt.setdefault(halt, []).append(runner.runner)
     for halt, (first, *others) in names_by_halt.items():
         yield f"{first} and {len(others)} more: {halt}." if others else f"{first}: {halt}."

@@ -40,7 +40,7 @@ def _runner(ledger: Ledger) -> dict[str, Any]:
         "direction": ledger.direction,
         "quantity": float(sum(ledger.legs().values(), ZERO)),
         "positions": [_position(held) for held in ledger.positions.values() if held.quantity],
-        "orders": [to_builtins(order_status(order)) for order in ledger.orders.values() if order.working],
+        "orders": [to_builtins(order_status(order, ledger)) for order in ledger.orders.values() if order.working],
         "halt": ledger.halt,
         "finishing": bool(ledger.finishing),
     }

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from livebot.live.alarms import KINDS
 from livebot.live.context import BotContext
-from livebot.live.core.ledger import LivePosition
+from livebot.live.core.ledger import Ledger, LivePosition
 from livebot.live.core.orders import Order, OrderState
 from livebot.live.core.position_check import PositionCheck, describe
 from livebot.live.core.state import SETTINGS_UNREAD, RunnerState
@@ -69,6 +69,20 @@ class RunnerView:
 
     def has_order(self, client_id: str) -> bool:
         return client_id in self._ledger.orders or client_id in self._state.finished
+
+    @property
+    def next_bar_time(self) -> int | None:
+        """Of the oldest bar that the strategy has yet to deal with."""
+        return self._history.waiting[0].bar.time if self._history.waiting else None
+
+    @property
+    def strategy_state(self) -> str | None:
+        return self._ledger.strategy_state
+
+    @property
+    def open_ids(self) -> set[str]:
+        """Of its own positions, and of those that its entries would make."""
+        return {*self._ledger.desired_entries, *(held.id for held in self._ledger.own_positions())}
 
     def has_position(self, position_id: str) -> bool:
         return position_id in self._ledger.positions
@@ -218,7 +232,8 @@ class RunnerView:
             quantity=float(sum(ledger.legs().values())),
             uncovered=float(self._uncovered),
             positions=[self._position_status(held) for held in ledger.positions.values() if held.quantity],
-            orders=[order_status(order) for order in ledger.orders.values() if order.working] + self._held_orders(),
+            orders=[order_status(order, ledger) for order in ledger.orders.values() if order.working]
+            + self._held_orders(),
             halt=ledger.halt or state.retirement,
             blocked=self._why_entries_wait(),
             reason=self._driver.reason,
@@ -226,6 +241,7 @@ class RunnerView:
             leverage=state.gate.exposure.leverage,
             liquidation_price=self._bot.liquidation_price(state),
             finishing=bool(ledger.finishing),
+            retired=state.retired,
             reconciled=state.reconciled,
         )
 
@@ -268,8 +284,9 @@ class RunnerView:
         )
 
 
-def order_status(order: Order) -> OrderStatus:
+def order_status(order: Order, ledger: Ledger) -> OrderStatus:
     request = order.request
+    served = (ledger.positions.get(position_id) for position_id in order.serves)
     return OrderStatus(
         client_id=request.client_id,
         role=order.role,
@@ -279,4 +296,5 @@ def order_status(order: Order) -> OrderStatus:
         filled=float(order.booked),
         price=float(request.price) if request.price else None,
         state=order.state.value,
+        ahead=order.is_ahead and not any(held and held.quantity for held in served),
     )
