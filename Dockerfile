@@ -1,8 +1,10 @@
 FROM python:3.11-slim-bookworm AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
-COPY requirements.txt ./
-RUN python -m venv /opt/livebot && /opt/livebot/bin/pip install --require-hashes -r requirements.txt
+# --build-arg EXTRA=ta adds TA-Lib and pandas.
+ARG EXTRA=""
+COPY requirements.txt requirements-ta.txt ./
+RUN python -m venv /opt/livebot && /opt/livebot/bin/pip install --require-hashes -r requirements.txt ${EXTRA:+-r "requirements-$EXTRA.txt"}
 COPY pyproject.toml README.md ./
 COPY livebot livebot
 COPY ports ports

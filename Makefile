@@ -55,3 +55,4 @@ COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --generate
 lock: $(UV)
 	$(COMPILE) -o requirements.txt
 	$(COMPILE) --all-extras --group dev --constraint requirements.txt -o requirements-dev.txt
+	$(COMPILE) --extra ta --constraint requirements-dev.txt -o requirements-ta.txt

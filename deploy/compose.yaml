@@ -4,7 +4,10 @@ name: livebot
 
 services:
   bot:
-    build: ..
+    build:
+      context: ..
+      args:
+        EXTRA: ${EXTRA:-}  # ta adds TA-Lib and pandas
     image: livebot:local
     restart: unless-stopped
     init: true

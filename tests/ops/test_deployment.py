@@ -112,7 +112,8 @@ def test_the_dockerfile_passes_its_linter():
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_the_dockerfiles_install_steps_give_a_livebot_that_trades(tmp_path):
+@pytest.mark.parametrize("extra", ["", "ta"])
+def test_the_dockerfiles_install_steps_give_a_livebot_that_trades(tmp_path, extra):
     """Plays the build stage's COPY and RUN lines in a folder, since a test cannot count on a Docker engine."""
     dockerfile = (ROOT / "Dockerfile").read_text()
     build_stage = dockerfile.split("\nFROM ")[0]
@@ -122,7 +123,7 @@ def test_the_dockerfiles_install_steps_give_a_livebot_that_trades(tmp_path):
     for verb, rest in re.findall(r"^(COPY|RUN) (.+)", build_stage, re.MULTILINE):
         if verb == "RUN":
             step = rest.replace("/opt/livebot", str(prefix)).replace("python ", f"{sys._base_executable} ")
-            run("sh", "-c", step, cwd=source)
+            run("sh", "-c", step, cwd=source, env=os.environ | {"EXTRA": extra})
             continue
         for name in rest.split()[:-1]:
             assert name in let_in
@@ -133,6 +134,7 @@ def test_the_dockerfiles_install_steps_give_a_livebot_that_trades(tmp_path):
         bare = {"PATH": f"{prefix}/bin"}
         return subprocess.run(command, cwd=tmp_path, env=bare, capture_output=True, text=True, check=check)
 
+    assert in_image("python", "-c", "import pandas, talib", check=False).returncode == (0 if extra else 1)
     in_image("livebot", "demo", "--bars", "30")
     page = in_image(
         "python", "-c", "from livebot.web.dashboard.server import _page_routes as r; print([x.path for x in r()])"
