@@ -158,3 +158,43 @@ async def test_a_token_shared_with_another_bot_is_alerted(start, receivers, aler
         (alert,) = alerts.recent
     assert alert.kind == "telegram_failed"
     assert "a Telegram token of its own" in alert.message
+
+
+async def test_a_side_and_finish_are_taken_as_words_or_as_options(start, ask, fleet):
+    fleet.runners.append(a_runner(BTC, direction="short"))
+    async with start():
+        assert f"{BTC} short is paused" in (await ask("/pause BTCUSDT Short"))["text"]
+        assert "is finishing" in (await ask("/pause \N{EM DASH}finish --symbol btcusdt long"))["text"]
+        assert "needs a value" in (await ask("/flatten --symbol"))["text"]
+        await ask("/finish")
+    assert fleet.commands == [("pause", BTC, "short"), ("finish", BTC, "long"), ("finish", None)]
+
+
+async def test_close_names_the_position_and_asks_first(start, ask, fleet, receivers):
+    async with start():
+        assert "p1: long 0.5 at 99.5, stop 97" in (await ask("/status BTCUSDT"))["text"]
+        assert "Send /close ID" in (await ask("/close"))["text"]
+        assert "No position p7" in (await ask("/close p7"))["text"]
+        question = await ask("/close P1")
+        assert (f"Position p1 ({BTC} long 0.5)" in question["text"], fleet.commands) == (True, [])
+        receivers.press(question, "Close")
+        await until(lambda: fleet.commands)
+    assert fleet.commands == [("close", "p1", BTC, "long")]
+
+
+async def test_it_answers_in_the_topic_where_it_was_asked(start, receivers):
+    replies = receivers.got["telegram"]
+    async with start():
+        receivers.type("/status", message_thread_id=5)  # a reply in a group without topics
+        receivers.type("/flatten", message_thread_id=42, is_topic_message=True)
+        await until(lambda: len(replies) == 2)
+        receivers.press(replies[1], "Flatten")
+        await until(lambda: len(replies) == 3)
+    assert [reply.get("message_thread_id") for reply in replies] == [None, 42, 42]
+
+
+async def test_status_claims_nothing_that_the_bot_has_not_read(start, ask, fleet):
+    fleet.runners, fleet.state.balance_read = [a_runner(BTC, reconciled=False)], False
+    async with start():
+        text = (await ask("/status BTCUSDT"))["text"]
+    assert ("Equity unknown" in text, "Positions are unknown" in text, "flat" in text) == (True, True, False)

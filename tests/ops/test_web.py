@@ -7,12 +7,15 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from livebot.errors import UserError
 from livebot.redaction import conceal
+from livebot.totals import totals, totals_by
 from livebot.web.dashboard import read_token, server
 from livebot.web.dashboard.server import WebServer
 from livebot.web.status_cache import StatusCache
-from ports.records import Event
+from ports.decisions import CycleRecord
+from ports.durations import DAY_MS
+from ports.records import Alert, Event
 from tests.support.exchange import running, until
-from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, backend_of, write_config
+from tests.support.fleet import BTC, ETH, NOW, Fleet, a_runner, a_trade, backend_of, write_config
 
 TOKEN = "planted-dashboard-token"
 OWNER = {"Authorization": f"Bearer {TOKEN}"}
@@ -181,3 +184,49 @@ async def test_a_taken_port_is_one_alert_and_is_tried_again(tmp_path, fleet, jou
             squatter.close()
             await until(web.listening.is_set)
     assert [alert.kind for alert in alerts.recent] == ["dashboard_failed"]
+
+
+async def fetch(http, path, **query):
+    return await (await http("GET", f"/api/{path}", params=query)).json()
+
+
+@pytest.mark.parametrize("log", ["trades", "events", "alerts", "cycles"])
+async def test_paging_gives_each_record_once_even_those_of_one_moment(http, journal, alerts, log):
+    def record(number, time):
+        journal.trade("r", str(number), a_trade(time=time, position_id=str(number)))
+        journal.event("r", Event(str(number), time))
+        alerts.send(Alert("test", str(number), time))
+        journal.cycle(CycleRecord(number, time, "done", "m"))
+
+    for number in range(130):
+        record(number, NOW + number // 70 * DAY_MS)
+    await journal.commit()
+    pages = [await fetch(http, f"log/{log}")]
+    record(999, NOW + 2 * DAY_MS)
+    await journal.commit()
+    while pages[-1]["older"]:
+        pages.append(await fetch(http, f"log/{log}", **pages[-1]["older"]))
+
+    assert [len(page["rows"]) for page in pages] == [50, 50, 30]
+    assert len({str(row) for page in pages for row in page["rows"]}) == 130
+    assert len((await fetch(http, f"log/{log}", since=NOW + DAY_MS + 1))["rows"]) == 1
+    assert (await fetch(http, f"log/{log}", until=NOW))["rows"] == []
+
+
+async def test_results_are_the_backtests_totals_and_follow_new_trades(http, journal):
+    trades = [a_trade(5.0), a_trade(-2.0, NOW + DAY_MS, symbol=ETH, exit_reason="stop_loss"), a_trade(1.0, NOW + 1)]
+    for count, trade in enumerate(trades, 1):
+        journal.trade("r", str(count), trade)
+        await journal.commit()
+        found = await fetch(http, "results")
+        assert found["total"] == totals(trades[:count])
+    for grouping in ("day", "symbol", "exit_reason"):
+        assert dict(found[grouping]) == totals_by(grouping, trades)
+    assert (await fetch(http, "results", since=NOW + DAY_MS // 2))["total"]["net_profit"] == -2
+
+
+async def test_alerts_are_still_shown_when_the_journal_is_gone(http, journal, alerts):
+    alerts.send(Alert("journal_failed", "The disk is gone.", NOW))
+    journal.path.unlink()
+    assert (await http("GET", "/api/log/trades")).status == 503
+    assert [row["kind"] for row in (await fetch(http, "log/alerts"))["rows"]] == ["journal_failed"]

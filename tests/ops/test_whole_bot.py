@@ -24,7 +24,7 @@ async def test_a_position_is_seen_alerted_flattened_from_the_phone_and_exported(
             "NOTIFY_SOCKET": f"{folder}/notify",
             "WATCHDOG_USEC": "3600000000",  # so that a slow start is fed only once
         }
-        alerts = receivers.config | {"heartbeat_seconds": 0.5}
+        alerts = receivers.config | {"heartbeat_seconds": 0.5, "reports": ["trades"]}
         settings = {"secrets": receivers.environment | environment, "alerts": alerts, "dashboard": {"port": 0}}
         async with bot_on(sim, tmp_path, **settings) as bot:
             await bot.start("-v")
@@ -55,6 +55,7 @@ async def test_a_position_is_seen_alerted_flattened_from_the_phone_and_exported(
             receivers.press(next(message for message in chat if "reply_markup" in message), "Flatten")
             await bot.until(lambda: any("is flat" in message["text"] for message in chat))
             assert (sim.position(), sim.stops()) == (0, [])
+            await bot.until(lambda: any(f"Closed {SOL} long" in message["text"] for message in chat))
 
             await bot.stop()
             assert (await bot.cli("check", "--test-alert")).status == 0

@@ -55,18 +55,22 @@ def profit_text(summary: BotStatus, journal: JournalReader) -> str:
 
 
 def positions_text(runners: Iterable[RunnerStatus]) -> str:
-    """Each position with the id that /close takes, and the orders that would end it."""
+    """Each position with the id that /close takes, and the orders that its levels do not show."""
     text = []
     for runner in runners:
         for held in runner.positions:
             levels = {"stop": held.stop_loss, "take-profit": held.take_profit}
             terms = "".join(f", {name} {_plain(price)}" for name, price in levels.items() if price)
             text.append(f"{held.id}: {held.side} {_plain(held.quantity)} at {_plain(held.entry_price)}{terms}")
+        if runner.liquidation_price:
+            text.append(f"liquidation at {runner.liquidation_price:.6g}")
         for order in runner.orders:
             if order.role == "limit_exit" or order.state == "held":
                 terms = f"{order.side} {_plain(order.quantity - order.filled)} at {_plain(order.price or 0)}"
-                where = f", held in the bot: {getattr(order, 'held_because', '')}" if order.state == "held" else ""
+                where = f", held in the bot: {order.held_because}" if order.state == "held" else ""
                 text.append(f"{order.role.replace('_', ' ')}: {terms}{where}")
+            elif order.ahead:
+                text.append(f"stop ahead of its entry: {_plain(order.quantity)} at {_plain(order.price or 0)}")
     return "\n".join(text)
 
 

@@ -49,10 +49,10 @@ function draw() {
 
 // Orders are drawn as the exchange holds them, so a stop that is only wished for does not look like cover.
 function levels({ positions, orders, quantity }) {
-  const lines = orders.filter((order) => order.price).map(({ price, state, role, side, quantity, filled }) => ({
+  const lines = orders.filter((order) => order.price).map(({ price, state, role, side, quantity, filled, ahead }) => ({
     price,
     color: ["open", "changing"].includes(state) ? COLORS[role] : "--muted",
-    label: `${role === "entry" ? side : words(role)} ${number(quantity - filled)}${state === "held" ? " (held)" : ""}`,
+    label: `${role === "entry" ? side : words(role)} ${number(quantity - filled)}${state === "held" ? " (held)" : ahead ? " (ahead)" : ""}`,
   }));
   const size = positions.reduce((sum, held) => sum + held.quantity, 0);
   if (size) {

@@ -38,12 +38,12 @@ const positions = (status, known) =>
     "Take profit": (held) => level(held, "take_profit", held.take_profit),
     Liquidation: () => number(status.liquidation_price),
     Tag: (held) => held.tag,
-    Id: (held) => (held.foreign ? held.id : element("button", { "data-action": "close", "data-position": held.id }, `Close ${held.id}`)),
+    Action: (held) => (held.foreign ? null : element("button", { "data-action": "close", "data-position": held.id }, `Close ${held.id}`)),
   }, known && "No position.");
 
 const orders = (status) =>
   table(status.orders, {
-    Order: (order) => `${words(order.role)}: ${order.side} ${number(order.quantity)}`,
+    Order: (order) => `${order.ahead ? "stop ahead of its entry" : words(order.role)}: ${order.side} ${number(order.quantity)}`,
     Price: (order) => number(order.price) ?? "market",
     Filled: (order) => number(order.filled),
     State: (order) => (order.state === "held" ? prose(`held in the bot: ${order.held_because}`) : words(order.state)),
