@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from livebot.backtest.bar_by_bar import PaperStrategyRunner
+from livebot.backtest.live_rules import LiveRulesRunner
 from livebot.book.apply import apply_command
 from livebot.book.book import Book, Direction, ExitOrder, MarketInfo
 from livebot.book.commands import Command, EmitEvent
@@ -74,6 +75,12 @@ class StrategyTester(PaperStrategyRunner):
         """Call `on_teardown`, as `livebot teardown` does. With a direction, entries are refused from now on."""
         self.env.tearing_down = True
         self._runner.run_hook(self.strategy.on_teardown)
+
+    def leave_universe(self) -> None:
+        """Drop the symbol from the bot's universe: its resting entries are rejected, and so is each new one."""
+        if not isinstance(self._runner, LiveRulesRunner):
+            raise ValueError('Only a bot has a universe. Give a direction as well: "long", "short" or "net".')
+        self._runner.retire()
 
     @property
     def positions(self) -> list[Position]:

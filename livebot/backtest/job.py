@@ -13,9 +13,9 @@ from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
 from livebot.book.book import Direction
 from livebot.data.timerange import ALL_TIME, TimeRange
-from livebot.strategy.binding import admit
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.faults import InvalidConfig
+from livebot.strategy.symbol_params import admit_all, params_of
 from livebot.totals import Metrics
 from livebot.worker.job import Job
 from ports.records import Event, Trade
@@ -58,7 +58,7 @@ class DescribeReply(Struct):
 
 def describe(job: Job, request: BacktestRequest) -> DescribeReply:
     try:
-        return DescribeReply(admit(job.make_strategy(), request.params, request.timeframe))
+        return DescribeReply(admit_all(job.make_strategy, request.params, job.symbol_params, request.timeframe))
     except InvalidConfig as refusal:
         return DescribeReply(str(refusal))
 
@@ -88,16 +88,24 @@ def score(job: Job, request: BacktestRequest) -> MetricsReply:
 
 def _run(job: Job, request: BacktestRequest) -> BacktestResult:
     data = {symbol: each.within(request.window) for symbol, each in job.data.items()}
+    params = {symbol: params_of(symbol, request.params, job.symbol_params) for symbol in data}
+    info = (
+        admit_all(job.make_strategy, request.params, job.symbol_params, request.timeframe)
+        if job.symbol_params
+        else None
+    )
     specs = [
         RunnerSpec(
             symbol,
             direction,
             request.timeframe,
-            request.params,
-            request.params,
+            params[symbol],
+            params[symbol],
             state=request.states.get(f"{symbol}/{direction}"),
+            info=info,
         )
         for symbol in data
         for direction in request.directions
     ]
-    return replay([(job.make_strategy(), spec) for spec in specs], data, request.settings, job.progress)
+    strategies = [(job.make_strategy(), spec) for spec in specs]
+    return replay(strategies, data, request.settings, job.progress, job.make_strategy)

@@ -23,7 +23,7 @@ from livebot.data.dataset import Candles
 from livebot.matching import funding
 from livebot.matching.bar_matcher import match_bar
 from livebot.matching.resting_orders import RestingOrder
-from livebot.risk.admission import TOO_MANY, EntryGate, price_and_quantity, size_refusal
+from livebot.risk.admission import RETIRED, TOO_MANY, EntryGate, price_and_quantity, size_refusal
 from livebot.risk.exit_orders import ExitSizer, exit_price_refusal, exit_refusal
 from livebot.risk.exposure import RunnerExposure
 from livebot.risk.margin import LIQUIDATION, Leg, free_margin, liquidation_price
@@ -57,7 +57,24 @@ class LiveRulesRunner(BacktestRunner):
         self._walked_until = 0
         self._detail: Candles | None = None
         self._detail_ms = 0
+        self.retired = False
         account.members.append(self)
+
+    # Joining and leaving a universe
+
+    def rehearse_init(self) -> None:
+        """Call `init` and drop its commands. It may load what `indicators` needs, which is called before the run."""
+        self.env.price, self.env.book = self.market.close, self.env.book.copy()
+        self.strategy.init(self._hook_env)
+        self.env.book, self._buffer, self._asked = self._orders.shown, CommandBuffer(), False
+
+    def retire(self) -> None:
+        """It manages what it has, and opens nothing."""
+        self.retired = True
+        self._move_on()
+        for order in list(self.book.orders.values()):
+            self._orders.reject(order, RETIRED)
+        self.settle()
 
     # The account
 
@@ -193,6 +210,8 @@ class LiveRulesRunner(BacktestRunner):
             return _HALTED
         if self.env.tearing_down:
             return "the bot is being torn down"
+        if self.retired:
+            return RETIRED
         if self.market.others and (refusal := self.market.entry_refusal):
             return refusal
         if len(self.book.orders) + len(self.book.positions) >= MAX_ORDERS:

@@ -17,12 +17,12 @@ from livebot.backtest.cross_margin import bounds_of, liquidate_at_worst
 from livebot.backtest.excursions import excursions
 from livebot.backtest.indicator_audit import PROBES, Drift, audit_indicators, warnings_of
 from livebot.backtest.live_rules import LiveRulesRunner
+from livebot.backtest.membership import ABSENT, SURVIVORSHIP, Membership
 from livebot.backtest.player import PlainPlayer
 from livebot.backtest.preload import Recordings, missing_bar_warnings
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.result_warnings import result_warnings
 from livebot.backtest.runner import BacktestRunner, BarRow, RunnerSpec
-from livebot.book.averages import NO_AVERAGES
 from livebot.data.dataset import SymbolData, Times
 from livebot.data.timerange import show_time
 from livebot.strategy.base import Strategy
@@ -32,7 +32,6 @@ T = TypeVar("T")
 OnProgress = Callable[[int, int], None]  # ticks of the clock done, and in all
 
 _BARS_BETWEEN_REPORTS = 16  # so that a slow strategy is not taken to hang
-_ABSENT: BarRow = (-1, None, NO_AVERAGES)
 
 
 def runner_for(strategy: Strategy, spec: RunnerSpec, account: BacktestAccount) -> BacktestRunner:
@@ -53,14 +52,16 @@ def replay(
     data: Mapping[str, SymbolData],
     settings: BacktestSettings,
     progress: OnProgress | None = None,
+    make_strategy: Callable[[], Strategy] | None = None,
 ) -> BacktestResult:
     """At each tick, every runner's fills come before any runner's `on_bar`. Symbols go by name."""
     account, clock = BacktestAccount(settings), clock_of(data)
     recordings = Recordings()
-    in_step = len(strategies) > 1 or settings.limits.max_daily_loss_pct is not None
+    has_universe = any(each.chosen is not None for each in data.values())
+    in_step = len(strategies) > 1 or has_universe or settings.limits.max_daily_loss_pct is not None
     runs: list[Iterator[float]] = []
     equity = array("d")
-    warnings: list[str] = []
+    warnings = [SURVIVORSHIP] if has_universe else []
     runners, started = [], []
     if len(strategies) > 1 and not settings.isolated:
         account.bounds = {symbol: bounds_of(each.bars) for symbol, each in data.items()}
@@ -74,6 +75,8 @@ def replay(
             else runner.play(_reporting(rows, len(clock), _BARS_BETWEEN_REPORTS, progress), equity.append)
         )
         steps = chain(_step(runner.start), bars, _step(runner.finish), repeat(0.0))
+        if (spans := data[spec.symbol].chosen) is not None and isinstance(runner, LiveRulesRunner):
+            steps = chain(Membership(runner, spans, make_strategy).play(rows, clock), repeat(0.0))
         shortfall = runner.warmup_shortfall(len(data[spec.symbol].bars))
         warnings += [shortfall] if shortfall else []
         started += [] if shortfall else [runner]
@@ -175,6 +178,6 @@ def _load_data(runner: BacktestRunner, data: SymbolData, recordings: Recordings,
 def _on_the_clock(rows: Iterator[BarRow], times: Times, clock: Times) -> Iterator[BarRow]:
     late = len(clock) - len(times)
     if np.array_equal(times, clock[late:]):
-        return chain(repeat(_ABSENT, late), rows) if len(times) else rows
+        return chain(repeat(ABSENT, late), rows) if len(times) else rows
     present = np.bincount(np.searchsorted(clock, times)).astype(np.bool_)
-    return (next(rows) if here else _ABSENT for here in present.data)
+    return (next(rows) if here else ABSENT for here in present.data)

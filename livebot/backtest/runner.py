@@ -18,7 +18,7 @@ from livebot.data.timerange import show_time
 from livebot.errors import UserError
 from livebot.strategy.base import CreateTradingEnvOptions, Strategy
 from livebot.strategy.binding import bind
-from livebot.strategy.calls import MAX_COMMANDS, OrderRejected
+from livebot.strategy.calls import MAX_COMMANDS, OrderRejected, StrategyInfo
 from livebot.strategy.declarations import describe
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError
@@ -45,6 +45,7 @@ class RunnerSpec(Struct, frozen=True):
     terms: MarketTerms = field(default_factory=MarketTerms)
     oi_provider: OiProvider | None = None
     state: str | None = None  # a live runner's saved state, to go on from
+    info: StrategyInfo | None = None  # what all the bot's runners declare between them, if their parameters differ
 
 
 class BacktestRunner(ABC):
@@ -56,9 +57,8 @@ class BacktestRunner(ABC):
                 'Risk limits and venue rules bind a live runner. Give a direction as well: "long", "short" or "net".'
             )
         params = bind(strategy, spec.params)
-        self.strategy = strategy
         self.symbol = spec.symbol
-        self.info = describe(strategy, spec.timeframe)
+        self.info = spec.info or describe(strategy, spec.timeframe)
         self.account = account
         self.broker = BacktestBroker(account, spec.symbol, spec.terms.fees)
         self.bar_ms = TIMEFRAME_MS[spec.timeframe]
@@ -77,17 +77,28 @@ class BacktestRunner(ABC):
             config=spec.config,
             funds=self,
         )
-        options = CreateTradingEnvOptions(spec.config or spec.params, spec.symbol, spec.timeframe)
-        self._hook_env = strategy.create_trading_env(self.env, options)
+        self._spec = spec
+        self._attach(strategy)
         self.crashed = False
         self._first_state = spec.state
-        # The plain rules promise nothing about a live bot, so they leave state alone unless it is typed.
-        self._watch = StateWatch(strategy) if spec.direction or strategy.State is not Strategy.State else None
         self._asked = False  # the strategy has given a command that `settle` has not seen
         self._filling: Bar | None = None  # the bar whose fills are under way
         self._fill_price: float | None = None
         self._summary = self.broker.summary
         self._marked_pnl = 0.0  # this runner's share of `account.open_pnl`
+
+    def _attach(self, strategy: Strategy) -> None:
+        spec, self.strategy = self._spec, strategy
+        options = CreateTradingEnvOptions(spec.config or spec.params, spec.symbol, spec.timeframe)
+        self._hook_env = strategy.create_trading_env(self.env, options)
+        # The plain rules promise nothing about a live bot, so they leave state alone unless it is typed.
+        self._watch = StateWatch(strategy) if spec.direction or strategy.State is not Strategy.State else None
+
+    def renew(self, strategy: Strategy) -> None:
+        """Start afresh on a new instance. Call it only while flat, and outside `play`."""
+        bind(strategy, self._spec.params)
+        self.env.bar_index, self.env.reason = -1, None
+        self._attach(strategy)
 
     @abstractmethod
     def _submit(self, command: Command) -> None: ...

@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from livebot.check.findings import Finding
 from livebot.check.review import StrategyCheck
 from livebot.config import Config
+from livebot.config.universe import UniverseConfig
 from livebot.daemon.connection import key_names, read_credentials, unlisted
 from livebot.errors import OperationFailed, UserError
+from livebot.universe.venue import VenueRanker
 from ports.exchange import open_exchange
 from ports.exchange.exchange import Exchange
 from ports.execution import KeyRefused, ReadFailed
@@ -22,6 +24,9 @@ async def check_online(config: Config, strategy: StrategyCheck, report: Callable
                 raise UserError("\n".join(f"{config.file}: symbols: {reason}" for reason in unknown.values()))
             if unknown := unlisted(exchange, list(strategy.required_symbols)):
                 raise UserError("\n".join(f"required_symbols: {reason}" for reason in unknown.values()))
+            if config.universe:
+                chosen = await _todays_universe(config, config.universe, exchange, report)
+                config = config.model_copy(update={"symbols": list(dict.fromkeys([*config.symbols, *chosen]))})
             prices = {symbol: ticker.last for symbol, ticker in (await exchange.data.tickers()).items() if ticker.last}
             first = [prices[symbol] for symbol in config.symbols[:1] if symbol in prices]
             for finding in strategy.rehearse(*first):
@@ -39,6 +44,23 @@ async def check_online(config: Config, strategy: StrategyCheck, report: Callable
         raise UserError(f"{venue.venue} refuses {key_names(config)}: {error}") from None
     except ReadFailed as error:
         raise OperationFailed(f"{venue.venue} cannot be read: {error}") from None
+
+
+async def _todays_universe(
+    config: Config, universe: UniverseConfig, exchange: Exchange, report: Callable[[Finding], None]
+) -> list[str]:
+    ranking = await VenueRanker(universe, config.timeframe, exchange).rank(config.symbols, ())
+    if chosen := ranking.symbols[: universe.top]:
+        report(Finding("ok", f"Today the universe would be {', '.join(chosen)}."))
+    else:
+        report(Finding("error", "universe: no market passes its filters today. Loosen them."))
+    for symbol, reason in ranking.unread.items():
+        report(Finding("warning", f"universe: {symbol} cannot be ranked: {reason}."))
+    for coin in sorted({*universe.exclude} - {symbol.partition("/")[0] for symbol in exchange.symbols()}):
+        report(Finding("warning", f"universe.exclude: {config.exchange.venue} lists no {coin}. Check its spelling."))
+    for reason in unlisted(exchange, list(config.strategy.symbol_params)).values():
+        report(Finding("warning", f"strategy.symbol_params: {reason}"))
+    return chosen
 
 
 async def _history(exchange: Exchange, symbol: str, timeframe: str, warmup: int) -> AsyncIterator[Finding]:

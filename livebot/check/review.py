@@ -14,6 +14,7 @@ from livebot.worker.sandbox import Sandbox
 from ports.exchange import Needs, unavailable_series
 
 SAMPLE_PRICE = 50_000.0  # high, so that a stop a fixed number of dollars away stays above zero
+SAMPLE_SYMBOL = "BTC/USDT:USDT"  # for a config whose universe chooses them all
 _LEAST_PATIENCE = 5.0
 
 
@@ -41,6 +42,10 @@ class StrategyCheck:
         yield Finding("ok", f"{info.name} {info.version} loads and accepts its parameters.")
         if self._data_files:
             yield Finding("ok", f"It can read these data files: {', '.join(self._data_files)}.")
+        if universe := config.universe:
+            ranking = f"the {universe.top} with the {universe.order} {universe.rank_by.replace('_', ' ')}"
+            every = f"every {universe.refresh_for(config.timeframe)}"
+            yield Finding("ok", f"The universe is {ranking} of the {universe.candidate_count} most traded, {every}.")
         for reason in unavailable_series(config.exchange.id, Needs(series=dict(info.required_series))):
             yield Finding("error", f"required_series: {reason}")
         for direction in config.directions:
@@ -60,7 +65,9 @@ class StrategyCheck:
         with JobWorker(self._tested, self._sandbox, stall_seconds=patience) as worker:
             for direction in config.directions:
                 balance, limits = config.backtest.initial_balance, config.risk.limits
-                setup = SampleSetup(config.symbols[0], direction, config.timeframe, price, balance, limits)
+                setup = SampleSetup(
+                    next(iter(config.symbols), SAMPLE_SYMBOL), direction, config.timeframe, price, balance, limits
+                )
                 review = worker.run("livebot.check.rehearsal:rehearse", setup, returns=Review)
                 sizes.append(review.smallest_entry_usd)
                 label = f"({direction}) " if len(config.directions) > 1 else ""

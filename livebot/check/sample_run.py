@@ -109,7 +109,10 @@ class SampleRun(Strategy):
 
     def _load(self) -> StrategySessions:
         self._job.reload()
-        return StrategySessions(self._job.make_strategy, self._job.params, self._setup.timeframe, self._note_crash)
+        job, timeframe = self._job, self._setup.timeframe
+        return StrategySessions(
+            job.make_strategy, job.params, timeframe, self._note_crash, symbol_params=job.symbol_params
+        )
 
     def _note_crash(self, runner: str, error: BaseException) -> None:
         self._crash = error

@@ -3,13 +3,10 @@
 import asyncio
 import json
 import os
-import re
 import signal
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
-from decimal import Decimal, InvalidOperation
-from itertools import islice
-from pathlib import Path
+from decimal import InvalidOperation
 from random import Random
 from typing import Any
 
@@ -18,18 +15,14 @@ import typer
 
 from livebot.errors import UserError
 from livebot.simulator import VENUES, Instrument, OrderEvent, Simulator
-from livebot.simulator.bars import BarLike
-from livebot.simulator.engine.instrument import decimal, places
 from livebot.simulator.engine.tape import PERIODS
-from livebot.simulator.player import play, random_bars
+from livebot.simulator.player import Turn, play, random_bars
 from ports.market import canonical_timeframe
 
-Bars = dict[str, Iterable[BarLike]]
+Bars = dict[str, Iterable[Turn]]
 
 _GENERATED_HISTORY_MS = 60 * PERIODS["1d"]
-_FILE_HISTORY_BARS = 1_000
-_SAMPLED_BARS = 1_000
-_MOST_PRICE_PLACES = 10
+HISTORY_BARS = 1_000
 
 log = structlog.get_logger()
 
@@ -37,43 +30,15 @@ log = structlog.get_logger()
 def generated(
     names: Sequence[str], timeframe: str | None, history: int | None, **options: Any
 ) -> tuple[Simulator, Bars]:
-    timeframe = _timeframe(timeframe or "1m")
+    timeframe = timeframe_of(timeframe or "1m")
     if history is None:
-        history = max(_FILE_HISTORY_BARS, _GENERATED_HISTORY_MS // PERIODS[timeframe])
+        history = max(HISTORY_BARS, _GENERATED_HISTORY_MS // PERIODS[timeframe])
     currency = VENUES[options["venue"]].currency if options["venue"] in VENUES else "USDT"
     usual = [coin + currency for coin in ("BTC", "ETH", "SOL")]
-    instruments = [_instrument(name) for name in names or usual]
+    instruments = [instrument_of(name) for name in names or usual]
     sim = Simulator(symbols=instruments, timeframe=timeframe, history=history, **options)
     random = Random(options["seed"])
     return sim, {symbol: random_bars(float(sim.price(symbol)), sim.period, random) for symbol in sim.symbols}
-
-
-def recorded(
-    path: Path, names: Sequence[str], timeframe: str | None, history: int | None, **options: Any
-) -> tuple[Simulator, Bars]:
-    """The file's first bars become history, and the rest are played."""
-    from livebot.data.candles import read_source  # it loads polars
-
-    if len(names) > 1 or any("=" in name for name in names):
-        raise UserError("--candles holds the prices of one symbol. Give --symbol once at most, and without a price.")
-    source = read_source([path])
-    own = next((name for name, period in PERIODS.items() if period == source.step), None)
-    if not (timeframe := timeframe or own):
-        raise UserError(f"{path}: its bars are not spaced by a timeframe that a venue has. Give one with --timeframe.")
-    timeframe = _timeframe(timeframe)
-    candles = source.resampled(timeframe)
-    history = min(_FILE_HISTORY_BARS, len(candles) // 2) if history is None else history
-    if history >= len(candles):
-        raise UserError(f"{path} has {len(candles):,} {timeframe} bars, so --history {history} leaves none to play.")
-    symbol = next(iter(names or re.findall(r"[0-9A-Z]+USD[TC]", path.name.upper())), "BTCUSDT")
-    instrument = _instrument(f"{symbol}={candles.open[history]}")
-    sample = (price for bar in islice(candles[history:], _SAMPLED_BARS) for price in (bar.high, bar.low, bar.close))
-    digits = max(places(decimal(round(price, _MOST_PRICE_PLACES))) for price in sample)
-    instrument = instrument.changed(tick=min(instrument.tick, Decimal(1).scaleb(-digits)))
-    sim = Simulator(symbols=[instrument], timeframe=timeframe, history=0, **options)
-    if history:
-        sim.set_history(list(candles[:history]))
-    return sim, {instrument.symbol: candles[history:]}
 
 
 async def serve(sim: Simulator, bars: Bars, port: int, speed: float, *, wait: bool) -> None:
@@ -128,14 +93,14 @@ def _log_fill(event: OrderEvent) -> None:
         log.info("fill", symbol=order.symbol, role=order.role, side=order.side, by=order.origin, **amounts)
 
 
-def _timeframe(name: str) -> str:
+def timeframe_of(name: str) -> str:
     try:
         return canonical_timeframe(name)
     except ValueError as error:
         raise UserError(f"--timeframe: {error}") from None
 
 
-def _instrument(text: str) -> Instrument:
+def instrument_of(text: str) -> Instrument:
     name, priced, price = text.partition("=")
     try:
         return Instrument.of(name.upper(), price if priced else None)

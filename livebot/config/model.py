@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from livebot.book.book import Direction
-from livebot.book.symbols import canonical_symbol
+from livebot.book.symbols import canonical_symbol, spelling_of
 from livebot.config.alerts import AlertsConfig
 from livebot.config.backtest import BacktestConfig
 from livebot.config.dashboard import DashboardConfig
@@ -16,9 +16,11 @@ from livebot.config.file import default_state_dir
 from livebot.config.llm import LlmConfig
 from livebot.config.section import FilePath, Percent, Positive, Section, Timeframe, Word
 from livebot.config.sweep import SweepConfig
+from livebot.config.universe import UniverseConfig
 from livebot.risk.limits import RiskLimits
 from ports.exchange import why_not_live
 from ports.execution import MarginMode
+from ports.market import TIMEFRAME_MS
 
 
 class StrategyConfig(Section):
@@ -26,6 +28,9 @@ class StrategyConfig(Section):
     builtin: Word | None = Field(None, description="The name of a bundled strategy.")
     llm: LlmConfig | None = Field(None, description="Let a language model decide.")
     params: dict[str, Any] = Field({}, description="The strategy's parameters.")
+    symbol_params: dict[Annotated[str, AfterValidator(canonical_symbol)], dict[str, Any]] = Field(
+        {}, description="By symbol, values that replace those of `params`."
+    )
     test_parameters: dict[str, Any] = Field({}, description="Replace `params` in `livebot check` only.")
     trusted: bool = Field(False, description="Run the strategy unconfined where the system cannot confine it.")
     call_timeout: Positive = Field(5.0, description="Seconds that one strategy call may take.")
@@ -34,7 +39,17 @@ class StrategyConfig(Section):
     def _one_source(self) -> Self:
         if [self.path, self.builtin, self.llm].count(None) != 2:
             raise ValueError('give exactly one of "path", "builtin" and "llm"')
+        if self.llm and self.symbol_params:
+            raise ValueError("symbol_params: a model takes no parameters. Remove it")
         return self
+
+    @field_validator("symbol_params", mode="before")
+    @classmethod
+    def _one_entry_a_symbol(cls, given: object) -> object:
+        for symbol, times in Counter(map(spelling_of, given if isinstance(given, dict) else ())).items():
+            if times > 1:
+                raise ValueError(f"{symbol} is there in two spellings. Keep one")
+        return given
 
 
 class RiskConfig(Section):
@@ -70,6 +85,7 @@ class Config(Section):
     symbols: list[Annotated[str, AfterValidator(canonical_symbol)]] = Field(
         [], description="ccxt symbols such as BTC/USDT:USDT, or the venue's ids such as BTCUSDT."
     )
+    universe: UniverseConfig | None = Field(None, description="Lets the bot choose symbols beside those of `symbols`.")
     directions: list[Direction] = Field(["net"], min_length=1, description="One runner for each, on every symbol.")
     timeframe: Timeframe = Field(description="The length of a bar, from 1m to 1w.")
     strategy: StrategyConfig
@@ -131,7 +147,23 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _symbol_params_are_used(self) -> Self:
+        if not self.universe and (strays := self.strategy.symbol_params.keys() - {*self.symbols}):
+            raise ValueError(f"strategy.symbol_params: {min(strays)} is not among the symbols. Add it, or remove it.")
+        return self
+
+    @model_validator(mode="after")
+    def _universe_fits(self) -> Self:
+        if self.universe and self.strategy.llm:
+            raise ValueError('universe: a model takes its coins from strategy.llm.coins, as in "sources": ["volume"].')
+        if self.universe and TIMEFRAME_MS[self.universe.refresh_for(self.timeframe)] % TIMEFRAME_MS[self.timeframe]:
+            raise ValueError(
+                f"universe.refresh: {self.universe.refresh} is not a whole number of {self.timeframe} bars."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _has_symbols(self) -> Self:
-        if not self.symbols and (self.strategy.llm is None or self.strategy.llm.needs_symbols):
+        if not (self.symbols or self.universe) and (self.strategy.llm is None or self.strategy.llm.needs_symbols):
             raise ValueError('symbols: none are given. Add "symbols": ["BTC/USDT:USDT"].')
         return self

@@ -1,6 +1,7 @@
 """Builds a `Trader` from a config: its saved state, its journal, and the live or paper port."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -43,7 +44,7 @@ class TraderParts:
     journal: Recorder
     alerts: AlertSink
 
-    def build(self, host: StrategyHost, feed: MarketFeed) -> Trader:
+    def build(self, host: StrategyHost, feed: MarketFeed, chosen: Sequence[str] | None = None) -> Trader:
         config = self.config
         for ledger in self.saved.state.runners:
             self.exchange.recall(ledger.symbol)
@@ -57,6 +58,7 @@ class TraderParts:
             margin_mode=config.margin_mode,
             resting_rungs=config.resting_rungs,
             key_id=hashlib.sha256(self.credentials.key.encode()).hexdigest()[:16] if self.credentials else "",
+            chosen=chosen,
         )
         if required := list(host.info.required_symbols):
             read = self._listed(required, "the strategy's required_symbols")

@@ -29,11 +29,13 @@ from livebot.daemon.state_folder import StateFolder
 from livebot.daemon.strategy_loader import StrategyLoader
 from livebot.daemon.supervisor import Supervisor
 from livebot.daemon.trader_task import TraderTask
+from livebot.daemon.universe import UniverseRefresher, resumable
 from livebot.daemon.wiring import OptionalServices
 from livebot.errors import OperationFailed, UserError
 from livebot.live.snapshot.schema import SavedBot
 from livebot.live.status import BotStatus
 from livebot.live.trader import Trader
+from livebot.universe.ranking import allowed
 from ports.systemd import Systemd
 
 log = structlog.get_logger()
@@ -163,7 +165,11 @@ class Daemon:
         host = await loading
         needs = needs_of(config, host.info)
         parts = TraderParts(config, self._credentials, saved, exchange, journal, self._alerts)
-        trader = parts.build(host, exchange.feed(config.timeframe, needs))
+        chosen = None
+        if config.universe:
+            markets = allowed(config.universe, exchange.symbols(), config.symbols)
+            chosen = await resumable(saved.state.account.universe, markets, locks.take)
+        trader = parts.build(host, exchange.feed(config.timeframe, needs), chosen)
         self._reloader = Reloader(config, trader, exchange, loader, locks, host.info)
         self._health.follow(trader, journal)
         self._running = running = TraderTask(trader)
@@ -181,6 +187,10 @@ class Daemon:
         services.start("lock keeper", self._reloader.housekeep)
         services.start("version log", self._reloader.versions.run)
         services.start("state folder watch", lambda: folder.watch(save_again))
+        if universe := config.universe:
+            changing = self._reloader.changing
+            refresher = UniverseRefresher(universe, config.timeframe, trader, exchange, locks.take, changing)
+            services.start("universe", refresher.run)
         self._optional.start(services, exchange, journal, trader, self._health, locks)
         services.start("start-up", lambda: self._announce_ready(trader))
         await running.unless_failed(_until_torn_down(trader))

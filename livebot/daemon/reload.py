@@ -41,7 +41,7 @@ class Reloader:
         self._loader = loader
         self._locks = locks
         self._served = served
-        self._reloading = asyncio.Lock()
+        self.changing = asyncio.Lock()  # held by whatever locks symbols and then adds them
         self.versions = VersionLog(config.state_dir, trader)
         if loader.captured and not config.strategy.llm:
             self.versions.begin(Version(loader.captured, config.risk.limits))
@@ -50,7 +50,7 @@ class Reloader:
         """`symbol` limits `reset_state` to that symbol's runners."""
         if symbol is not None and not reset_state:
             raise UserError("--symbol: all symbols run one strategy, so it reloads for all. Leave --symbol out.")
-        async with self._reloading:
+        async with self.changing:
             config = await asyncio.to_thread(load_config, self._config.file)
             _refuse_what_needs_a_restart(self._config, config)
             added = [each for each in config.symbols if each not in self._config.symbols]
@@ -69,14 +69,15 @@ class Reloader:
         log.info("reloaded", strategy=info.name, version=info.version, added=added, removed=removed)
         lines = [f"Reloaded {info.name} {info.version}. Positions and stops are untouched."]
         lines += [f"{each} is added." for each in added]
-        lines += [f"{each} opens nothing more, and goes once it is flat." for each in removed]
+        leaving = [each for each in removed if each not in self._trader.symbol_manager.chosen]
+        lines += [f"{each} opens nothing more, and goes once it is flat." for each in leaving]
         return "\n".join(lines)
 
     async def housekeep(self) -> None:
         """Release the locks of retired symbols, and retry a failed save of the captured strategy."""
         while True:
             await asyncio.sleep(_RELEASE_EVERY_SECONDS)
-            async with self._reloading:
+            async with self.changing:
                 self._locks.keep_only(self._trader.symbols)
                 await self._loader.record_if_unsaved()
 

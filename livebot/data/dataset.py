@@ -111,6 +111,14 @@ class SymbolData:
     terms: MarketTerms = field(default_factory=MarketTerms)
     detail: Candles | None = None  # finer bars of the traded range, which show the path inside each bar
     others: "dict[str, SymbolData]" = field(default_factory=dict)  # the symbols that its strategy reads
+    chosen: tuple[TimeRange, ...] | None = None  # when a universe had it on its list. None for a fixed symbol
+
+    def is_traded_at(self, time: int) -> bool:
+        return self.chosen is None or any(span.start <= time < span.end for span in self.chosen)
+
+    def following(self, spans: tuple[TimeRange, ...]) -> Self:
+        """As a symbol that a universe has on its list in these spans."""
+        return replace(self.within(TimeRange(spans[0].start)), chosen=spans)
 
     def within(self, window: TimeRange) -> Self:
         """Only the window's bars trade. Earlier ones are history."""

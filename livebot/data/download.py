@@ -1,7 +1,8 @@
 """Fetches whatever a folder lacks of the data that a backtest would read."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec import Struct
@@ -63,6 +64,15 @@ def series_needed(
             for kind in kinds:
                 if kind in ("oi", "lsr"):
                     yield SeriesRequest(symbol, kind, name, leads.get(name, 0))
+
+
+def one_for_each_file(requests: Iterable[SeriesRequest]) -> list[SeriesRequest]:
+    """Of two for the same file, the one that reaches further back stands."""
+    longest: dict[str, SeriesRequest] = {}
+    for request in requests:
+        name = file_name(request.symbol, request.kind, request.timeframe)
+        longest[name] = max(longest.get(name, request), request, key=attrgetter("lead"))
+    return list(longest.values())
 
 
 async def read_terms(exchange: Exchange, symbol: str, notes: list[str]) -> MarketTerms:

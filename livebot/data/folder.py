@@ -24,6 +24,7 @@ _KINDS = {
     "liq_short": r"liq short",
     METRICS: r"metrics(?= \d{4}\b| \w+$)",  # in the file's own name, as in BTCUSDT-metrics-2026-01-31.zip
 }
+_PAIR = re.compile(r"\b(\w+?) ?(USD[TC])(?: \2)?\b")
 _UNIT_MS = {"s": 1000, "m": MINUTE_MS, "min": MINUTE_MS, "h": HOUR_MS, "d": DAY_MS, "w": 7 * DAY_MS}
 
 
@@ -59,6 +60,13 @@ class Folder:
                 words = re.findall(r"[^\W_]+", " ".join(parts).lower())
                 for word in {*words, *map("".join, pairwise(words))}:
                     self._by_word[word].append((path, words))
+
+    def symbols(self) -> list[str]:
+        """Those that a file of candles is named for, as in BTCUSDT-1h.csv or BTC_USDT_USDT-1h-futures.feather."""
+        files = {path: words for found in self._by_word.values() for path, words in found}
+        candles = (words for path, words in files.items() if self._describe(path, words).kind == CANDLES)
+        pairs = (_PAIR.findall(" ".join(words).upper()) for words in candles)
+        return sorted({f"{base}/{quote}:{quote}" for found in pairs for base, quote in found[-1:]})
 
     def choices(self, symbol: str, kind: str, timeframe: str | None = None) -> list[list[Path]]:
         """Sets of files that could each supply a timeframe: its own, or else finer ones, or else unstated ones."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from livebot.config.model import Config
+from livebot.config.universe import UniverseConfig
 from livebot.data import binance_metrics
 from livebot.data.candles import CandleSource, read_source
 from livebot.data.dataset import Candles, SymbolData, TimeSeries
@@ -18,8 +19,10 @@ from livebot.data.rows import describe_gaps, spacing
 from livebot.data.series import LONGEST_FUNDING_INTERVAL, read_aux, read_funding
 from livebot.data.terms import terms_for
 from livebot.data.timerange import ALL_TIME, TimeRange, show_time
+from livebot.data.universe import FolderRanker, MissingFile
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
+from livebot.universe.ranking import allowed
 from ports.durations import END_OF_TIME
 from ports.market import TIMEFRAME_MS, AuxKind, bar_open, next_bar_open
 
@@ -33,15 +36,33 @@ def load_for(
     info: StrategyInfo | None = None,
     detail: str | None = None,
 ) -> dict[str, SymbolData]:
-    """The data of a config's symbols, each with the terms on which it trades."""
+    """The data of a config's symbols and of all that its universe ever chooses, each with its terms."""
     finer = finer_timeframe(detail, config.timeframe)
-    data = load_data(
-        path, config.symbols, config.timeframe, funding=funding, timerange=timerange, info=info, detail=finer
-    )
+    ranker = ranker_for(config, config.universe, path, timerange, funding) if config.universe else None
+    spans = {symbol: each for symbol, each in ranker.spans().items() if symbol not in config.symbols} if ranker else {}
+    symbols = [*config.symbols, *spans]
+    data = load_data(path, symbols, config.timeframe, funding=funding, timerange=timerange, info=info, detail=finer)
     for symbol, each in data.items():
         terms, notes = terms_for(config, symbol, path if path.is_dir() else path.parent)
         data[symbol] = replace(each, terms=terms, notes=each.notes + _sentences(symbol, notes))
+    for symbol, chosen in spans.items():
+        data[symbol] = data[symbol].following(chosen)
+    if ranker:
+        data[min(data)] = replace(data[min(data)], notes=(*ranker.notes, *data[min(data)].notes))
     return data
+
+
+def ranker_for(
+    config: Config, universe: UniverseConfig, path: Path, timerange: TimeRange, funding: Path | None = None
+) -> FolderRanker:
+    for option, given in (("--data", path), ("--funding", funding)):
+        if given and not given.is_dir():
+            raise UserError(
+                f"{option}: a universe is chosen from a folder, and {given} is none. Run `livebot download`."
+            )
+    files = _Loader(path, funding, config.timeframe, timerange, StrategyInfo("", ""))
+    markets = allowed(universe, Folder(path).symbols(), config.symbols)
+    return FolderRanker(universe, config.timeframe, markets, files, timerange)
 
 
 def load_data(
@@ -123,6 +144,21 @@ class _Loader:
             _sentences(symbol, notes),
             detail=finer,
         )
+
+    def candles(self, symbol: str, timeframe: str) -> Candles:
+        source = self._source(symbol, timeframe)
+        if not source.makes(timeframe):
+            raise self._missing(symbol, CANDLES, timeframe)
+        return source.resampled(timeframe)
+
+    def open_interest(self, symbol: str, timeframe: str) -> TimeSeries:
+        return self._readings(symbol, "oi", timeframe)
+
+    def funding(self, symbol: str) -> TimeSeries:
+        place = self._funding or self._data
+        if not (isinstance(place, Folder) and (choices := place.choices(symbol, "funding"))):
+            raise self._missing(symbol, "funding", self._timeframe)
+        return read_funding(choices[0], self._asked)
 
     def _detail(self, symbol: str, timeframe: str, main: CandleSource, traded: Candles, notes: list[str]) -> Candles:
         """Finer bars, for those traded bars whose range they bear out. Any others would tell of another market."""
@@ -224,7 +260,7 @@ class _Loader:
             return UserError(f"The strategy needs {what}, and {self._data} has only candles. Give {fix}.")
         name = Path(file_name(symbol, kind, timeframe)).with_suffix(".csv")
         fetch = "Add" if kind.startswith("liq") else "Run `livebot download`, or add"
-        return UserError(f"{self._data.root} has no {what} for {symbol}. {fetch} a file named like {name}.")
+        return MissingFile(f"{self._data.root} has no {what} for {symbol}. {fetch} a file named like {name}.")
 
 
 def _sentences(symbol: str, notes: list[str]) -> tuple[str, ...]:

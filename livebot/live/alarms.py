@@ -18,6 +18,8 @@ KINDS: dict[str, str | None] = {
     "feed_stale": "status",
     "bars_missing": None,
     "symbol_missing": "status",
+    "universe_failed": "status",
+    "universe_incomplete": "status",
     "venue_notice": "status",
     "settings_mismatch": "check",
     "symbol_closed": "flatten",

@@ -38,6 +38,7 @@ class TraderSettings(Struct):
     resting_rungs: int | None = None  # paces a ladder: at most this many rungs rest, nearest first
     key_id: str = ""  # changes when the API key does
     drilled: StopFacts | None = None  # what the last drill with this key has shown
+    chosen: Sequence[str] | None = None  # what is resumed of the saved universe. None for a bot without one
 
 
 class Runner(Protocol):

@@ -59,6 +59,15 @@ class RunnerStatus(Struct):
     reconciled: bool = True  # until the exchange has been read, its positions and orders are only those last saved
 
 
+class Universe(Struct, frozen=True):
+    """The symbols that the bot chose at its last refresh. The snapshot keeps it."""
+
+    time: int  # the close as of which they were ranked
+    symbols: list[str]  # best first
+    rules: str  # a digest of the settings that chose them
+    notes: list[str]
+
+
 class BotStatus(Struct):
     time: int
     ready: bool
@@ -77,3 +86,5 @@ class BotStatus(Struct):
     def before_start(cls) -> "BotStatus":
         """Of a bot that has yet to reach the exchange."""
         return cls(int(unix_time() * 1000), False, 0, 0, 0, [], [], balance_read=False)
+
+    universe: Universe | None = None

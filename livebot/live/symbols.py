@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from livebot.book.book import Direction
 from livebot.errors import UserError
 from livebot.live.context import BotContext
@@ -12,7 +14,9 @@ from livebot.live.reconcile.reconciler import Reconciler
 from livebot.live.registry import RunnerRegistry
 from livebot.live.runner.runner import LiveStrategyRunner
 from livebot.live.snapshot.schema import SavedBot, resume
+from livebot.live.status import Universe
 from ports.market import TIMEFRAME_MS, MarketFeed
+from ports.records import Event
 
 _FIRST_SAVE_SECONDS = 3.0
 _SAVE_EVERY_SECONDS = 60.0
@@ -26,6 +30,14 @@ class SymbolManager:
         self._bot, self._registry, self._reconciler = bot, registry, reconciler
         self._poller, self._feed = poller, feed
         self._feeding = False
+        self.fixed: list[str] = []  # the config's symbols
+        self.chosen = list(bot.settings.chosen or ())  # the universe's
+        self.awaits_universe = bot.settings.chosen is not None and not self.chosen  # its first refresh has yet to end
+
+    @property
+    def universe(self) -> Universe | None:
+        saved = self._bot.account.universe
+        return replace(saved, symbols=self.chosen) if saved and self._bot.settings.chosen is not None else None
 
     async def start_feeding(self) -> None:
         """Symbols with something open go first."""
@@ -56,10 +68,49 @@ class SymbolManager:
         for runner in self._registry:
             if runner.view.halt and runner.view.is_flat(foreign_too=True):
                 runner.control.end_flatten()
-            if runner.view.may_be_removed:
+            if runner.view.may_be_removed and not self._keeps_pause(runner.view.halt):
                 self._remove(runner)
 
     def add_symbol(self, symbol: str) -> None:
+        if symbol not in self.fixed:
+            self.fixed.append(symbol)
+        self._open(symbol)
+
+    def retire_symbol(self, symbol: str) -> None:
+        """Its runners are exit-only until they are flat, and then go."""
+        self.fixed = [each for each in self.fixed if each != symbol]
+        self._retire_unless_wanted(symbol)
+
+    def choose(self, universe: Universe) -> None:
+        """Follow a new list. During a teardown, no symbol joins."""
+        bot, before = self._bot, self.chosen
+        bot.account.universe = universe
+        self.chosen = [symbol for symbol in universe.symbols if symbol in before or not bot.account.tearing_down]
+        added = [symbol for symbol in self.chosen if symbol not in before]
+        removed = [symbol for symbol in before if symbol not in self.chosen]
+        for symbol in added:
+            self._open(symbol)
+        for symbol in removed:
+            self._retire_unless_wanted(symbol)
+        bot.snapshot.touch()
+        change = {"symbols": self.chosen, "added": added, "removed": removed, "notes": universe.notes}
+        bot.record("", [Event("universe", bot.port.now(), change)])
+        if universe.notes:
+            message = f"The universe was chosen from part of its candidates. {' '.join(universe.notes[:3])}"
+            bot.alarms.once(bot.alert("universe_incomplete", message))
+
+    def set_universe_fault(self, fault: str | None) -> None:
+        self.awaits_universe = False
+        if fault:
+            self._bot.alarms.begin(self._bot.alert("universe_failed", fault))
+        else:
+            self._bot.alarms.end("universe_failed")
+
+    def _keeps_pause(self, halt: str | None) -> bool:
+        """A symbol that was paused by itself keeps its runners, or it would come back from a refresh unpaused."""
+        return self._bot.settings.chosen is not None and halt is not None and self._bot.account.halt is None
+
+    def _open(self, symbol: str) -> None:
         bot = self._bot
         present = {runner.direction: runner for runner in self._registry.of(symbol)}
         for direction in bot.settings.directions:
@@ -71,16 +122,18 @@ class SymbolManager:
         if self._feeding:
             self._subscribe(symbol)
 
-    def retire_symbol(self, symbol: str) -> None:
-        """Its runners are exit-only until they are flat, and then go."""
-        for runner in self._registry.of(symbol):
-            runner.control.set_retired(True)
+    def _retire_unless_wanted(self, symbol: str) -> None:
+        if symbol not in self.fixed and symbol not in self.chosen:
+            for runner in self._registry.of(symbol):
+                runner.control.set_retired(True)
 
     def restore(self, saved: SavedBot) -> None:
         bot, settings = self._bot, self._bot.settings
+        symbols = {*settings.symbols, *self.chosen}
         for ledger in saved.state.runners:
-            wanted = ledger.symbol in settings.symbols and ledger.direction in settings.directions
-            if not wanted and not ledger.busy and not ledger.unjournaled:
+            wanted = ledger.symbol in symbols and ledger.direction in settings.directions
+            paused = ledger.direction in settings.directions and self._keeps_pause(ledger.halt)
+            if not (wanted or paused or ledger.busy or ledger.unjournaled):
                 continue
             _refuse_overlap(ledger, settings.directions)
             resume(ledger, bot.loop.time())
@@ -95,6 +148,10 @@ class SymbolManager:
         if saved.damage:
             message = f"{saved.damage}. The bot goes on from the backup, and checks it against the exchange."
             bot.alarms.once(bot.alert("snapshot_damaged", message))
+        for symbol in settings.symbols:
+            self.add_symbol(symbol)
+        for symbol in self.chosen:
+            self._open(symbol)
 
     def _add(self, ledger: Ledger) -> LiveStrategyRunner:
         runner = LiveStrategyRunner(ledger, self._bot, self._reconciler)

@@ -61,14 +61,13 @@ class Trader:
         self.latency_observers, self.event_observers = bot.latency_observers, bot.event_observers
         self.on_funding = self._poller.on_funding  # for a port that knows of a payment before it is read
         self.bar_observers = self._router.bar_observers
+        self.symbol_manager = symbols
         self.add_symbol, self.retire_symbol = symbols.add_symbol, symbols.retire_symbol
         self.pause, self.resume, self.flatten = control.pause, control.resume, control.flatten
         self.finish, self.close_position = control.finish, control.close
         self.teardown, self.adopt, self.send = control.teardown, control.adopt, control.send
 
         symbols.restore(saved)
-        for symbol in settings.symbols:
-            self.add_symbol(symbol)
         self._loss_limit.review()
 
     # Life cycle
@@ -125,7 +124,8 @@ class Trader:
     def _start_obstacle(self) -> str | None:
         """The first thing that the start is waiting for. It names a symbol where it can, so progress changes it."""
         runners = (runner.view.start_obstacle() for runner in self.runners)
-        return None if self.ready.is_set() else self._account_obstacle() or next(filter(None, runners), None)
+        universe = "the universe is being chosen" if self._symbols.awaits_universe else None
+        return None if self.ready.is_set() else self._account_obstacle() or next(filter(None, runners), universe)
 
     def _account_obstacle(self) -> str | None:
         if self._reconciler.failing_since is not None:
@@ -254,6 +254,7 @@ class Trader:
     def status(self, symbol: str | None = None, direction: str | None = None) -> BotStatus:
         status = self.summary()
         status.runners = list(self.runner_statuses(symbol, direction))
+        status.universe = self._symbols.universe
         return status
 
     def bars(self, symbol: str) -> list[Bar]:

@@ -11,6 +11,7 @@ from livebot.risk.limits import Capabilities, RiskLimits
 from ports.execution import Side
 from ports.rules import MarketRules, exact
 
+RETIRED = "it is no longer among the bot's symbols"
 TOO_MANY = f"a runner holds {MAX_ORDERS} entries and positions at most"
 
 # Sums of floats must not refuse an entry that lands exactly on a limit.

@@ -126,6 +126,11 @@ class Simulator:
     def symbols(self) -> list[str]:
         return list(self.engine.markets)
 
+    @property
+    def forming_since(self) -> int:
+        """When the newest bar opened. A delisted symbol's bars stand still."""
+        return max(market.tape.start for market in self.engine.markets.values())
+
     # Prices and bars
 
     def trade_at(
@@ -254,7 +259,7 @@ class Simulator:
         self.engine.account.exits_only = restricted
 
     def list_symbol(self, instrument: Instrument) -> None:
-        self.dialect.on_listing(self._add(instrument, self.market().tape.start))
+        self.dialect.on_listing(self._add(instrument, self.forming_since))
 
     def change_rules(self, symbol: str | None = None, **rules: Any) -> None:
         """Change fields of the `Instrument`, such as `tick`, `max_market_quantity`, `status` or `delists_at`."""

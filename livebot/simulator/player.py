@@ -7,7 +7,11 @@ from random import Random
 
 from livebot.simulator.bars import BarLike, bar_path, values
 from livebot.simulator.driver import Simulator
+from livebot.simulator.engine.instrument import Instrument
 from livebot.simulator.engine.tape import MINUTE, Values
+
+# What a symbol does for the length of a bar: it trades, it is listed at the bar's close, or it is off the venue.
+Turn = BarLike | Instrument | None
 
 _MINUTE_VOLATILITY = 0.0015
 _PULL = 0.002  # toward the starting price on each bar, so that a long run stays within the price filter
@@ -27,7 +31,7 @@ def random_bars(price: float, period: int, random: Random) -> Iterator[Values]:
         yield (first, high, low, last, round(random.lognormvariate(4, 0.5), 3))
 
 
-async def play(sim: Simulator, bars: Mapping[str, Iterable[BarLike]], speed: float) -> None:
+async def play(sim: Simulator, bars: Mapping[str, Iterable[Turn]], speed: float) -> None:
     """Play each symbol's bars side by side until one runs out, with market time at `speed` times the clock's."""
     began, market_began = sim.clock.seconds(), sim.clock.now()
 
@@ -37,15 +41,24 @@ async def play(sim: Simulator, bars: Mapping[str, Iterable[BarLike]], speed: flo
 
     per_leg = max(1, int(sim.period / 1000 / speed / _SECONDS_BETWEEN_TRADES / 3))
     steps = 3 * per_leg + 1
-    for row in zip(*bars.values(), strict=False):
-        start = sim.market(next(iter(bars))).tape.start
-        paths = [bar_path(bar) for bar in row]
+    for turns in zip(*bars.values(), strict=False):
+        start, listed = sim.forming_since, {*sim.symbols}
+        row: dict[str, BarLike] = {}
+        for symbol, turn in zip(bars, turns, strict=True):
+            if turn is not None and not isinstance(turn, Instrument):
+                row[symbol] = turn
+            elif symbol in listed and sim.market(symbol).instrument.status != "delisted":
+                sim.delist(symbol)
+        paths = {symbol: bar_path(bar) for symbol, bar in row.items()}
         for step in range(steps):
             await reach(start + step * sim.period // steps)
             leg, part = divmod(step, per_leg)
-            for symbol, path in zip(bars, paths, strict=True):
+            for symbol, path in paths.items():
                 price = path[leg] + (path[leg + 1] - path[leg]) * part / per_leg if part else path[leg]
                 sim.trade_at(price, symbol, gap=not step)
         await reach(start + sim.period)
-        for symbol, bar in zip(bars, row, strict=True):
+        for symbol, bar in row.items():
             sim.close_bar(symbol=symbol, volume=values(bar)[4])
+        for turn in turns:
+            if isinstance(turn, Instrument):
+                sim.list_symbol(turn)

@@ -34,6 +34,7 @@ from livebot.strategy.faults import StateError, summary
 from livebot.strategy.markets import indicator_hook, market_for
 from livebot.strategy.notify import notify
 from livebot.strategy.state_keeper import StateKeeper
+from livebot.strategy.symbol_params import SymbolParams, admit_all, params_of
 
 DASHBOARD_FAILED = "dashboard failed"
 
@@ -54,9 +55,13 @@ class StrategySessions:
         timeframe: str,
         on_crash: Callable[[str, BaseException], None],
         dashboard_limit: Callable[[], AbstractContextManager[None]] = nullcontext,
+        symbol_params: SymbolParams | None = None,
     ) -> None:
         sample = make_strategy()
+        self._symbol_params = symbol_params or {}
         self.info = admit(sample, params, timeframe)
+        if symbol_params:
+            self.info = admit_all(make_strategy, params, symbol_params, timeframe)
         indicator_hook(sample, self.info)  # loads numpy now, and not within a call's deadline
         self._has_dashboard = overrides(sample, "dashboard")
         self._make_strategy = make_strategy
@@ -97,7 +102,8 @@ class StrategySessions:
         """Give the runner a new instance, for this call to be answered on."""
         self.forget(call.runner)
         try:
-            session = StrategySession(self._make_strategy(), self._params, self.info, bootstrap)
+            params = params_of(bootstrap.symbol, self._params, self._symbol_params)
+            session = StrategySession(self._make_strategy(), params, self.info, bootstrap)
             session.init(call, first=bootstrap.state is None)
         except (Exception, SystemExit) as error:
             return self._failed("raised", call, error)

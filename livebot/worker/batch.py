@@ -10,6 +10,7 @@ from livebot.strategy.base import Strategy
 from livebot.strategy.calls import Failure, Reply
 from livebot.strategy.faults import strategy_traceback
 from livebot.strategy.session import StrategySessions
+from livebot.strategy.symbol_params import SymbolParams
 from livebot.worker.wire import Answer, Batch, Bootstrapped, CallRequest, clipped
 
 # No further call of a batch is begun after this long, since a more urgent one may be waiting in the daemon.
@@ -27,8 +28,11 @@ class BatchHandler:
         timeframe: str,
         clock: Callable[[], float],
         dashboard_limit: Callable[[], AbstractContextManager[None]] = nullcontext,
+        symbol_params: SymbolParams | None = None,
     ) -> None:
-        self._sessions = StrategySessions(make_strategy, params, timeframe, self._note_crash, dashboard_limit)
+        self._sessions = StrategySessions(
+            make_strategy, params, timeframe, self._note_crash, dashboard_limit, symbol_params
+        )
         self.info = self._sessions.info
         self._clock = clock
         self._traceback: str | None = None

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from livebot.strategy.base import Strategy
-from livebot.strategy.binding import admit
 from livebot.strategy.calls import StrategyInfo
+from livebot.strategy.symbol_params import admit_all
 from livebot.worker.loader import load
 from livebot.worker.source import Source
 
@@ -17,6 +17,7 @@ class Job:
     def __init__(self, source: Source, data: Any, report: Callable[[int, int], None]) -> None:
         self.make_strategy: Callable[[], Strategy] = load(source)
         self.params = source.params
+        self.symbol_params = source.symbol_params
         self.data = data
         self._source = source
         self._report = report
@@ -34,4 +35,4 @@ class Job:
 
 
 def describe(job: Job, timeframe: str) -> StrategyInfo:
-    return admit(job.make_strategy(), job.params, timeframe)
+    return admit_all(job.make_strategy, job.params, job.symbol_params, timeframe)

@@ -78,7 +78,9 @@ class _Worker:
 
     def _host(self, timeframe: str) -> wire.Loaded:
         source = self._source
-        self._handler = BatchHandler(load(source), source.params, timeframe, time.monotonic, _DashboardLimit().applied)
+        self._handler = BatchHandler(
+            load(source), source.params, timeframe, time.monotonic, _DashboardLimit().applied, source.symbol_params
+        )
         gc.freeze()
         return wire.Loaded(self._handler.info)
 

@@ -39,7 +39,7 @@ class Sandbox(msgspec.Struct, frozen=True):
     def refusal(self, message: str) -> UserError:
         """The error for a worker's refusal, with the config's name before each field of it."""
         name = f"{self.config_file}: " if self.config_file else ""
-        return UserError(re.sub(r"(?m)^(?=strategy\.params|timeframe:)", lambda _: name, message))
+        return UserError(re.sub(r"(?m)^(?=strategy\.(symbol_)?params|timeframe:)", lambda _: name, message))
 
     def private_paths(self) -> list[Path]:
         """What no strategy may read."""

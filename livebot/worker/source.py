@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from livebot.errors import UserError
 from livebot.worker.data_capture import declared_files, read_data_files
@@ -25,6 +26,7 @@ class Source(Struct, frozen=True):
     files: dict[str, str]  # by path from the strategy's folder
     params: dict[str, Any] = field(default_factory=dict)
     data: dict[str, bytes] = field(default_factory=dict)  # each `DataFile`, by its path from the strategy's folder
+    symbol_params: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def capture(config: "Config") -> Source:
@@ -32,7 +34,8 @@ def capture(config: "Config") -> Source:
     path = strategy.path or bundled_file(str(strategy.builtin))
     from livebot.worker.sandbox import Sandbox  # it loads the logger, which would slow every worker's start
 
-    return capture_file(path, strategy.params, Sandbox.of(config).private_paths())
+    source = capture_file(path, strategy.params, Sandbox.of(config).private_paths())
+    return replace(source, symbol_params=strategy.symbol_params)
 
 
 def bundled_file(name: str, named_by: str = "strategy.builtin") -> Path:

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from livebot.backtest.tables import group_table
+from livebot.data.notes import data_notes
 from livebot.errors import UserError
 from livebot.web.report import markets
-from livebot.web.report.notes import data_notes
 from ports.terms import FeeRates, MarketTerms
 from tests.support.report import BTC, MARKUP, Pulse, readout, report, symbol_data
 

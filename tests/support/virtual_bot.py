@@ -238,6 +238,7 @@ class VirtualBot:
                 async with open_on(
                     self.sim, transport=process, wall_clock=self.wall_clock, hold_file=self.disk.hold_file
                 ) as exchange:
+                    self.exchange = exchange
                     host, feed = self.make_host(), exchange.feed(self.settings.timeframe)
                     if read := host.info.required_symbols:
                         feed = JoinedFeed(feed, read, host.info, self.settings.timeframe, self._sink_raised)

@@ -55,11 +55,12 @@ def backtest(
     source = msgspec.structs.replace(source, params=source.params | parse_params(param))
     with worker_for(bot, source) as worker:
         from livebot.data.load import load_for  # slow to import, so the worker starts meanwhile
+        from livebot.data.notes import data_notes
 
         info = worker.describe(bot.timeframe)
         parameters = parameters_of(worker) if report else {}
         markets = load_for(bot, data, funding=funding, timerange=span, info=info, detail=detail)
-        tell("Note", (note for market in markets.values() for note in market.notes))
+        tell("Note", data_notes(markets))
         with progress_bar("Backtest") as show:
             result = backtest_config(bot, worker, dict(markets) if report else markets, on_progress=show)
 

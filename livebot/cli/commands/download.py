@@ -86,29 +86,54 @@ def _declarations(bot: Config) -> StrategyInfo:
 async def _fetch(
     bot: Config, info: StrategyInfo, folder: Path, span: TimeRange, detail: str | None
 ) -> tuple[list[Fetched], list[str]]:
-    from livebot.data.download import Download, read_terms, series_needed
+    from functools import partial
+
+    from msgspec.structs import replace
+
+    from livebot.data.candidates import UniverseDownload
+    from livebot.data.download import Download, one_for_each_file, read_terms, series_needed
+    from livebot.data.load import ranker_for
+    from livebot.data.notes import named
     from livebot.data.terms import NO_TIERS, save_terms
     from livebot.errors import UserError
+    from livebot.universe.ranking import allowed
     from ports.exchange import open_exchange
 
     venue = bot.exchange
     notes: list[str] = []
     async with open_exchange(venue.id, **venue.route(), hold_file=folder / ".hold") as exchange:
         symbols = [exchange.resolve(symbol) for symbol in bot.symbols]
-        wants = list(series_needed(symbols, bot.timeframe, info, detail, ranged=bool(span.start)))
+        needed = partial(series_needed, timeframe=bot.timeframe, info=info, detail=detail, ranged=bool(span.start))
         # The newest bar sets the market's clock, which at a simulator runs ahead of the time that it reports.
-        await exchange.data.newest_rows(wants[0].symbol, bot.timeframe, 1)
+        await exchange.data.newest_rows((symbols or exchange.symbols())[0], bot.timeframe, 1)
         if span.start >= exchange.now():
             raise UserError("--timerange starts in the future.")
+        now, ranked, wants = exchange.now(), [], []
+        if universe := bot.universe:
+            plan = UniverseDownload(bot, universe, list(needed(exchange.symbols()[:1])))
+            markets = allowed(universe, exchange.symbols(), symbols)
+            with progress_bar("Ranking") as show:
+                ranked = await Download(exchange.data, folder, venue.venue, span, now).run(
+                    plan.of_markets(markets), show
+                )
+            candidates = [each for each in ranker_for(bot, universe, folder, span).candidates() if each in markets]
+            symbols, wants = list(dict.fromkeys([*symbols, *candidates])), list(plan.of_candidates(candidates))
+            notes.append(
+                f"{len(candidates)} of {len(markets)} markets were candidates. Delisted ones cannot be fetched."
+            )
+        wants = one_for_each_file([*needed(symbols), *wants])
         with progress_bar("Download") as show:
-            files = await Download(exchange.data, folder, venue.venue, span, exchange.now()).run(wants, show)
+            fetched = await Download(exchange.data, folder, venue.venue, span, now).run(wants, show)
+        files = {file.name: file for file in ranked}
+        for file in fetched:
+            files[file.name] = replace(file, added=file.added + (files[file.name].added if file.name in files else 0))
         terms = {symbol: await read_terms(exchange, symbol, notes) for symbol in symbols}
     if not all(each.tiers for each in terms.values()):
         await _add_private_tiers(bot, folder, terms, notes)
     lacking = [symbol for symbol, each in terms.items() if not save_terms(folder, symbol, venue.venue, each).tiers]
     if lacking:
-        notes.append(f"There are no margin tiers for {', '.join(lacking)}, so in a backtest {NO_TIERS}.")
-    return files, list(dict.fromkeys(notes))
+        notes.append(f"There are no margin tiers for {named(lacking)}, so in a backtest {NO_TIERS}.")
+    return list(files.values()), list(dict.fromkeys(notes))
 
 
 async def _add_private_tiers(bot: Config, folder: Path, terms: dict[str, MarketTerms], notes: list[str]) -> None:

@@ -16,7 +16,7 @@ def register(app: typer.Typer) -> None:
             typer.Option(help="As in ETHUSDT or ETHUSDT=2500; repeat for more. [default: BTCUSDT, ETHUSDT, SOLUSDT]"),
         ] = None,
         candles: Annotated[
-            Path | None, typer.Option(help="Play this file, once a client subscribes, instead of generated prices.")
+            Path | None, typer.Option(help="Play this file or folder, once a client subscribes.")
         ] = None,
         timeframe: Annotated[
             str | None, typer.Option(help="The shortest bars served. [default: the file's, or 1m]")
@@ -65,7 +65,9 @@ def register(app: typer.Typer) -> None:
             "seed": seed,
         }
         if candles:
-            sim, bars = simulating.recorded(candles, symbol or [], timeframe, history, **options)
+            from livebot.cli.recorded_prices import recorded  # it loads polars
+
+            sim, bars = recorded(candles, symbol or [], timeframe, history, **options)
         else:
             sim, bars = simulating.generated(symbol or [], timeframe, history, **options)
         if faults:

@@ -52,6 +52,7 @@ def sweep(
     from livebot.config import load_config
     from livebot.config.overrides import parse_grid
     from livebot.data.load import load_for
+    from livebot.data.notes import data_notes
     from livebot.data.timerange import TimeRange
     from livebot.errors import UserError
     from livebot.research.sweep.cluster import ClusterPool
@@ -69,7 +70,7 @@ def sweep(
         markets = run.prepare(
             lambda needs: load_for(bot, data, funding=funding, timerange=span, info=needs, detail=detail), show
         )
-    tell("Note", (note for market in markets.values() for note in market.notes))
+    tell("Note", data_notes(markets))
     pool = ClusterPool(scheduler) if scheduler else LocalPool(jobs)
     with closing(pool), progress_bar("Sweep", logged=True) as show:
         outcome = run.run(pool, markets, show)

@@ -29,6 +29,9 @@ def describe(status: Status) -> str:
             lines[-1] += f"   margin used {used:.0f}%"
     lines += [f"Fault: {fault}" for fault in status["faults"]]
     runners = status["runners"]
+    if universe := status.get("universe"):
+        lines += [f"Universe, as of {_moment(universe['time'])}: {', '.join(universe['symbols']) or 'empty'}"]
+        lines += universe["notes"]
     lines += _table(_RUNNERS, [_runner_row(runner, status) for runner in runners])
     lines += _table(_POSITIONS, [_position_row(runner, held) for runner in runners for held in runner["positions"]])
     if notes := [f"{runner['runner']}: {note}" for runner in runners for note in _notes(runner)]:

@@ -19,7 +19,7 @@ def saved_status(state_dir: Path, symbol: str | None, direction: str | None) -> 
     symbol = chosen_symbol(symbol)
     try:
         viewer = SnapshotViewer(state_dir)
-        ledgers = load(viewer).state.runners
+        state = load(viewer).state
     except (SnapshotError, UserError):
         return None
     return {
@@ -27,8 +27,11 @@ def saved_status(state_dir: Path, symbol: str | None, direction: str | None) -> 
         "mode": viewer.binding.mode,
         "venue": viewer.binding.venue,
         "saved_at": int(viewer.saved_at * 1000),
+        "universe": to_builtins(state.account.universe),
         "runners": [
-            _runner(each) for each in ledgers if symbol in (None, each.symbol) and direction in (None, each.direction)
+            _runner(each)
+            for each in state.runners
+            if symbol in (None, each.symbol) and direction in (None, each.direction)
         ],
     }
 

@@ -64,8 +64,9 @@ def _chosen(known: list[str], symbol: str | None) -> list[str]:
 async def _symbols_with_own_orders(
     config: Config, exchange: Exchange, positions: list[PositionReport], known: list[str]
 ) -> list[str]:
-    """Other symbols with this bot's client ids: an LLM's coins, or a removed symbol. It needs no saved state."""
-    suspects = exchange.symbols() if config.strategy.llm else [position.symbol for position in positions]
+    """Other symbols with this bot's client ids: ones that it chose, or a removed symbol. It needs no saved state."""
+    chooses = config.strategy.llm or config.universe
+    suspects = exchange.symbols() if chooses else [position.symbol for position in positions]
     if not (unknown := set(suspects).difference(known)):
         return []
     bot = ClientIds(config.name, "", random.Random()).bot

@@ -14,7 +14,7 @@ from livebot.live.core.ledger import CloseRequest, DesiredEntry, Ledger, LivePos
 from livebot.live.core.orders import Backoff, Order, OrderState, Role
 from livebot.live.core.price import LastPrice
 from livebot.live.core.stop_facts import StopFacts
-from livebot.risk.admission import EntryGate
+from livebot.risk.admission import RETIRED, EntryGate
 from livebot.risk.limits import freshness_ms
 from livebot.strategy.calls import OrderRejected
 from ports.execution import Fill, VenueTraits
@@ -91,7 +91,7 @@ class RunnerState:
 
     @property
     def retirement(self) -> str | None:
-        return "it is no longer among the bot's symbols" if self.retired else None
+        return RETIRED if self.retired else None
 
     @property
     def why_no_stop_ahead(self) -> str | None:

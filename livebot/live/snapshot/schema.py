@@ -11,6 +11,7 @@ from livebot.live.core.day import LiveTradingDay
 from livebot.live.core.ledger import Ledger
 from livebot.live.core.orders import OrderState
 from livebot.live.core.stop_facts import StopFacts
+from livebot.live.status import Universe
 from ports.durations import DAY_MS
 from ports.snapshots import SnapshotError, Snapshots
 
@@ -27,6 +28,7 @@ class AccountState(Struct, omit_defaults=True):
     stop_facts: StopFacts = field(default_factory=StopFacts)
     funding_from: int | None = None
     funding_seen: dict[str, int] = field(default_factory=dict)  # times, by id
+    universe: Universe | None = None
 
     def rewind_from_future(self, now: int) -> None:
         self.day.number = min(self.day.number, now // DAY_MS)

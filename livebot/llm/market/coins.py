@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from livebot.config.llm import LlmConfig, Source
 from livebot.llm.market.reader import MarketReader
 from livebot.llm.names import SymbolResolver
+from livebot.universe.ranking import best_first
+from livebot.universe.venue import most_traded
 from ports.coin_feeds import CoinFeeds, FeedFailed, OiRank
 from ports.exchange import Exchange
 from ports.exchange.records import Ticker
@@ -102,19 +104,17 @@ class CoinPicker:
         readings = await asyncio.gather(*(self._market.oi_trend(symbol, time) for symbol, _ in traded))
         if traded and not any(readings):
             raise ReadFailed("no open interest could be read")
-        rows = []
+        rows = {}
         for (symbol, ticker), reading in zip(traded, readings, strict=True):
             if reading and (growth := reading.change_1h_pct) and growth > 0:
                 value = reading.latest * ticker.last
                 if value >= self._config.coins.min_open_interest_usd:
-                    rows.append(OiRank(symbol, oi_delta_percent=growth, oi_delta_value=value * growth / (100 + growth)))
-        return sorted(rows, key=lambda row: -(row.oi_delta_percent or 0))
+                    rows[symbol] = OiRank(symbol, None, growth, value * growth / (100 + growth))
+        return [rows[symbol] for symbol in best_first({name: row.oi_delta_percent or 0 for name, row in rows.items()})]
 
     async def _by_volume(self) -> dict[str, Ticker]:
         if self._tickers is None:
-            tickers = await self._market.attempt(self._exchange.data.tickers)
-            if tickers is None:
-                raise ReadFailed("the exchange's tickers could not be read")
-            by_volume = sorted(tickers.items(), key=lambda item: -item[1].quote_volume)
-            self._tickers = {symbol: ticker for symbol, ticker in by_volume if symbol in self._allowed}
+            self._tickers = await self._market.attempt(most_traded, self._exchange, self._allowed)
+        if self._tickers is None:
+            raise ReadFailed("the exchange's tickers could not be read")
         return self._tickers

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,8 +11,9 @@ from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.data.timerange import TimeRange, show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
+from livebot.universe.ranking import spans_of
 from ports.journal import EventEntry, FillEntry, JournalError, JournalReader, RecordedBar
-from ports.market import TIMEFRAME_MS, AuxKind, Bar, ClosedBar, MarketContext
+from ports.market import TIMEFRAME_MS, AuxKind, Bar, ClosedBar, MarketContext, bar_open
 from ports.records import Trade
 
 
@@ -37,8 +39,11 @@ def read_record(path: Path, symbols: Sequence[str], timeframe: str, span: TimeRa
             if (kept_from := journal.kept_from()) is not None and span.start < kept_from + history_ms:
                 cut_at = kept_from + history_ms
                 span = TimeRange(cut_at, span.end)
-            found = {symbol: data_of(journal.bars(symbol, timeframe, None, span.end), span.start) for symbol in symbols}
-            data = {symbol: each for symbol, each in found.items() if each}
+            chosen = {name: spans for name, spans in _universe_spans(journal, timeframe).items() if name not in symbols}
+            data = {}
+            for symbol in (*symbols, *chosen):
+                if each := data_of(journal.bars(symbol, timeframe, None, span.end), span.start):
+                    data[symbol] = replace(each, chosen=chosen.get(symbol))
             trades = [entry.trade for entry in journal.trades(span.start)]
             fills, events = list(journal.fills(span.start)), list(journal.events(span.start))
     except JournalError as error:
@@ -51,6 +56,15 @@ def read_record(path: Path, symbols: Sequence[str], timeframe: str, span: TimeRa
     if not data:
         raise UserError(f"{path} has no {timeframe} bars that the bot traded on, in this range. Let it run for longer.")
     return BotRecording(data, trades, fills, events, cut_at)
+
+
+def _universe_spans(journal: JournalReader, timeframe: str) -> dict[str, tuple[TimeRange, ...]]:
+    """The replay follows the lists that the bot chose, each from the bar that was forming."""
+    changes = [entry.event for entry in journal.events(runner="") if entry.event.type == "universe"]
+    lists = [(bar_open(change.time, TIMEFRAME_MS[timeframe]), change.data["symbols"]) for change in changes]
+    for first in changes[:1]:  # those before it may have been pruned
+        lists.insert(0, (0, {*first.data["symbols"], *first.data["removed"]} - {*first.data["added"]}))
+    return {symbol: tuple(TimeRange(*span) for span in spans) for symbol, spans in spans_of(lists).items()}
 
 
 def data_of(recorded: Iterable[RecordedBar], start: int) -> SymbolData | None:

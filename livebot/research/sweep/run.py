@@ -13,13 +13,13 @@ from livebot.backtest.worker_client import request_for, source_of
 from livebot.config.model import Config
 from livebot.config.overrides import MOST_COMBINATIONS
 from livebot.errors import UserError
-from livebot.research.sweep.needs import both
 from livebot.research.sweep.search import GridSearch, OptunaSearch, Search
 from livebot.research.sweep.space import Space, show_params
 from livebot.research.sweep.stitching import stitched, trade_forward
 from livebot.research.sweep.trials import Data, Pool, Sweep, Task, Trial, idle_parameters, merit, ranked
 from livebot.research.sweep.windows import Window, one_split, rolling_windows
 from livebot.strategy.calls import StrategyInfo
+from livebot.strategy.symbol_params import both
 from livebot.worker.sandbox import Sandbox
 from ports.market import TIMEFRAME_MS
 

@@ -12,12 +12,12 @@ from livebot.backtest.tables import TextTable, group_table, period_table, summar
 from livebot.backtest.worker_client import request_for
 from livebot.config import Config
 from livebot.data.dataset import SymbolData
+from livebot.data.notes import data_notes, named
 from livebot.data.timerange import show_time
 from livebot.strategy.calls import StrategyInfo
 from livebot.totals import Period
 from livebot.web.report.document import write_page
 from livebot.web.report.markets import DEFAULT_AVERAGES, drawn_timeframe, market_of
-from livebot.web.report.notes import data_notes, named
 from livebot.web.report.packing import Column, pack_column, pack_json
 from livebot.web.report.verdict import verdict_of
 from ports.market import TIMEFRAME_MS

@@ -1,0 +1,50 @@
+"""Parameters that differ by symbol. Declarations may follow parameters, and one feed serves all of a bot's runners."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from livebot.strategy.base import Strategy
+from livebot.strategy.binding import admit
+from livebot.strategy.calls import StrategyInfo
+from livebot.strategy.faults import InvalidConfig
+
+Params = Mapping[str, Any]
+SymbolParams = Mapping[str, Params]
+
+
+def params_of(symbol: str, params: Params, symbol_params: SymbolParams) -> Params:
+    return {**params, **symbol_params[symbol]} if symbol in symbol_params else params
+
+
+def admit_all(
+    make_strategy: Callable[[], Strategy], params: Params, symbol_params: SymbolParams, timeframe: str
+) -> StrategyInfo:
+    """Check each symbol's parameters. Returns the market data that the runners declare between them."""
+    info = admit(make_strategy(), params, timeframe)
+    for symbol in symbol_params:
+        field = f"strategy.symbol_params.{symbol}"
+        try:
+            own = admit(make_strategy(), params_of(symbol, params, symbol_params), timeframe)
+        except InvalidConfig as refusal:
+            raise InvalidConfig(str(refusal).replace("strategy.params", field)) from None
+        if (own.capabilities, own.timeframes_at_close) != (info.capabilities, info.timeframes_at_close):
+            raise InvalidConfig(f"{field}: capabilities and timeframes_at_close must be the same on every symbol")
+        info = both(info, own)
+    return info
+
+
+def both(first: StrategyInfo, second: StrategyInfo) -> StrategyInfo:
+    timeframes, series = dict(first.required_timeframes), dict(first.required_series)
+    for timeframe, count in second.required_timeframes.items():
+        timeframes[timeframe] = max(count, timeframes.get(timeframe, 0))
+    for timeframe, names in second.required_series.items():
+        series[timeframe] = tuple(dict.fromkeys(series.get(timeframe, ()) + names))
+    warmup = max(first.warmup_bars or 0, second.warmup_bars or 0) or first.warmup_bars
+    symbols = dict(first.required_symbols)
+    for symbol, count in second.required_symbols.items():
+        symbols[symbol] = max(count, symbols.get(symbol, 0))
+    return replace(
+        first, required_symbols=symbols, warmup_bars=warmup, required_timeframes=timeframes, required_series=series
+    )
