@@ -125,6 +125,7 @@ class BacktestRunner(ABC):
         self.run_hook(self.strategy.init)
         if self._first_state:
             StateKeeper(self.strategy).restore(self._first_state)
+            self._first_state = None  # a symbol that comes back to a universe starts afresh
 
     def run_hook(self, hook: Callable[[TradingEnv], None]) -> None:
         hook(self._hook_env)
