@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/bin/uv
 
-.PHONY: demo test test-slow lint soak soak-kills soak-long soak-replay lock
+.PHONY: demo test test-slow lint soak soak-kills soak-long soak-replay soak-upgrade lock
 
 demo: .venv/.runtime
 	$(BIN)/livebot demo
@@ -31,6 +31,13 @@ soak-long: .venv/.dev
 
 soak-replay: .venv/.dev
 	$(BIN)/python -m tests.soak.replay $(or $(CANDLES),$(error Name a file: make soak-replay CANDLES=ETHUSDT-1m.csv))
+
+RELEASED := 6d11ecf
+
+soak-upgrade: .venv/.dev
+	mkdir -p .tools/released && git archive $(RELEASED) | tar -x -C .tools/released
+	$(MAKE) -C .tools/released .venv/.runtime
+	$(BIN)/python -m tests.soak.upgrade $(CURDIR)/.tools/released/.venv/bin/python
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "livebot needs Python 3.11 or later: make PYTHON=python3.11")'
