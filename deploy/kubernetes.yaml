@@ -43,7 +43,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: livebot
-          image: registry.example.com/livebot:0.1.0
+          image: registry.example.com/livebot:0.2.0
           env:
             - name: LIVEBOT_API_KEY_FILE
               value: /run/secrets/livebot/LIVEBOT_API_KEY
