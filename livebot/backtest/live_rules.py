@@ -247,11 +247,18 @@ class LiveRulesRunner(BacktestRunner):
                 orders.take_back(entry)
                 self._unsent[entry.id] = entry
             entry.price = price
-            # A lower quantity follows from a higher price.
-            if self._rules and (refusal := size_refusal(entry, self._rules, *price_and_quantity(entry, self._rules))):
+            if refusal := self._refusal_once_moved(entry):
                 orders.reject(entry, refusal)
                 return
         orders.shown.orders[entry.id] = entry
+
+    def _refusal_once_moved(self, entry: Entry) -> str | None:
+        gate, rules = self._gate, self._rules
+        refusal = gate.post_only_refusal(entry) if entry.post_only else None
+        if refusal or rules is None:
+            return refusal
+        refusal = gate.price_refusal(entry, rules, self._orders.price or None, at_market=False)
+        return refusal or size_refusal(entry, rules, *price_and_quantity(entry, rules))
 
     def close_position(self, held: Holding, command: ClosePosition) -> None:
         orders, fraction = self._orders, command.fraction

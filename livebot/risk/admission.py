@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from livebot.book.book import MAX_ORDERS, Direction, Entry, side_opened_by
+from livebot.book.book import MAX_ORDERS, Direction, Entry, side_opened_by, stop_is_crossed
 from livebot.risk.exposure import RunnerExposure
 from livebot.risk.limits import Capabilities, RiskLimits
 from ports.execution import Side
@@ -30,10 +30,19 @@ class EntryGate(Struct, frozen=True):
         self, entry: Entry, price: float | None, held_usd: float, held_sides: Collection[Side], *, counted: bool = False
     ) -> str | None:
         """Why the entry may not go ahead. It is `counted` if `held_usd`, the runner's exposure, includes it."""
+        if entry.post_only and (reason := self.post_only_refusal(entry)):
+            return reason
         added = 0.0 if counted else entry.amount_usd
         return (
             self._not_allowed(entry, held_sides) or self.too_far(entry.price, price) or self._too_big(added, held_usd)
         )
+
+    def post_only_refusal(self, entry: Entry) -> str | None:
+        """Such an entry could neither rest behind its stop nor wait in the bot."""
+        stop, side = entry.stop, side_opened_by(entry.side)
+        if stop and stop_is_crossed(side, stop.price, entry.price) and not self.limits.allow_bare_entries:
+            return "it is post-only, so it cannot wait in the bot, and the price would reach its stop first"
+        return None
 
     def too_far(self, entry_price: float, price: float | None) -> str | None:
         limit = self.limits.max_entry_distance_pct

@@ -140,6 +140,13 @@ def test_a_limit_through_the_market_trades_at_once_as_taker_and_never_past_its_p
     assert trade.commission == approx((paid + trade.exit_price) * 0.0004)
 
 
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_post_only_entry_that_its_stop_cannot_cover_is_refused_as_live(bare):
+    strategy = Scripted(ladder([99], stop_loss=98, post_only=True), lambda env: env.modify_order_price("o1", 97))
+    result = run(strategy, [100, 100, 96], limits=RiskLimits(allow_bare_entries=bare))
+    assert (len(result.trades), len(refusals(strategy))) == (bare, not bare)
+
+
 # Pacing
 
 

@@ -18,8 +18,9 @@ def seeds(quick, more):
 
 def dice(folder, seed, manner, directions, **settings):
     limits = RiskLimits(max_position_usd=1200, emergency_stop_pct=0.7 if seed % 5 == 0 else None)
-    params, venue = {"seed": seed, "manner": manner}, SUPPORTED[seed % 2]
-    return Setup(Dice, folder, params, directions[seed % len(directions)], venue=venue, limits=limits, **settings)
+    params, runners = {"seed": seed, "manner": manner}, directions[seed % len(directions)]
+    venue = SUPPORTED[seed % 2 if len(runners) == 1 else 0]  # two runners would race for Bybit's last stop slot
+    return Setup(Dice, folder, params, runners, venue=venue, limits=limits, **settings)
 
 
 async def assert_same_trades(setup, bars, *modes):
