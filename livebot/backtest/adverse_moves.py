@@ -47,7 +47,7 @@ def worst_equity(
     clock: Times, equity: Sequence[float], symbols: Iterable[tuple[Candles, list[AdverseMoves]]]
 ) -> Numbers:
     """With every symbol at its bar's worst price at once."""
-    worst = np.array(equity)
+    worst = np.asarray(equity)
     for history, runners in symbols if len(clock) else ():
         bars = history[history.index_at(int(clock[0])) :]
         net = reduce(np.add, (each.quantities(bars.time) for each in runners))
@@ -56,5 +56,8 @@ def worst_equity(
         change *= net
         for each in runners:
             change[np.searchsorted(bars.time, list(each.walked_losses))] -= list(each.walked_losses.values())
-        worst[slice(None) if len(bars) == len(clock) else np.searchsorted(clock, bars.time)] += change
+        if len(bars) < len(clock):
+            own, change = change, np.zeros(len(clock))
+            change[np.searchsorted(clock, bars.time)] = own
+        worst = np.add(change, worst, out=change)
     return worst

@@ -115,7 +115,8 @@ class LiveRulesRunner(BacktestRunner):
         super()._summarise()
         account, orders, summary = self.account, self._orders, self._summary
         quantity, resting = summary.quantity, orders.resting
-        account.take_risk(self, quantity, orders.margin, bool(self.book.orders))
+        if account.bounds:
+            account.take_risk(self, quantity, orders.margin, bool(self.book.orders))
         if quantity and account.may_liquidate(summary.cost) and (price := self.liquidation_price()) is not None:
             resting.put(LIQUIDATION, RestingOrder(None, LIQUIDATION, price, quantity > 0))
         else:
@@ -130,7 +131,7 @@ class LiveRulesRunner(BacktestRunner):
         self._summary.take_levels(inf if self._orders.waiting else resting.nearest_below, resting.nearest_above)
 
     def _share_exposure(self) -> None:
-        self._gate.exposure.update(self._orders.exposure_usd)
+        self._gate.exposure.update(self._orders.exposure_usd())
 
     # Commands
 
@@ -218,8 +219,8 @@ class LiveRulesRunner(BacktestRunner):
             return TOO_MANY
         if self._shares_limits:
             self._share_exposure()
-        side, price = orders.side, orders.price or None
-        refusal = self._gate.refusal(entry, price, orders.exposure_usd, (side,) if side else ())
+        price = orders.price or None
+        refusal = self._gate.refusal(entry, price, orders.exposure_usd(), orders.held_sides())
         if refusal or rules is None:
             return refusal
         stop = entry.stop
@@ -336,7 +337,7 @@ class LiveRulesRunner(BacktestRunner):
 
     def _parts_of(self, bar: Bar) -> Iterable[tuple[Bar, int]]:
         """The finer bars inside it if there are any, each with its length."""
-        if self._detail and (finer := self._detail.between(bar.time, bar.time + self.bar_ms)):
+        if self._detail is not None and (finer := self._detail.between(bar.time, bar.time + self.bar_ms)):
             return ((part, self._detail_ms) for part in finer)
         return ((bar, self.bar_ms),)
 

@@ -25,7 +25,7 @@ class Rounding:
             return asked
         ticks = round(exact_ticks := asked / self._tick)
         # Halfway between two ticks, a float cannot tell which is nearer.
-        if self.rules.price_figures or not 0 < ticks < 1e12 or abs(exact_ticks - ticks) > 0.499:
+        if self.rules.price_figures or not 1.0 < exact_ticks < 1e12 or not -0.499 < exact_ticks - ticks < 0.499:
             return float(self.rules.round_price(asked))
         numerator, denominator = self._tick_ratio
         return ticks * numerator / denominator
@@ -41,7 +41,7 @@ class Rounding:
         if self.rules is None:
             return True
         price, lowest, highest = entry.price, self._lowest, self._highest
-        tick = max(self._tick, price * self._relative_tick)
+        tick = self._tick + price * self._relative_tick  # no less than the tick at this price
         least = entry.amount_usd / (price + tick) - self._step
         return (
             lowest < price < highest

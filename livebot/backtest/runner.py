@@ -32,6 +32,7 @@ from ports.terms import MarketTerms
 BarRow = tuple[int, Bar | None, MaValues]  # the bar's index in the market view; no bar where the symbol has a gap
 
 _MOST_CALLBACKS = 2 * MAX_COMMANDS  # at one price
+_CALLBACK_TURNS = range(_MOST_CALLBACKS)
 
 
 class RunnerSpec(Struct, frozen=True):
@@ -141,7 +142,7 @@ class BacktestRunner(ABC):
         env, market, broker, summary, account = self.env, self.market, self.broker, self._summary, self.account
         on_bar, hook_env = self.strategy.on_bar, self._hook_env
         watch = self._watch if self._watch and self._watch.can_change else None
-        number, bar = env.bar_index, None
+        number, bar, positions = env.bar_index, None, self.book.positions.values()
         try:
             for index, bar, averages in rows:
                 if bar is None:
@@ -150,8 +151,13 @@ class BacktestRunner(ABC):
                     else:
                         yield from (self._marked_pnl, 0.0)
                     continue
-                if bar.low <= summary.floor or bar.high >= summary.ceiling or bar.time >= broker.funding_due:
+                if bar.time >= broker.funding_due:
                     self._trade_through(bar, index)
+                elif bar.low <= summary.floor or bar.high >= summary.ceiling:
+                    if bar.low <= summary.below or bar.high >= summary.above:
+                        self._trade_through(bar, index)
+                    else:
+                        summary.improve_bests(positions, bar)
                 env.price = close = bar.close
                 if record:
                     record(account.balance + (summary.quantity * close - summary.cost))
@@ -186,16 +192,16 @@ class BacktestRunner(ABC):
 
     def settle(self) -> None:
         """After a hook or a fill: carry out what was asked, and tell the strategy of all that follows."""
-        self._asked = True
-        for _ in range(_MOST_CALLBACKS):
+        self._asked, events = True, self.broker.pending_events
+        for _ in _CALLBACK_TURNS:
             if self._asked:
                 self._asked = False
                 self._carry_out()
                 self._exit_crossed_levels()
-            if not self.broker.pending_events:
+            if not events:
                 self.broker.answering_rejection = False
                 return self._summarise()
-            self._tell(self.broker.pending_events.popleft())
+            self._tell(events.popleft())
         raise UserError(
             f"{self.info.name} made {_MOST_CALLBACKS} callbacks at one price on {show_time(self.time)}. Check that "
             "on_order_fill and on_position_closed do not answer every call with another order."

@@ -32,9 +32,10 @@ class BookSummary(Struct, gc=False):
 
     def take_position(self, held: Holding) -> None:
         if held.side == "long":
-            self.best_above = min(self.best_above, held.running_best)
-        else:
-            self.best_below = max(self.best_below, held.running_best)
+            if held.running_best < self.best_above:
+                self.best_above = held.running_best
+        elif held.running_best > self.best_below:
+            self.best_below = held.running_best
 
     def improve_bests(self, positions: Iterable[Holding], bar: Bar) -> None:
         """A bar improves the running best of each position that is older than it."""
@@ -54,4 +55,5 @@ class BookSummary(Struct, gc=False):
                 if best > below:
                     below = best
         self.best_below, self.best_above = below, above
-        self.take_levels(self.below, self.above)
+        self.floor = below if below > self.below else self.below
+        self.ceiling = above if above < self.above else self.above

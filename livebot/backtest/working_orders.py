@@ -62,7 +62,6 @@ class WorkingOrders:
     def move_to(self, price: float, time: int, real_time: int) -> None:
         self.price, self.time, self.real_time, self._free = price, time, real_time, None
 
-    @property
     def exposure_usd(self) -> float:
         return self._entries_usd + abs(self._broker.summary.cost)
 
@@ -192,9 +191,10 @@ class WorkingOrders:
 
     def cancel(self, entry: Entry) -> None:
         self.take_back(entry)
+        entries = self._book.orders
+        if entries.pop(entry.id, None) is not None:
+            self._entries_usd = self._entries_usd - entry.amount_usd if entries else 0.0
         self.shown.orders.pop(entry.id, None)
-        if self._book.orders.pop(entry.id, None):
-            self._entries_usd = self._entries_usd - entry.amount_usd if self._book.orders else 0.0
 
     def reject(self, entry: Entry, reason: str) -> None:
         self.cancel(entry)
@@ -264,10 +264,11 @@ class WorkingOrders:
 
     def _rest_exit(self, key: object, order: RestingOrder[Any]) -> None:
         """A take-profit that is set during a bar may have missed its extreme. Only the close surely comes later."""
-        self._withdraw(key)
         if self.bar and order.purpose == "take_profit" and not order.fills_at(self.bar.close):
+            self.resting.discard(key)
             self._next_bar[key] = order
         else:
+            self._next_bar.pop(key, None)
             self.resting.put(key, order)
 
     def _exit_at(self, order: RestingOrder[Holding], price: float) -> None:
@@ -348,11 +349,10 @@ class WorkingOrders:
         for entry in entries_ended_with(order_id_of(key), book.orders, book.positions):
             self.cancel(entry)
 
-    @property
-    def side(self) -> Side | None:
+    def held_sides(self) -> tuple[Side, ...]:
         """The gate lets a runner hold one side at a time."""
         if quantity := self._broker.summary.quantity:
-            return "long" if quantity > 0 else "short"
+            return ("long",) if quantity > 0 else ("short",)
         for order in self._book.orders.values():
-            return side_opened_by(order.side)
-        return None
+            return (side_opened_by(order.side),)
+        return ()

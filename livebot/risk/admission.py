@@ -54,7 +54,7 @@ class EntryGate(Struct, frozen=True):
 
     def _not_allowed(self, entry: Entry, held_sides: Collection[Side]) -> str | None:
         side, declared = side_opened_by(entry.side), self.capabilities
-        if self.direction not in (side, "net"):
+        if self.direction != side and self.direction != "net":
             return f"this runner trades {self.direction} only"
         if ("short" if side == "long" else "long") in held_sides:
             return "a net runner holds one side at a time: close or cancel the other side first"

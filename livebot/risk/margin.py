@@ -85,7 +85,7 @@ def margin_refusal(rules: MarginRules, amount_usd: float, fee_rate: float, open_
             f"the {rules.largest_usd:,.0f} that the venue's margin tiers allow at a leverage of {rules.leverage:g}"
         )
         return f"{open_usd + amount_usd:,.2f} USD would be over {allowed}"
-    if (needed := amount_usd / rules.leverage + amount_usd * max(fee_rate, 0)) > free * (1 + 1e-9):
+    if (needed := amount_usd / rules.leverage + (amount_usd * fee_rate if fee_rate > 0 else 0.0)) > free * (1 + 1e-9):
         cost = f"{amount_usd:,.2f} USD needs {needed:,.2f} of margin and fee at a leverage of {rules.leverage:g}"
         return f"{cost}, and {max(free, 0):,.2f} is free"
     return None

@@ -20,7 +20,7 @@ def positive(name: str, value: object) -> float:
         if isinstance(value, bool) or not isinstance(value, _NUMBERS):
             raise TypeError(f"{name} must be a number, not {value!r}.")
         value = float(value)
-    if not 0 < value <= _LARGEST:
+    if not 0.0 < value <= _LARGEST:
         raise ValueError(f"{name} must be above 0 and at most {_LARGEST:g}, not {value!r}.")
     return value
 
