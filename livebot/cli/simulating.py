@@ -69,12 +69,13 @@ async def _play(sim: Simulator, bars: Bars, speed: float, *, wait: bool) -> None
 
 def _introduce(sim: Simulator, url: str, speed: float, *, wait: bool) -> None:
     shown = ", ".join(sim.symbols[:5]) + (f" and {len(sim.symbols) - 5} more" if len(sim.symbols) > 5 else "")
-    key = "" if sim.dialect.wallet_signs else f"LIVEBOT_API_KEY={sim.api_key} "
+    unused = "LIVEBOT_API_KEY" if sim.dialect.wallet_signs else None
+    secrets = " ".join(f"{name}={value}" for name, value in sim.secrets.items() if name != unused)
     typer.echo(
         f"Simulating {sim.venue} at {url}\n"
         f"  {shown}: a bar every {sim.period / 1000 / speed:g} s{', once a client subscribes' if wait else ''}\n\n"
         f'In the bot\'s config:\n  "exchange": {json.dumps(sim.exchange_config(url))}\n'
-        f"In its environment:\n  export {key}LIVEBOT_API_SECRET={sim.api_secret}\n\n"
+        f"In its environment:\n  export {secrets}\n\n"
         "Ctrl-C ends it."
     )
 

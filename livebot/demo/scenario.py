@@ -129,7 +129,7 @@ class _Scenario:
 
     async def _start(self) -> None:
         sim, label = self._sim, "restart" if self._children else "start"
-        keys = {"LIVEBOT_API_KEY": sim.api_key, "LIVEBOT_API_SECRET": sim.api_secret}
+        keys = sim.secrets
         keys["LIVEBOT_DASHBOARD_TOKEN"] = self._token
         self._children.append(DaemonProcess(self._folder / "demo.json", keys, self._folder / f"{label}.log"))
         await self._bot.ready()

@@ -123,6 +123,12 @@ class Simulator:
         return markets[venue_symbol(symbol)]
 
     @property
+    def secrets(self) -> dict[str, str]:
+        """The environment of a bot that trades here."""
+        keys = {"KEY": self.api_key, "SECRET": self.api_secret, "PASSPHRASE": self.api_passphrase}
+        return {f"LIVEBOT_API_{name}": value for name, value in keys.items() if value}
+
+    @property
     def symbols(self) -> list[str]:
         return list(self.engine.markets)
 

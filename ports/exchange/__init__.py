@@ -48,6 +48,7 @@ __all__ = [
 _PACKAGES = {
     "binanceusdm": "ports.exchange.venues.binance",
     "bybit": "ports.exchange.venues.bybit",
+    "okx": "ports.exchange.venues.okx",
     "hyperliquid": "ports.exchange.venues.hyperliquid",
 }
 SUPPORTED = tuple(_PACKAGES)  # for live trading

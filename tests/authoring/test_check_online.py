@@ -13,8 +13,8 @@ from tests.support.receivers import URL_TOKEN, Receivers
 async def check(tmp_path, monkeypatch, capsys):
     sim = Simulator("binanceusdm", symbols={"BTCUSDT": 60_000})
     monkeypatch.setattr("livebot.logs.configure_logging", lambda **_: None)
-    monkeypatch.setenv("LIVEBOT_API_KEY", sim.api_key)
-    monkeypatch.setenv("LIVEBOT_API_SECRET", sim.api_secret)
+    for name, value in sim.secrets.items():
+        monkeypatch.setenv(name, value)
 
     def status_of(*arguments):
         with pytest.raises(SystemExit) as ending:

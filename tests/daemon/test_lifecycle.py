@@ -154,7 +154,7 @@ async def test_paper_is_the_default_and_needs_no_keys_and_no_unused_feature(bot,
     assert (await bot.cli("flatten", "--yes")).status == 0
     assert sim.orders() == []
     bot.configure(mode="live")
-    bot.secrets = {"LIVEBOT_API_KEY": sim.api_key, "LIVEBOT_API_SECRET": sim.api_secret}
+    bot.secrets = sim.secrets
     assert "paper" in await refusal(bot)
 
 

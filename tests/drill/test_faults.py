@@ -12,7 +12,7 @@ from livebot.config import load_config
 from livebot.drill import run
 from livebot.errors import OperationFailed, UserError
 from livebot.simulator import Chaos, Quirks, Simulator, loop_clock
-from tests.support.exchange import ETH, Rewritten, open_on, smallest_drill
+from tests.support.exchange import ETH, Rewritten, drill_ether, open_on, smallest_drill
 from tests.support.virtual_time import in_virtual_time
 
 
@@ -23,7 +23,9 @@ class Account:
         self._venue, self._folder, self._monkeypatch = venue, folder, monkeypatch
 
     def open(self, risk=None, rewritten=None, **settings):
-        self.sim = sim = Simulator(self._venue, ["ETHUSDT"], wall=loop_clock(1_798_848_020.0), history=20, **settings)
+        self.sim = sim = Simulator(
+            self._venue, [drill_ether(self._venue)], wall=loop_clock(1_798_848_020.0), history=20, **settings
+        )
         path = self._folder / "bot.json"
         exchange = sim.exchange_config(f"http://simulator-{os.getpid()}.invalid") | {"demo": True}
         config = {"name": "bot", "exchange": exchange, "symbols": [ETH], "timeframe": "1m", "risk": risk or {}}
@@ -31,8 +33,8 @@ class Account:
         self.config, self.lines, self._handlers = load_config(path), [], {}
         self.record = self.config.state_dir / "drill.json"
         patch, network = self._monkeypatch, Rewritten(sim.network, {} if rewritten is None else rewritten)
-        patch.setenv("LIVEBOT_API_KEY", sim.api_key)
-        patch.setenv("LIVEBOT_API_SECRET", sim.api_secret)
+        for name, value in sim.secrets.items():
+            patch.setenv(name, value)
         patch.setattr(
             "livebot.daemon.connection.open_exchange",
             lambda *_, hold_file, **__: open_on(sim, transport=network, hold_file=hold_file),
@@ -109,7 +111,7 @@ async def test_a_silent_private_stream_fails_a_step(account):
 async def test_a_refusal_with_an_unlisted_code_is_an_answer_and_no_failure(account):
     account.open(
         quirks=Quirks(oversized_exit="refused"),
-        rewritten={"-4005": "-4999", "110017": "119999", "Reduce only order": "119999"},
+        rewritten={"-4005": "-4999", "110017": "119999", "51275": "119999", "Reduce only order": "119999"},
     )
     await account.drill()
     assert any("Unclear: -4999" in line or "Unclear: 119999" in line for line in account.lines)
@@ -135,7 +137,9 @@ async def test_it_tells_when_a_fired_stop_trades_under_another_client_id(account
 
 @in_virtual_time
 async def test_a_part_filled_entry_fails_and_is_closed(account):
-    account.open().set_depth("0.002")
+    sim = account.open()
+    sim.set_depth("0.002")
+    sim.faults.before("place_close", lambda: sim.change_rules(min_quantity="0.001"))  # so that the part can be closed
     assert f"only 0.002 of {smallest_drill(account.sim)}" in await account.fails()
     await account.check_clean()
 

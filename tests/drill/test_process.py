@@ -14,7 +14,7 @@ import pytest
 
 from livebot.demo.daemon_process import isolated_environment
 from livebot.simulator import Quirks, Simulator
-from tests.support.exchange import running, smallest_drill
+from tests.support.exchange import drill_ether, running, smallest_drill
 from tests.support.process import bot_on
 
 STEPS = [
@@ -25,7 +25,7 @@ STEPS = [
 
 @asynccontextmanager
 async def account(venue, folder, *, demo=True, config=None, **settings):
-    sim = Simulator(venue, ["ETHUSDT", "BTCUSDT"], history=20, head_start=600, rate_limits=False, **settings)
+    sim = Simulator(venue, [drill_ether(venue), "BTCUSDT"], history=20, head_start=600, rate_limits=False, **settings)
     sim.dialect.testnet = demo  # Hyperliquid signs differently for it
     async with bot_on(sim, folder, **config or {}) as bot:
         bot.configure(exchange=bot.config["exchange"] | {"demo": demo})
@@ -97,6 +97,11 @@ SWITCHES = {
         ("nearer one", "outranked_exit", ("expired", "Ended by"), ("trimmed", "Cut from 0.003 to 0.002")),
         ("a limit exit covers", "market_exit_outranks_limits", (True, "Yes"), (False, "No: -4118")),
         ("tell of a market order", "new_event_before_trade", (True, "Open, fill, done"), (False, "Fill, done")),
+    ],
+    "okx": [
+        ("second stop", "stops_may_exceed_position", (True, "It rests whole"), (False, "Refused: 51112")),
+        ("twice the position", "oversized_exit", ("trimmed", "Cut from 0.006 to 0.003"), ("refused", "Refused")),
+        ("outlive", "stops_cancelled_when_flat", (False, "Yes"), (True, "No")),
     ],
     "bybit": [
         ("second stop", "stops_may_exceed_position", (True, "It rests whole"), (False, "Refused: 110017")),

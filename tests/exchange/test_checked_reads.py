@@ -23,6 +23,8 @@ MINUTE, DAY = 60_000, 86_400_000
 
 def on_rows(change):
     def edit(reply):
+        if isinstance(reply, dict) and "data" in reply:
+            reply = reply["data"]
         change(reply["result"]["list"] if isinstance(reply, dict) and "result" in reply else reply)
 
     return edit
@@ -31,7 +33,10 @@ def on_rows(change):
 def set_field(value, *names):
     def change(rows):
         row = rows[0] if isinstance(rows, list) else rows
-        row.update({name: value for name in names if name in row})
+        if isinstance(row, list):  # a time, and then the value
+            row[1] = value
+        else:
+            row.update({name: value for name in names if name in row})
 
     return on_rows(change)
 
@@ -97,9 +102,9 @@ async def test_the_last_price_is_true_from_the_first_read_and_follows_a_crash(ve
     async with opened(venue) as (sim, exchange):
         for price in 2500, 1000:
             sim.trade_at(price, ETH)
-            sim.faults.edit_reply("any", set_field(wrong, "lastPrice", "ETH"), endpoint=endpoint, times=2)
+            sim.faults.edit_reply("any", set_field(wrong, "last", "lastPrice", "ETH"), endpoint=endpoint, times=2)
             assert await exchange.port.last_price(ETH) == price
-        sim.faults.edit_reply("any", set_field(wrong, "lastPrice", "ETH"), endpoint=endpoint, times=None)
+        sim.faults.edit_reply("any", set_field(wrong, "last", "lastPrice", "ETH"), endpoint=endpoint, times=None)
         with pytest.raises(ReadFailed):
             await exchange.port.last_price(ETH)
 
@@ -115,7 +120,7 @@ async def test_a_wrong_point_of_a_series_is_read_again(venue, name, endpoint, wr
     async with opened(venue, timeframe="1h") as (sim, exchange):
         span = name, ETH, "1h", exchange.now() - 2 * DAY, exchange.now()
         truth = await exchange.data.series(*span)
-        fields = "fundingRate", "sumOpenInterest", "openInterest", "singleOpenInterest"
+        fields = "fundingRate", "realizedRate", "sumOpenInterest", "openInterest", "singleOpenInterest"
         fault = sim.faults.edit_reply("any", set_field(wrong, *fields), endpoint=endpoint)
         assert await exchange.data.series(*span) == truth
         assert fault.hits == 1

@@ -6,10 +6,10 @@ from decimal import Decimal
 import pytest
 
 from livebot.simulator import Instrument
-from ports.exchange import Credentials, UnknownSymbol, find_venue, open_exchange
+from ports.exchange import UnknownSymbol, find_venue, open_exchange
 from ports.execution import Accepted, Cause, Deferred, KeyRefused, OrderOrigin, ReadFailed, Rejected, Unknown
 from ports.market import TIMEFRAME_MS
-from tests.support.exchange import BTC, ETH, Heard, opened, order, running, trading, until
+from tests.support.exchange import BTC, ETH, Heard, keys_of, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time
 
 both_modes = pytest.mark.parametrize("hedge", [False, True], ids=["one-way", "hedge"])
@@ -19,13 +19,15 @@ both_modes = pytest.mark.parametrize("hedge", [False, True], ids=["one-way", "he
 async def test_symbols_resolve_and_carry_the_venues_rules(venue):
     listed = Instrument.of("ETHUSDT", 2500, tick="0.05", step="0.01", max_market_quantity=120, min_notional=20)
     async with opened(venue, sockets=True, symbols=[listed, "1000PEPEUSDT"]) as (_, exchange):
-        assert exchange.resolve("ETHUSDT") == exchange.resolve(ETH) == ETH
+        own_id = "ETH-USDT-SWAP" if venue == "okx" else "ETHUSDT"
+        assert exchange.resolve(own_id) == exchange.resolve(ETH) == ETH
         assert sorted(exchange.symbols()) == ["1000PEPE/USDT:USDT", ETH]
         rules = exchange.rules(ETH)
         assert (rules.tick, rules.step) == (Decimal("0.05"), Decimal("0.01"))
-        assert (rules.max_market_quantity, rules.max_limit_quantity, rules.min_notional) == (120, 10_000, 20)
-        with pytest.raises(UnknownSymbol, match="Did you mean 'ETHUSDT'"):
-            exchange.resolve("ethusd")
+        assert (rules.max_market_quantity, rules.max_limit_quantity) == (120, 10_000)
+        assert rules.min_notional == (0 if venue == "okx" else 20)
+        with pytest.raises(UnknownSymbol, match=f"Did you mean '{own_id}'"):
+            exchange.resolve(own_id.lower()[:-1])
 
 
 @both_modes
@@ -149,7 +151,7 @@ async def test_a_venue_that_is_not_listening_defers(venue):
     async with opened(venue) as (sim, _):
         server = sim.serve()
         url = await server.__aenter__()
-        keys = Credentials(sim.api_key, sim.api_secret)
+        keys = keys_of(sim)
         async with open_exchange(venue, keys, base_url=url, wall_clock=sim.clock.seconds) as exchange:
             await server.__aexit__(None, None, None)
             with pytest.raises(ReadFailed):
@@ -162,7 +164,8 @@ async def test_settings_are_applied_and_read_back(venue):
         port = exchange.port
         assert await port.prepare(ETH, hedge=False, leverage=3, margin="isolated") is None
         assert await port.prepare(ETH, hedge=False, leverage=3, margin="isolated") is None
-        assert sim.market(ETH).leverage == 3
+        await port.place(order("limit", 1, 2400))
+        assert (sim.market(ETH).leverage, sim.market(ETH).isolated) == (3, True)
         settings = await port.settings(ETH)
         assert (settings.hedge, settings.leverage, settings.margin) == (False, 3, "isolated")
 
@@ -187,9 +190,12 @@ async def test_forced_fills_and_funding_are_reported(venue):
         sim.pay_funding("0.001")
         sim.deleverage(1, ETH)
         sim.liquidate(ETH)
-        await until(lambda: len(heard.fills) == 3)
-        assert [(fill.forced, fill.quantity) for fill in heard.fills] == [(None, 4), ("adl", 1), ("liquidation", 3)]
-        assert [fill.trade_id for fill in await port.fills(ETH, began)] == [fill.trade_id for fill in heard.fills]
+        pushed = 1 if venue == "okx" else 3  # OKX pushes a forced fill without its id, so the account is read
+        await until(lambda: len(heard.fills) == pushed and (pushed == 3 or heard.connects > 1))
+        fills = await port.fills(ETH, began)
+        assert [(fill.forced, fill.quantity) for fill in fills] == [(None, 4), ("adl", 1), ("liquidation", 3)]
+        told = [(fill.trade_id, fill.forced, fill.quantity) for fill in heard.fills]
+        assert told == [(fill.trade_id, fill.forced, fill.quantity) for fill in fills[:pushed]]
         assert [(paid.symbol, paid.amount) for paid in await port.funding(began)] == [(ETH, -10)]
 
 
@@ -249,7 +255,8 @@ async def test_public_reads(venue):
         assert await data.candles(ETH, "5m", start + 1, start + 3 * step) == bars[1:3]
         for name in find_venue(venue).series:
             points = await data.series(name, ETH, "5m", start, forming)
-            assert [time for time, _ in points] == [bar.time for bar in bars]
+            kept = 1_440 if venue == "okx" else len(bars)
+            assert [time for time, _ in points] == [bar.time for bar in bars[-kept:]]
         rates = await data.series("funding", ETH, "5m", start, forming)
         assert [time for time, _ in rates] == [
             bar.time for bar in bars if bar.time % sim.market(ETH).funding_period == 0

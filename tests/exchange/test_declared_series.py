@@ -49,7 +49,7 @@ async def test_every_series_matches_the_venues_history(venue, fast):
         first = sim.market().tape.start
         for _ in range(100):
             sim.close_bar(sim.price() + 1) if fast else await close_on_time(sim)
-            await asyncio.sleep(0.3)
+            await asyncio.sleep(1 if venue == "okx" else 0.3)  # OKX gives five ratios in two seconds
         span = first - 2 * DAY_MS, first + DAY_MS
         bars, hours = await data.candles(ETH, "5m", *span), await data.candles(ETH, "1h", *span)
         series = {
@@ -122,6 +122,7 @@ async def test_a_timeframe_that_cannot_be_read_is_a_fault_until_it_can(venue):
 
 
 @pytest.mark.not_on("hyperliquid", because="it publishes no such series")
+@pytest.mark.not_on("okx", because="livebot does not read its liquidations")
 @in_virtual_time
 async def test_liquidations_are_summed_for_the_bars_that_were_heard_whole(venue):
     needs = Needs(series={"5m": ("liq_long", "liq_short")})

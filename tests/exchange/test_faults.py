@@ -130,6 +130,8 @@ async def test_a_venue_in_trouble_has_not_refused_the_stop(venue, cause):
 @pytest.mark.parametrize("skew", [7, -7])
 @in_virtual_time
 async def test_a_refused_timestamp_is_mended_and_repeated_once(venue, skew):
+    if venue == "okx" and skew < 0:
+        skew *= 9  # it takes a signature from 30 s ahead, and livebot's are dated 25 s back
     async with trading(venue) as (sim, port, heard):
         sim.faults.skew_clock(skew)
         outcomes = await asyncio.gather(*(port.place(order("limit", 1, 2400)) for _ in range(3)))

@@ -154,7 +154,7 @@ async def test_500_symbols_share_a_few_connections(venue):
         sim.close_bar()
         await asyncio.sleep(0.01)
         assert len(heard.deliveries) == 500
-        assert (sim.hub.opened, sim.throttle.refusals) == (3, 0)
+        assert (len(sim.hub.connections), sim.throttle.refusals) == (2 if venue == "okx" else 3, 0)
 
 
 @in_virtual_time

@@ -19,7 +19,7 @@ from ports.exchange import SUPPORTED, Credentials, UnsupportedVenue, find_venue,
 from ports.exchange.connection.network import Network
 from ports.exchange.connection.rest_client import RestClient
 from ports.execution import Cause, ReadFailed
-from tests.support.exchange import ETH, Heard, Tap, open_on, opened, order, running, trading, until
+from tests.support.exchange import ETH, Heard, Tap, keys_of, open_on, opened, order, running, trading, until
 from tests.support.virtual_time import in_virtual_time
 
 
@@ -40,7 +40,7 @@ async def test_errors_that_quote_a_request_reveal_no_secret(venue, quoting):
     told = f"{outcome} {logs} {heard.notices} {traceback.format_exception(failure.value)}"
     assert "simulator.invalid" in told
     assert tap.signatures
-    assert not [secret for secret in (sim.api_key, sim.api_secret, *tap.signatures) if secret in told]
+    assert not [secret for secret in (*sim.secrets.values(), *tap.signatures) if secret in told]
 
 
 async def test_debug_logs_hold_no_key_or_listen_key(venue, caplog, capsys):
@@ -49,7 +49,7 @@ async def test_debug_logs_hold_no_key_or_listen_key(venue, caplog, capsys):
         await port.place(order("market", 1))
         sim.end_session()
         await until(lambda: heard.connects == 2)
-    told = caplog.text + "".join(capsys.readouterr()) + repr(Credentials(sim.api_key, sim.api_secret))
+    told = caplog.text + "".join(capsys.readouterr()) + repr(keys_of(sim))
     assert "link_down" in told
     assert not [secret for secret in (sim.api_key, sim.api_secret, "/private/ws", "signature") if secret in told]
 
@@ -74,6 +74,7 @@ async def test_binances_order_socket_signs_with_a_private_key(kind):
 
 
 @pytest.mark.not_on("hyperliquid", because="a wallet signs")
+@pytest.mark.not_on("okx", because="it takes no private key")
 @in_virtual_time
 async def test_an_rsa_key_is_read_once_and_signs_as_ccxt_does(venue, monkeypatch):
     key = rsa.generate_private_key(65537, 2048)
@@ -145,7 +146,7 @@ async def test_an_unsupported_venue_is_refused_with_the_list():
 async def test_binances_user_stream_has_the_address_that_ccxt_gives_it():
     heard = Heard()
     async with opened("binanceusdm") as (sim, _):
-        keys, tap = Credentials(sim.api_key, sim.api_secret), Tap(sim.network)
+        keys, tap = keys_of(sim), Tap(sim.network)
         async with (
             open_exchange("binanceusdm", keys, transport=tap, wall_clock=sim.clock.seconds) as exchange,
             running(exchange.port.run(heard)),

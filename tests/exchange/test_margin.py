@@ -23,6 +23,9 @@ MODES = {
     "cross": ("bybit", {"balance": 10_000}, SHARED_POOL, 10_000),
     "cross in USDC": ("bybit", {"balance": 0, "collateral": {"USDC": 10_000}}, SHARED_POOL, 10_000),
     "cross in bitcoin": ("bybit", {"balance": 0, "collateral": {"BTC": BITCOIN}}, SHARED_POOL, 5_700),
+    "futures mode": ("okx", {"collateral": {"USDC": 500}, "multi_assets": False}, "USDT", 10_000),
+    "futures mode, isolated": ("okx", {"isolated": True}, "USDT", 10_000),
+    "multi-currency": ("okx", {"balance": 100, "collateral": {"BTC": BITCOIN}}, SHARED_POOL, 5_800),
     "isolated": ("bybit", {"collateral": {"USDC": 500}, "isolated": True}, "USDT", 10_000),
     "isolated, no totals": ("bybit", {"isolated": True, "quirks": Quirks(isolated_totals_blank="all")}, "USDT", 10_000),
 }
@@ -86,7 +89,7 @@ async def test_a_reply_without_the_figure_is_a_failed_read(venue, isolated, figu
         for key, value in part.items() if isinstance(part, dict) else enumerate(part):
             if isinstance(value, dict | list):
                 blank(value)
-            elif "Balance" in str(key) or key == "accountValue":
+            elif "Balance" in str(key) or key in ("accountValue", "eq", "adjEq"):
                 part[key] = figure
 
     async with opened(venue, isolated=isolated) as (sim, exchange):

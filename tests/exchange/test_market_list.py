@@ -17,16 +17,18 @@ FOUR = ["ETHUSDT", "BTCUSDT", "SOLUSDT", "XRPUSDT"]
 
 def edit_list(sim, change, **scope):
     def edit(reply):
-        change(reply["symbols"] if "symbols" in reply else reply["result"]["list"])
+        change(
+            reply["symbols"] if "symbols" in reply else reply["data"] if "data" in reply else reply["result"]["list"]
+        )
 
-    endpoint = "exchangeInfo" if sim.venue == "binanceusdm" else "instruments-info"
+    endpoint = "exchangeInfo" if sim.venue == "binanceusdm" else "instruments"
     return sim.faults.edit_reply("any", edit, endpoint=endpoint, **scope)
 
 
 def spoil_eth(field, value):
     def change(rows):
-        [row] = [row for row in rows if row["symbol"] == "ETHUSDT"]
-        for part in row.get("filters") or (row["priceFilter"], row["lotSizeFilter"]):
+        [row] = [row for row in rows if row.get("symbol") == "ETHUSDT" or row.get("ctValCcy") == "ETH"]
+        for part in [row] if "instId" in row else row.get("filters") or (row["priceFilter"], row["lotSizeFilter"]):
             part.update(dict.fromkeys(set(field) & set(part), value))
 
     return change
@@ -35,11 +37,12 @@ def spoil_eth(field, value):
 @pytest.mark.not_on("hyperliquid", because="its rules follow from the size's decimals")
 @in_virtual_time
 async def test_the_rules_foretell_what_the_venue_refuses(venue):
-    listed = Instrument.of("ETHUSDT", 100, min_price=10, max_price=1_000)
+    bounds = {} if venue == "okx" else {"min_price": 10, "max_price": 1_000}  # OKX lists none
+    listed = Instrument.of("ETHUSDT", 100, **bounds)
     async with opened(venue, symbols=[listed]) as (sim, exchange):
         rules = exchange.rules(ETH)
-        assert (rules.min_price, rules.max_price) == (10, 1_000)
-        assert rules.max_open_orders == {"binanceusdm": 200, "bybit": 500}[venue]
+        assert (rules.min_price, rules.max_price) == ((10, 1_000) if bounds else (0, None))
+        assert rules.max_open_orders == {"binanceusdm": 200, "bybit": 500, "okx": 500}[venue]
         for side, price in [("long", 9), ("long", 11), ("long", 150), ("short", 50), ("short", 999), ("short", 1_001)]:
             rung = order("limit", 10, price, side=side)
             refusal = rules.price_refusal(rung.price) or rules.band_refusal(rung.price, 100, buy=side == "long")
@@ -49,7 +52,7 @@ async def test_the_rules_foretell_what_the_venue_refuses(venue):
 
 @pytest.mark.not_on("hyperliquid", because="its rules follow from the size's decimals")
 @pytest.mark.parametrize("value", ["0", "-1", "NaN", None])
-@pytest.mark.parametrize("field", [("tickSize",), ("stepSize", "qtyStep"), ("maxQty", "maxMktOrderQty")])
+@pytest.mark.parametrize("field", [("tickSize", "tickSz"), ("stepSize", "qtyStep"), ("maxQty", "maxMktOrderQty")])
 @in_virtual_time
 async def test_a_bad_row_keeps_its_last_rules_and_spoils_no_other(venue, field, value):
     async with trading(venue) as (sim, port, _):
@@ -65,7 +68,7 @@ async def test_a_bad_row_keeps_its_last_rules_and_spoils_no_other(venue, field, 
 async def test_a_bad_row_at_the_start_is_named_and_hides_no_orders(venue):
     async with opened(venue) as (sim, _):
         sim.manual_order("buy", 1, ETH, price=2400)
-        edit_list(sim, spoil_eth(("tickSize",), "0"))
+        edit_list(sim, spoil_eth(("tickSize", "tickSz"), "0"))
         async with open_on(sim) as exchange:
             assert exchange.symbols() == [BTC]
             with pytest.raises(UnknownSymbol, match="0 as the tick"):
@@ -82,7 +85,7 @@ async def test_a_short_list_delists_nothing(venue, kept, times):
         edit_list(sim, lambda rows: rows.__delitem__(slice(kept, None)), times=times)
         for _ in range(int(REFRESH_SECONDS) + 30):
             await asyncio.sleep(1)
-            assert [port.rules(name).closed_because for name in FOUR] == [None] * 4
+            assert [port.rules(f"{name[:-4]}/USDT:USDT").closed_because for name in FOUR] == [None] * 4
 
 
 @pytest.mark.not_on("hyperliquid", because="its own list has no stocks")
@@ -91,7 +94,7 @@ async def test_a_short_list_delists_nothing(venue, kept, times):
 async def test_a_tradfi_perpetual_is_said_to_be_unsupported(venue, name):
     async with opened(venue, symbols=["TLMUSDT", Instrument.of("TSLAUSDT", 400, tradfi=True)]) as (_, exchange):
         with pytest.raises(UnknownSymbol, match=r"TradFi perpetual.*such contracts are not supported\.$"):
-            exchange.resolve(name)
+            exchange.resolve("TSLA-USDT-SWAP" if (venue, name) == ("okx", "TSLAUSDT") else name)
 
 
 @in_virtual_time

@@ -13,12 +13,12 @@ from livebot.config.exchange import ExchangeConfig
 from livebot.errors import UserError
 from livebot.redaction import redact
 from livebot.simulator import Simulator
-from ports.exchange import Credentials, Proxy, open_exchange
+from ports.exchange import Proxy, open_exchange
 from ports.exchange.connection import network as network_module
 from ports.exchange.connection.proxied_network import ProxiedNetwork
 from ports.execution import Deferred, ReadFailed
 from tests.exchange.test_websocket import self_signed
-from tests.support.exchange import ETH, Heard, order, running, until
+from tests.support.exchange import ETH, Heard, keys_of, order, running, until
 from tests.support.process import bot_on
 from tests.support.proxies import HIDDEN, LoopbackProxy
 
@@ -31,7 +31,7 @@ async def behind(proxy, login=None):
     sim = Simulator("binanceusdm", ["ETHUSDT"], head_start=3600)
     async with sim.serve() as url, proxy.serving():
         route = {"base_url": url.replace("127.0.0.1", HIDDEN), "proxy": Proxy.parse(proxy.url(login))}
-        async with open_exchange(sim.venue, Credentials(sim.api_key, sim.api_secret), **route) as exchange:
+        async with open_exchange(sim.venue, keys_of(sim), **route) as exchange:
             yield sim, exchange
 
 

@@ -32,7 +32,7 @@ class Examples:
         self.unread = {path.stem for path in self._folder.glob("*.json")}
         self._replies = []
         transport = SimpleNamespace(request=self._request)
-        client = RestClient(self.venue, Credentials("key", "secret"), transport, lambda: T / 1000)
+        client = RestClient(self.venue, Credentials("key", "secret", "passphrase"), transport, lambda: T / 1000)
         self.public, self.account = self.venue.public(client), self.venue.account(client)
 
     def __getitem__(self, name):

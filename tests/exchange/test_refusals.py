@@ -9,8 +9,8 @@ from ports.execution import Accepted, Cause, ReadFailed, Rejected, Unknown
 from tests.support.exchange import ETH, opened, order, trading, until
 from tests.support.virtual_time import in_virtual_time
 
-UNLISTED = {"binanceusdm": -4999, "bybit": 119_999}
-LISTED = {"binanceusdm": -4408, "bybit": 110_132}
+UNLISTED = {"binanceusdm": -4999, "bybit": 119_999, "okx": 51_999}
+LISTED = {"binanceusdm": -4408, "bybit": 110_132, "okx": 51_024}
 WORDS = "Not on a Tuesday."
 
 
@@ -53,7 +53,8 @@ async def test_one_refused_item_of_a_batch(venue):
     ("venue", "code", "status"),
     [("binanceusdm", code, 400) for code in (-1000, -1006, -1007, -4116)]
     + [("binanceusdm", -4999, 503)]
-    + [("bybit", code, 200) for code in (10000, 10014, 10016, 110072)],
+    + [("bybit", code, 200) for code in (10000, 10014, 10016, 110072)]
+    + [("okx", code, 200) for code in (50001, 50004, 50013, 50026, 51016, 51149)],
 )
 @in_virtual_time
 async def test_a_code_that_leaves_the_outcome_open_is_not_called_unlisted(venue, code, status):
@@ -76,7 +77,9 @@ async def test_a_refused_read_is_logged_once_however_often_it_is_tried(venue):
 
 @pytest.mark.parametrize(
     ("venue", "code"),
-    [("binanceusdm", code) for code in (-4421, -4999, -2015)] + [("bybit", code) for code in (110038, 119_999, 10005)],
+    [("binanceusdm", code) for code in (-4421, -4999, -2015)]
+    + [("bybit", code) for code in (110038, 119_999, 10005)]
+    + [("okx", code) for code in (59102, 51_999, 50120)],
 )
 @in_virtual_time
 async def test_a_refused_setting_is_a_mismatch_in_the_venues_words(venue, code):
@@ -101,6 +104,7 @@ async def test_an_order_that_the_venue_ends_later_is_logged_with_its_reason(venu
         assert {
             "binanceusdm": "EXPIRED with reason 4",
             "bybit": "CancelByReduceOnly",
+            "okx": "cancelSource 22",
             "hyperliquid": "reduceOnlyCanceled",
         }[venue] in ended.reason
         assert warned(logs, ended.reason)

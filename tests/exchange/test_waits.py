@@ -7,9 +7,9 @@ import orjson
 import pytest
 
 from livebot.simulator import Simulator
-from ports.exchange import Credentials, open_exchange
+from ports.exchange import open_exchange
 from ports.execution import Accepted, Deferred, ReadFailed
-from tests.support.exchange import ETH, open_on, opened, order, trading
+from tests.support.exchange import ETH, keys_of, open_on, opened, order, trading
 from tests.support.virtual_time import in_virtual_time
 
 
@@ -106,6 +106,7 @@ async def test_a_saved_wait_that_the_venue_may_not_have_ordered_is_dropped(venue
 
 
 @pytest.mark.not_on("hyperliquid", because="it names no wait and bans nobody")
+@pytest.mark.not_on("okx", because="it names no wait and bans nobody")
 @in_virtual_time
 async def test_a_short_wait_in_the_first_format_is_still_honoured(venue, tmp_path):
     async with opened(venue) as (sim, _):
@@ -116,9 +117,10 @@ async def test_a_short_wait_in_the_first_format_is_still_honoured(venue, tmp_pat
 
 
 @pytest.mark.not_on("hyperliquid", because="it names no wait and bans nobody")
+@pytest.mark.not_on("okx", because="it names no wait and bans nobody")
 async def test_a_disk_that_hangs_does_not_hold_up_the_event_loop(venue, tmp_path):
     sim, hold = Simulator(venue), tmp_path / "hold"
-    keys = Credentials(sim.api_key, sim.api_secret)
+    keys = keys_of(sim)
     async with sim.serve() as url, open_exchange(venue, keys, base_url=url, hold_file=hold) as exchange:
         os.mkfifo(hold)  # a write to it waits for a reader
         sim.throttle.ban(sim.clock.wall())

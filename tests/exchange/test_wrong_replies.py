@@ -14,9 +14,9 @@ from tests.support.exchange import ETH, opened, order, trading, until
 from tests.support.virtual_time import in_virtual_time
 
 FILL_PRICE, FILL_QUANTITY, FEE = (
-    ("price", "L", "execPrice", "px"),
-    ("qty", "l", "execQty", "sz"),
-    ("commission", "n", "execFee", "fee"),
+    ("price", "L", "execPrice", "px", "fillPx"),
+    ("qty", "l", "execQty", "sz", "fillSz"),
+    ("commission", "n", "execFee", "fee", "fillFee"),
 )
 READS = {
     "read_positions": lambda port: port.positions(),
@@ -51,6 +51,7 @@ async def test_a_list_of_the_wrong_shape_is_never_an_empty_one(venue, shape):
         if venue in ("binanceusdm", "hyperliquid")
         else f'{{"retCode":0,"retMsg":"OK","result":{{"list":{shape}}}}}'
     )
+    body = f'{{"code":"0","msg":"","data":{shape}}}' if venue == "okx" else body
     async with opened(venue) as (sim, exchange):
         hold_and_bid(sim)
         for operation, read in READS.items():
@@ -66,21 +67,22 @@ async def test_a_list_of_the_wrong_shape_is_never_an_empty_one(venue, shape):
         ("read_fills", FILL_PRICE, ("NaN", "0", "-1", "1e400")),
         ("read_fills", FILL_QUANTITY, ("NaN", "0", "-1")),
         ("read_fills", FEE, ("NaN", "1000000")),
-        ("read_fills", ("symbol",), ("BTCUSDT",)),
-        ("read_fills", ("time", "execTime"), (None, 0, "soon")),
-        ("read_positions", ("positionAmt", "szi", "size"), ("NaN", "", None)),
-        ("read_positions", ("entryPrice", "entryPx", "avgPrice"), ("NaN", "0", "-1")),
-        ("read_positions", ("positionSide", "side"), ("SHORT", "")),
-        ("read_open_orders", ("origQty", "origSz", "qty"), ("NaN", "0", "-1")),
+        ("read_fills", ("symbol", "instId"), ("BTCUSDT",)),
+        ("read_fills", ("time", "execTime", "fillTime"), (None, 0, "soon")),
+        ("read_positions", ("positionAmt", "szi", "size", "pos"), ("NaN", "", None)),
+        ("read_positions", ("entryPrice", "entryPx", "avgPrice", "avgPx"), ("NaN", "0", "-1")),
+        ("read_positions", ("positionSide", "side", "posSide"), ("SHORT", "")),
+        ("read_open_orders", ("origQty", "origSz", "qty", "sz"), ("NaN", "0", "-1")),
         (
             "read_open_orders",
             (
                 "price",
                 "limitPx",
+                "px",
             ),
             ("NaN", "0", "-1"),
         ),
-        ("read_open_orders", ("executedQty", "cumExecQty", "sz"), ("NaN", "-1", "2")),
+        ("read_open_orders", ("executedQty", "cumExecQty", "sz", "accFillSz"), ("NaN", "-1", "20")),
     ],
 )
 @in_virtual_time
@@ -90,6 +92,8 @@ async def test_an_impossible_value_fails_the_read(venue, operation, names, value
     async with opened(venue) as (sim, exchange):
         hold_and_bid(sim)
         await exchange.port.positions()
+        if venue == "okx" and "accFillSz" in names:  # its `sz` is the whole size, not what is left
+            names = ("accFillSz",)
         for value in values:
             fault = sim.faults.edit_reply(operation, setting(names, value), times=None)
             with pytest.raises(ReadFailed):
@@ -125,7 +129,10 @@ async def test_a_wrong_fill_on_the_stream_has_the_account_read_again(venue, name
 @in_virtual_time
 async def test_a_wrong_balance_on_the_stream_has_the_account_read_again(venue):
     async with trading(venue) as (sim, _, heard):
-        sim.faults.edit_events("private", setting(("wb", "walletBalance", "totalMarginBalance"), "NaN"), times=None)
+        sim.faults.edit_events(
+            "private", setting(("wb", "walletBalance", "totalMarginBalance", "eq"), "NaN"), times=None
+        )
+        heard.balances.clear()
         sim.transfer(5)
         await until(lambda: heard.connects > 1, 1)
         assert heard.balances == {}
@@ -138,7 +145,7 @@ async def test_a_wrong_report_of_a_new_stop_is_not_an_acceptance(venue, value):
     async with opened(venue) as (sim, exchange):
         sim.manual_order("buy", 1, ETH)
         operation = "place" if venue == "binanceusdm" else "read_order"
-        fault = sim.faults.edit_reply(operation, setting(("quantity", "qty"), value), times=None)
+        fault = sim.faults.edit_reply(operation, setting(("quantity", "qty", "sz"), value), times=None)
         stop = order("stop", 1, 2400)
         assert isinstance(await exchange.port.place(stop), Unknown)
         fault.lift()
@@ -151,7 +158,7 @@ async def test_a_look_up_that_brings_another_order_has_failed(venue):
     async with opened(venue) as (sim, exchange):
         rung = order("limit", 1, 2400)
         assert isinstance(await exchange.port.place(rung), Accepted)
-        sim.faults.edit_reply("read_order", setting(("clientOrderId", "orderLinkId", "cloid"), "another"))
+        sim.faults.edit_reply("read_order", setting(("clientOrderId", "orderLinkId", "cloid", "clOrdId"), "another"))
         with pytest.raises(ReadFailed, match="another order"):
             await exchange.port.look_up(rung)
 
@@ -171,7 +178,7 @@ async def test_pages_that_go_round_in_a_circle_end():
 @in_virtual_time
 async def test_no_time_in_the_future_leaves_the_port(venue):
     async with trading(venue) as (sim, port, heard):
-        times = ("time", "updateTime", "updatedTime", "execTime")
+        times = ("time", "updateTime", "updatedTime", "execTime", "uTime", "fillTime")
         tomorrow = setting(times, sim.clock.now() + DAY_MS)
         sim.faults.misdate_events("private", times=None)
         for operation in "place", "read_order", *READS:

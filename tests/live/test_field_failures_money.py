@@ -7,7 +7,7 @@ from ports.durations import DAY_MS
 from tests.support.exchange import ETH
 from tests.support.stage import limit, staged
 
-OTHER_COLLATERAL = {"binanceusdm": "BNFCR", "bybit": "USDC"}
+OTHER_COLLATERAL = {"okx": "USDC", "binanceusdm": "BNFCR", "bybit": "USDC"}
 
 
 async def pass_midnight(stage):

@@ -89,6 +89,7 @@ async def test_bars_that_the_venue_cannot_supply_are_flagged(stage):
 
 
 @pytest.mark.not_on("hyperliquid", because="it names no wait and bans nobody")
+@pytest.mark.not_on("okx", because="it names no wait")
 @staged
 async def test_four_bots_on_one_address_honour_a_429_and_the_stop_goes_first(stage):
     sim = stage.open(instruments=coins(range(200))).sim

@@ -59,7 +59,7 @@ async def test_a_refused_leverage_is_told_in_the_venues_words(stage):
     bot = await stage.new_bot(leverage=7).start()
     await stage.bar(limit(99, 1))
     assert (sim.orders(), [alert.kind for alert in bot.alerts]) == ([], ["settings_mismatch"])
-    assert {"binanceusdm": "-4421", "bybit": "110013", "hyperliquid": "Invalid leverage"}[
+    assert {"binanceusdm": "-4421", "bybit": "110013", "okx": "59102", "hyperliquid": "Invalid leverage"}[
         stage.venue
     ] in bot.trader.status().faults[0]
 
@@ -111,6 +111,7 @@ async def test_a_stream_that_is_found_dead_twice_running_is_alerted(stage):
         (limit(140, 1), "price band"),
     ],
 )
+@pytest.mark.not_on("okx", because="it lists no price range")
 @staged
 async def test_an_entry_whose_prices_break_a_filter_is_not_sent(stage, entry, words):
     sim, bot = await stage.start(sim={"rules": {"min_price": 10, "max_price": 1_000}})
@@ -121,6 +122,7 @@ async def test_an_entry_whose_prices_break_a_filter_is_not_sent(stage, entry, wo
 
 
 @pytest.mark.not_on("hyperliquid", because="it has no lowest or highest price")
+@pytest.mark.not_on("okx", because="it lists no price range")
 @staged
 async def test_a_later_stop_beyond_the_venues_range_rests_at_its_edge(stage):
     await stage.start(sim={"rules": {"min_price": 10}})
@@ -152,7 +154,7 @@ async def test_a_stop_that_cannot_be_moved_keeps_its_position_behind_the_old_one
 @pytest.mark.not_on("hyperliquid", because="it has no cap on stops")
 @staged
 async def test_a_first_stop_goes_ahead_of_many_moves_and_no_known_cap_is_met(stage, refusals):
-    moves = {"binanceusdm": 190, "bybit": 60}[stage.venue]  # Bybit takes 10 orders a second
+    moves = {"binanceusdm": 190, "bybit": 60, "okx": 190}[stage.venue]  # Bybit takes 10 orders a second
     coins = [f"C{number}X" for number in range(moves // 5 + 1)]
     instruments = [Instrument.of(f"{coin}USDT", 100, step="0.01") for coin in coins]
     symbols = [f"{coin}/USDT:USDT" for coin in coins]

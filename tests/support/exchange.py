@@ -9,7 +9,7 @@ from itertools import count
 
 import orjson
 
-from livebot.simulator import Simulator, loop_clock
+from livebot.simulator import Instrument, Simulator, loop_clock
 from ports.exchange import Credentials, open_exchange
 from ports.execution import OrderRequest
 
@@ -17,11 +17,20 @@ BTC, ETH = "BTC/USDT:USDT", "ETH/USDT:USDT"
 _numbers = count(1)
 
 
+def drill_ether(venue):
+    """A contract whose smallest order is 0.003. Elsewhere the smallest value makes it so, and OKX has none."""
+    return Instrument.of("ETHUSDT", min_quantity="0.003") if venue == "okx" else "ETHUSDT"
+
+
+def keys_of(sim):
+    return Credentials(sim.api_key, sim.api_secret, sim.api_passphrase)
+
+
 def open_on(sim, *, transport=None, wall_clock=None, **options):
     """`async with open_on(sim) as exchange`, with the simulator's keys, network and (unskewed) clock."""
     return open_exchange(
         sim.venue,
-        Credentials(sim.api_key, sim.api_secret),
+        keys_of(sim),
         base_url="http://simulator.invalid",
         transport=transport or sim.network,
         wall_clock=wall_clock or sim.clock.seconds,
@@ -97,6 +106,7 @@ class Tap:
     async def request(self, method, url, headers, body):
         self.urls.append(url)
         self.signatures |= {headers.get("X-BAPI-SIGN"), f"{url}{body or ''}".partition("signature=")[2]} - {None, ""}
+        self.signatures |= {headers.get("OK-ACCESS-SIGN")} - {None}
         self.signatures |= set(re.findall(r'"[rs]":"(0x[0-9a-f]{56,})"', body or ""))
         said = f"{url} {body} {list(headers.values())}"
         if self.quoting == "error":
@@ -170,7 +180,7 @@ async def opened(venue, *, sockets=False, symbols=("ETHUSDT", "BTCUSDT"), **sett
         if sockets:
             sim = Simulator(venue, symbols, **{"head_start": 3600} | settings)
             url = await stack.enter_async_context(sim.serve())
-            opening = open_exchange(venue, Credentials(sim.api_key, sim.api_secret), base_url=url)
+            opening = open_exchange(venue, keys_of(sim), base_url=url)
         else:
             sim = Simulator(venue, symbols, wall=loop_clock(1_798_848_020.0), **settings)
             opening = open_on(sim)

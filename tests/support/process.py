@@ -41,7 +41,7 @@ class Bot:
         self.sim, self.url, self.folder = sim, url, folder
         self.path = folder / "bot.json"
         self.strategy = Path(shutil.copy(OBEDIENT, folder))
-        self.secrets = {"LIVEBOT_API_KEY": sim.api_key, "LIVEBOT_API_SECRET": sim.api_secret, **(secrets or {})}
+        self.secrets = sim.secrets | (secrets or {})
         self.children = []
         self.config = {
             "name": "test",

@@ -9,7 +9,9 @@ import typer
 def register(app: typer.Typer) -> None:
     @app.command()
     def simulate(
-        venue: Annotated[Literal["binanceusdm", "bybit"], typer.Option(help="Whose API to speak.")] = "binanceusdm",
+        venue: Annotated[
+            Literal["binanceusdm", "bybit", "okx", "hyperliquid"], typer.Option(help="Whose API to speak.")
+        ] = "binanceusdm",
         port: Annotated[int, typer.Option(min=0, max=65_535, help="On 127.0.0.1. 0 takes any that is free.")] = 9000,
         symbol: Annotated[
             list[str] | None,

@@ -113,6 +113,8 @@ class OrderExecutor:
             if isinstance(reply, Failure) and reply.kind is not FailureKind.UNCHANGED:
                 return self._failed(action, order, reply)
             patience = _STREAM_PATIENCE if self._streaming() and not isinstance(reply, Failure) else 0.0
+            if patience and action == "place" and order.post_only:
+                patience = self._api.post_only_patience or patience
             with suppress(TimeoutError):
                 async with asyncio.timeout(CONFIRMATION_TIMEOUT):
                     while True:

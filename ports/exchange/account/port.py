@@ -78,11 +78,11 @@ class ExchangePort:
         self._keep_fresh = keep_fresh
         self._fees = Fees(api, markets, data)
         self._streams = [
-            AccountStream(api, url, markets, self._deliver, lambda: self._sink.on_stream_ready())
+            AccountStream(api, url, markets, self._deliver, lambda: self._sink.on_stream_ready(), self._connected)
             for url in api.client.hosts.account_streams
         ]
         self._leverages: dict[str, float] = {}
-        self._orders = OrderExecutor(api, markets, streaming=lambda: all(stream.socket for stream in self._streams))
+        self._orders = OrderExecutor(api, markets, self._connected)
 
     @property
     def traits(self) -> VenueTraits:
@@ -221,6 +221,9 @@ class ExchangePort:
 
     async def close(self) -> None:
         await self._orders.router.close()
+
+    def _connected(self) -> bool:
+        return all(stream.connected and stream.socket for stream in self._streams)
 
     @contextmanager
     def _reading(self, market_id: str | None = None) -> Iterator[None]:

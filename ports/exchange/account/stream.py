@@ -20,13 +20,16 @@ class AccountStream(ReconnectingSocket):
         markets: Markets,
         deliver: Callable[[AccountEvent], None],
         ready: Callable[[], None],
+        all_connected: Callable[[], bool],
     ) -> None:
         super().__init__(api.client, "account")
+        self.connected = False
         self._api = api
         self._url = url
         self._markets = markets
         self._deliver = deliver
         self._ready = ready
+        self._all_connected = all_connected
 
     async def address(self) -> str:
         return await self._api.stream_url(self._url)
@@ -35,7 +38,9 @@ class AccountStream(ReconnectingSocket):
         await self._api.log_in(socket, self._url)
 
     async def maintain(self, socket: Socket) -> None:
-        self._ready()
+        self.connected = True
+        if self._all_connected():  # a venue may spread its events over several sockets
+            self._ready()
         while True:
             await asyncio.sleep(self._api.keep_alive_seconds)
             await self._api.keep_alive(socket)
@@ -49,6 +54,9 @@ class AccountStream(ReconnectingSocket):
                 self._ready()
             else:
                 self.emit(self._deliver, event)
+
+    def on_disconnect(self) -> None:
+        self.connected = False
 
     def on_bad_frame(self) -> None:
         self._ready()  # as after a reconnect, an event has been missed

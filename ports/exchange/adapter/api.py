@@ -97,6 +97,7 @@ class PublicApi(ABC):
 class AccountApi(ABC):
     traits: ClassVar[VenueTraits]
     acknowledges_only: ClassVar[bool] = False  # a reply says that a request was taken, not what became of it
+    post_only_patience: ClassVar[float | None] = None  # seconds before a look-up, if not the usual wait for the stream
     batch_size: ClassVar[int] = 1
     fee_assets: ClassVar[tuple[str, ...]] = ()  # in which fees may be paid, beside the settlement currency
     dollar_assets: ClassVar[tuple[str, ...]] = ()  # fees in these count at face value

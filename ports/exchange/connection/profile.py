@@ -19,6 +19,7 @@ class Series(Struct, frozen=True):
     timeframes: Collection[str]
     page: int  # points
     history_ms: int | None = None  # None if it reaches back to the listing
+    history_points: int | None = None  # where it keeps a number of points, whatever their period
 
 
 class VenueProfile(Struct, frozen=True, kw_only=True):
@@ -39,6 +40,7 @@ class VenueProfile(Struct, frozen=True, kw_only=True):
     liquidations: bool = True  # whether it streams them
     # Gives each request of ccxt's its cost and corrects it. Raising keeps it from being sent.
     prepare: Callable[[Request], Request]
+    headers: Callable[[Request, int], Mapping[str, str]] = lambda request, now: {}  # unsigned, added as it leaves
     rows: Callable[[Request, Json], Json]  # the list in a reply
     next_page: Callable[[Request, Json], Request | None] = lambda request, reply: None
     # From a request, its reply's status, lower-case headers and JSON (or else its text), and the venue's time.

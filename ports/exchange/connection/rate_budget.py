@@ -16,6 +16,11 @@ _TRAVEL = 0.1
 _LEAST_CAPACITY, _MOST_CAPACITY = 0.1, 1_000
 
 
+def for_market(name: str, market_id: str) -> str:
+    """The name of one market's count, for a limit that each market has to itself."""
+    return f"{name}@{market_id}"
+
+
 class Priority(IntEnum):
     URGENT = 0  # stops, closes and cancels, and the clock and stream that they depend on
     NORMAL = 1  # entries and account reads
@@ -62,11 +67,19 @@ class _Window:
         return when
 
 
+class _Windows(dict[str, _Window]):
+    def __missing__(self, name: str) -> _Window:
+        limit, per_market, _ = name.partition("@")
+        if not per_market:
+            raise KeyError(name)
+        return self.setdefault(name, _Window(self[limit].limit))
+
+
 class RateBudget:
     """Counts its own requests, and learns of other processes' from the venue's usage headers."""
 
     def __init__(self, limits: Mapping[str, Limit]) -> None:
-        self._windows = {name: _Window(limit) for name, limit in limits.items()}
+        self._windows = _Windows({name: _Window(limit) for name, limit in limits.items()})
         self.lifetime_usage: dict[str, float] = {}  # the share spent of each budget that time does not refill
         self._held_until = -math.inf
         self._slowed_until = -math.inf
@@ -135,8 +148,10 @@ class RateBudget:
         return max(self._held_until - self._now(), 0.0)
 
     def usage(self) -> dict[str, float]:
+        """Of a limit that each market has to itself, the fullest."""
         now = self._now()
-        return self.lifetime_usage | {
-            name: 1.0 if max(self._held_until, window.held_until) > now else window.count(now) / window.capacity
-            for name, window in self._windows.items()
-        }
+        shares: dict[str, float] = dict(self.lifetime_usage)
+        for name, window in self._windows.items():
+            held, limit = max(self._held_until, window.held_until) > now, name.partition("@")[0]
+            shares[limit] = max(shares.get(limit, 0.0), 1.0 if held else window.count(now) / window.capacity)
+        return shares

@@ -42,7 +42,7 @@ _REPEAT_SECONDS = 60.0  # between log lines for a read that keeps getting the sa
 
 # Few enough that the usage headers show what other bots on this address spend before a burst can overshoot.
 _READS_IN_FLIGHT = {Priority.URGENT: 16, Priority.NORMAL: 16, Priority.BULK: 6}
-_SIGNATURE = re.compile(r"signature=[^&\s]+|[0-9A-Za-z]{56,}")
+_SIGNATURE = re.compile(r"signature=[^&\s]+|[0-9A-Za-z]{56,}|[0-9A-Za-z+/]{43}=")
 _TAG = re.compile(r"<[^<>]*>")
 
 log = structlog.get_logger()
@@ -135,6 +135,7 @@ class RestClient:
             url, signed, payload = sign(self.ccxt, self.seal(request))
         except Exception as error:  # ccxt and cryptography have many ways to refuse a key
             return self.unusable_key(error)
+        signed |= self.venue.headers(request, self.clock.endpoint())
         sent = self._now()
         try:
             async with asyncio.timeout(timeout):

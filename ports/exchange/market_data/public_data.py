@@ -184,8 +184,8 @@ class PublicData:
                 raise ValueError(reason)
             facts, shift = self._venue.series[name], TIMEFRAME_MS[timeframe]
             read, span = partial(self.api.series, name, market.id, timeframe), facts.page * shift
-            if facts.history_ms:
-                start = max(start, self.clock.now() - facts.history_ms)
+            if kept := facts.history_ms or (facts.history_points or 0) * shift:
+                start = max(start, self.clock.now() - kept)
         scale = float(market.contract_size) if name == "oi" else 1.0
         while start < end:
             following = min(start + span, end)

@@ -111,10 +111,14 @@ class UnifiedAccount(AccountApi):
         return OrderOrigin(report.request.client_id)
 
     async def find(self, symbol: str, order: OrderRequest | str) -> OrderReport | None:
+        row = await self.find_row(symbol, order)
+        return None if row is None else self.read_order(row)
+
+    async def find_row(self, symbol: str, order: OrderRequest | str) -> Json:
         for call in self.look_up_calls(symbol, order):
             try:
                 if found := await read_page(self.client, word(call)):
-                    return self.read_order(found[0])
+                    return dict(found[0])
             except RequestFailed as error:
                 if error.kind is not Cause.NOT_OPEN:
                     raise

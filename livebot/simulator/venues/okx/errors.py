@@ -53,7 +53,7 @@ _CODES: dict[Cause, tuple[int, str]] = {
     "order_rate_limit": (50061, "You've reached the maximum order rate limit for this account."),
     "banned": (50011, "Too Many Requests"),
     "overloaded": (50013, "Systems are busy. Please try again later."),
-    "unavailable": (50001, "Service temporarily unavailable. Please try again later."),
+    "unavailable": (50023, "Funding fees frozen and related operations restricted."),
     "maintenance": (51030, "Funding fee is being settled."),
     "unknown": (50026, "System error. Try again later."),
     "timeout": (50004, "API endpoint request timeout. This does not mean that the request failed."),
@@ -65,7 +65,6 @@ _STATUSES: dict[Cause, int] = {
     "rate_limit": 429,
     "banned": 429,
     "overloaded": 429,
-    "unavailable": 503,
     "unknown": 500,
     "timeout": 400,
 }

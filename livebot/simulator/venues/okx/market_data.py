@@ -24,7 +24,7 @@ _RECENT = 1_440  # bars, or points of a series
 _INSTRUMENT = blank("auctionEndTime baseCcy quoteCcy contTdSwTime maxMktAmt maxPlatOILmt maxPlatOICoinLmt optType")
 _INSTRUMENT |= blank("openType preMktSwTime stk") | {"tradeQuoteCcyList": [], "futureSettlement": False, "upcChg": []}
 _INSTRUMENT |= {"instType": "SWAP", "ctType": "linear", "ctMult": "1", "settleCcy": "USDT", "ruleType": "normal"}
-_INSTRUMENT |= {"groupId": "4", "listTime": "1573557400000", "posLmtPct": "30", "posLmtAmt": "250000"}
+_INSTRUMENT |= {"groupId": "4", "posLmtPct": "30", "posLmtAmt": "250000"}
 
 public = partial(route, operation="read_market", private=False)
 
@@ -63,6 +63,7 @@ def _instrument(place: int, market: Market) -> Json:
         **dict.fromkeys(("maxMktSz", "maxStopSz"), most_at_market),
         **dict.fromkeys(("initPxLmtPct", "floatPxLmtPct", "maxPxLmtPct"), plain(rules.band)),
         "instId": instrument_id(rules.symbol),
+        "listTime": str(market.tape.listed),
         "instIdCode": 10_001 + place,
         "instCategory": "3" if rules.tradfi else "1",
         "state": "suspend" if rules.status == "halted" else "live",
@@ -87,7 +88,7 @@ def candle_row(market: Market, candle: Candle, *, closed: bool) -> list[str]:
 def _candles(venue: OkxVenue, params: Params, *, recent: bool) -> list[list[str]]:
     market, period = _named(venue, params), params.choice("bar", INTERVALS, "1m")
     if not market.tape.serves(period):
-        raise errors.malformed("bar")
+        raise errors.not_simulated("interval finer than its own bars")
     forming = bar_start(market.tape.start, period)
     start = max(params.integer("before", 0) + 1, forming - (_RECENT - 1) * period if recent else 0)
     end = max(params.integer("after") - 1, 1) if "after" in params else None
