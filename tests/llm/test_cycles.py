@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import re
 import time
 from decimal import Decimal
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ import pytest
 from aiohttp import web
 
 from livebot.llm import dispatcher, orders
+from ports.exchange import SUPPORTED
 from ports.snapshots import SnapshotStore
 from tests.support.chat import after, completion, decide
 from tests.support.exchange import until
@@ -23,7 +25,7 @@ def levels(sim, symbol):
     return {order.role: (order.trigger, order.quantity) for order in sim.open_orders(symbol)}
 
 
-@pytest.mark.parametrize("venue", ["binanceusdm", "bybit"])
+@pytest.mark.parametrize("venue", SUPPORTED)
 async def test_an_entry_carries_its_levels_and_a_reversal_waits_for_its_close(tmp_path, server, venue):
     sim = market(venue)
     async with llm_bot(tmp_path, sim, server) as bot:
@@ -39,7 +41,7 @@ async def test_an_entry_carries_its_levels_and_a_reversal_waits_for_its_close(tm
         ]
 
         cycle = await bot.cycle(decide(opening(action="open_short"), CLOSE))
-        assert "Stop 98.00. Target 108.00.\nLeverage 5. Margin 200.00 USD." in cycle.user_prompt
+        assert re.search(r"Stop 98\.0+\. Target 108\.0+\.\nLeverage 5\. Margin 200\.00 USD\.", cycle.user_prompt)
         assert results(cycle) == [("SOL", "close_long", "closed"), ("SOL", "open_short", "filled")]
         await until(lambda: levels(sim, SOL) == {"stop": (102, 2), "take_profit": (92, 2)})
         assert [(fill.order.side, fill.quantity) for fill in sim.fills()] == [("buy", 10), ("sell", 10), ("sell", 2)]

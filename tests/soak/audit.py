@@ -55,7 +55,8 @@ def _runner(ledger, port, sim):
     traits = port.traits
     gate = EntryGate(ledger.direction, RiskLimits(), Capabilities(), None)
     state = RunnerState(ledger, gate, traits, StopFacts(), port.rules(ledger.symbol), sim.period)
-    state.exits_need_minimum = not (sim.quirks.hedge_exits_skip_min_notional and sim.quirks.stops_skip_min_notional)
+    skipped = sim.quirks.hedge_exits_skip_min_notional and sim.quirks.stops_skip_min_notional
+    state.exits_need_minimum = not skipped or sim.engine.rules.exits_skip_min_notional != "all"
     sharing = sim.open_orders(ledger.symbol if traits.slots_per_symbol else None)
     # An entry holds a slot for its stop, a stop entry one more for itself, and a few are kept free.
     slots = sum((order.trigger is not None) + (order.role == "entry") for order in sharing)

@@ -7,7 +7,7 @@ import signal
 from collections import Counter
 from random import Random
 
-from livebot.simulator import Mishap, Quirks, Simulator
+from livebot.simulator import VENUES, Mishap, Quirks, Simulator
 from tests.faults.safety import Safety, Violation
 from tests.faults.strategy import draw_habits
 from tests.soak.audit import calm_down, saved_ledgers
@@ -29,11 +29,13 @@ class Ordeal:
         self._seed, self._folder, self._without = seed, folder, without
         self._random = random = Random(seed)
         self._directions = random.choice((["long", "short"], ["long", "short"], ["net"]))
+        if not VENUES[venue].hedges:
+            self._directions = ["net"]
         self._sim = sim = Simulator(
             venue,
             symbols(6 // len(self._directions)),
             history=10,
-            hedge=len(self._directions) == 2 or random.random() < 0.3,
+            hedge=len(self._directions) == 2 or (random.random() < 0.3 and VENUES[venue].hedges),
             balance=1_000_000,
             # Where a venue forces a gap between two stops, the check on stops would excuse it.
             quirks=Quirks.draw(random, stops_may_exceed_position=True),

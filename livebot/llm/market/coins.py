@@ -44,7 +44,8 @@ class CoinPicker:
         self._exchange = exchange
         self._market = market
         self._feeds = feeds
-        self.settle = static[0].partition(":")[2] if static else "USDT"
+        offered = {exchange.rules(symbol).settle for symbol in exchange.symbols()}
+        self.settle = static[0].partition(":")[2] if static else "USDC" if offered == {"USDC"} else "USDT"
         listed = [symbol for symbol in exchange.symbols() if exchange.rules(symbol).settle == self.settle]
         self._names = SymbolResolver(listed)
         excluded = {self._names.resolve(name) for name in config.coins.exclude}

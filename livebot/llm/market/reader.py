@@ -73,6 +73,8 @@ class MarketReader:
         return dict(zip(symbols, await asyncio.gather(*(self._coin(symbol, time) for symbol in symbols)), strict=True))
 
     async def oi_trend(self, symbol: str, time: int) -> OiTrend | None:
+        if not self._exchange.data.keeps("oi", _OI_TIMEFRAME):
+            return None
         period = TIMEFRAME_MS[_OI_TIMEFRAME]
         end = bar_open(time, period)
         if (kept := self._oi_trends.get(symbol)) and kept[0] == end:

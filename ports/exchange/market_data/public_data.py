@@ -113,6 +113,10 @@ class PublicData:
         async for page in self._series_pages(name, symbol, timeframe, start, end, _with_retries):
             yield page
 
+    def keeps(self, name: str, timeframe: str) -> bool:
+        """Whether the venue has a history of this series."""
+        return self._venue.lacks(name, timeframe) is None
+
     async def series(self, name: str, symbol: str, timeframe: str, start: int, end: int) -> list[Point]:
         """Unlike `series_pages`, it gives up at the first failure."""
         pages = self._series_pages(name, symbol, timeframe, start, end, _once)

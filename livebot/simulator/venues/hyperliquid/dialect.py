@@ -38,7 +38,8 @@ class Hyperliquid(HyperliquidVenue):
             liquidation_fee=Decimal("0.00045"),
             refuses_unfillable=True,
             self_trade_expires_maker=True,
-            oversized_exit=quirks.oversized_exit,
+            # With both bad answers, no order at all could close a position under the minimum.
+            oversized_exit=quirks.oversized_exit if quirks.exits_skip_minimum == "whole" else "trimmed",
             one_way_stops=UnbackedStops(cancelled_when_flat=True),
             oversized_stop_fired=quirks.oversized_stop_fired,
             excess_limit_exit=quirks.excess_limit_exit,

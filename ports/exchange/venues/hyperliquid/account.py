@@ -210,7 +210,8 @@ class HyperliquidAccount(AccountApi):
         return OrderOrigin(found.request.client_id) if found else None
 
     async def open_orders(self, symbols: Collection[str]) -> list[OrderReport]:
-        reports = [parse.listed_order(row) for row in rows(await self._read("frontendOpenOrders"))]
+        asked_at = self.client.clock.now()
+        reports = [parse.listed_order(row, asked_at) for row in rows(await self._read("frontendOpenOrders"))]
         for report in reports:
             if report.request.client_id and report.status == "open":
                 self._remember(report.request)
@@ -232,6 +233,8 @@ class HyperliquidAccount(AccountApi):
 
     async def margin(self, settle: str) -> Margin:
         await self._wallet.ensure_approved()
+        # Every coin settles in one currency, so the same money must not be counted again under another name.
+        settle = next((market["settle"] for market in self._ccxt.markets.values() if market["settle"]), settle)
         if (mode := await self._account_mode.get()) in ("unifiedAccount", "portfolioMargin"):
             return parse.unified_margin(await self._read("spotClearinghouseState"), settle)
         if mode not in ("default", "disabled", "dexAbstraction"):

@@ -71,8 +71,9 @@ def report(request: OrderRequest, row: Json, word: str, time: int) -> OrderRepor
     return OrderReport(replace(request, quantity=size), status, size - Decimal(row["sz"]), _oid(row), time, reason)
 
 
-def listed_order(row: Json) -> OrderReport:
-    return report(terms(row), row, "open", row["timestamp"])
+def listed_order(row: Json, asked_at: int) -> OrderReport:
+    """The venue shrinks an exit without an event or a new time, so a row counts as of the read."""
+    return report(terms(row), row, "open", max(row["timestamp"], asked_at))
 
 
 def looked_up(reply: Json, sent: OrderRequest | None = None) -> OrderReport | None:

@@ -7,6 +7,7 @@ from typing import Self
 import orjson
 from msgspec import Struct
 
+from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import Kline, MarketEvent, SubscriptionReply
 from ports.exchange.adapter.parsing import WrongData, rows
 from ports.exchange.connection.ccxt_bridge import ccxt_market
@@ -27,6 +28,7 @@ BARS_KEPT = 5_000
 _LOOK_BACK = 30  # bars, for the close that a first bar without trades repeats
 _NO_END = 2**42  # the year 2109
 _FUNDING_PAGE = 500
+_CONTEXT_SECONDS = 5.0
 
 
 class _Asked(Struct):
@@ -45,6 +47,7 @@ class HyperliquidPublic(UnifiedPublic):
 
     def __init__(self, client: RestClient) -> None:
         super().__init__(client)
+        self._contexts = Cached(self._read_contexts, _CONTEXT_SECONDS).get  # one heavy read serves every coin
         self._asked: dict[str, _Asked] = {}  # by topic
         self._forming: dict[str, tuple[int, Bar]] = {}  # each topic's last frame, after its count of trades
 
@@ -102,10 +105,10 @@ class HyperliquidPublic(UnifiedPublic):
         """The venue gives the middle of the book, not the last trade. One price costs a tenth of the full list."""
         if symbol is not None:
             return {symbol: Ticker(float((await rest.info(self.client, "allMids", Priority.BULK))[symbol]), 0.0)}
-        contexts = (await self._contexts()).items()
+        contexts = (await self._read_contexts()).items()
         return {coin: Ticker(float(each["midPx"] or 0), float(each["dayNtlVlm"])) for coin, each in contexts}
 
-    async def _contexts(self) -> dict[str, Json]:
+    async def _read_contexts(self) -> dict[str, Json]:
         meta, contexts = await rest.info(self.client, "metaAndAssetCtxs", Priority.BULK)
         return {row["name"]: context for row, context in zip(rows(meta["universe"]), rows(contexts), strict=True)}
 
