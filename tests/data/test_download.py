@@ -100,6 +100,7 @@ async def test_a_broken_download_keeps_what_arrived_and_resumes(tmp_path):
     assert (candles.added, candles.total) == (4000 - kept, 4000)
 
 
+@pytest.mark.not_on("hyperliquid", because="it keeps only 5,000 bars")
 @pytest.mark.slow
 @pytest.mark.parametrize("venue", SUPPORTED)
 @in_virtual_time

@@ -137,7 +137,8 @@ async def test_a_signal_while_an_order_is_in_flight_leaves_nothing(venue, tmp_pa
         sim.faults.before("place_close", lambda: process.send_signal(number))  # a second one must not end the cleanup
         status, output = await ending(process)
         assert (status, steps(output, "FAIL"), steps(output, "pass")[-1]) == (1, ["stop"], "clean up"), output
-        assert f"closed {smallest_drill(sim)}, cancelled the stop" in output
+        assert f"closed {smallest_drill(sim)}" in output
+        assert "cancelled the stop" in output or venue == "hyperliquid"  # which removes it with the position
         assert is_clean(sim, bot)
 
 
@@ -154,6 +155,7 @@ async def test_the_next_run_cleans_up_after_a_kill(venue, tmp_path):
         assert is_clean(sim, bot)
 
 
+@pytest.mark.not_on("hyperliquid", because="it removes the stop of a closed position, and has no API key")
 @pytest.mark.slow
 async def test_a_position_opened_by_hand_after_a_kill_is_not_taken_for_the_drills(venue, tmp_path):
     async with account(venue, tmp_path) as (sim, bot):
@@ -194,9 +196,10 @@ async def test_a_real_account_is_traded_only_after_a_yes_and_gets_no_oversized_e
         status, output = await drill(bot, typed="y\n")
         assert status == 0, output
         assert "only on a demo account" in answer(output, "twice the position")
-        assert max(order.quantity for order in sim.orders()) == Decimal("0.003")
+        assert max(order.quantity for order in sim.orders()) == smallest_drill(sim)
 
 
+@pytest.mark.not_on("hyperliquid", because="a drill and two starts take more than a minute's weight")
 @pytest.mark.slow
 async def test_it_keeps_off_a_running_bots_symbol_and_leaves_that_bot_nothing_to_worry_about(venue, tmp_path):
     async with account(venue, tmp_path, config={"directions": ["short"]}) as (sim, bot):

@@ -127,6 +127,8 @@ class Safety:
             asyncio.get_running_loop().call_soon(self._reducing.discard, reduced)
         if event.kind == "filled" and not is_round_trip(order):
             self._on_fill(order, event.fill, sent)
+        elif event.kind == "filled":  # if the venue now cuts a stop, no exit of the bot's has caused it
+            self._stop_first.on_reduced(self._side_of(order), order, ZERO, None)
         if sent is None:
             return
         side = self._side_of(order)

@@ -233,7 +233,7 @@ class Scenario:
                 raise Violation(difference)
             if not waited % 60:
                 sim.close_bar()
-            if sim.venue == "hyperliquid" and not sim.quirks.bar_opens_without_trade and waited % 30 == 15:
+            if sim.venue == "hyperliquid" and waited % 30 == 15:
                 for symbol in self.symbols:  # the market is ahead of the clock, so only a trade shows that a bar closed
                     sim.trade_at(sim.price(symbol), symbol, liquidity=0)
             await asyncio.sleep(3)

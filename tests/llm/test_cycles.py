@@ -12,6 +12,8 @@ from aiohttp import web
 
 from livebot.llm import dispatcher, orders
 from ports.exchange import SUPPORTED
+from ports.exchange.connection.rate_budget import Limit
+from ports.exchange.venues.hyperliquid.rest import LIMITS as HYPERLIQUID_LIMITS
 from ports.snapshots import SnapshotStore
 from tests.support.chat import after, completion, decide
 from tests.support.exchange import until
@@ -26,8 +28,9 @@ def levels(sim, symbol):
 
 
 @pytest.mark.parametrize("venue", SUPPORTED)
-async def test_an_entry_carries_its_levels_and_a_reversal_waits_for_its_close(tmp_path, server, venue):
-    sim = market(venue)
+async def test_an_entry_carries_its_levels_and_a_reversal_waits_for_its_close(tmp_path, server, venue, monkeypatch):
+    monkeypatch.setitem(HYPERLIQUID_LIMITS, "weight", Limit(12_000, 60))  # three hours' reads come within seconds
+    sim = market(venue, rate_limits=venue != "hyperliquid")
     async with llm_bot(tmp_path, sim, server) as bot:
         cycle = await bot.cycle(decide(opening(leverage=20, position_size_usd=5000), reasoning="Going up."))
         await until(lambda: len(sim.open_orders()) == 2)

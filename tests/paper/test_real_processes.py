@@ -34,6 +34,7 @@ def journaled(bot):
         return outline((entry.trade for entry in journal.trades()), 60_000, real_times=True)
 
 
+@pytest.mark.not_on("hyperliquid", because="two daemons at this pace take more than its weight allows")
 @pytest.mark.slow
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("venue", SUPPORTED)

@@ -43,11 +43,12 @@ class HyperliquidPublic(UnifiedPublic):
     candle_page = BARS_KEPT
     topics_per_connection = 250
     heartbeat = rest.HEARTBEAT
-    longest_silence = 90.0
+    longest_silence = 45.0
 
     def __init__(self, client: RestClient) -> None:
         super().__init__(client)
         self._contexts = Cached(self._read_contexts, _CONTEXT_SECONDS).get  # one heavy read serves every coin
+        self._first_bars: dict[tuple[str, str], int] = {}  # by coin and timeframe
         self._asked: dict[str, _Asked] = {}  # by topic
         self._forming: dict[str, tuple[int, Bar]] = {}  # each topic's last frame, after its count of trades
 
@@ -62,8 +63,11 @@ class HyperliquidPublic(UnifiedPublic):
         last = min(clock.now(), _NO_END if end is None else end)
         first = last - last % step - (limit - 1) * step if start is None else start
         traded = await self._traded_bars(symbol, timeframe, first - _LOOK_BACK * step, end)
-        if oldest + _LOOK_BACK * step < first <= last and not (traded and traded[0].time <= first):
+        earliest = max(oldest + _LOOK_BACK * step, self._first_bars.get((symbol, timeframe), 0))
+        if earliest < first <= last and not (traded and traded[0].time <= first):
             traded = await self._traded_bars(symbol, timeframe, oldest, end)
+            if traded and traded[0].time > first:  # a young coin, for which no later read need look further back
+                self._first_bars[symbol, timeframe] = min(traded[0].time, last)
         # Only the clock can show that a quiet coin's bar has closed. A delisted coin has no more bars.
         until = min(asked_at, last) if ccxt_market(self.ccxt, symbol)["active"] else 0
         misdated = len(traded) > 1 and not clock.allows(traded[-1].time)  # the caller judges such a row
@@ -104,7 +108,7 @@ class HyperliquidPublic(UnifiedPublic):
     async def tickers(self, symbol: str | None) -> dict[str, Ticker]:
         """The venue gives the middle of the book, not the last trade. One price costs a tenth of the full list."""
         if symbol is not None:
-            return {symbol: Ticker(float((await rest.info(self.client, "allMids", Priority.BULK))[symbol]), 0.0)}
+            return {symbol: Ticker(float((await rest.info(self.client, "allMids"))[symbol]), 0.0)}
         contexts = (await self._read_contexts()).items()
         return {coin: Ticker(float(each["midPx"] or 0), float(each["dayNtlVlm"])) for coin, each in contexts}
 
