@@ -158,7 +158,10 @@ class HyperliquidPublic(UnifiedPublic):
         if bar.time == last.time - step or (bar.time == last.time and 0 <= trades < known):  # a late copy
             return ()
         self._forming[topic] = trades, bar
-        return [*([Kline(topic, last, True)] if bar.time == last.time + step else ()), Kline(topic, bar, False)]
+        if bar.time != last.time + step:
+            return [Kline(topic, bar, False)]
+        self.client.clock.observe(bar.time)  # the only time that a frame has
+        return [Kline(topic, last, True), Kline(topic, bar, False)]
 
 
 def _bar(row: Json) -> Bar:
