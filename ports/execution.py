@@ -251,6 +251,14 @@ class LiveExecutionPort(Protocol):
 
 
 @runtime_checkable
+class ListsTradedSymbols(Protocol):
+    """A port that can look for fills on all symbols at once."""
+
+    async def traded_symbols(self, since: int) -> set[str] | None:
+        """Every symbol with a fill since then, and perhaps others. None if the venue cannot say."""
+
+
+@runtime_checkable
 class ReadsLeverage(Protocol):
     """A port that can tell the leverage which the account has, where the config sets none."""
 

@@ -41,7 +41,7 @@ def compare(
     versions = _versions_that_ran(bot)
     history_ms = max(recording.history_span(version.strategy.info, bot.timeframe) for version, _ in versions)
     symbols = list(dict.fromkeys([*bot.symbols, *(symbol for _, handovers in versions for symbol in handovers)]))
-    record = recording.read_record(bot.state_dir / JOURNAL_FILE, symbols, bot.timeframe, span, history_ms)
+    record = recording.read_record(bot.state_dir / JOURNAL_FILE, symbols, bot.timeframe, span, history_ms, bot.symbols)
     if record.cut_at:
         note = f"Older bars are gone (journal.keep_bars), so the replay starts at {show_time(record.cut_at)} UTC"
         tell("Note", [f"{note}, flat and with a fresh state. The first positions may differ for that reason alone."])

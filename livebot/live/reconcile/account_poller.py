@@ -37,6 +37,8 @@ class AccountPoller:
     def symbol_added(self, symbol: str) -> None:
         self._settings_due.pop(symbol, None)
         self._new_symbol.set()
+        if self._bot.port.rules(symbol).settle not in self._bot.pools:  # its margin has not been read
+            self._wallet_moved.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -33,6 +33,8 @@ class ReconcilerLink(Protocol):
 
     def runner_of(self, fill: Fill) -> str | None: ...
 
+    async def may_have_fills(self, symbol: str, since: int) -> bool: ...
+
 
 class OrderQuery:
     """Asks again, less and less often, until the runner has no questions left."""
@@ -145,9 +147,22 @@ class OrderQuery:
             else:
                 order_events.on_miss(self._state, order, asked_at)
 
+    @property
+    def _expects_none(self) -> bool:
+        """Whether fills are read only because the bot has just started."""
+        state = self._state
+        return self._check.agrees and not (state.fills_searched or state.ledger.busy or state.unmatched_fills)
+
     async def _history(self) -> list[Fill]:
         ledger = self._state.ledger
-        fills = await self._bot.port.fills(ledger.symbol, ledger.fills_from or 0)
+        since = ledger.fills_from or 0
+        if (
+            self._expects_none
+            and not await self._reconciler.may_have_fills(ledger.symbol, since)
+            and self._expects_none
+        ):
+            return []
+        fills = await self._bot.port.fills(ledger.symbol, since)
         return [fill for fill in fills if self._reconciler.runner_of(fill) == ledger.name]
 
     async def _name_orders(self, fills: list[Fill]) -> dict[str, OrderOrigin | None]:

@@ -1,7 +1,7 @@
 """Reads a bot's journal, and turns the bars in it back into a backtest's data."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,17 +31,22 @@ def history_span(info: StrategyInfo, timeframe: str) -> int:
     return max(TIMEFRAME_MS[each] * (bars + 1) for each, bars in seen)
 
 
-def read_record(path: Path, symbols: Sequence[str], timeframe: str, span: TimeRange, history_ms: int) -> BotRecording:
-    """Once bars have been pruned, the oldest `history_ms` of the rest only warm the strategy up."""
+def read_record(
+    path: Path, symbols: Sequence[str], timeframe: str, span: TimeRange, history_ms: int, fixed: Collection[str] = ()
+) -> BotRecording:
+    """Once bars have been pruned, the oldest `history_ms` of the rest only warm the strategy up.
+
+    The symbols that a universe chose are added. Those that are `fixed` trade whatever it chose.
+    """
     cut_at = None
     try:
         with JournalReader(path) as journal:
             if (kept_from := journal.kept_from()) is not None and span.start < kept_from + history_ms:
                 cut_at = kept_from + history_ms
                 span = TimeRange(cut_at, span.end)
-            chosen = {name: spans for name, spans in _universe_spans(journal, timeframe).items() if name not in symbols}
+            chosen = {name: spans for name, spans in _universe_spans(journal, timeframe).items() if name not in fixed}
             data = {}
-            for symbol in (*symbols, *chosen):
+            for symbol in dict.fromkeys((*symbols, *chosen)):
                 if each := data_of(journal.bars(symbol, timeframe, None, span.end), span.start):
                     data[symbol] = replace(each, chosen=chosen.get(symbol))
             trades = [entry.trade for entry in journal.trades(span.start)]

@@ -187,6 +187,13 @@ class ExchangePort:
 
         return await self._history(read, since)
 
+    async def traded_symbols(self, since: int) -> set[str] | None:
+        """Two readings are joined, since one that is wrongly empty would hide every symbol's fills."""
+        since = max(since, self.now() - self.traits.fill_history_ms)
+        with parsing():
+            first, second = [await self._api.traded_symbols(since) for _ in range(2)]
+        return None if first is None or second is None else {self._markets.unit(each)[0] for each in first | second}
+
     async def funding(self, since: int) -> list[FundingPayment]:
         async def read(start: int) -> list[FundingPayment]:
             payments = {payment.id: valid_funding(payment) for payment in await self._api.funding(start)}

@@ -166,6 +166,10 @@ class AccountApi(ABC):
     @abstractmethod
     async def margin(self, settle: str) -> Margin: ...
 
+    async def traded_symbols(self, since: int) -> set[str] | None:
+        """Every symbol with a fill since then, and perhaps others. None if the venue cannot say."""
+        return None
+
     async def keep_fresh(self) -> None:
         """Runs beside the streams, for what only this venue needs watched."""
         return

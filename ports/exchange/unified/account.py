@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import chain
 from typing import ClassVar
 
@@ -139,6 +139,11 @@ class UnifiedAccount(AccountApi):
         return [
             trade async for row in in_turns(await self.arrange_trades(symbol, found)) if (trade := self.read_trade(row))
         ]
+
+    async def symbols_in(self, call: Callable[[int, int | None], Call], since: int) -> set[str]:
+        """Those that the rows of an account-wide history name."""
+        windows = time_windows(since, self.client.clock.now(), self.history_window)
+        return {row["symbol"] for start, end in windows for row in await self.all_rows(call(start, end))}
 
     async def arrange_trades(self, symbol: str, found: list[Json]) -> list[Json]:
         """Put the raw fills of each millisecond in the order that they happened, and read what parsing them needs."""

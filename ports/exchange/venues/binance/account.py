@@ -193,6 +193,16 @@ class BinanceAccount(UnifiedAccount):
         multi_assets = flag((await self._account_config.get())["multiAssetsMargin"])
         return parse.margin(await self._read(self.ccxt.fetch_balance()), settle, multi_assets=multi_assets)
 
+    async def traded_symbols(self, since: int) -> set[str]:
+        """Fills are listed by symbol only, but each one's fee or profit is in the account's income."""
+
+        def income(start: int, end: int | None) -> Call:
+            span = {"startTime": start} if end is None else {"startTime": start, "endTime": end}
+            call: Call = self.ccxt.fapiPrivateGetIncome(span | {"limit": self.history_page})
+            return call
+
+        return await self.symbols_in(income, since - since % 1_000)  # income may be dated to the second
+
     async def settings(self, symbol: str) -> SymbolSettings:
         hedge = flag((await self._account_config.get())["dualSidePosition"])
         leverage, margin = (await self._symbol_configs.get())[symbol]

@@ -120,6 +120,14 @@ class BybitAccount(UnifiedAccount):
         params = until(end) | {"size": None, "limit": self.history_page}  # ccxt misnames the page's size
         return self.ccxt.fetch_funding_history(None, start, None, params)
 
+    async def traded_symbols(self, since: int) -> set[str]:
+        def executions(start: int, end: int | None) -> Call:
+            span = {"startTime": start} if end is None else {"startTime": start, "endTime": end}
+            call: Call = self.ccxt.privateGetV5ExecutionList({"category": "linear", **span, "limit": self.history_page})
+            return call
+
+        return await self.symbols_in(executions, since)
+
     async def arrange_trades(self, symbol: str, found: list[Json]) -> list[Json]:
         if symbol not in self.hedged and any(map(parse.is_fill, found)):
             await self._legs(symbol)
