@@ -37,11 +37,14 @@ async def test_a_restart_reads_the_fills_of_traded_symbols_only_and_still_finds_
     await bot.stop()
     assert len(sim.fills()) == 2 and not sim.positions()
 
-    bot.disk.snapshot, bot.disk.changes = older
     sim.requests.clear()
     await bot.start()
-    await stage.wait(20)
     assert set(read_by_symbol(sim, "userTrades", "execution/list")) == {"C0USDT"}
+    await bot.stop()
+
+    bot.disk.snapshot, bot.disk.changes = older
+    await bot.start()
+    await stage.wait(20)
     assert len(bot.alerted("stale_state")) == 1 and not sim.open_orders()
 
 
