@@ -18,7 +18,7 @@ class NullHost:
         self.info = captured.info if captured else StrategyInfo("absent", "0")
 
     async def call(self, call: Call, bootstrap: Callable[[], StrategyBootstrap]) -> Failure:
-        return Failure("host", "the strategy is not loaded")
+        return Failure("absent", "the strategy is not loaded")
 
     def forget(self, runner: str) -> None:
         pass

@@ -118,7 +118,8 @@ class Failure(Struct, tag=True):
 
     # "host" means that the strategy cannot be loaded, so the call was not made.
     # "state" means that the saved state does not fit the strategy.
-    kind: Literal["raised", "timeout", "state", "host"]
+    # "absent" means that the bot runs without a strategy on purpose, as for `flatten`.
+    kind: Literal["raised", "timeout", "state", "host", "absent"]
     message: str
 
 

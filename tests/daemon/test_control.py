@@ -192,6 +192,7 @@ async def test_flattening_one_symbol_while_down_names_the_other_entries_that_go(
 
         result = await bot.cli("flatten", "--yes", "--symbol", "SOLUSDT")
         assert (result.status, "entries on ETH/USDT:USDT are withdrawn too" in result.stdout) == (0, True)
+        assert "strategy_failed" not in result.stdout + result.stderr
         assert (sim.position("SOLUSDT"), sim.position("ETHUSDT"), len(sim.open_orders("ETHUSDT"))) == (0, 2, 1)
         assert sim.covered("ETHUSDT")
         await bot.start()

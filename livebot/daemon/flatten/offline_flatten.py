@@ -149,6 +149,6 @@ def _about_other_entries(saved: SavedBot, scope: Scope) -> str:
     if not others:
         return ""
     return (
-        f"\nThe bot is down, so a fill would get no stop: entries on {', '.join(sorted(others))} are withdrawn too. "
+        f"\nThe bot is down, so entries on {', '.join(sorted(others))} are withdrawn too. "
         "The next start places them again."
     )

@@ -133,7 +133,7 @@ class StrategyDriver:
                 break
         with self._lock:
             self.started = True
-            if isinstance(answer, Failure) and answer.kind in ("host", "state"):
+            if isinstance(answer, Failure) and answer.kind in ("host", "state", "absent"):
                 self._stall(answer)
             else:
                 self._take(answer, call, callback)
@@ -164,7 +164,7 @@ class StrategyDriver:
             advice = "Restore the old fields and reload, or run `livebot reload --reset-state`."
         else:
             self.fault, kind, advice = "the strategy cannot be run", "strategy_failed", "Mend it and reload."
-        if self.fault != before:
+        if self.fault != before and failure.kind != "absent":
             state.effects.alert(kind, f"{failure.message.rstrip('.')}. {advice} Entries wait, and exits still work.")
         for callback in self._ledger.callbacks:
             if isinstance(callback.event, OrderFilled):
