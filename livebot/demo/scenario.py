@@ -1,4 +1,4 @@
-"""Plays a dip and a rally to the bot, and kills it on the way up."""
+"""Plays a dip and a rally to the bot. Then kills it with a ladder on the book, and plays a fall."""
 
 import asyncio
 import json
@@ -18,13 +18,14 @@ from livebot.demo.daemon_process import DaemonProcess
 from livebot.demo.narrator import Narrator
 from livebot.errors import OperationFailed, UserError
 from livebot.simulator import VENUES, Simulator
+from ports.journal import JOURNAL_FILE, JournalReader
 
 BARS_PER_ROUND = 40
 
 _START_PRICE = 60_000
 # How far through a round, and the price then in percent of the round's first.
 _STORY = ((0.0, 0.0), (0.08, 0.05), (0.35, -1.8), (0.42, -1.6), (0.82, 2.2), (0.94, 0.9), (1.0, 0.9))
-_KILLED_AT = 0.62
+_FALL = ((0.0, 0.0), (0.1, 0.0), (0.45, -2.7), (0.5, -2.7))  # after the last round, with the bot dead
 _SECONDS = 16.0
 _SECONDS_WITH_DASHBOARD = 80.0
 _QUICKEST_BAR_SECONDS = 0.03  # keeps a long demo inside the venue's limit on orders
@@ -45,15 +46,16 @@ def run_demo(bars: int, venue: str, open_dashboard: Callable[[str], object] | No
             scenario.close()
 
 
-def _script(bars: int) -> Iterator[tuple[float, float]]:
-    """For each bar, the rounds played so far and the close."""
+def _script(bars: int) -> Iterator[tuple[bool, float]]:
+    """For each bar, whether it is part of the fall, and its close."""
     rounds = max(1, bars // BARS_PER_ROUND)
     for index in range(bars):
-        played = index * rounds / max(bars - 1, 1)
-        whole, part = divmod(played, 1)
-        (start, low), (end, high) = next(leg for leg in pairwise(_STORY) if part < leg[1][0])
+        played = index * (rounds + _FALL[-1][0]) / max(bars - 1, 1)
+        whole = min(int(played), rounds)
+        story, part = _FALL if whole == rounds else _STORY, played - whole
+        (start, low), (end, high) = next(leg for leg in pairwise(story) if part <= leg[1][0])
         percent = whole * _STORY[-1][1] + low + (high - low) * (part - start) / (end - start)
-        yield played, _START_PRICE * (1 + percent / 100)
+        yield story is _FALL, _START_PRICE * (1 + percent / 100)
 
 
 class _Scenario:
@@ -92,16 +94,18 @@ class _Scenario:
         sim, loop = self._sim, asyncio.get_running_loop()
         seconds = _SECONDS_WITH_DASHBOARD if self._open_dashboard else _SECONDS
         pause = max(seconds / max(bars, BARS_PER_ROUND), _QUICKEST_BAR_SECONDS)
-        for self._narrator.bar, (played, price) in enumerate(_script(bars), start=1):
+        for self._narrator.bar, (falling, price) in enumerate(_script(bars), start=1):
             due = loop.time() + pause
+            if falling and not self._narrator.bot_is_dead:
+                self._kill()
             sim.trade_at(price)
-            await self._bot.until(sim.covered, "a stop")
             opened = sim.market().tape.start
             sim.close_bar()
-            await self._until_seen(opened)
+            if not self._narrator.bot_is_dead:
+                await self._until_seen(opened)
             await asyncio.sleep(max(due - loop.time(), 0))
-            if played >= _KILLED_AT and len(self._children) == 1:
-                await self._kill_and_restart(pause)
+        if self._narrator.bot_is_dead:
+            await self._restart()
 
     async def _until_seen(self, bar_time: int) -> None:
         """Bars pass far faster than in life, so a slow machine is given time to answer each."""
@@ -115,17 +119,32 @@ class _Scenario:
         except TimeoutError:
             raise OperationFailed(f"The bot did not answer a bar. Its log:\n{self._bot.output}") from None
 
-    async def _kill_and_restart(self, pause: float) -> None:
+    def _kill(self) -> None:
         sim, narrator = self._sim, self._narrator
         self._bot.kill()
-        narrator.say("kill", f"SIGKILL with {narrator.holdings()}", "bold red")
-        before = sim.position(), sim.stops()
-        await asyncio.sleep(2 * pause)
+        narrator.bot_is_dead = True
+        rungs = len(sim.open_orders(role="entry"))
+        narrator.say("kill", f"SIGKILL, with {rungs} buys on the book", "bold red")
+
+    async def _restart(self) -> None:
+        sim, narrator = self._sim, self._narrator
+        narrator.bot_is_dead = False
         await self._start()
+        await self._bot.until(
+            lambda: self._journaled_fills() == len(sim.fills()), "it to book the fills that it missed"
+        )
         known = (await self._runner())["quantity"]
-        if (sim.position(), sim.stops()) != before or known != float(sim.position()):
+        if known != float(sim.position()):
             raise OperationFailed(f"After the restart the bot counts {known} BTC; the exchange: {narrator.holdings()}")
-        narrator.say("intact", f"{narrator.holdings()}; the bot agrees", "bold green")
+        narrator.say(
+            "intact",
+            f"booked the {narrator.fills_while_dead} fills that it missed: {narrator.holdings()}",
+            "bold green",
+        )
+
+    def _journaled_fills(self) -> int:
+        with JournalReader(self._folder / "state" / JOURNAL_FILE) as journal:
+            return sum(1 for _ in journal.fills())
 
     async def _start(self) -> None:
         sim, label = self._sim, "restart" if self._children else "start"

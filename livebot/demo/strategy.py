@@ -5,7 +5,7 @@ from livebot import Bar, MaValues, Strategy, TradingEnv
 RUNGS = 3
 RUNG_USD = 600
 RUNG_STEP = 0.005
-FIRST_STOP = 0.04
+FIRST_STOP = 0.022
 TRAIL = 0.008
 LEAST_MOVE = 0.004
 

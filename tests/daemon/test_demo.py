@@ -18,15 +18,19 @@ def run(*command, **options):
 
 def assert_whole_story(output):
     labels = " ".join(re.findall(r"^bar +\d+ +[\d,.]+ +(\w+)", output, re.MULTILINE))
-    story = r"start (ladder ){3}(fill stop ){3}(stop )+kill restart intact (stop )*exit .*end"
+    story = (
+        r"start stop (ladder ){3}(fill ){3}(stop )+exit stop (ladder ){3}kill (fill ){3}exit .*restart .*intact .*end"
+    )
     assert re.match(story, labels), output
+    assert re.search(r"the stop fired: .*\(no bot\)", output)
+    assert re.search(r"found their stop waiting +\W +6 of 6", output)
     assert re.search(r"Stop moves +\W +[1-9]\d*, of which 0 left a gap", output)
     assert "no position, 0 resting entries" in output
 
 
 def test_the_demo_tells_its_story_without_touching_real_keys_or_leaving_files(venue, tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path), "LIVEBOT_API_KEY_FILE": "/no/such/key"}
-    assert_whole_story(run(sys.executable, "-m", "livebot", "demo", "--bars", "16", "--venue", venue, env=environment))
+    assert_whole_story(run(sys.executable, "-m", "livebot", "demo", "--bars", "24", "--venue", venue, env=environment))
     assert list(tmp_path.iterdir()) == []
 
 
