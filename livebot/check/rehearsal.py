@@ -7,6 +7,7 @@ from inspect import isfunction
 from itertools import zip_longest
 
 from livebot.book.commands import OpenPosition, PlaceOrder
+from livebot.check.bare_entries import review_bare_entries
 from livebot.check.findings import Finding, Review, SampleSetup
 from livebot.check.indicators import review_indicators
 from livebot.check.sample_run import SampleRun
@@ -35,6 +36,8 @@ def rehearse(job: Job, setup: SampleSetup) -> Review:
 
     findings += review_indicators(job, straight.strategy, straight.info, setup)
     findings += _activity(straight, len(entries))
+    if setup.limits.emergency_stop_pct is None:
+        findings += review_bare_entries(straight.bare_entries, len(entries))
     if unprotected is not None and setup.limits.emergency_stop_pct is None:
         fix = "Pass stop_loss with the entry, call env.set_stop_loss in on_order_fill or set risk.emergency_stop_pct."
         findings.append(Finding("warning", f"A position was held without a stop on sample bar {unprotected}. {fix}"))

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from livebot.backtest.bar_by_bar import PaperStrategyRunner
 from livebot.book.apply import entry_of
 from livebot.book.averages import MaValues
-from livebot.book.book import Entry, side_opened_by
-from livebot.book.commands import Command, NewEntry
+from livebot.book.book import Entry, order_id_of, side_opened_by
+from livebot.book.commands import Command, NewEntry, SetStopLoss
 from livebot.book.history import History
 from livebot.book.notices import FilledOrder, RejectedOrder
+from livebot.check.bare_entries import has_level
 from livebot.check.findings import SampleSetup
 from livebot.check.sample_market import SampleMarket
 from livebot.check.unsaved_state import remembered
@@ -32,6 +33,7 @@ class SampleRun(Strategy):
         self.commands: list[tuple[int, Command]] = []  # with the index of their bar
         self.rejections: list[RejectedOrder] = []
         self.crossed_levels: list[str] = []  # what was wrong with each entry that would exit as it filled
+        self.bare_entries: list[Entry] = []  # those that had no stop level when the call that placed them ended
         self.dashboard_fault: object = None
         self.index = -1
         self.without_other_symbols = False
@@ -138,12 +140,16 @@ class SampleRun(Strategy):
         self._saved = outcome.state
         self.dashboard_fault = self.dashboard_fault or (outcome.figures or {}).get(DASHBOARD_FAILED)
         real.last_id = book.last_id
+        entries = []
         for command in outcome.commands:
             if not (self._tearing_down and isinstance(command, NewEntry)):
                 self.commands.append((self.index, command))
                 if isinstance(command, NewEntry):
-                    self.crossed_levels += _crossed_levels(entry_of(command, env.price or 1.0, self.index))
+                    entries.append(entry_of(command, env.price or 1.0, self.index))
+                    self.crossed_levels += _crossed_levels(entries[-1])
                 env.submit(command)
+        stopped = {order_id_of(each.position_id) for each in outcome.commands if isinstance(each, SetStopLoss)}
+        self.bare_entries += (each for each in entries if not (each.id in stopped or has_level(each, entries, real)))
 
 
 def _crossed_levels(entry: Entry) -> Iterator[str]:

@@ -5,6 +5,7 @@ from textwrap import dedent, indent
 import pytest
 
 from livebot.cli.main import main
+from livebot.config import load_config
 from livebot.worker.source import BUNDLED
 
 CONFIG = {"name": "x", "exchange": {"id": "binanceusdm"}, "symbols": ["BTCUSDT"], "timeframe": "1m"}
@@ -64,6 +65,29 @@ def test_a_stop_a_fixed_distance_away_passes_and_chance_does_not(check):
     )
     assert status == 2
     assert "It depends on chance" in said and "crashed" not in said
+
+
+def test_a_new_bot_has_an_emergency_stop_and_a_daily_loss_limit(livebot, tmp_path):
+    livebot("new", "bot")
+    limits = load_config(tmp_path / "bot/config.json").risk.limits
+    assert (limits.emergency_stop_pct, limits.max_daily_loss_pct) == (10, 5)
+
+
+@pytest.mark.parametrize("risk", [{}, {"emergency_stop_pct": 5}])
+def test_it_names_the_entries_that_have_no_stop_level(check, risk):
+    status, said = check(
+        """
+        def on_bar(self, bar, ma, env):
+            if env.get_bar_index() == 7:
+                env.place_limit_order("buy", bar.close * 0.99, 100, tag="first")
+                env.place_limit_order("buy", bar.close * 0.98, 100, stop_loss=bar.close * 0.9)
+                env.place_limit_order("buy", bar.close * 0.97, 100, tag="inherits")
+                env.place_limit_order("buy", bar.close * 0.8, 100)
+        """,
+        risk=risk,
+    )
+    named = "no stop level: 2 of 4, from sample bar 7: limit buy tagged 'first' (1), limit buy (1)."
+    assert (status, named in " ".join(said.split()), "no stop level" in said) == (0, not risk, not risk), said
 
 
 def test_new_overwrites_nothing(livebot, tmp_path):

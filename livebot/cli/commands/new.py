@@ -34,7 +34,7 @@ def new(
         "directions": ["net"],
         "timeframe": "5m" if start_from == "oi_short_ladder" else "1m",
         "strategy": {"path": "strategy.py", "params": {}},
-        "risk": {"max_position_usd": 1000},
+        "risk": {"max_position_usd": 1000, "emergency_stop_pct": 10, "max_daily_loss_pct": 5},
     }
     files = {
         folder / "config.json": json.dumps(config, indent=2, ensure_ascii=False) + "\n",
