@@ -3,12 +3,14 @@
 import asyncio
 from types import SimpleNamespace
 
+from livebot.book.book import order_id_of
+from livebot.config import load_config
 from livebot.live.core.state import RunnerState
-from livebot.live.core.stop_facts import StopFacts
-from livebot.live.planning.plan import Plan, SlotClaim
+from livebot.live.planning.entry_ladder import EntryPlanner
+from livebot.live.planning.plan import Plan, PlanInputs, SlotClaim
 from livebot.live.snapshot.schema import load
 from livebot.risk.admission import EntryGate
-from livebot.risk.limits import Capabilities, RiskLimits
+from livebot.risk.limits import Capabilities
 from ports.journal import JOURNAL_FILE, JournalReader
 from ports.snapshots import Binding, SnapshotStore
 from tests.faults.convergence import first_difference
@@ -18,10 +20,10 @@ from tests.support.exchange import open_on
 SECONDS_TO_CONVERGE = 75
 
 
-def saved_ledgers(bot):
+def saved_state(bot):
     """What a restart would find. A read that overlaps the bot's writes may find an older state."""
     binding = Binding(bot.config["name"], bot.config["mode"], bot.sim.venue)
-    return load(SnapshotStore(bot.state_dir, binding)).state.runners
+    return load(SnapshotStore(bot.state_dir, binding)).state
 
 
 async def calm_down(bot):
@@ -41,7 +43,12 @@ def _difference(bot, status, port):
         if runner["figures"].get("bars_repeated"):
             return f"heard: the strategy had a bar twice ({runner['runner']})"
     ready = SimpleNamespace(is_set=lambda: status["ready"])
-    runners = [_runner(ledger, port, bot.sim) for ledger in saved_ledgers(bot)]
+    on_disk, limits = saved_state(bot), load_config(bot.path).risk.limits
+    orders = {runner["runner"]: runner["orders"] for runner in status["runners"]}
+    runners = [
+        _runner(ledger, on_disk.account.stop_facts, limits, orders.get(ledger.name, ()), port, bot.sim)
+        for ledger in on_disk.runners
+    ]
     if len(runners) != len(bot.config["symbols"]) * len(bot.config["directions"]):
         return f"book: the snapshot has only {len(runners)} runners"
     trader = SimpleNamespace(ready=ready, runners=runners)
@@ -50,17 +57,22 @@ def _difference(bot, status, port):
     return difference or next((f"health: {fault}" for fault in status["faults"]), None)
 
 
-def _runner(ledger, port, sim):
-    """What only the process knows is taken from the venue instead."""
+def _runner(ledger, facts, limits, orders, port, sim):
+    """What only the process knows is taken from its status, or from the venue instead."""
     traits = port.traits
-    gate = EntryGate(ledger.direction, RiskLimits(), Capabilities(), None)
-    state = RunnerState(ledger, gate, traits, StopFacts(), port.rules(ledger.symbol), sim.period)
+    gate = EntryGate(ledger.direction, limits, Capabilities(), None)
+    state = RunnerState(ledger, gate, traits, facts, port.rules(ledger.symbol), sim.period)
     skipped = sim.quirks.hedge_exits_skip_min_notional and sim.quirks.stops_skip_min_notional
     state.exits_need_minimum = not skipped or sim.engine.rules.exits_skip_min_notional != "all"
     sharing = sim.open_orders(ledger.symbol if traits.slots_per_symbol else None)
     # An entry holds a slot for its stop, a stop entry one more for itself, and a few are kept free.
     slots = sum((order.trigger is not None) + (order.role == "entry") for order in sharing)
     plan = Plan(slots=SlotClaim(wants_more=slots + 2 >= traits.conditional_slots * 0.95))
+    held = {order["client_id"]: order["held_because"] for order in orders if order["state"] == "held"}
+    plan.held = held | {name: held[order_id_of(name)] for name in ledger.desired_entries if order_id_of(name) in held}
+    entries = EntryPlanner(state, PlanInputs(), plan)
+    entries.cancels()  # which works out the stops that the resting entries need
+    plan.narrowed = entries.rule.is_narrow and plan.cover.rungs_rest
     parts = {"_dispatcher": SimpleNamespace(plan=plan), "_check": SimpleNamespace(agrees=True)}
     return SimpleNamespace(name=ledger.name, _ledger=ledger, _state=state, **parts)
 

@@ -60,7 +60,9 @@ def main():
     with Pool(options.jobs, silence_logs) as pool:
         total = sum(pool.starmap(_play_and_report, seeds, chunksize=1), Counter())
     kills, orders, fills, violations = (total.pop(name, 0) for name in ("kills", "orders", "fills", "violations"))
+    entered, exited = (total.pop(f"{role} fills while dead", 0) for role in ("entry", "exit"))
     print(f"{kills} kills: " + ", ".join(f"{count} {moment}" for moment, count in total.most_common()))
+    print(f"With no process running, {entered} entries and {exited} exits filled")
     print(f"{orders} orders, {fills} fills, {violations} violations, {time.monotonic() - began:.0f} s")
     return bool(violations)
 

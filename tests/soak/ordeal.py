@@ -10,7 +10,7 @@ from random import Random
 from livebot.simulator import VENUES, Mishap, Quirks, Simulator
 from tests.faults.safety import Safety, Violation
 from tests.faults.strategy import draw_habits
-from tests.soak.audit import calm_down, saved_ledgers
+from tests.soak.audit import calm_down, saved_state
 from tests.soak.stage import CAP_USD, move_prices, restless_bot, symbols
 from tests.soak.tap import TappedChild
 from tests.support.exchange import running
@@ -28,14 +28,13 @@ class Ordeal:
         self.tally = Counter()
         self._seed, self._folder, self._without = seed, folder, without
         self._random = random = Random(seed)
-        self._directions = random.choice((["long", "short"], ["long", "short"], ["net"]))
-        if not VENUES[venue].hedges:
-            self._directions = ["net"]
+        dialect = VENUES[venue]
+        self._directions = random.choice((["long", "short"], ["long", "short"], ["net"])) if dialect.hedges else ["net"]
         self._sim = sim = Simulator(
             venue,
-            symbols(6 // len(self._directions)),
+            symbols(6 // len(self._directions), dialect.currency),
             history=10,
-            hedge=len(self._directions) == 2 or (random.random() < 0.3 and VENUES[venue].hedges),
+            hedge=len(self._directions) == 2 or (random.random() < 0.3 and dialect.hedges),
             balance=1_000_000,
             # Where a venue forces a gap between two stops, the check on stops would excuse it.
             quirks=Quirks.draw(random, stops_may_exceed_position=True),
@@ -44,7 +43,8 @@ class Ordeal:
             rate_limits=False,  # market time runs far faster than the limits allow for
         )
         sim.observe(self._before_checks)
-        self._safety = Safety(sim, CAP_USD, gap_was_told=lambda: False)
+        self._emergency_stop_pct = random.choice((None, 1.5))
+        self._safety = Safety(sim, CAP_USD, lambda: False, emergency_stop=self._emergency_stop_pct is not None)
         self._bot = None
         self._trading = False
 
@@ -53,11 +53,13 @@ class Ordeal:
         habits = draw_habits(self._random) | {"raise_on_bar": 0, "raise_on_fill": 0}
         habits["market"] = max(habits["market"], 0.2)
         params = {"seed": self._seed, "habits": json.dumps(habits)}
-        async with restless_bot(self._sim, self._folder, params, directions=self._directions) as bot:
+        risk = {"max_position_usd": CAP_USD, "emergency_stop_pct": self._emergency_stop_pct}
+        async with restless_bot(self._sim, self._folder, params, directions=self._directions, risk=risk) as bot:
             self._bot = bot
             async with running(self._play_market()):
                 for _ in range(kills):
                     await self._live_and_die()
+                    await self._move_while_dead()
                     self._check()
                 self._spawn()
                 await bot.child.ready()
@@ -78,16 +80,24 @@ class Ordeal:
                 move_prices(self._sim, random, 0.004)
             self._sim.close_bar()
 
+    async def _move_while_dead(self):
+        """After some kills the price runs far enough to fill rungs and fire stops, before any new process starts."""
+        for _ in range(self._random.choice((0, 1, 4))):
+            move_prices(self._sim, self._random, 0.01)
+            await asyncio.sleep(_STEP_SECONDS)
+
     # Checks
 
     def _before_checks(self, event):
         self._bot.child.pass_notes(self._safety)
         order = event.order
+        if event.fill and self._bot.child.process.returncode is not None:
+            self.tally[f"{'entry' if order.role == 'entry' else 'exit'} fills while dead"] += 1
         if event.kind == "accepted" and order.role == "entry" and not self._is_on_disk(order):
             self._safety.fail(f"disk: the entry {order.client_id} was sent before it was saved")
 
     def _is_on_disk(self, order):
-        reads = (saved_ledgers(self._bot) for _ in range(3))
+        reads = (saved_state(self._bot).runners for _ in range(3))
         return any(order.client_id in ledger.orders for ledgers in reads for ledger in ledgers)
 
     def _check(self):

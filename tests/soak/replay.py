@@ -131,7 +131,7 @@ class Replay:
             await asyncio.sleep(pause)
             pause = min(1.5 * pause, 0.1)
             (runner,) = (await self._bot.ask("status"))["runners"]
-            settled = all(order["state"] == "open" for order in runner["orders"]) and not runner["blocked"]
+            settled = all(order["state"] in ("open", "held") for order in runner["orders"]) and not runner["blocked"]
             if settled and runner["last_bar_time"] == opened and isclose(runner["quantity"], self.sim.position()):
                 return True
         return False

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from livebot.live import symbols
 from livebot.live.core.ledger import Ledger
 from livebot.live.core.orders import NEXT, OrderState
+from livebot.live.planning.entry_ladder import EntryPlanner
 from livebot.live.planning.protective_orders import ProtectivePlanner
 from livebot.live.snapshot.writer import SnapshotWriter
 
@@ -51,11 +52,17 @@ def _drop_stops(when):
     return remove
 
 
+def _send_entries_before_their_stops():
+    send = EntryPlanner.send
+    EntryPlanner.send = lambda planner, covered, on_its_way: send(planner, set(planner.cover.stops), on_its_way)
+
+
 RULES = {
+    "stop-before-entry": Rule(_send_entries_before_their_stops, ("ahead",)),
     "save-before-sending": Rule(_never_wait_for_the_disk, ("disk",)),
     "never-resend": Rule(_on_restart(_write_off_orders_in_flight), ("exposure",)),
     "tell-each-fill-once": Rule(_repeat_missed_fills, ("heard",)),
-    "new-stop-first": Rule(_drop_stops(True), ("stop",)),
+    "new-stop-first": Rule(_drop_stops(True), ("stop", "ahead")),
     "cancel-old-stops": Rule(_drop_stops(False), ("exit", "covered")),
     "keep-unjournaled": Rule(_on_restart(lambda ledger: ledger.unjournaled.clear()), ("journal",)),
 }

@@ -11,8 +11,8 @@ CAP_USD = 2_500
 START_PRICE = 100
 
 
-def symbols(count):
-    return {f"COIN{number}USDT": START_PRICE for number in range(count)}
+def symbols(count, currency="USDT"):
+    return {f"COIN{number}{currency}": START_PRICE for number in range(count)}
 
 
 @contextlib.asynccontextmanager

@@ -29,7 +29,7 @@ def test_kills_double_no_order_and_lose_no_stop(venue, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("rule", ["save-before-sending", "new-stop-first", "tell-each-fill-once"])
+@pytest.mark.parametrize("rule", ["save-before-sending", "stop-before-entry", "new-stop-first", "tell-each-fill-once"])
 def test_the_kill_soak_notices_a_missing_rule(rule, tmp_path, monkeypatch):
     monkeypatch.setattr(audit, "SECONDS_TO_CONVERGE", 30)
     failures = (kills.play(seed, SUPPORTED[0], tmp_path / str(seed), 6, without=rule)[0] for seed in range(4))

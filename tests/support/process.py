@@ -115,7 +115,9 @@ class Bot:
         unsent entry stale."""
         opened = self.sim.market().tape.start - self.sim.period
         return await self.runner(
-            lambda runner: runner["last_bar_time"] == opened and all(o["state"] == "open" for o in runner["orders"])
+            lambda runner: (
+                runner["last_bar_time"] == opened and all(o["state"] in ("open", "held") for o in runner["orders"])
+            )
         )
 
     async def do(self, method, *arguments, symbol=None, direction=None, **keywords):
