@@ -1,12 +1,15 @@
 """Race livebot, at its default settings, against NautilusTrader on the simulator: python benchmarks/race.py
 
-The job is an entry for every symbol when a bar closes, and then a stop for every fill. The contenders take turns,
-each run in a new process against a new simulator. docs/performance.md has the method.
+The job is an entry for every symbol when a bar closes, and a stop for every fill. livebot does it in two ways: with
+the stop attached, which then rests before the entry is sent, and in the fill callback, as NautilusTrader must on
+Binance. The contenders take turns, each run in a new process against a new simulator, and each is killed at the end
+with its entries resting. docs/performance.md has the method.
 """
 
 import argparse
 import asyncio
 import gc
+import math
 import os
 import sys
 import tempfile
@@ -27,18 +30,22 @@ from livebot.simulator import Simulator
 
 PEER = "nautilus_trader==1.231.0"
 PEER_ORDERS_A_SECOND = 30  # its own quota for stops, which no setting changes
+DEAD_SECONDS = 1.0  # for which a fill is watched after the kill
 
 Samples = dict[str, list[float]]  # by measure
 
 # The row's title, its measure, livebot's job, and the target by the number of symbols. A bare number is a ratio.
 ROWS = [
-    ("Bar to last order, ms", "entry", "attached", {1: "within 1 ms", 100: "2"}),
-    ("Fill to last stop, attached, ms", "stop", "attached", {1: "2", 100: "50"}),
-    ("Fill to last stop, in the callback, ms", "stop", "callback", {1: "1.5", 100: "50"}),
-    ("First bar after the start, ms", "first", "attached", {}),
-    ("CPU from bar to order's reply, ms", "entry_cpu", "attached", {}),
-    ("CPU from fill to stop's reply, attached, ms", "stop_cpu", "attached", {}),
+    ("Fill uncovered, process alive, stop attached, ms", "stop", "attached", {1: "2", 100: "50"}),
+    ("Fill uncovered, process alive, stop in the callback, ms", "stop", "callback", {1: "1.5", 100: "50"}),
+    ("Fill uncovered, process killed, stop attached, ms", "killed", "attached", {}),
+    ("Fill uncovered, process killed, stop in the callback, ms", "killed", "callback", {}),
+    ("Bar to last entry, with no stop ahead of it, ms", "entry", "callback", {1: "within 1 ms", 100: "2"}),
+    ("Bar to last entry, behind its confirmed stop, ms", "entry", "attached", {}),
+    ("First bar after the start, with no stop ahead, ms", "first", "callback", {}),
+    ("CPU from bar to entry's reply, with no stop ahead, ms", "entry_cpu", "callback", {}),
     ("CPU from fill to stop's reply, in the callback, ms", "stop_cpu", "callback", {}),
+    ("CPU for an entry, its fill and its stop, attached, ms", "cycle_cpu", "attached", {}),
     ("Memory of all processes, MB", "memory", "attached", {100: "2"}),
     ("Start to ready, ms", "ready", "attached", {}),
 ]
@@ -64,11 +71,11 @@ async def play_step(sim: Simulator, bot: Contender, role: str, round_trip: float
     if role == "entry":
         venue.trade_all_at(sim, venue.STOP_FIRES_AT)
         await venue.settle(bot, round_trip)
-        event = partial(sim.close_bar, venue.PRICE)
-    else:
-        event = partial(venue.trade_all_at, sim, venue.ENTRY_FILLS_AT)
     cpu = bot.cpu_seconds()
-    took = await venue.time_answers(sim, bot, event, f"place_{role}", len(sim.symbols))
+    if role == "entry":
+        took = await venue.time_answers(sim, bot, partial(sim.close_bar, venue.PRICE), "place_entry", len(sim.symbols))
+    else:
+        took = await venue.time_uncovered(sim, bot)
     await venue.settle(bot, round_trip)
     figures = {role: took, f"{role}_cpu": (bot.cpu_seconds() - cpu) * 1000}
     venue.check_resting(sim, role)
@@ -76,7 +83,23 @@ async def play_step(sim: Simulator, bot: Contender, role: str, round_trip: float
 
 
 async def play_cycle(sim: Simulator, bot: Contender, round_trip: float) -> dict[str, float]:
-    return await play_step(sim, bot, "entry", round_trip) | await play_step(sim, bot, "stop", round_trip)
+    figures = await play_step(sim, bot, "entry", round_trip) | await play_step(sim, bot, "stop", round_trip)
+    return figures | {"cycle_cpu": figures["entry_cpu"] + figures["stop_cpu"]}
+
+
+async def play_kill(sim: Simulator, bot: Contender, round_trip: float) -> float:
+    """How long a fill is uncovered once the process is dead: not at all, or for as long as it stays dead."""
+    await play_step(sim, bot, "entry", round_trip)
+    bot.close()
+    if not venue.fill_entries(sim):
+        venue.trade_all_at(sim, venue.STOP_FIRES_AT)
+        if sim.positions():
+            sys.exit("The job was not done: stops rested, and did not close the positions.")
+        return 0.0
+    await asyncio.sleep(DEAD_SECONDS)
+    if all(map(sim.covered, sim.symbols)):
+        sys.exit("A stop came after the kill, so a process outlived it.")
+    return math.inf
 
 
 async def run(name: str, symbols: int, options: argparse.Namespace) -> Samples:
@@ -99,13 +122,23 @@ async def run(name: str, symbols: int, options: argparse.Namespace) -> Samples:
                 samples["memory"].append(bot.memory_mb())
                 if watching:
                     watching.cancel()
+                samples["killed"].append(await play_kill(sim, bot, round_trip))
     return samples
+
+
+def times_better(pairs: list[tuple[float, float]]) -> str:
+    """Of the peer's figure and livebot's, in each round. A time of nothing, or one without end, has no ratio."""
+    if all(theirs == mine for theirs, mine in pairs):
+        return "the same"
+    if any(not mine for _, mine in pairs):
+        return f"no gap in {sum(not mine for _, mine in pairs)} of {len(pairs)}"
+    return spread([theirs / mine for theirs, mine in pairs])
 
 
 def report(symbols: int, runs: dict[str, list[Samples]], round_trip: float) -> None:
     def summary(name: str, measure: str) -> str:
         pooled = [sample for samples in runs[name] for sample in samples[measure]]
-        return f"{number(median(pooled))} / {number(p99(pooled))}"
+        return "until a restart" if math.inf in pooled else f"{number(median(pooled))} / {number(p99(pooled))}"
 
     header = [f"{counted(symbols, 'symbol')}: median / p99", "livebot", "Floor"]
     rows = []
@@ -113,8 +146,8 @@ def report(symbols: int, runs: dict[str, list[Samples]], round_trip: float) -> N
         rows.append([title, summary(ours, measure), summary("floor", measure)])
         if "nautilus" in runs:
             rounds = zip(runs["nautilus"], runs[ours], strict=True)
-            ratios = [median(theirs[measure]) / median(mine[measure]) for theirs, mine in rounds]
-            rows[-1] += [summary("nautilus", measure), spread(ratios), "" if round_trip else targets.get(symbols, "")]
+            better = times_better([(median(theirs[measure]), median(mine[measure])) for theirs, mine in rounds])
+            rows[-1] += [summary("nautilus", measure), better, "" if round_trip else targets.get(symbols, "")]
     print_table(header + ["NautilusTrader", "Times better (range)", "Target"] * ("nautilus" in runs), rows)
 
 
@@ -123,8 +156,8 @@ def report_freqtrade(symbols: int, runs: dict[str, list[Samples]], theirs: Sampl
     for title, measure, ours, _ in ROWS:
         if measure in theirs:
             mine = median(sample for samples in runs[ours] for sample in samples[measure])
-            ratios = [sample / mine for sample in theirs[measure]]
-            rows.append([title, number(mine), spread(theirs[measure]), spread(ratios)])
+            better = times_better([(sample, mine) for sample in theirs[measure]])
+            rows.append([title, number(mine), spread(theirs[measure]), better])
     print_table([f"{counted(symbols, 'symbol')}: median (range)", "livebot", "Freqtrade", "Times better"], rows)
 
 

@@ -35,6 +35,25 @@ async def time_answers(sim: Simulator, bot: Contender, event: Callable[[], None]
     """Milliseconds from `event` leaving the venue to the arrival of the last of `count` requests."""
     sim.requests.clear()
     event()
+    return await _time_arrivals(sim, bot, operation, count)
+
+
+def fill_entries(sim: Simulator) -> int:
+    """Returns how many of the positions have no stop at that moment."""
+    trade_all_at(sim, ENTRY_FILLS_AT)
+    if len(sim.positions()) != len(sim.symbols):
+        sys.exit(f"The job was not done: {len(sim.positions())} entries filled, for {len(sim.symbols)} symbols.")
+    return sum(not sim.covered(symbol) for symbol in sim.symbols)
+
+
+async def time_uncovered(sim: Simulator, bot: Contender) -> float:
+    """Fill the entries. Milliseconds until the last missing stop arrives, or 0 if every stop was resting already."""
+    sim.requests.clear()
+    missing = fill_entries(sim)
+    return await _time_arrivals(sim, bot, "place_stop", missing) if missing else 0.0
+
+
+async def _time_arrivals(sim: Simulator, bot: Contender, operation: str, count: int) -> float:
     left = time.perf_counter()  # the frames are made, and go out once this task yields
     await asyncio.sleep(_SETTLE_SECONDS)
     await bot.until(lambda: len(arrivals(sim, operation)) >= count, f"{count} requests to {operation}", poll=0.05)

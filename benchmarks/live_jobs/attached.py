@@ -1,4 +1,4 @@
-"""The race's job in livebot, with the stop attached to the entry."""
+"""The race's job in livebot, with the stop attached to the entry, so that it rests before the entry is sent."""
 
 from livebot import Strategy
 
