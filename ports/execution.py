@@ -264,3 +264,9 @@ class ReadsLeverage(Protocol):
 
     def leverage(self, symbol: str) -> float | None:
         """As `prepare` last read it."""
+
+
+@runtime_checkable
+class ReadsPositionMode(Protocol):
+    def is_hedged(self, symbol: str) -> bool | None:
+        """As `prepare` last read it."""

@@ -7,6 +7,7 @@ from functools import partial
 
 from livebot.config import Config
 from livebot.daemon.connection import unlisted
+from livebot.daemon.drilled_facts import load_facts
 from livebot.daemon.notify import notify
 from livebot.errors import UserError
 from livebot.live.joined_feed import JoinedFeed
@@ -59,6 +60,7 @@ class TraderParts:
             resting_rungs=config.resting_rungs,
             key_id=hashlib.sha256(self.credentials.key.encode()).hexdigest()[:16] if self.credentials else "",
             chosen=chosen,
+            drilled=load_facts(config, self.credentials) if self.credentials else None,
         )
         if required := list(host.info.required_symbols):
             read = self._listed(required, "the strategy's required_symbols")

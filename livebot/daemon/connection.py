@@ -20,6 +20,7 @@ from ports.exchange import (
     usable_secret,
     why_not_live,
 )
+from ports.exchange.connection.transport import TransportTap
 from ports.execution import KeyRefused, ReadFailed
 from ports.retry import retry
 
@@ -60,9 +61,11 @@ def key_names(config: Config) -> str:
     return f"{'exchange.account' if signs_with_wallet(config.exchange.id) else 'LIVEBOT_API_KEY'} or LIVEBOT_API_SECRET"
 
 
-def open_venue(config: Config, credentials: Credentials | None) -> AbstractAsyncContextManager[Exchange]:
+def open_venue(
+    config: Config, credentials: Credentials | None, tap: TransportTap | None = None
+) -> AbstractAsyncContextManager[Exchange]:
     venue, hold_file = config.exchange, config.state_dir / "rate-hold"
-    return open_exchange(venue.id, credentials, **venue.route(), hold_file=hold_file)
+    return open_exchange(venue.id, credentials, **venue.route(), hold_file=hold_file, tap=tap)
 
 
 async def connect(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from livebot.drill.orders import StepFailed
 from livebot.drill.probes import Probes, Unanswered
 from livebot.drill.steps import Steps
+from livebot.drill.stop_probes import StopProbes
 from ports.execution import ReadFailed
 
 Say = Callable[[str], None]
@@ -22,7 +23,7 @@ class Probe(NamedTuple):
     ask: Callable[[], Awaitable[str]]
 
 
-def checklist(steps: Steps, probes: Probes) -> list[Step | Probe]:
+def checklist(steps: Steps, probes: Probes, stops: StopProbes) -> list[Step | Probe]:
     return [
         Step("connect", steps.connect),
         Step("settings", steps.settings),
@@ -30,6 +31,7 @@ def checklist(steps: Steps, probes: Probes) -> list[Step | Probe]:
         Step("reprice", steps.reprice),
         Step("cancel", steps.cancel),
         Probe("How does a post-only order end that would trade at once?", probes.crossing_post_only),
+        Probe("What becomes of a stop with no position?", stops.while_flat),
         Step("market entry", steps.market_entry),
         Step("stop", steps.place_stop),
         Step("fills", steps.fills),
@@ -44,9 +46,15 @@ def checklist(steps: Steps, probes: Probes) -> list[Step | Probe]:
         Step("take-profit", steps.place_take_profit),
         Step("restart", steps.restart),
         Step("close", steps.close),
-        Probe("Does a stop outlive its position?", probes.exits_when_flat),
+        Probe("Does a stop outlive its position?", stops.after_close),
         Step("cancel exits", steps.cancel_exits),
         Probe("May a market order close a position that a limit exit covers?", probes.close_beside_limit),
+        Probe("What becomes of a stop for twice the position?", stops.oversized),
+        Probe("What becomes of a stop when half of its position is closed?", stops.after_partial_close),
+        Probe("Which limit exit gives way when they add up to more than the position?", stops.excess_limit_exit),
+        Probe("What becomes of a stop for half of a position that a limit exit holds?", stops.beside_limit_exit),
+        Probe("What does a stop do that fires with too large a size?", stops.fired_oversized),
+        Probe("What does a stop do that fires while the account is flat?", stops.fired_flat),
         Probe("Does the fill of a fired stop or take-profit carry its client id?", probes.fired_exit),
         Probe("Does the market stream carry the symbol's trades?", probes.market_stream),
     ]
@@ -59,9 +67,9 @@ def line(verdict: str, name: str, detail: str = "") -> str:
 class ChecklistRun:
     """Goes through the checklist up to the first failure."""
 
-    def __init__(self, steps: Steps, probes: Probes, say: Say) -> None:
+    def __init__(self, steps: Steps, probes: Probes, stops: StopProbes, say: Say) -> None:
         self._steps, self._say = steps, say
-        self._left = checklist(steps, probes)
+        self._left = checklist(steps, probes, stops)
         self.answers: dict[str, str] = {}
         self.passed = False
 

@@ -1,9 +1,10 @@
 """The drill's orders: recorded before they are sent, and looked up, never resent, when the outcome is unknown."""
 
 import asyncio
-import secrets
-from collections.abc import Awaitable, Callable
+import hashlib
+from collections.abc import Awaitable, Callable, Iterator
 from decimal import Decimal
+from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
@@ -66,17 +67,22 @@ async def eventually(read: Callable[[], Awaitable[T | None]], complaint: str, se
     )
 
 
+def id_tokens(seed: str) -> Iterator[str]:
+    """The unique parts of client ids. They follow from a seed, so that the replay of a recording makes the same."""
+    return (hashlib.sha256(f"{seed}{number}".encode()).hexdigest()[:27] for number in count())
+
+
 class DrillOrders:
-    def __init__(self, exchange: Exchange, record: DrillRecord, path: Path) -> None:
+    def __init__(self, exchange: Exchange, record: DrillRecord, path: Path, tokens: Iterator[str]) -> None:
         self.exchange, self.port, self.record = exchange, exchange.port, record
         self.symbol, self.side = record.symbol, record.side
         self.settled_unknowns: list[str] = []  # unknown outcomes that a look-up settled
         self.doubt_seconds = self.port.traits.receive_window + _READ_LAG
-        self._path = path
+        self._path, self._tokens = path, tokens
 
     def order(self, kind: OrderKind, quantity: Decimal, price: Decimal | None = None, *, exit: bool) -> OrderRequest:
         """Its client id is as long as a bot's can be. A limit entry is post-only, so that no mistake fills it."""
-        client_id = ("d1211" if self.port.traits.hex_client_ids else "drill") + secrets.token_hex(14)[:27]
+        client_id = ("d1211" if self.port.traits.hex_client_ids else "drill") + next(self._tokens)
         post_only = kind == "limit" and not exit
         return OrderRequest(client_id, self.symbol, kind, self.side, exit, quantity, price, post_only)
 

@@ -28,7 +28,7 @@ class Probes:
 
     async def crossing_post_only(self) -> str:
         orders = self._steps.orders
-        return await self._fate(
+        return await self.fate(
             orders.order("limit", self._steps.size, await orders.away(_THROUGH_THE_BOOK), exit=False)
         )
 
@@ -43,54 +43,53 @@ class Probes:
         return f"{', '.join(words()).capitalize()}."
 
     async def second_stop(self) -> str:
-        return await self._fate(await self._steps.exit_at(-FAR))
+        return await self.fate(await self._steps.exit_at(-FAR))
 
     async def small_conditional(self) -> str:
-        return await self._fate(await self._small_exit("take_profit"))
+        return await self.fate(await self._small_exit("take_profit"))
 
     async def small_limit_exit(self) -> str:
-        return await self._fate(await self._small_exit("limit"))
+        return await self.fate(await self._small_exit("limit"))
 
     async def oversized_exit(self) -> str:
         self._only_on_demo()
-        return await self._fate(await self._limit_exit(2 * self._steps.size, FAR))
+        return await self.fate(await self.limit_exit(2 * self._steps.size, FAR))
 
     async def exit_above_cap(self) -> str:
         self._only_on_demo()
         rules = self._steps.orders.port.rules(self._steps.record.symbol)
-        return await self._fate(await self._steps.exit_at(FAR, rules.round_quantity(rules.max_market_quantity * 2)))
+        return await self.fate(await self._steps.exit_at(FAR, rules.round_quantity(rules.max_market_quantity * 2)))
 
     async def outranked_exit(self) -> str:
         orders, size, part = self._steps.orders, self._steps.size, self._least()
         if part >= size:
             raise Unanswered("the smallest position has no parts")
-        whole = await orders.rest(await self._limit_exit(size, FAR))
-        nearer = await orders.attempt(await self._limit_exit(part, NEAR))
+        whole = await orders.rest(await self.limit_exit(size, FAR))
+        nearer = await orders.attempt(await self.limit_exit(part, NEAR))
         if isinstance(nearer, Rejected):
             await orders.cancel(whole)
             raise Unanswered(f"the nearer exit was refused: {nearer.reason}")
-        report = await self._after_settling(whole)
+        report = await self.after_settling(whole)
         for order in nearer.request, whole:
             await orders.cancel(order)
-        return _verdict(whole, report)
-
-    async def exits_when_flat(self) -> str:
-        report = await self._after_settling(self._steps.stop)
-        return "Yes, it still rests." if report.status == "open" else "No, the venue ended it."
+        return verdict(whole, report)
 
     async def close_beside_limit(self) -> str:
         orders, size = self._steps.orders, self._steps.size
         await self._steps.market_entry()
         stop = await orders.rest(await self._steps.exit_at(-FAR))
-        limit = await orders.rest(await self._limit_exit(size, FAR))
+        limit = await orders.rest(await self.limit_exit(size, FAR))
         result = await orders.attempt(close := orders.order("market", size, exit=True))
         if not isinstance(result, Rejected):
             await orders.filled_whole(close, result)
+        stays = (await self.after_settling(limit)).status == "open"
         await orders.cancel(limit)
         if isinstance(result, Rejected):
             await orders.trade(orders.order("market", size, exit=True))
         await orders.cancel(stop)
-        return f"No: {result.reason}" if isinstance(result, Rejected) else "Yes."
+        if isinstance(result, Rejected):
+            return f"No: {result.reason}"
+        return f"Yes, and the limit exit {'still rests' if stays else 'ends'}."
 
     async def fired_exit(self) -> str:
         if not self._wait:
@@ -98,9 +97,13 @@ class Probes:
         steps, orders, streams = self._steps, self._steps.orders, self._steps.streams
         await steps.market_entry()
         earlier = steps.record.order_ids()
-        exits = [await self._exit_within_reach(-1)]
+        stop, placed = await self.exit_within_reach(-1, steps.size)
+        required(placed)
+        exits = [stop]
         with suppress(StepFailed):  # the stop may have fired already
-            exits.append(await self._exit_within_reach(1))
+            take_profit, placed = await self.exit_within_reach(1, steps.size)
+            required(placed)
+            exits.append(take_profit)
 
         def fills() -> list[Fill]:
             return [fill for fill in streams.fills if fill.order_id not in earlier]
@@ -124,7 +127,7 @@ class Probes:
             raise Unanswered("no price came. Either nobody traded, or the stream is silent")
         return "Yes."
 
-    async def _fate(self, order: OrderRequest) -> str:
+    async def fate(self, order: OrderRequest) -> str:
         try:
             result = await self._steps.orders.attempt(order)
         except OutcomeUnknown as error:  # as a refusal does whose code the adapter does not know
@@ -133,34 +136,33 @@ class Probes:
             return f"Refused: {result.reason}"
         if (await self._steps.orders.cancel(order)).filled:
             raise StepFailed(f"the market reached the {describe(order)}")
-        return _verdict(order, result)
+        return verdict(order, result)
 
-    async def _after_settling(self, order: OrderRequest) -> OrderReport:
+    async def after_settling(self, order: OrderRequest) -> OrderReport:
         steps = self._steps
         sent = steps.record.orders[order.client_id]
         await steps.streams.within(_SETTLING_SECONDS, lambda: sent.done)
         report = await steps.orders.seen(order, lambda _: True, "a look-up misses the order")
         return sent.report or report
 
-    async def _exit_within_reach(self, sign: int) -> OrderRequest:
+    async def exit_within_reach(self, sign: int, quantity: Decimal) -> tuple[OrderRequest, OrderReport | Rejected]:
         """As near as the venue takes it. The price may pass a level while the order travels."""
         steps = self._steps
         price = await steps.orders.away(0)
         tick = float(steps.orders.port.rules(steps.record.symbol).tick_at(price) / price)
         for factor in 1, 2, 4, 16:
-            order = await steps.exit_at(sign * factor * max(_WITHIN_REACH, tick))
+            order = await steps.exit_at(sign * factor * max(_WITHIN_REACH, tick), quantity)
             if not isinstance(result := await steps.orders.attempt(order), Rejected):
                 break
-        required(result)
-        return order
+        return order, result
 
     async def _small_exit(self, kind: OrderKind) -> OrderRequest:
-        order = replace(await self._limit_exit(self._least(), FAR), kind=kind)
+        order = replace(await self.limit_exit(self._least(), FAR), kind=kind)
         if order.quantity * (order.price or 0) >= self._steps.orders.port.rules(order.symbol).min_notional:
             raise Unanswered("this symbol's smallest quantity is worth more than that")
         return order
 
-    async def _limit_exit(self, quantity: Decimal, share: float) -> OrderRequest:
+    async def limit_exit(self, quantity: Decimal, share: float) -> OrderRequest:
         orders = self._steps.orders
         return orders.order("limit", quantity, await orders.away(share), exit=True)
 
@@ -170,10 +172,10 @@ class Probes:
 
     def _only_on_demo(self) -> None:
         if not self._demo:
-            raise Unanswered("an exit larger than the drill's position is sent only on a demo account")
+            raise Unanswered("a bot sends no such order, so it is tried only on a demo account")
 
 
-def _verdict(order: OrderRequest, report: OrderReport) -> str:
+def verdict(order: OrderRequest, report: OrderReport) -> str:
     if report.status == "done":
         return f"Ended by the venue: {report.reason}"
     if report.request.quantity < order.quantity:

@@ -1,6 +1,6 @@
 """The operations that the bot relies on. Each returns what it saw, or raises `StepFailed`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from decimal import Decimal
 from pathlib import Path
@@ -23,14 +23,17 @@ Opener = Callable[[], AbstractAsyncContextManager[Exchange]]
 class Steps:
     orders: DrillOrders
     streams: Streams
+    hedge: bool
     entry: OrderReport
     stop: OrderRequest
     take_profit: OrderRequest
     _rung: OrderRequest
 
-    def __init__(self, config: Config, opener: Opener, record: DrillRecord, path: Path, size: Decimal) -> None:
+    def __init__(
+        self, config: Config, opener: Opener, record: DrillRecord, path: Path, size: Decimal, tokens: Iterator[str]
+    ) -> None:
         self.record, self.size = record, size
-        self._config, self._opener, self._path = config, opener, path
+        self._config, self._opener, self._path, self._tokens = config, opener, path, tokens
         self._life = AsyncExitStack()
 
     async def aclose(self) -> None:
@@ -45,7 +48,7 @@ class Steps:
 
     async def connect(self) -> str:
         exchange = await self._life.enter_async_context(self._opener())
-        self.orders = DrillOrders(exchange, self.record, self._path)
+        self.orders = DrillOrders(exchange, self.record, self._path, self._tokens)
         self.streams = streams = await self._life.enter_async_context(streaming(self.orders, self._config.timeframe))
         await streams.expect(lambda: streams.connected, "the private stream does not connect")
         await streams.expect(lambda: streams.history is not None, "the market stream or the candles cannot be had")
@@ -60,6 +63,7 @@ class Steps:
         if fault := await port.prepare(symbol, hedge=hedge, leverage=config.leverage, margin=None):
             raise StepFailed(fault)
         found, funds = await port.settings(symbol), await port.margin(port.rules(symbol).settle)
+        self.hedge = found.hedge
         mode = "hedge" if found.hedge else "one-way"
         return f"{mode} mode, {found.margin} margin, {found.leverage:g}x, {funds.balance:,.2f} {funds.currency}"
 
@@ -68,12 +72,12 @@ class Steps:
         return describe(self._rung)
 
     async def reprice(self) -> str:
-        await self._withdraw(self._rung)
+        await self.withdraw(self._rung)
         self._rung = await self._rest_entry(NEAR)
         return f"cancelled, then {describe(self._rung)}"
 
     async def cancel(self) -> str:
-        await self._withdraw(self._rung)
+        await self.withdraw(self._rung)
         await self.orders.seen(
             self._rung, lambda report: report.status == "done", "a look-up does not show it cancelled"
         )
@@ -109,12 +113,12 @@ class Steps:
             await orders.amend(new)
             how = "amended in place"
         elif isinstance(result := await orders.attempt(new), Rejected) and result.cause is Cause.NOTHING_TO_REDUCE:
-            await self._withdraw(old)
+            await self.withdraw(old)
             new = await orders.rest(await self.exit_at(-NEAR))
             how = "WITH A GAP: the venue refuses two stops, so the old one has to go first"
         else:
             required(result)
-            await self._withdraw(old)
+            await self.withdraw(old)
             how = "placed before the old one was cancelled"
         self.stop = new
         await self._expect_listed(new)
@@ -142,7 +146,7 @@ class Steps:
 
     async def cancel_exits(self) -> str:
         for order in self.stop, self.take_profit:
-            await self._withdraw(order)
+            await self.withdraw(order)
         await self._expect_listed()
         return "no order is left"
 
@@ -158,7 +162,7 @@ class Steps:
         await self._expect_listed(order)
         return order
 
-    async def _withdraw(self, order: OrderRequest) -> None:
+    async def withdraw(self, order: OrderRequest) -> None:
         if (await self.orders.cancel(order)).filled:
             raise StepFailed(f"the market reached the {describe(order)}. Try again when it is calmer")
 

@@ -23,7 +23,7 @@ from ports.exchange.records import Credentials, Needs, UnknownSymbol, Unsupporte
 if TYPE_CHECKING:
     from ports.exchange.adapter.api import Venue
     from ports.exchange.connection.network import Network
-    from ports.exchange.connection.transport import Transport
+    from ports.exchange.connection.transport import Transport, TransportTap
     from ports.exchange.exchange import Exchange
 
 __all__ = [
@@ -117,6 +117,7 @@ async def open_exchange(
     proxy: Proxy | None = None,
     hold_file: Path | None = None,
     transport: "Transport | None" = None,
+    tap: "TransportTap | None" = None,
     wall_clock: Callable[[], float] = time.time,
 ) -> AsyncIterator["Exchange"]:
     """Read the venue's clock and markets, or raise `ReadFailed`. Without credentials, only public data is open.
@@ -136,6 +137,7 @@ async def open_exchange(
             transport = await stack.enter_async_context(_network(proxy))
             writer = ThreadPoolExecutor(1, "hold")
             stack.push_async_callback(asyncio.to_thread, writer.shutdown)
+        transport = tap(transport) if tap else transport
         hold = HoldFile(hold_file, writer) if hold_file else None
         client = RestClient(venue, credentials, transport, wall_clock, hold, demo=demo, base_url=base_url)
         yield await stack.enter_async_context(Exchange(venue, client))

@@ -1,66 +1,15 @@
 """The whole drill in virtual time: what it refuses, and that no fault or interruption makes it leave anything."""
 
 import asyncio
-import json
 import os
-import signal
 from random import Random
 
 import pytest
 
-from livebot.config import load_config
-from livebot.drill import run
 from livebot.errors import OperationFailed, UserError
-from livebot.simulator import Chaos, Quirks, Simulator, loop_clock
-from tests.support.exchange import ETH, Rewritten, drill_ether, open_on, smallest_drill
+from livebot.simulator import Chaos, Quirks
+from tests.support.exchange import smallest_drill
 from tests.support.virtual_time import in_virtual_time
-
-
-class Account:
-    """A simulator, and drills on it. `interrupt` stands for a signal."""
-
-    def __init__(self, venue, folder, monkeypatch):
-        self._venue, self._folder, self._monkeypatch = venue, folder, monkeypatch
-
-    def open(self, risk=None, rewritten=None, **settings):
-        self.sim = sim = Simulator(
-            self._venue, [drill_ether(self._venue)], wall=loop_clock(1_798_848_020.0), history=20, **settings
-        )
-        path = self._folder / "bot.json"
-        exchange = sim.exchange_config(f"http://simulator-{os.getpid()}.invalid") | {"demo": True}
-        config = {"name": "bot", "exchange": exchange, "symbols": [ETH], "timeframe": "1m", "risk": risk or {}}
-        path.write_text(json.dumps(config | {"strategy": {"builtin": "breakout"}}))
-        self.config, self.lines, self._handlers = load_config(path), [], {}
-        self.record = self.config.state_dir / "drill.json"
-        patch, network = self._monkeypatch, Rewritten(sim.network, {} if rewritten is None else rewritten)
-        for name, value in sim.secrets.items():
-            patch.setenv(name, value)
-        patch.setattr(
-            "livebot.daemon.connection.open_exchange",
-            lambda *_, hold_file, **__: open_on(sim, transport=network, hold_file=hold_file),
-        )
-        patch.setattr(asyncio.get_running_loop(), "add_signal_handler", self._handlers.__setitem__)
-        return sim
-
-    def interrupt(self):
-        self._handlers[signal.SIGTERM]()
-
-    async def drill(self, **options):
-        await run.run_drill(self.config, ETH, self.lines.append, wait=1, **options)
-
-    async def fails(self, words="left nothing"):
-        with pytest.raises(OperationFailed, match=words):
-            await self.drill()
-        return next(line for line in self.lines if line.startswith("FAIL"))
-
-    async def check_clean(self):
-        await asyncio.sleep(60)  # for any request that is still under way
-        assert (self.sim.positions(), self.sim.open_orders(), self.record.exists()) == ([], [], False), self.lines
-
-
-@pytest.fixture
-def account(venue, tmp_path, monkeypatch):
-    return Account(venue, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -125,8 +74,8 @@ async def test_it_tells_when_a_fired_stop_trades_under_another_client_id(account
     sim = account.open(rewritten=renamed)
 
     def fire(event):
-        if event.kind == "accepted" and event.order.trigger and 2499 < event.order.trigger < 2500:
-            renamed[f'"c":"{event.order.client_id}"'] = '"c":"the-venues-own"'
+        if event.kind == "accepted" and event.order.trigger and 2500 < event.order.trigger < 2501:  # the take-profit
+            renamed[f'"c":"{sim.stops()[0].client_id}"'] = '"c":"the-venues-own"'
             asyncio.get_running_loop().call_later(0.5, sim.trade_at, 2499)
 
     sim.observe(fire)
@@ -157,7 +106,7 @@ async def test_an_entry_that_arrives_after_the_interruption_is_closed(account):
 @in_virtual_time
 async def test_an_outage_that_outlasts_the_cleanup_is_told_and_the_next_run_finishes(account):
     sim = account.open()
-    sim.faults.after("place_stop", sim.faults.outage)
+    sim.faults.after("place_stop", sim.faults.outage, skip=1)
     await account.fails("may have LEFT")
     assert sim.covered()
     sim.faults.lift()
@@ -173,7 +122,7 @@ async def test_no_mix_of_quirks_faults_and_interruption_leaves_anything(account,
     if seed % 3 == 0:
         await account.drill()
     else:
-        sim.faults.before("any", account.interrupt, skip=random.randrange(10, 150))
+        sim.faults.before("any", account.interrupt, skip=random.randrange(10, 250))
         sim.faults.randomise(Chaos.uniform(0.02 if seed % 3 == 1 else 0.1), random)
         try:
             await account.drill()

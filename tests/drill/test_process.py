@@ -8,14 +8,16 @@ import sys
 from asyncio.subprocess import PIPE
 from contextlib import asynccontextmanager
 from decimal import Decimal
-from itertools import cycle
 
 import pytest
 
 from livebot.demo.daemon_process import isolated_environment
 from livebot.simulator import Quirks, Simulator
+from tests.drill.support import answer, fire_near_exits
+from tests.support.drill_replay import replay_drill
 from tests.support.exchange import drill_ether, running, smallest_drill
 from tests.support.process import bot_on
+from tests.support.virtual_time import in_virtual_time
 
 STEPS = [
     *("connect", "settings", "place", "reprice", "cancel", "market entry", "stop", "fills", "move the stop"),
@@ -59,33 +61,26 @@ def steps(output, verdict):
     return [name.strip() for name in re.findall(rf"^{verdict}  (.{{1,14}})", output, re.MULTILINE)]
 
 
-def answer(output, words):
-    (found,) = re.findall(rf"^  .*{words}.*\?\n +(.*)", output, re.MULTILINE)
-    return found
-
-
 def is_clean(sim, bot):
     return not (sim.positions() or sim.open_orders() or (bot.state_dir / "drill.json").exists())
 
 
-async def fire_near_exits(sim):
-    """The market trades on the spot until an exit rests close by, and then goes to it."""
-    for step in cycle([Decimal("0.1"), Decimal("-0.1")]):
-        await asyncio.sleep(0.05)
-        near = [o.trigger for o in sim.open_orders() if o.trigger and abs(o.trigger / sim.price() - 1) < 0.001]
-        sim.trade_at(near[0] if len(near) == 2 else sim.price() + step)
-
-
-async def test_every_step_passes_at_the_smallest_size_and_other_symbols_are_left_alone(venue, tmp_path):
+async def test_every_step_passes_at_the_smallest_size_and_other_symbols_are_left_alone(venue, tmp_path, monkeypatch):
     async with account(venue, tmp_path) as (sim, bot), running(fire_near_exits(sim)):
         sim.manual_order("buy", "0.01", "BTCUSDT")
         other = sim.manual_order("sell", "0.01", "BTCUSDT", trigger=sim.price("BTCUSDT") - 900, reduce_only=True)
-        status, output = await drill(bot, "--wait", "30")
+        status, output = await drill(bot, "--wait", "30", "--record", tmp_path / "drill.jsonl")
         assert (status, steps(output, "pass")) == (0, STEPS), output
         assert (answer(output, "carry its client id"), answer(output, "market stream")) == ("Yes.", "Yes.")
-        assert {fill.quantity for fill in sim.fills("ETHUSDT")} == {smallest_drill(sim)}
+        assert {fill.quantity for fill in sim.fills("ETHUSDT")} == {smallest_drill(sim), 2 * smallest_drill(sim)}
         assert (sim.position(), sim.position("BTCUSDT"), sim.open_orders()) == (0, Decimal("0.01"), [other])
-        assert sim.api_key not in output
+        assert sim.api_key not in output + (tmp_path / "drill.jsonl").read_text()
+
+    # On real sockets, races fall as they will. The replay has to follow them.
+    replay = await asyncio.to_thread(
+        lambda: in_virtual_time(replay_drill)(tmp_path / "drill.jsonl", tmp_path / "replay", monkeypatch)
+    )
+    assert (replay.failure, replay.said[:-4]) == (None, replay.recorded[:-4])
 
 
 # The words of a question, its switch, and each setting with the start of the answer that it must bring.
@@ -106,7 +101,7 @@ SWITCHES = {
     "bybit": [
         ("second stop", "stops_may_exceed_position", (True, "It rests whole"), (False, "Refused: 110017")),
         ("post-only", "late_failure_status", ("Cancelled", "Refused: EC_Post"), ("Rejected", "Refused: Rejected")),
-        ("twice the position", "oversized_exit", ("trimmed", "Cut from 0.006 to 0.003"), ("refused", "Refused")),
+        ("limit exit for twice", "oversized_exit", ("trimmed", "Cut from 0.006 to 0.003"), ("refused", "Refused")),
         ("above the cap", "exit_above_cap", ("split", "It rests whole"), ("cut", "Cut from")),
         ("nearer one", "outranked_exit", ("expired", "Ended by"), ("trimmed", "Cut from 0.003 to 0.002")),
         ("outlive", "stops_cancelled_when_flat", (False, "Yes"), (True, "No")),
@@ -133,7 +128,7 @@ async def test_the_answers_follow_the_venue(venue, tmp_path, way):
 @pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 async def test_a_signal_while_an_order_is_in_flight_leaves_nothing(venue, tmp_path, number):
     async with account(venue, tmp_path) as (sim, bot), drilling(bot) as process:
-        sim.faults.after("place_stop", lambda: process.send_signal(number))
+        sim.faults.after("place_stop", lambda: process.send_signal(number), skip=1)
         sim.faults.before("place_close", lambda: process.send_signal(number))  # a second one must not end the cleanup
         status, output = await ending(process)
         assert (status, steps(output, "FAIL"), steps(output, "pass")[-1]) == (1, ["stop"], "clean up"), output
@@ -146,7 +141,7 @@ async def test_a_signal_while_an_order_is_in_flight_leaves_nothing(venue, tmp_pa
 async def test_the_next_run_cleans_up_after_a_kill(venue, tmp_path):
     async with account(venue, tmp_path) as (sim, bot):
         async with drilling(bot) as process:
-            sim.faults.after("place_stop", process.kill)
+            sim.faults.after("place_stop", process.kill, skip=1)
             await process.wait()
         assert sim.position()
         assert sim.stops()
@@ -160,7 +155,7 @@ async def test_the_next_run_cleans_up_after_a_kill(venue, tmp_path):
 async def test_a_position_opened_by_hand_after_a_kill_is_not_taken_for_the_drills(venue, tmp_path):
     async with account(venue, tmp_path) as (sim, bot):
         async with drilling(bot) as process:
-            sim.faults.after("place_stop", process.kill)
+            sim.faults.after("place_stop", process.kill, skip=1)
             await process.wait()
         sim.manual_order("sell", sim.position(), reduce_only=True)
         sim.manual_order("buy", 1)
@@ -179,7 +174,7 @@ async def test_a_position_opened_by_hand_after_a_kill_is_not_taken_for_the_drill
 async def test_a_lost_reply_is_traced_and_a_refused_stop_fails_the_drill(venue, tmp_path):
     async with account(venue, tmp_path) as (sim, bot):
         sim.faults.lose_reply("place_entry", skip=3)
-        sim.faults.reject("place_stop", "too_many_stops")
+        sim.faults.reject("place_stop", "too_many_stops", skip=1)
         status, output = await drill(bot)
         assert (status, steps(output, "FAIL"), steps(output, "skip")) == (1, ["stop"], STEPS[7:-1]), output
         assert "found by its client id" in output
@@ -195,8 +190,8 @@ async def test_a_real_account_is_traded_only_after_a_yes_and_gets_no_oversized_e
             assert (status, "REAL money" in output, len(sim.requests)) == (1, True, 0)
         status, output = await drill(bot, typed="y\n")
         assert status == 0, output
-        assert "only on a demo account" in answer(output, "twice the position")
-        assert max(order.quantity for order in sim.orders()) == smallest_drill(sim)
+        assert "only on a demo account" in answer(output, "limit exit for twice")
+        assert max(order.quantity for order in sim.orders()) == 2 * smallest_drill(sim)
 
 
 @pytest.mark.not_on("hyperliquid", because="a drill and two starts take more than a minute's weight")

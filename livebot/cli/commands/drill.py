@@ -1,6 +1,7 @@
 """`livebot drill`."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,9 +21,13 @@ def drill(
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Trade on a real account without asking.")] = False,
     wait: Annotated[
-        int, typer.Option(min=0, max=3_600, help="Seconds to wait for the market to fire a stop. 0 skips that.")
+        int, typer.Option(min=0, max=3_600, help="Seconds to wait for the market to fire each stop. 0 skips those.")
     ] = 30,
     clean_up: Annotated[bool, typer.Option("--clean-up", help="Only remove what a killed drill has left.")] = False,
+    record: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write all traffic to a new file, without secrets, for a bug report."),
+    ] = None,
 ) -> None:
     """Prove the exchange adapter on your account, with the smallest allowed size."""
     import asyncio
@@ -41,11 +46,11 @@ def drill(
     if not (bot.exchange.demo or yes or clean_up):
         where = bot.exchange.base_url or bot.exchange.id
         typer.confirm(
-            f"{config} does not name a demo account. Open and close the smallest position on {symbol} at {where} "
-            "three times, with REAL money?",
+            f"{config} does not name a demo account. Open and close a position on {symbol} at {where} "
+            "eight times, at up to twice the smallest size, with REAL money?",
             abort=True,
         )
-    asyncio.run(run_drill(bot, symbol, _say, wait=wait, clean_up_only=clean_up))
+    asyncio.run(run_drill(bot, symbol, _say, wait=wait, clean_up_only=clean_up, record_to=record))
 
 
 def _say(text: str) -> None:

@@ -9,7 +9,7 @@ from livebot.live.core.margin import MarginReading
 from livebot.live.core.state import SETTINGS_UNREAD
 from livebot.live.registry import RunnerRegistry
 from livebot.live.tasks import all_of, wait_briefly
-from ports.execution import FundingPayment, ReadFailed, ReadsLeverage
+from ports.execution import FundingPayment, ReadFailed, ReadsLeverage, ReadsPositionMode
 from ports.rules import ZERO
 
 log = structlog.get_logger()
@@ -53,6 +53,8 @@ class AccountPoller:
         leverage = self.leverage.get(symbol, settings.leverage)
         hedge = len(self._registry.of(symbol)) > 1
         fault = await bot.port.prepare(symbol, hedge=hedge, leverage=leverage, margin=settings.margin_mode)
+        if isinstance(bot.port, ReadsPositionMode) and (hedged := bot.port.is_hedged(symbol)) is not None:
+            bot.account.stop_facts.note_position_mode(hedge=hedged)  # before any entry relies on the other mode's facts
         self._settings_due[symbol] = bot.loop.time() + (_MISMATCH_RETRY_SECONDS if fault else _SETTINGS_SECONDS)
         self.settings_obstacle = f"the settings of only {len(self._settings_due)} symbols have been read"
         for runner in self._registry.of(symbol):

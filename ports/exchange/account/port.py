@@ -100,6 +100,9 @@ class ExchangePort:
         self._leverages[symbol] = settings.leverage
         return settings
 
+    def is_hedged(self, symbol: str) -> bool | None:
+        return self._api.hedged.get(self._markets[symbol].id)
+
     def leverage(self, symbol: str) -> float | None:
         return self._leverages.get(symbol)
 

@@ -26,3 +26,6 @@ class Transport(Protocol):
         """Send once, and return the status, headers and body."""
 
     async def connect(self, url: str, /) -> Socket: ...
+
+
+TransportTap = Callable[[Transport], Transport]  # wraps a transport, to see what passes
