@@ -31,7 +31,7 @@ async def at_rest(bot):
 
 def journaled(bot):
     with JournalReader(bot.state_dir / JOURNAL_FILE) as journal:
-        return outline((entry.trade for entry in journal.trades()), 60_000, real_times=True)
+        return outline((entry.trade for entry in journal.trades()), 60_000)
 
 
 @pytest.mark.not_on("hyperliquid", because="two daemons at this pace take more than its weight allows")
