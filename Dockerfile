@@ -1,9 +1,9 @@
 FROM python:3.11-slim-bookworm AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
-# --build-arg EXTRA=ta adds TA-Lib and pandas.
+# --build-arg EXTRA=ta adds TA-Lib and pandas, and EXTRA=pools what reads on-chain pools.
 ARG EXTRA=""
-COPY requirements.txt requirements-ta.txt ./
+COPY requirements.txt requirements-ta.txt requirements-pools.txt ./
 RUN python -m venv /opt/livebot && /opt/livebot/bin/pip install --require-hashes -r requirements.txt ${EXTRA:+-r "requirements-$EXTRA.txt"}
 COPY pyproject.toml README.md ./
 COPY livebot livebot

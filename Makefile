@@ -63,3 +63,4 @@ lock: $(UV)
 	$(COMPILE) -o requirements.txt
 	$(COMPILE) --all-extras --group dev --constraint requirements.txt -o requirements-dev.txt
 	$(COMPILE) --extra ta --constraint requirements-dev.txt -o requirements-ta.txt
+	$(COMPILE) --extra pools --constraint requirements-dev.txt -o requirements-pools.txt

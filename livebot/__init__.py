@@ -26,17 +26,21 @@ if TYPE_CHECKING:
     from livebot.strategy.functions import Context as Context
     from livebot.strategy.functions import Decision as Decision
     from livebot.strategy.functions import Outcome as Outcome
-    from livebot.strategy.functions import PriceSeries as PriceSeries
     from livebot.strategy.functions import Series as Series
     from livebot.strategy.params import PositiveDecimal as PositiveDecimal
     from livebot.strategy.params import TypedParameters as TypedParameters
     from livebot.strategy.params import UnitFraction as UnitFraction
+    from livebot.strategy.price_series import PoolSeries as PoolSeries
+    from livebot.strategy.price_series import PriceSeries as PriceSeries
     from livebot.strategy.records import NetPosition as NetPosition
     from livebot.strategy.records import PendingOrder as PendingOrder
     from livebot.strategy.records import Position as Position
     from livebot.strategy.state import StrategyState as StrategyState
     from ports.execution import LiveExecutionPort as LiveExecutionPort
     from ports.market import Bar as Bar
+    from ports.market import PoolPoint as PoolPoint
+    from ports.pools import PoolPrice as PoolPrice
+    from ports.pools import PoolSwapCandles as PoolSwapCandles
     from ports.records import Event as Event
     from ports.records import Trade as Trade
 
@@ -55,12 +59,14 @@ _EXPORTS = {
     "livebot.strategy.data_files": ["DataFile"],
     "livebot.strategy.env": ["TradingEnv"],
     "livebot.strategy.faults": ["InvalidConfig"],
-    "livebot.strategy.functions": ["Context", "Decision", "Outcome", "PriceSeries", "Series"],
+    "livebot.strategy.functions": ["Context", "Decision", "Outcome", "Series"],
     "livebot.strategy.params": ["PositiveDecimal", "TypedParameters", "UnitFraction"],
+    "livebot.strategy.price_series": ["PoolSeries", "PriceSeries"],
     "livebot.strategy.records": ["NetPosition", "PendingOrder", "Position"],
     "livebot.strategy.state": ["StrategyState"],
     "ports.execution": ["LiveExecutionPort"],
-    "ports.market": ["Bar"],
+    "ports.market": ["Bar", "PoolPoint"],
+    "ports.pools": ["PoolPrice", "PoolSwapCandles"],
     "ports.records": ["Event", "Trade"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -1,6 +1,7 @@
 """Unit-test a strategy without an exchange, a config or a data file."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from livebot.book.apply import apply_command
 from livebot.book.book import Book, Direction, ExitOrder, MarketInfo
 from livebot.book.commands import Command, EmitEvent
 from livebot.book.market import OiProvider
+from livebot.book.pools import Pools
 from livebot.book.symbols import canonical_symbol
 from livebot.strategy.base import Strategy
 from livebot.strategy.binding import bind as bind
@@ -19,7 +21,7 @@ from livebot.strategy.declarations import describe
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.markets import market_for
 from livebot.strategy.records import PendingOrder, Position
-from ports.market import TIMEFRAME_MS, AuxKind, Bar, ClosedBar, MarketContext, canonical_timeframe
+from ports.market import TIMEFRAME_MS, AuxKind, Bar, ClosedBar, MarketContext, PoolPoint, canonical_timeframe
 from ports.records import Event
 
 START = 1_704_067_200_000  # 2024-01-01 00:00 UTC
@@ -48,10 +50,12 @@ class StrategyTester(PaperStrategyRunner):
         volume_24h: float | None = None,
         aux: Mapping[AuxKind, float] | None = None,
         symbols: Mapping[str, Prices] | None = None,
+        pools: Mapping[str, float | Decimal | Sequence[PoolPoint]] | None = None,
     ) -> Bar:
         """Close one more bar, given as its close, or its open, high, low and close.
 
         `symbols` has the bars of `required_symbols` that close with it. One that is left out is missing.
+        `pools` has points of `required_pools`, by name. A price stands for all that became available during the bar.
         """
         timeframe = self.env.timeframe
         bar = self._last = _next_bar(self._last, prices[0] if len(prices) == 1 else prices, timeframe, START, volume)
@@ -64,6 +68,13 @@ class StrategyTester(PaperStrategyRunner):
             market = self._runner.market.of(name)
             other = _next_bar(market.bar, given, timeframe, START)
             context.symbols[name] = [ClosedBar(replace(other, time=bar.time))]
+        for name, points in (pools or {}).items():
+            source, _ = (self._runner.market.pools or Pools({}))[name]
+            if not isinstance(points, Sequence):
+                last = source.latest_at(bar.time + TIMEFRAME_MS[timeframe])
+                boundaries = range(min(source.latest_at(bar.time) + source.step, last), last + 1, source.step)
+                points = [source.flat_point(boundary, points) for boundary in boundaries]
+            context.pools[source.key] = list(points)
         self.feed_closed_bar(bar, volume_24h_usd=volume_24h, context=context)
         return bar
 
@@ -113,7 +124,7 @@ class MockTradingEnv(TradingEnv):
         oi_provider: OiProvider | None = None,
         strategy: Strategy | None = None,
     ) -> None:
-        """Give the bound `strategy` if `get_indicator` is to work."""
+        """Give the bound `strategy` if `get_indicator` or `get_pool_series` is to work."""
         context = context or MarketContext()
         timeframes, symbols = dict.fromkeys(context.timeframes, 0), dict.fromkeys(context.symbols, 0)
         info = StrategyInfo(

@@ -1,6 +1,7 @@
 """Market data as it crosses into the application: bars, timeframes and the feed that delivers them."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, Literal, Protocol, TypeVar
 
 from msgspec import Struct, field
@@ -47,6 +48,19 @@ class Bar(Struct, frozen=True, array_like=True, gc=False):
     volume: float
 
 
+class PoolPoint(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A pool's price at a boundary. The fields after `quote` are those of a swap candle that ends there."""
+
+    source_time: int
+    value: Decimal
+    quote: str = ""  # the address of the token that it is priced in
+    opened_at: int | None = None
+    open: Decimal | None = None
+    high: Decimal | None = None
+    low: Decimal | None = None
+    volume: Decimal | None = None  # in whole quote tokens
+
+
 class MarketContext(Struct, omit_defaults=True):
     """Points of the other series that a strategy declared, oldest first. Repeating a point changes nothing."""
 
@@ -55,6 +69,7 @@ class MarketContext(Struct, omit_defaults=True):
     funding: list[tuple[int, float]] = field(default_factory=list)
     volume_24h: list[tuple[int, float]] = field(default_factory=list)
     symbols: dict[str, list["ClosedBar"]] = field(default_factory=dict)  # other symbols' bars, with their own series
+    pools: dict[str, list[PoolPoint]] = field(default_factory=dict)  # by the key of their source
 
 
 class ClosedBar(Struct, frozen=True, array_like=True):

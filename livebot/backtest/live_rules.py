@@ -213,7 +213,7 @@ class LiveRulesRunner(BacktestRunner):
             return "the bot is being torn down"
         if self.retired:
             return RETIRED
-        if self.market.others and (refusal := self.market.entry_refusal):
+        if (self.market.others or self.market.pools) and (refusal := self.market.entry_refusal):
             return refusal
         if len(self.book.orders) + len(self.book.positions) >= MAX_ORDERS:
             return TOO_MANY

@@ -26,7 +26,7 @@ class PlainPlayer(BacktestRunner):
             self._fresh_stops += (command.position_id,)
 
     def add_entry(self, order: Entry, time: int) -> None:
-        if self.market.others and (refusal := self.market.entry_refusal):
+        if (self.market.others or self.market.pools) and (refusal := self.market.entry_refusal):
             self.broker.reject(RejectedOrder.of_entry(order, refusal), self.time)
         elif order.type == "market":
             self._open(order, self.price, time if self._filling else time + self.bar_ms)

@@ -23,6 +23,8 @@ class Recordings(dict[Candles, RecordedBars]):
                 market.preload(timeframe, self[candles], self[candles].means)
         aux = {name: {kind: points_of(series) for kind, series in kinds.items()} for name, kinds in data.aux.items()}
         market.preload_points(aux, points_of(data.funding), points_of(data.volume_24h))
+        if market.pools:
+            market.pools.histories |= data.pools
         for symbol in market.others.keys() & data.others.keys():
             self.preload(market.others[symbol], data.others[symbol])
 

@@ -12,13 +12,15 @@ from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
 from livebot.book.book import Direction
 from livebot.book.market import OiProvider
+from livebot.book.pools import PoolHistory
 from livebot.book.symbols import canonical_symbol
 from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.data.detail import matching_detail
 from livebot.risk.limits import RiskLimits
 from livebot.strategy.base import Strategy
 from ports.execution import MarginMode
-from ports.market import TIMEFRAME_MS, AuxKind, Bar, canonical_timeframe
+from ports.market import TIMEFRAME_MS, AuxKind, Bar, PoolPoint, canonical_timeframe
+from ports.pools import PoolSource
 from ports.terms import MarketTerms
 
 Values = Mapping[int, float | None] | Iterable[tuple[int, float]]  # by time
@@ -48,6 +50,7 @@ def run_backtest(
     limits: RiskLimits | None = None,
     symbol: str = "",
     symbols: Mapping[str, Iterable[Bar] | Mapping[str, Any]] | None = None,
+    pools: Mapping[PoolSource, Iterable[PoolPoint]] | None = None,
     leverage: int | None = None,
     margin_mode: MarginMode = "cross",
     resting_rungs: int | None = None,
@@ -57,12 +60,15 @@ def run_backtest(
     """Play a strategy over bars, oldest first. With a `direction`, the live runner's rules and `limits` apply.
 
     `symbols` has the `required_symbols`: for each its bars, or a dict of `bars` and the other data arguments.
+    `pools` has the points of each declaration in `required_pools`.
     """
     timeframe = canonical_timeframe(resolution)
     data = _symbol_data(timeframe, bars, funding, aux, timeframes, timeframe_aux, volume_24h)
     for name, given in (symbols or {}).items():
         other = given if isinstance(given, Mapping) else {"bars": given}
         data.others[canonical_symbol(name)] = _symbol_data(timeframe, **other)
+    for source, points in (pools or {}).items():
+        data.pools.setdefault(source.key, PoolHistory()).update(points)
     finer = None
     if detail is not None:
         finer = matching_detail(_candles(detail, "detail"), data.bars, TIMEFRAME_MS[timeframe])

@@ -11,9 +11,11 @@ from livebot.book.averages import MISSING_AVERAGES, NO_AVERAGES, MaValues, Means
 from livebot.book.bars import Bars
 from livebot.book.history import History
 from livebot.book.indicators import Columns, IndicatorHook, Indicators
+from livebot.book.pools import Pools
 from livebot.book.series import Frame, Points
 from livebot.book.symbols import spelling_of
 from ports.market import AuxKind, Bar, ClosedBar, MarketContext, canonical_timeframe
+from ports.pools import PoolSource
 
 _AUX_KINDS = get_args(AuxKind)
 _LONGEST_AVERAGE = 1000
@@ -50,6 +52,7 @@ class MarketView:
         "missing",
         "oi_provider",
         "others",
+        "pools",
         "recorded_indicators",
         "series_read",
         "symbol",
@@ -67,9 +70,11 @@ class MarketView:
         indicators: IndicatorHook | None = None,
         at_close: Collection[str] = (),
         others: Iterable["MarketView"] = (),
+        pools: Mapping[str, PoolSource] | None = None,
     ) -> None:
         self.symbol = symbol
         self.others = {other.symbol: other for other in others}
+        self.pools = Pools(pools) if pools else None
         self.missing = False  # it is another symbol's view, and lacks the bar that closed with the runner's own
         self._at_close = at_close
         self.timeframe = canonical_timeframe(timeframe)
@@ -123,6 +128,8 @@ class MarketView:
                     frame.aux[kind].update(points)
         self._funding.update(context.funding)
         self._volume_24h.update(context.volume_24h)
+        if self.pools:
+            self.pools.update(context.pools)
         for symbol in context.symbols.keys() & self.others.keys():
             for closed in context.symbols[symbol]:
                 self.others[symbol].take_in(closed)
@@ -150,6 +157,7 @@ class MarketView:
             frame.aux.clear()
         for other in self.others.values():
             other.load(History())
+        self.pools = self.pools and Pools(self.pools.sources)
         self._funding, self._volume_24h = Points(), Points()
         self._main.hold(Bars.of(history.bars[-self._main.depth :]))
         self.index = len(self._main.bars) - 1
@@ -165,9 +173,12 @@ class MarketView:
                 context.aux[name] = {kind: points.since(self._horizon(frame)) for kind, points in frame.aux.items()}
         context.volume_24h = self._volume_24h.since(self._horizon(self._main))
         context.symbols = {symbol: self.of(symbol).export().closed_bars() for symbol in self.others}
+        context.pools = self.pools.reachable(self.close_time) if self.pools else {}
         return History(self._main.bars.window(self._first(self._main), self.index + 1), context)
 
     def _trim(self) -> None:
+        if self.pools:
+            self.pools.trim(self.close_time)
         self._funding.drop_before(self._funding_horizon())
         self._volume_24h.drop_before(self._horizon(self._main))
         for frame in self.frames.values():
@@ -205,6 +216,12 @@ class MarketView:
     @property
     def entry_refusal(self) -> str | None:
         """A strategy that cannot see all that it reads may leave a position, but not open one."""
+        if self.pools and (stale := self.pools.stale(self.close_time)):
+            return self.symbol_refusal or f"pool series {stale[0]!r} has no point within its max_age_seconds"
+        return self.symbol_refusal
+
+    @property
+    def symbol_refusal(self) -> str | None:
         if not self.others or self.index < 0:
             return None
         missing = [symbol for symbol in self.others if self.of(symbol).missing]
@@ -293,6 +310,10 @@ class MarketView:
     def time(self) -> int:
         """When the current bar opened, or 0."""
         return self._main.bars.time[self.index] if self.index >= 0 else 0
+
+    @property
+    def close_time(self) -> int:
+        return self.time + self._main.duration
 
     def _frame(self, resolution: str | None) -> Frame:
         if resolution is None:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from livebot.check.findings import Finding
 from livebot.check.review import StrategyCheck
 from livebot.config import Config
+from livebot.config.pools import open_pool, pool_error
 from livebot.config.universe import UniverseConfig
 from livebot.daemon.connection import key_names, read_credentials, unlisted
 from livebot.errors import OperationFailed, UserError
@@ -12,6 +13,7 @@ from livebot.universe.venue import VenueRanker
 from ports.exchange import open_exchange
 from ports.exchange.exchange import Exchange
 from ports.execution import KeyRefused, ReadFailed
+from ports.pools import PoolSource, PoolUnreadable
 from ports.rules import MarketRules, exact
 
 
@@ -37,6 +39,8 @@ async def check_online(config: Config, strategy: StrategyCheck, report: Callable
                     report(finding)
                 async for finding in _history(exchange, symbol, config.timeframe, strategy.warmup_bars):
                     report(finding)
+            for name, source in strategy.required_pools.items():
+                report(await _pool(name, source))
             if config.mode == "live":
                 async for finding in _account(config, exchange):
                     report(finding)
@@ -61,6 +65,19 @@ async def _todays_universe(
     for reason in unlisted(exchange, list(config.strategy.symbol_params)).values():
         report(Finding("warning", f"strategy.symbol_params: {reason}"))
     return chosen
+
+
+async def _pool(name: str, source: PoolSource) -> Finding:
+    """Reads both ends of the window, since an ordinary node has only the newer one."""
+    try:
+        async with open_pool(name, source) as reader:
+            window = source.window_at(await reader.head_time())
+            oldest, newest = [page for end in (window[:1], window[-1:]) async for page in reader.pages(end)]
+    except PoolUnreadable as failure:
+        raise pool_error(name, source, failure) from None
+    if not oldest or not newest:
+        return Finding("warning", f"Pool series {name!r} is incomplete, because the pool is younger than its window.")
+    return Finding("ok", f"Pool series {name!r} reads {newest[0].value:.8g}, in token {newest[0].quote}.")
 
 
 async def _history(exchange: Exchange, symbol: str, timeframe: str, warmup: int) -> AsyncIterator[Finding]:

@@ -51,6 +51,8 @@ def rehearse(job: Job, setup: SampleSetup) -> Review:
     findings += _teardown(restarted)
     if straight.info.required_symbols:
         findings.append(_missing_bar_verdict(job, setup, straight.bars))
+    if straight.info.required_pools:
+        findings.append(_unread_pools_verdict(job, setup))
     return Review(findings, min(entries, default=None))
 
 
@@ -123,6 +125,15 @@ def _missing_bar_verdict(job: Job, setup: SampleSetup, bars: int) -> Finding:
         problem = "It fails when a bar of its required_symbols is missing, and so could not exit then."
         return Finding("warning", f"{problem} Test for None, or for an incomplete series. {str(crash)[-2_000:]}")
     return Finding("ok", "It copes when a bar of its required_symbols is missing.")
+
+
+def _unread_pools_verdict(job: Job, setup: SampleSetup) -> Finding:
+    try:
+        SampleRun(job, setup, without_pools=True).play_bar()
+    except StrategyCrashed as crash:
+        problem = "It fails when a pool cannot be read, and so could not exit then."
+        return Finding("warning", f"{problem} Test the series' `complete` first. {str(crash)[-2_000:]}")
+    return Finding("ok", "It copes when a pool cannot be read.")
 
 
 def _differ(one: object, other: object) -> bool:

@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from livebot.check.findings import Finding, Review, SampleSetup
 from livebot.config import Config
+from livebot.config.pools import rpc_address
 from livebot.daemon.strategy_loader import current_source
 from livebot.errors import UserError
 from livebot.worker.jobs import JobWorker, describe
 from livebot.worker.sandbox import Sandbox
 from ports.exchange import Needs, unavailable_series
+from ports.pools import PoolSource
 
 SAMPLE_PRICE = 50_000.0  # high, so that a stop a fixed number of dollars away stays above zero
 SAMPLE_SYMBOL = "BTC/USDT:USDT"  # for a config whose universe chooses them all
@@ -37,6 +39,10 @@ class StrategyCheck:
     def required_symbols(self) -> dict[str, int]:
         return self._info.required_symbols
 
+    @property
+    def required_pools(self) -> dict[str, PoolSource]:
+        return self._info.required_pools
+
     def declarations(self) -> Iterator[Finding]:
         config, info = self._config, self._info
         yield Finding("ok", f"{info.name} {info.version} loads and accepts its parameters.")
@@ -48,6 +54,11 @@ class StrategyCheck:
             yield Finding("ok", f"The universe is {ranking} of the {universe.candidate_count} most traded, {every}.")
         for reason in unavailable_series(config.exchange.id, Needs(series=dict(info.required_series))):
             yield Finding("error", f"required_series: {reason}")
+        for name, source in info.required_pools.items():
+            try:
+                rpc_address(name, source)
+            except UserError as error:  # a warning, as for the other secrets
+                yield Finding("warning", str(error))
         for direction in config.directions:
             if direction != "net" and direction not in info.capabilities.sides:
                 yield Finding("error", f"directions: the strategy's capabilities have no {direction} side. Remove it.")

@@ -56,6 +56,12 @@ class SampleMarket:
                 else:
                     points = [(time, self._value(name, time + TIMEFRAME_MS[timeframe])) for time in opens(timeframe)]
                     context.aux.setdefault(timeframe, {})[name] = points
+        for source in info.required_pools.values() if not self._shift else ():
+            new = source.window_at(until)
+            if bars == 1:
+                new = range(max(new.start, source.latest_at(until - self._step) + source.step), new.stop, source.step)
+            points_of_pool = context.pools.setdefault(source.key, [])
+            points_of_pool += (source.flat_point(time, self._spot(time)) for time in new)
         for symbol, other in self.others.items():
             history = History(
                 [other.bar(each) for each in range(index + 1 - bars, index + 1)], other.context(index, bars)
@@ -68,6 +74,10 @@ class SampleMarket:
         wick = 1 + 0.001 * _noise(time)
         volume = step / self._step * (100 + 900 * _noise(time + 1) ** 4)
         return Bar(time, prices[0], max(prices) * wick, min(prices) / wick, prices[-1], volume)
+
+    def _spot(self, time: int) -> float:
+        """A pool's price, which strays up to 1% from the perpetual's."""
+        return self._level * math.exp(self._swing(time) + 0.01 * math.sin(time / self._step / 7))
 
     def _value(self, name: SeriesName, time: int) -> float:
         swing = self._swing(time)

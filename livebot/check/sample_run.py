@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from livebot.backtest.bar_by_bar import PaperStrategyRunner
 from livebot.book.apply import entry_of
 from livebot.book.averages import MaValues
@@ -29,7 +31,7 @@ _RUNNER = "sample"
 class SampleRun(Strategy):
     """Stands in for the strategy in a paper runner, and passes each hook on to a `StrategySession`."""
 
-    def __init__(self, job: Job, setup: SampleSetup) -> None:
+    def __init__(self, job: Job, setup: SampleSetup, *, without_pools: bool = False) -> None:
         self.commands: list[tuple[int, Command]] = []  # with the index of their bar
         self.rejections: list[RejectedOrder] = []
         self.crossed_levels: list[str] = []  # what was wrong with each entry that would exit as it filled
@@ -46,7 +48,9 @@ class SampleRun(Strategy):
         self.info = info = self._sessions.info
         self.name, self.capabilities = info.name, info.capabilities
 
-        self._sample = sample = SampleMarket(setup.timeframe, info, setup.price)
+        self._sample = sample = SampleMarket(
+            setup.timeframe, replace(info, required_pools={}) if without_pools else info, setup.price
+        )
         self._market = market_for(info, setup.symbol, setup.timeframe)
         earlier = [sample.bar(index) for index in range(-info.history_limit, 0)]
         self._market.load(History(earlier, sample.context(-1, len(earlier))))

@@ -11,6 +11,7 @@ from livebot.daemon.drilled_facts import load_facts
 from livebot.daemon.notify import notify
 from livebot.errors import UserError
 from livebot.live.joined_feed import JoinedFeed
+from livebot.live.pool_feed import PoolFeed, PoolFollower
 from livebot.live.snapshot.schema import SavedBot, load
 from livebot.live.trader import Trader, TraderSettings
 from livebot.redaction import mask_known
@@ -45,7 +46,13 @@ class TraderParts:
     journal: Recorder
     alerts: AlertSink
 
-    def build(self, host: StrategyHost, feed: MarketFeed, chosen: Sequence[str] | None = None) -> Trader:
+    def build(
+        self,
+        host: StrategyHost,
+        feed: MarketFeed,
+        chosen: Sequence[str] | None = None,
+        pools: Sequence[PoolFollower] = (),
+    ) -> Trader:
         config = self.config
         for ledger in self.saved.state.runners:
             self.exchange.recall(ledger.symbol)
@@ -65,6 +72,8 @@ class TraderParts:
         if required := list(host.info.required_symbols):
             read = self._listed(required, "the strategy's required_symbols")
             feed = JoinedFeed(feed, read, host.info, config.timeframe, self._feed_failed)
+        if pools:
+            feed = PoolFeed(feed, pools, host.info, config.timeframe)
         make = partial(Trader, settings, saved=self.saved, host=host, journal=self.journal, alerts=self.alerts)
         if config.mode == "live":
             return make(port=self.exchange.port, feed=feed)

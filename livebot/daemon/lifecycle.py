@@ -24,6 +24,7 @@ from livebot.daemon.host.signals import limit_time_to_exit, take_signals
 from livebot.daemon.host.watch import watch_for_freezes, watch_the_log
 from livebot.daemon.locks import BotLocks, hold_locks
 from livebot.daemon.notify import notify
+from livebot.daemon.pools import follow_pools
 from livebot.daemon.reload import Reloader
 from livebot.daemon.state_folder import StateFolder
 from livebot.daemon.strategy_loader import StrategyLoader
@@ -164,12 +165,15 @@ class Daemon:
         self._health.waiting_for = "The strategy is still loading."
         host = await loading
         needs = needs_of(config, host.info)
+        pools = await follow_pools(
+            stack, host.info.required_pools, config.timeframe, exchange.now, self._alerts, self._health, busy=saved.busy
+        )
         parts = TraderParts(config, self._credentials, saved, exchange, journal, self._alerts)
         chosen = None
         if config.universe:
             markets = allowed(config.universe, exchange.symbols(), config.symbols)
             chosen = await resumable(saved.state.account.universe, markets, locks.take)
-        trader = parts.build(host, exchange.feed(config.timeframe, needs), chosen)
+        trader = parts.build(host, exchange.feed(config.timeframe, needs), chosen, pools)
         self._reloader = Reloader(config, trader, exchange, loader, locks, host.info)
         self._health.follow(trader, journal)
         self._running = running = TraderTask(trader)

@@ -10,6 +10,7 @@ Kind = Literal[
     "exchange_unreachable",
     "host_frozen",
     "log_dropped",
+    "pool_unreadable",
     "reload_failed",
     "service_failed",
     "start_delayed",

@@ -128,5 +128,9 @@ def _covers(served: StrategyInfo, needed: StrategyInfo) -> bool:
         all(bars <= served.required_timeframes.get(each, -1) for each, bars in needed.required_timeframes.items())
         and all(bars <= served.required_symbols.get(each, -1) for each, bars in needed.required_symbols.items())
         and all({*names} <= {*served.required_series.get(each, ())} for each, names in needed.required_series.items())
+        and all(
+            {*needed.pools_of(symbol).values()} <= {*served.pools_of(symbol).values()}
+            for symbol in ("", *needed.symbol_pools, *served.symbol_pools)
+        )
         and {*needed.timeframes_at_close} <= {*served.timeframes_at_close}
     )

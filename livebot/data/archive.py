@@ -16,17 +16,17 @@ _FORMAT = "1"
 
 
 class Archive:
-    def __init__(self, path: Path, venue: str, columns: Sequence[str]) -> None:
+    def __init__(self, path: Path, venue: str, columns: Sequence[str], kind: type[pl.DataType] = pl.Float64) -> None:
         self.path = path
         self._stamp = {"livebot.format": _FORMAT, "livebot.venue": venue}
-        self._schema = pl.Schema({"time": pl.Int64} | dict.fromkeys(columns, pl.Float64))
-        self._rows = self._read() if path.exists() else self._schema.to_frame()
+        self._schema = pl.Schema({"time": pl.Int64} | dict.fromkeys(columns, kind))
+        self.rows = self._read() if path.exists() else self._schema.to_frame()
         self._unsaved: list[pl.DataFrame] = []
 
     @property
     def times(self) -> Times:
         """Of the rows that are saved."""
-        return self._rows["time"].to_numpy()
+        return self.rows["time"].to_numpy()
 
     def missing(self, wanted: TimeRange, step: int) -> list[TimeRange]:
         """The stretches that lack rows: before the first, after the last, and wherever two are over `step` apart."""
@@ -35,17 +35,17 @@ class Archive:
         holes = {*np.flatnonzero(np.diff(edges) > step).tolist(), len(inside)}
         return [TimeRange(int(edges[hole]) + 1, int(edges[hole + 1])) for hole in sorted(holes)]
 
-    def add(self, rows: Sequence[tuple[float, ...]]) -> None:
+    def add(self, rows: Sequence[tuple[float | str, ...]]) -> None:
         self._unsaved.append(pl.DataFrame(rows, self._schema, orient="row"))
 
     def save(self) -> None:
         if not self._unsaved:
             return
-        rows = pl.concat([self._rows, *self._unsaved]).unique("time", keep="first").sort("time")
+        rows = pl.concat([self.rows, *self._unsaved]).unique("time", keep="first").sort("time")
         content = io.BytesIO()
         rows.write_parquet(content, metadata=self._stamp, row_group_size=1 << 15)
         write_atomically(self.path, content.getvalue())
-        self._rows, self._unsaved = rows, []
+        self.rows, self._unsaved = rows, []
 
     def _read(self) -> pl.DataFrame:
         advice = "Move it away, or choose another folder with --data."

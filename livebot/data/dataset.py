@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from livebot.book.pools import PoolHistory
 from livebot.data.timerange import TimeRange
 from ports.durations import DAY_MS
 from ports.market import AuxKind, Bar, bar_open
@@ -111,6 +112,7 @@ class SymbolData:
     terms: MarketTerms = field(default_factory=MarketTerms)
     detail: Candles | None = None  # finer bars of the traded range, which show the path inside each bar
     others: "dict[str, SymbolData]" = field(default_factory=dict)  # the symbols that its strategy reads
+    pools: dict[str, PoolHistory] = field(default_factory=dict)  # by the key of their source
     chosen: tuple[TimeRange, ...] | None = None  # when a universe had it on its list. None for a fixed symbol
 
     def is_traded_at(self, time: int) -> bool:

@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 
 from livebot.data.archive import Archive
 from livebot.data.folder import CANDLES, file_name
+from livebot.data.pools import archive_of, download_pool
 from livebot.data.rows import describe_gaps
 from livebot.data.series import LONGEST_FUNDING_INTERVAL
 from livebot.data.timerange import EARLIEST, TimeRange, show_time
@@ -19,6 +20,7 @@ from ports.exchange import Exchange
 from ports.exchange.market_data.public_data import PublicData
 from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar
+from ports.pools import PoolSource
 from ports.terms import MarketTerms
 
 DEFAULT_DAYS = 90
@@ -105,6 +107,16 @@ class Download:
             raise failures.exceptions[0] from None
         return [task.result() for task in tasks]
 
+    async def pool(self, name: str, source: PoolSource, lead: int, progress: Callable[[int, int], None]) -> Fetched:
+        """`lead` is that of the candles. Without a time range, a backtest trades those too."""
+        archive = archive_of(self._folder, source)
+        before = len(archive.times)
+        start = self._start or self._end - DEFAULT_DAYS * DAY_MS - lead
+        if before and not self._start:
+            start = min(start, int(archive.times[-1]))
+        await download_pool(archive, name, source, TimeRange(start, self._end), progress)
+        return self._summary(archive, before, source.step, "the pool")
+
     async def _fetch(self, request: SeriesRequest, report: Callable[[], None]) -> Fetched:
         async with self._turns:
             name = file_name(request.symbol, request.kind, request.timeframe)
@@ -127,7 +139,7 @@ class Download:
             finally:
                 archive.save()
             self._done[request] = 1.0
-            return self._summary(archive, before, request)
+            return self._summary(archive, before, request.step, "the exchange")
 
     async def _pages(self, request: SeriesRequest, hole: TimeRange) -> AsyncIterator[Sequence[tuple[float, ...]]]:
         where = request.symbol, request.timeframe, hole.start, hole.end
@@ -138,11 +150,11 @@ class Download:
             async for points in self._data.series_pages(request.kind, *where):
                 yield points
 
-    def _summary(self, archive: Archive, before: int, request: SeriesRequest) -> Fetched:
+    def _summary(self, archive: Archive, before: int, step: int, origin: str) -> Fetched:
         name, times = archive.path.name, archive.times
         if not len(times):
-            return Fetched(name, 0, 0, "", [f"the exchange has nothing for {name} in this range"])
-        notes = describe_gaps(times, request.step, f"rows of {name}")
-        if self._start and times[0] >= self._start + request.step:
-            notes.append(f"the exchange has nothing for {name} before {show_time(times[0])}")
+            return Fetched(name, 0, 0, "", [f"{origin} has nothing for {name} in this range"])
+        notes = describe_gaps(times, step, f"rows of {name}")
+        if self._start and times[0] >= self._start + step:
+            notes.append(f"{origin} has nothing for {name} before {show_time(times[0])}")
         return Fetched(name, len(times) - before, len(times), f"{show_time(times[0])} to {show_time(times[-1])}", notes)

@@ -15,6 +15,7 @@ from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.data.detail import finer_timeframe, matching_detail
 from livebot.data.folder import CANDLES, METRICS, Folder, file_name
 from livebot.data.identity import refuse_other_symbol
+from livebot.data.pools import load_pools
 from livebot.data.rows import describe_gaps, spacing
 from livebot.data.series import LONGEST_FUNDING_INTERVAL, read_aux, read_funding
 from livebot.data.terms import terms_for
@@ -91,9 +92,14 @@ def load_data(
     traded = {symbol: loader.load(symbol, detail) for symbol in sorted(symbols)}
     reader = _Loader(path, funding if funding and funding.is_dir() else None, timeframe, timerange, info, trades=False)
     others = {symbol: traded.get(symbol) or reader.load(symbol, None) for symbol in info.required_symbols}
-    notes = tuple(note for symbol in only_read for note in others[symbol].notes)
+    notes = [note for symbol in only_read for note in others[symbol].notes]
+    first_close = min(int(data.bars.time[data.warmup]) for data in traded.values()) + TIMEFRAME_MS[timeframe]
+    last_close = max(int(data.bars.time[-1]) for data in traded.values()) + TIMEFRAME_MS[timeframe]
+    pools = load_pools(path, info.required_pools, TimeRange(first_close, last_close), notes)
     return {
-        symbol: replace(data, others=others, notes=data.notes + (notes if symbol == min(symbols) else ()))
+        symbol: replace(
+            data, others=others, pools=pools, notes=data.notes + (tuple(notes) if symbol == min(symbols) else ())
+        )
         for symbol, data in traded.items()
     }
 

@@ -12,10 +12,11 @@ from livebot.strategy.base import Strategy
 from livebot.strategy.binding import check_hook, only_subclass
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import InvalidConfig
-from livebot.strategy.functions import MAX_WINDOW, Closing, Context, Decision, Intent, Memory, Outcome, Series
+from livebot.strategy.functions import Closing, Context, Decision, Intent, Memory, Outcome, Series
 from livebot.strategy.params import TypedParameters
 from livebot.strategy.state import StrategyState
 from ports.market import Bar
+from ports.pools import MAX_WINDOW, PoolSource
 from ports.records import Event, Trade
 
 MODULE_HOOKS = {  # with the arguments that each takes
@@ -68,12 +69,18 @@ class FunctionStrategy(Strategy):
             module.validate_config(params)
         if hasattr(module, "capabilities"):
             self.capabilities = module.capabilities(params)
-        self._series: list[Series] = (
+        self._series: list[Series | PoolSource] = (
             list(module.data_dependencies(params)) if hasattr(module, "data_dependencies") else []
         )
         if not all(1 <= series.window <= MAX_WINDOW for series in self._series):
             raise InvalidConfig(f"data_dependencies: a window must be from 1 to {MAX_WINDOW}")
-        by_size = sorted(self._series, key=lambda series: series.window)
+        pools = [each for each in self._series if isinstance(each, PoolSource)]
+        self.required_pools = {pool.asset: pool for pool in pools}
+        if len(self.required_pools) < len(pools):
+            raise InvalidConfig("data_dependencies: an asset may have one pool series")
+        by_size = sorted(
+            (each for each in self._series if not isinstance(each, PoolSource)), key=lambda series: series.window
+        )
         self.required_timeframes = {series.timeframe: series.window for series in by_size if series.timeframe}
         self.timeframes_at_close = sorted(
             {series.timeframe for series in by_size if series.at_close and series.timeframe}

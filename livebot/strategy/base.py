@@ -50,6 +50,7 @@ class Strategy:
     timeframes_at_close: Any = ()  # those of them that `get_closing_bar` reads
     required_symbols: Any = _NOTHING
     required_series: Any = ()  # names on the bot's own timeframe, or names by timeframe
+    required_pools: Any = _NOTHING  # a PoolPrice or PoolSwapCandles, by a name of the strategy's choosing
     allowed_resolutions: Any = ()
     backtest_columns: Any = ()
     backtest_chart_indicators: Any = _NOTHING

@@ -11,6 +11,7 @@ from livebot.book.history import History
 from livebot.book.notices import FilledOrder, RejectedOrder
 from livebot.risk.limits import Capabilities
 from ports.market import ClosedBar
+from ports.pools import PoolSource
 from ports.records import Trade
 
 MAX_COMMANDS = 2_000
@@ -35,6 +36,12 @@ class StrategyInfo(Struct, frozen=True):
     backtest_chart_indicators: dict[str, tuple[str, ...]] = field(default_factory=dict)
     required_symbols: dict[str, int] = field(default_factory=dict)
     timeframes_at_close: tuple[str, ...] = ()
+    required_pools: dict[str, PoolSource] = field(default_factory=dict)
+    # With `symbol_params`, `required_pools` has those of all symbols, and this each one's own. "" is any other.
+    symbol_pools: dict[str, dict[str, PoolSource]] = field(default_factory=dict)
+
+    def pools_of(self, symbol: str) -> dict[str, PoolSource]:
+        return self.symbol_pools.get(symbol, self.symbol_pools.get("", self.required_pools))
 
     @property
     def bars_to_load(self) -> int:

@@ -23,6 +23,7 @@ _EXAMPLES = {
     "timeframes_at_close": '("4h",)',
     "required_symbols": '{"BTC/USDT:USDT": 200}',
     "required_series": f'("oi",) or {{"1h": ("oi",)}}, from {", ".join(get_args(SeriesName))}',
+    "required_pools": '{"dex": PoolPrice(chain="eip155:8453", pool="0x…", asset="0x…", timeframe="1h", window=120)}',
     "allowed_resolutions": '("5m", "1h")',
     "backtest_columns": '[{"key": "rsi", "label": "RSI"}]',
     "backtest_chart_indicators": '{"1h": ("sma_50", "volume")}',
@@ -70,6 +71,6 @@ def _converted(member: str, value: Any) -> Any:
         raise ValueError(f"a count of bars is from 0 to {_MOST_BARS:,}")
     if member == "required_symbols":
         return dict(sorted((canonical_symbol(symbol), bars) for symbol, bars in value.items()))
-    if isinstance(value, dict):
+    if isinstance(value, dict) and member != "required_pools":
         return {canonical_timeframe(timeframe): each for timeframe, each in value.items()}
     return tuple(map(canonical_timeframe, value)) if member in ("allowed_resolutions", "timeframes_at_close") else value

@@ -24,6 +24,7 @@ from livebot.book.commands import (
 from livebot.book.market import MarketView, OiCandle
 from livebot.strategy import arguments
 from livebot.strategy.calls import DEFAULT_WARMUP_BARS
+from livebot.strategy.price_series import PoolSeries, pool_series
 from livebot.strategy.records import NetPosition, PendingOrder, Position, net_position_of, pending_order_of, position_of
 from ports.execution import OrderSide, Side
 from ports.market import AuxKind, Bar
@@ -321,6 +322,10 @@ class TradingEnv:
         return self._market.of(symbol).volume_24h(resolution)
 
     get_volume24h = get_volume_24h
+
+    def get_pool_series(self, name: str) -> PoolSeries:
+        """The latest window of a series in `required_pools`, as it was available when the current bar closed."""
+        return pool_series(self._market, name)
 
     # Settings and notes
 

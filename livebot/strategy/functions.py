@@ -11,13 +11,13 @@ from livebot.book.book import ExitOrder, MarketInfo
 from livebot.book.symbols import spelling_of
 from livebot.strategy.calls import SeriesName
 from livebot.strategy.env import EntryTerms, TradingEnv
+from livebot.strategy.price_series import PoolSeries, PriceSeries
 from livebot.strategy.records import NetPosition, PendingOrder, Position
 from livebot.strategy.state import StrategyState
 from ports.execution import OrderSide
 from ports.market import TIMEFRAME_MS, AuxKind, Bar, canonical_timeframe
+from ports.pools import PoolSource
 from ports.records import Event
-
-MAX_WINDOW = 8_760
 
 
 class Memory(StrategyState):
@@ -37,40 +37,6 @@ class Series(Struct, frozen=True):
     symbol: str | None = None
     aux: tuple[SeriesName, ...] = ()  # other series, as in `required_series`
     at_close: bool = False  # another timeframe's bar comes at the close that ends it, and not one bar later
-
-
-class PriceSeries(Struct, frozen=True):
-    """Closed bars, oldest first."""
-
-    timeframe: str
-    points: list[Bar]
-    gaps: list[tuple[int, int]]  # the open times on either side of each run of missing bars
-    complete: bool  # the window is full, has no gap, and ends with the latest bar that is due
-    aux: dict[str, list[float | None]] = {}  # by name, a value for each point
-
-    @property
-    def latest(self) -> Bar:
-        return self.points[-1]
-
-    @property
-    def values(self) -> list[float]:
-        return [bar.close for bar in self.points]
-
-    @property
-    def opens(self) -> list[float]:
-        return [bar.open for bar in self.points]
-
-    @property
-    def highs(self) -> list[float]:
-        return [bar.high for bar in self.points]
-
-    @property
-    def lows(self) -> list[float]:
-        return [bar.low for bar in self.points]
-
-    @property
-    def volumes(self) -> list[float]:
-        return [bar.volume for bar in self.points]
 
 
 class Closing(Struct):
@@ -220,7 +186,7 @@ class Context:
     event: Event
 
     def __init__(
-        self, env: TradingEnv, params: Any, memory: Any, series: Sequence[Series], awaiting: str | None
+        self, env: TradingEnv, params: Any, memory: Any, series: Sequence[Series | PoolSource], awaiting: str | None
     ) -> None:
         self.params = params
         self.memory = memory
@@ -231,7 +197,8 @@ class Context:
         self.indicator = env.get_indicator
         self.funding_rates, self.volume_24h = env.get_recent_funding_rates, env.get_volume_24h
         self._env = env
-        self._series = series
+        self._declared = series
+        self._series = [each for each in series if isinstance(each, Series)]
 
     @property
     def bar(self) -> Bar:
@@ -276,7 +243,17 @@ class Context:
     @property
     def prices(self) -> list[PriceSeries]:
         """One for each series that `data_dependencies` declared."""
-        return [self.price(series.timeframe, series.symbol) for series in self._series]
+        return [
+            self.price(each.timeframe, each.symbol) if isinstance(each, Series) else self.pool(each.asset)
+            for each in self._declared
+        ]
+
+    def pool(self, asset: str) -> PoolSeries:
+        """The pool series that `data_dependencies` declared for a token's address."""
+        address = asset.lower().rpartition(":")[2]
+        if not any(each.asset == address for each in self._declared if not isinstance(each, Series)):
+            raise ValueError(f"There is no pool series of {asset}. Return one from data_dependencies.")
+        return self._env.get_pool_series(address)
 
     def price(self, timeframe: str | None = None, symbol: str | None = None) -> PriceSeries:
         """The series declared for a timeframe and symbol, by default the runner's own. Empty if its bar is missing."""

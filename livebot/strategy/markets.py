@@ -25,7 +25,7 @@ def market_for(
         MarketView, timeframe, info.required_timeframes, limit, indicators=hook, at_close=info.timeframes_at_close
     )
     others = [view(symbol=other) for other in info.required_symbols if other != spelling_of(symbol)]
-    return view(oi_provider, symbol=symbol, others=others)
+    return view(oi_provider, symbol=symbol, others=others, pools=info.pools_of(symbol))
 
 
 def indicator_hook(strategy: Strategy, info: StrategyInfo) -> IndicatorHook | None:

@@ -23,6 +23,7 @@ def admit_all(
 ) -> StrategyInfo:
     """Check each symbol's parameters. Returns the market data that the runners declare between them."""
     info = admit(make_strategy(), params, timeframe)
+    pools = {"": info.required_pools}
     for symbol in symbol_params:
         field = f"strategy.symbol_params.{symbol}"
         try:
@@ -31,8 +32,8 @@ def admit_all(
             raise InvalidConfig(str(refusal).replace("strategy.params", field)) from None
         if (own.capabilities, own.timeframes_at_close) != (info.capabilities, info.timeframes_at_close):
             raise InvalidConfig(f"{field}: capabilities and timeframes_at_close must be the same on every symbol")
-        info = both(info, own)
-    return info
+        info, pools[symbol] = both(info, own), own.required_pools
+    return replace(info, symbol_pools=pools) if symbol_params and info.required_pools else info
 
 
 def both(first: StrategyInfo, second: StrategyInfo) -> StrategyInfo:
@@ -45,6 +46,15 @@ def both(first: StrategyInfo, second: StrategyInfo) -> StrategyInfo:
     symbols = dict(first.required_symbols)
     for symbol, count in second.required_symbols.items():
         symbols[symbol] = max(count, symbols.get(symbol, 0))
+    pools = dict(first.required_pools)
+    for name, pool in second.required_pools.items():
+        if pool not in pools.values():
+            pools[f"{name} #{len(pools) + 1}" if name in pools else name] = pool
     return replace(
-        first, required_symbols=symbols, warmup_bars=warmup, required_timeframes=timeframes, required_series=series
+        first,
+        required_pools=pools,
+        required_symbols=symbols,
+        warmup_bars=warmup,
+        required_timeframes=timeframes,
+        required_series=series,
     )

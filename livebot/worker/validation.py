@@ -10,6 +10,7 @@ from livebot.strategy.state_keeper import MAX_STATE_BYTES
 from ports.market import TIMEFRAME_MS
 
 MAX_REQUIRED_SYMBOLS = 50  # the daemon holds their bars for each runner
+MAX_REQUIRED_POOLS = 20
 MAX_INFO_BYTES = 64 << 10
 LONGEST_FAILURE = 500
 MALFORMED = (ValueError, TypeError, RecursionError, msgspec.MsgspecError)
@@ -33,6 +34,8 @@ def check_info(info: StrategyInfo) -> None:
     counts += [("required_symbols", bars) for bars in info.required_symbols.values()]
     if len(info.required_symbols) > MAX_REQUIRED_SYMBOLS:
         raise UserError(f"{info.name}: required_symbols may name {MAX_REQUIRED_SYMBOLS} symbols.")
+    if len(info.required_pools) > MAX_REQUIRED_POOLS:
+        raise UserError(f"{info.name}: required_pools may name {MAX_REQUIRED_POOLS} series.")
     for member, bars in [("warmup_bars", info.warmup_bars or 0), *counts]:
         if not 0 <= bars <= MAX_HISTORY_BARS:
             raise UserError(f"{info.name}: {member} asks for {bars:,} bars, and a bot keeps 0 to {MAX_HISTORY_BARS:,}.")

@@ -43,7 +43,8 @@ def check(livebot, tmp_path):
         for file in sorted(BUNDLED.glob("[!_]*.py"))
     ],
 )
-def test_a_new_bot_passes_its_check_without_a_warning(name, livebot):
+def test_a_new_bot_passes_its_check_without_a_warning(name, livebot, monkeypatch):
+    monkeypatch.setenv("LIVEBOT_RPC_8453", "http://127.0.0.1:8545")  # only --online would call it
     if name == "funding_carry":
         pytest.importorskip("talib")
     assert livebot("new", "my bot", "--from", name)[0] == 0

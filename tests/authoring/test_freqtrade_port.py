@@ -11,7 +11,6 @@ pytest.importorskip("talib")
 WARM_UP = [100, 100.1] * 650
 
 
-
 def trades_after(prices, btc_step=1):
     page = {}
     exec(examples(ROOT / "docs/freqtrade.md", "python")[0], page)

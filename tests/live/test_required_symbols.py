@@ -83,7 +83,7 @@ async def test_a_late_bar_is_missing_at_its_close_and_in_the_history_afterwards(
         ends.feed.on_bars(BTC, BARS[5:7])
         ends.feed.on_bars(ETH, BARS[6:7])
         assert ends.view().of(BTC).history(9) == [closed.bar for closed in BARS[:6]]
-        recorded = data_of((RecordedBar(closed=closed, warmup=False) for closed in ends.delivered[ETH]), 0)
+        recorded = data_of((RecordedBar(closed=closed, warmup=False) for closed in ends.delivered[ETH]), 0, 60_000)
         assert list(recorded.others[BTC].bars) == [closed.bar for closed in BARS[:7]]
 
 

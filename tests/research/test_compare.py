@@ -105,12 +105,12 @@ def test_recorded_bars_bring_their_warm_up_and_their_series():
     context = MarketContext({"1h": BARS[:1]}, {"1m": {"oi": [(START, 5.0)]}}, [(START, 0.0001)], [(START, 9.0)])
     recorded = [RecordedBar(ClosedBar(bar, context), warmup=number < 3) for number, bar in enumerate(BARS)]
 
-    data = data_of(recorded, 0)
+    data = data_of(recorded, 0, STEP)
 
     assert (data.warmup, list(data.bars), list(data.timeframes["1h"])) == (3, BARS, BARS[:1])
     assert [list(series) for series in (data.aux["1m"]["oi"], data.funding)] == [[(START, 5.0)], [(START, 0.0001)]]
-    assert data_of(recorded, START + 10 * STEP).warmup == 10
-    assert data_of(recorded[:3], 0) is None
+    assert data_of(recorded, START + 10 * STEP, STEP).warmup == 10
+    assert data_of(recorded[:3], 0, STEP) is None
 
 
 def test_a_bot_that_never_ran_is_the_users_mistake(tmp_path, capsys):

@@ -169,6 +169,7 @@ class Setup:
                 feed = JoinedFeed(
                     feed, info.required_symbols, info, self.timeframe, lambda *notice: notebook.send(notice)
                 )
+            feed = self.with_pools(feed, exchange, info)
             paper = (
                 PaperVenue(folder, exchange, feed, self.timeframe, self.costs, self.venue) if mode == "paper" else None
             )
@@ -180,6 +181,9 @@ class Setup:
                 await until(trader.ready.is_set)
                 self.traders[mode] = trader
                 yield trader
+
+    def with_pools(self, feed, exchange, info):
+        return feed
 
     async def play(self, bar):
         await trade_through(self.sim, bar, lambda: asyncio.sleep(REACTION_SECONDS), self._held_prices)
@@ -206,7 +210,7 @@ class Setup:
     async def backtest(self):
         """On what `download` gets from the simulator."""
         info, folder, span = self.host().info, self.folder / "data", TimeRange(self.start)
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         async with open_on(self.sim) as exchange:
             await exchange.data.last_candles(ETH, self.timeframe, 1)  # shows it how far market time has run
             download = Download(exchange.data, folder, self.venue, span, exchange.now())

@@ -73,11 +73,14 @@ def download(
 def _declarations(bot: Config) -> StrategyInfo:
     from livebot.backtest.worker_client import source_of
     from livebot.config.needs import needs_of
+    from livebot.config.pools import rpc_address
     from livebot.worker.jobs import describe
     from livebot.worker.sandbox import Sandbox
 
     info = describe(source_of(bot), bot.timeframe, Sandbox.of(bot))
     needs_of(bot, info)  # refuses what the venue does not publish
+    for name, source in info.required_pools.items():
+        rpc_address(name, source)
     if any(name.startswith("liq") for names in info.required_series.values() for name in names):
         tell("Note", ["Exchanges keep no history of liquidations. Add files of your own for them."])
     return info
@@ -98,6 +101,7 @@ async def _fetch(
     from livebot.errors import UserError
     from livebot.universe.ranking import allowed
     from ports.exchange import open_exchange
+    from ports.market import TIMEFRAME_MS
 
     venue = bot.exchange
     notes: list[str] = []
@@ -133,6 +137,10 @@ async def _fetch(
     lacking = [symbol for symbol, each in terms.items() if not save_terms(folder, symbol, venue.venue, each).tiers]
     if lacking:
         notes.append(f"There are no margin tiers for {named(lacking)}, so in a backtest {NO_TIERS}.")
+    for name, source in info.required_pools.items():
+        with progress_bar("Pool") as show:
+            lead = info.history_limit * TIMEFRAME_MS[bot.timeframe]
+            files[name] = await Download(exchange.data, folder, venue.venue, span, now).pool(name, source, lead, show)
     return list(files.values()), list(dict.fromkeys(notes))
 
 

@@ -30,7 +30,7 @@ def new(
         "name": re.sub(r"[^\w.]+", "-", folder.resolve().name).strip("-_.")[:64] or "bot",
         "mode": "paper",
         "exchange": {"id": "binanceusdm"},
-        "symbols": ["BTC/USDT:USDT"],
+        "symbols": ["ETH/USDT:USDT" if start_from == "pool_basis" else "BTC/USDT:USDT"],
         "directions": ["net"],
         "timeframe": "5m" if start_from == "oi_short_ladder" else "1m",
         "strategy": {"path": "strategy.py", "params": {}},

@@ -48,9 +48,9 @@ class BarHistory:
 
     @property
     def entry_refusal(self) -> str | None:
-        if not self._bot.host.info.required_symbols:
+        if not (self._bot.host.info.required_symbols or self._bot.host.info.required_pools):
             return None
-        return self.market.entry_refusal if self.loaded else "the symbols that the strategy reads are not loaded yet"
+        return self.market.entry_refusal if self.loaded else "the series that the strategy reads are not loaded yet"
 
     def subscribe(self, warmup: int) -> int | None:
         """The open time after which it needs bars from the feed. None if any recent ones will do."""

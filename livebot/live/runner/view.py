@@ -176,7 +176,7 @@ class RunnerView:
             yield "position_mismatch", f"The exchange shows {found}, which its fills do not explain. Entries wait."
         elif ledger.has_foreign:
             yield "foreign_position", "The exchange holds a position that this bot did not open. Entries wait."
-        if self._history.loaded and (missing := self._history.entry_refusal):
+        if self._history.loaded and (missing := self._history.market.symbol_refusal):
             yield "symbol_missing", f"Entries are refused, because {missing}. Exits still work."
         if rival := self._reconciliation.rival:
             yield "rival_bot", f"Entries wait, because {rival}. Those orders are left alone."

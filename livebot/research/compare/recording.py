@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 from msgspec import Struct
 
+from livebot.book.pools import PoolHistory
 from livebot.data.dataset import Candles, SymbolData, TimeSeries
 from livebot.data.timerange import TimeRange, show_time
 from livebot.errors import UserError
 from livebot.strategy.calls import StrategyInfo
 from livebot.universe.ranking import spans_of
 from ports.journal import EventEntry, FillEntry, JournalError, JournalReader, RecordedBar
-from ports.market import TIMEFRAME_MS, AuxKind, Bar, ClosedBar, MarketContext, bar_open
+from ports.market import TIMEFRAME_MS, AuxKind, Bar, ClosedBar, MarketContext, PoolPoint, bar_open
 from ports.records import Trade
 
 
@@ -28,6 +30,7 @@ class BotRecording(Struct, frozen=True):
 def history_span(info: StrategyInfo, timeframe: str) -> int:
     """How far back the strategy can see, on any of its timeframes, in milliseconds."""
     seen = [(timeframe, info.history_limit), *info.required_timeframes.items()]
+    seen += [(pool.timeframe, pool.window + pool.lag // pool.step + 1) for pool in info.required_pools.values()]
     return max(TIMEFRAME_MS[each] * (bars + 1) for each, bars in seen)
 
 
@@ -47,7 +50,8 @@ def read_record(
             chosen = {name: spans for name, spans in _universe_spans(journal, timeframe).items() if name not in fixed}
             data = {}
             for symbol in dict.fromkeys((*symbols, *chosen)):
-                if each := data_of(journal.bars(symbol, timeframe, None, span.end), span.start):
+                recorded = journal.bars(symbol, timeframe, None, span.end)
+                if each := data_of(recorded, span.start, TIMEFRAME_MS[timeframe]):
                     data[symbol] = replace(each, chosen=chosen.get(symbol))
             trades = [entry.trade for entry in journal.trades(span.start)]
             fills, events = list(journal.fills(span.start)), list(journal.events(span.start))
@@ -72,9 +76,10 @@ def _universe_spans(journal: JournalReader, timeframe: str) -> dict[str, tuple[T
     return {symbol: tuple(TimeRange(*span) for span in spans) for symbol, spans in spans_of(lists).items()}
 
 
-def data_of(recorded: Iterable[RecordedBar], start: int) -> SymbolData | None:
+def data_of(recorded: Iterable[RecordedBar], start: int, bar_ms: int) -> SymbolData | None:
     """Bars before the bot's first, or before `start`, are warm-up. None if no other bar is there."""
     contexts: list[MarketContext] = []
+    served: defaultdict[str, dict[int, tuple[PoolPoint, int]]] = defaultdict(dict)
     first: int | None = None
 
     def bars() -> Iterator[Bar]:
@@ -82,12 +87,24 @@ def data_of(recorded: Iterable[RecordedBar], start: int) -> SymbolData | None:
         for each in recorded:
             if each.closed.context:
                 contexts.append(each.closed.context)
+                for key, points in each.closed.context.pools.items():
+                    for point in points:
+                        served[key].setdefault(point.source_time, (point, each.closed.bar.time + bar_ms))
             if first is None and not each.warmup and each.closed.bar.time >= start:
                 first = each.closed.bar.time
             yield each.closed.bar
 
     candles = Candles.of(bars())
-    return None if first is None else _with_series(candles, candles.index_at(first), contexts)
+    if first is None:
+        return None
+    pools = {key: _as_served([points[time] for time in sorted(points)]) for key, points in served.items()}
+    return replace(_with_series(candles, candles.index_at(first), contexts), pools=pools)
+
+
+def _as_served(served: Sequence[tuple[PoolPoint, int]]) -> PoolHistory:
+    """A point that was read late stays hidden until the bar that brought it, or one that brought a newer point."""
+    times = list(accumulate((time for _, time in reversed(served)), min))
+    return PoolHistory([point for point, _ in served], times[::-1])
 
 
 def _with_series(candles: Candles, warmup: int, contexts: Sequence[MarketContext]) -> SymbolData:

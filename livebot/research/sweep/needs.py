@@ -12,4 +12,5 @@ def lacking(loaded: StrategyInfo, needs: StrategyInfo) -> str | None:
 
 def _series(info: StrategyInfo) -> set[str]:
     series = {f"{timeframe} {name}" for timeframe, names in info.required_series.items() for name in names}
+    series |= {pool.key for pool in info.required_pools.values()}
     return series | {f"{timeframe} bars" for timeframe in info.required_timeframes} | info.required_symbols.keys()
