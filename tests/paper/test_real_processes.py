@@ -12,6 +12,7 @@ from tests.support.process import Bot, bot_on
 
 LADDER = {"builtin": "dip_ladder", "params": {"step_pct": 0.2, "stop_pct": 1.2, "patience_bars": 8}}
 QUIET_SECONDS = 0.1
+FEES = {"maker_rate": 0.0002, "taker_rate": 0.0004}  # the simulator's
 
 
 async def at_rest(bot):
@@ -40,8 +41,8 @@ def journaled(bot):
 @pytest.mark.parametrize("venue", SUPPORTED)
 async def test_a_live_daemon_a_paper_daemon_and_the_backtest_make_the_same_trades(tmp_path, venue):
     sim = Simulator(venue, {"ETHUSDT": 2500}, head_start=3600)
-    async with bot_on(sim, tmp_path / "live", strategy=LADDER) as live:
-        with closing(Bot(sim, live.url, tmp_path / "paper", mode="paper", strategy=LADDER)) as paper:
+    async with bot_on(sim, tmp_path / "live", strategy=LADDER, backtest=FEES) as live:
+        with closing(Bot(sim, live.url, tmp_path / "paper", mode="paper", strategy=LADDER, backtest=FEES)) as paper:
             paper.secrets.clear()
             await asyncio.gather(live.start(), paper.start())
             for number, bar in enumerate(random_bars(3, 60)):
