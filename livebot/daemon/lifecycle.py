@@ -38,6 +38,7 @@ from livebot.live.status import BotStatus
 from livebot.live.trader import Trader
 from livebot.universe.ranking import allowed
 from ports.systemd import Systemd
+from ports.waiting import poll_until
 
 log = structlog.get_logger()
 
@@ -106,10 +107,9 @@ class Daemon:
             self._systemd.stopping()
             limit_time_to_exit()
             # Only a trader can cancel what a crash has left resting, so start-up gets the time to make one.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_START_TO_STOP_SECONDS):
-                    while not (living.done() or self._running or self._safe_to_stop):  # noqa: ASYNC110
-                        await asyncio.sleep(0.01)
+            await poll_until(
+                lambda: living.done() or self._running or self._safe_to_stop, _START_TO_STOP_SECONDS, every=0.01
+            )
             living.cancel()
             with suppress(asyncio.CancelledError):
                 await living
@@ -275,6 +275,5 @@ def _in_words(error: BaseException) -> str:
 
 
 async def _until_torn_down(trader: Trader) -> None:
-    while not trader.torn_down:  # noqa: ASYNC110 (a teardown may have begun before this process did)
-        await asyncio.sleep(_TEARDOWN_POLL_SECONDS)
+    await poll_until(lambda: trader.torn_down, every=_TEARDOWN_POLL_SECONDS)  # it may have begun before this start
     log.info("torn_down")

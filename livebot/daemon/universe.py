@@ -10,19 +10,19 @@ import structlog
 from livebot.config.universe import UniverseConfig
 from livebot.errors import UserError
 from livebot.live.status import Universe
-from livebot.live.tasks import wait_briefly
 from livebot.live.trader import Trader
 from livebot.universe.venue import Ranking, VenueRanker
 from ports.exchange import Exchange
 from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, bar_open
+from ports.retry import retry
+from ports.waiting import move_on_after, wait_briefly
 
 log = structlog.get_logger()
 
 LockSymbols = Callable[[Collection[str]], Awaitable[None]]  # raises `UserError` if another bot trades one
 
 _DEADLINE_SECONDS = 1_800.0  # a thousand candidates, on the tightest rate limit
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5.0, 300.0
 _FAILURES_BEFORE_FAULT = 3
 
 
@@ -50,26 +50,22 @@ class UniverseRefresher:
         self._ranker = VenueRanker(config, timeframe, exchange)
         self._period = TIMEFRAME_MS[config.refresh_for(timeframe)]
         self._rules = hashlib.sha256(f"{timeframe}{config.model_dump_json()}".encode()).hexdigest()[:16]
-        self._bar_closed = asyncio.Event()
+        self._bar_closed, self._failures = asyncio.Event(), 0
         trader.bar_observers.append(lambda _symbol, _bar: self._bar_closed.set())
 
     async def run(self) -> None:
-        failures = 0
         while True:
             while not self._is_due():
                 self._bar_closed.clear()
                 await wait_briefly(self._bar_closed, 1)
-            try:
-                async with asyncio.timeout(_DEADLINE_SECONDS):
-                    await self._exchange.data.find_market_time()
-                    ranking = await self._ranker.rank(self._symbols.fixed, self._symbols.chosen)
-            except (ReadFailed, TimeoutError) as error:
-                failures += 1
-                self._report(str(error).rstrip(".") or "The exchange took too long", failures)
-                await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 10), _LONGEST_RETRY_SECONDS))
-            else:
-                failures = 0
-                await self._apply(ranking)
+            self._failures = 0
+            await self._apply(await retry(self._rank, on=ReadFailed, first=5, longest=300, on_failure=self._report))
+
+    async def _rank(self) -> Ranking:
+        async with move_on_after(_DEADLINE_SECONDS):
+            await self._exchange.data.find_market_time()
+            return await self._ranker.rank(self._symbols.fixed, self._symbols.chosen)
+        raise ReadFailed("The exchange took too long")
 
     def _is_due(self) -> bool:
         """An empty list is tried again at each start."""
@@ -90,10 +86,11 @@ class UniverseRefresher:
         empty = f"The universe is empty: no market passes its filters. {' '.join(notes[:3])}".rstrip()
         self._symbols.set_universe_fault(None if symbols else empty)
 
-    def _report(self, reason: str, failures: int) -> None:
+    def _report(self, error: ReadFailed, _pause: float) -> None:
+        self._failures, reason = self._failures + 1, str(error).rstrip(".")
         log.warning("universe_not_refreshed", reason=reason)
         has_list = bool(self._symbols.chosen)
-        if failures >= _FAILURES_BEFORE_FAULT or not has_list:
+        if self._failures >= _FAILURES_BEFORE_FAULT or not has_list:
             outcome = "refreshed, so the last list stays" if has_list else "chosen"
             self._symbols.set_universe_fault(f"The universe cannot be {outcome}. {reason}.")
 

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from decimal import Decimal
 
 from livebot.drill.orders import WAIT_SECONDS, DrillOrders, StepFailed
 from ports.execution import Fill, OrderReport
 from ports.market import ClosedBar
+from ports.waiting import move_on_after
 
 _WARMUP_BARS = 10
 
@@ -32,11 +33,10 @@ class Streams:
         return list({fill.trade_id: fill for fill in self.fills if fill.order_id == order_id}.values())
 
     async def within(self, seconds: float, holds: Callable[[], object]) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not holds():
-                    self._news.clear()
-                    await self._news.wait()
+        async with move_on_after(seconds):
+            while not holds():
+                self._news.clear()
+                await self._news.wait()
         return bool(holds())
 
     async def expect(self, holds: Callable[[], object], complaint: str) -> None:

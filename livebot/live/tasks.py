@@ -1,7 +1,6 @@
 """Short-lived work whose failure stays with the runner that started it."""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
@@ -52,9 +51,3 @@ async def all_of(reads: Iterable[Awaitable[Result]]) -> list[Result]:
             raise result
         results.append(result)
     return results
-
-
-async def wait_briefly(event: asyncio.Event, seconds: float) -> None:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()

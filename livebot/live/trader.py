@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
 from livebot.errors import OperationFailed, UserError
 from livebot.live.context import BotContext, TraderSettings
@@ -17,19 +18,19 @@ from livebot.live.router import EventRouter
 from livebot.live.snapshot.schema import SavedBot
 from livebot.live.status import BotStatus, RunnerStatus
 from livebot.live.symbols import SymbolManager
-from livebot.live.tasks import wait_briefly
 from livebot.risk.limits import RiskLimits
 from livebot.strategy.calls import StrategyHost
 from ports.execution import LiveExecutionPort, ReadFailed
 from ports.market import Bar, MarketFeed
 from ports.records import AlertSink, Recorder
+from ports.waiting import move_on_after, poll_until, wait_briefly
 
 __all__ = ["Trader", "TraderSettings"]
 
 STOP_SECONDS = 15.0
 _COVER_FIRST_SECONDS = 1.0
 _SLOW_START_SECONDS = 30.0
-_POLL_SECONDS = 0.05
+_until = partial(poll_until, every=0.05)
 
 
 class Trader:
@@ -95,13 +96,11 @@ class Trader:
     async def _start(self) -> None:
         await self._reconciler.next_round()
         if any(runner.view.busy for runner in self.runners):  # stops go ahead of any history
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_COVER_FIRST_SECONDS):
-                    await self._until(lambda: all(runner.view.reconciled for runner in self.runners))
+            await _until(lambda: all(runner.view.reconciled for runner in self.runners), _COVER_FIRST_SECONDS)
         await self._symbols.start_feeding()
-        await self._until(lambda: not self._account_obstacle())
+        await _until(lambda: not self._account_obstacle())
         await self._reconciler.next_round()
-        await self._until(lambda: not self._start_obstacle())
+        await _until(lambda: not self._start_obstacle())
         await self._bot.snapshot.flush()
         self._loss_limit.review()
         self.ready.set()
@@ -139,21 +138,19 @@ class Trader:
         bot.stopping = True
         for runner in self.runners:
             runner.sync()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(STOP_SECONDS):
-                if any(runner.view.busy for runner in self.runners):
-                    await self._reconciler.next_round()  # a stop may have gone without a word
-                await self._until(lambda: all(runner.view.may_stop for runner in self.runners))
-                await self.settled()
-                bot.account.stopped_cleanly = True
+        async with move_on_after(STOP_SECONDS):
+            if any(runner.view.busy for runner in self.runners):
+                await self._reconciler.next_round()  # a stop may have gone without a word
+            await _until(lambda: all(runner.view.may_stop for runner in self.runners))
+            await self.settled()
+            bot.account.stopped_cleanly = True
         unclean = [runner for runner in self.runners if not runner.view.may_stop]
         for runner in unclean:
             message = "The bot stopped before the exchange confirmed that its entries are gone and its stops rest."
             bot.alarms.once(runner.view.alert("unclean_stop", message))
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(5):
-                await bot.snapshot.finish()
-                await self._symbols.save_bars()
+        async with move_on_after(5):
+            await bot.snapshot.finish()
+            await self._symbols.save_bars()
         return not unclean
 
     def idle(self) -> bool:
@@ -168,10 +165,6 @@ class Trader:
 
     async def save(self) -> bool:
         return await self._bot.snapshot.flush()
-
-    async def _until(self, holds: Callable[[], bool]) -> None:
-        while not holds():  # noqa: ASYNC110 - these conditions have no event
-            await asyncio.sleep(_POLL_SECONDS)
 
     def _after_round(self) -> None:
         self._loss_limit.review()

@@ -12,7 +12,6 @@ import aiohttp
 import structlog
 
 from livebot.config import Config
-from livebot.live.tasks import wait_briefly
 from livebot.live.trader import Trader
 from livebot.llm.dispatcher import DecisionContext, ProposalDispatcher
 from livebot.llm.faults import CYCLES_BEFORE_FAULT, CycleFaults
@@ -34,6 +33,7 @@ from ports.exchange import Exchange
 from ports.journal import Journal, JournalError
 from ports.market import TIMEFRAME_MS, Bar, bar_open
 from ports.records import AlertSink
+from ports.waiting import wait_briefly
 
 log = structlog.get_logger()
 

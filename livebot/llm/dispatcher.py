@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -28,6 +27,7 @@ from ports.execution import ReadFailed, Side
 from ports.journal import Journal, JournalError
 from ports.records import Event, Trade
 from ports.rules import exact
+from ports.waiting import poll_until
 
 _WAIT_SECONDS = 15.0  # for a runner to start, or an order to show its result
 _ANSWER_SECONDS = 2.0  # more, for an attempt that is under way as an entry expires
@@ -270,7 +270,4 @@ def _waiting(runner: RunnerStatus) -> str | None:
 
 
 async def _until(condition: Callable[[], bool], spare: float = 0) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_WAIT_SECONDS + spare):
-            while not condition():  # noqa: ASYNC110 (the trader's status can only be polled)
-                await asyncio.sleep(_POLL_SECONDS)
+    await poll_until(condition, _WAIT_SECONDS + spare, every=_POLL_SECONDS)

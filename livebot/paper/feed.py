@@ -3,13 +3,14 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 
 from livebot.paper.account import PaperAccount
 from livebot.paper.port import PaperPort
 from ports.market import ClosedBar, MarketFeed, MarketSink
 from ports.market_guard import GuardedSink
+from ports.waiting import move_on_after
 
 _LONGEST_ANSWER_SECONDS = 30.0  # callbacks that answer each other for ever must not stop the bars
 _RECORDS_KEPT_MS = 3_600_000
@@ -101,6 +102,5 @@ class PaperFeed:
         await port.publish()
 
     async def _answered(self, symbol: str) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LONGEST_ANSWER_SECONDS):
-                await self._settled(symbol)
+        async with move_on_after(_LONGEST_ANSWER_SECONDS):
+            await self._settled(symbol)

@@ -1,7 +1,6 @@
 """The `AlertSink` that hands each alert to every channel, none of which waits for another."""
 
 import asyncio
-import contextlib
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from ports.alerts.message import Message, Sender, clip
 from ports.alerts.outbox import Outbox, Timing
 from ports.alerts.reports import ReportQueue
 from ports.records import Alert
+from ports.waiting import move_on_after
 
 log = structlog.get_logger()
 
@@ -75,10 +75,9 @@ class Alerts:
         """Give waiting alerts a last chance. Call it before `run` is cancelled."""
         for outbox in self.outboxes:
             outbox.hurry()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                while busy := [outbox for outbox in self.outboxes if not outbox.empty.is_set()]:
-                    await busy[0].empty.wait()  # its failure may give the others more to send
+        async with move_on_after(timeout):
+            while busy := [outbox for outbox in self.outboxes if not outbox.empty.is_set()]:
+                await busy[0].empty.wait()  # its failure may give the others more to send
 
     async def try_channels(self) -> dict[str, str | None]:
         """Send a test alert once. Gives each channel's failure, or None."""

@@ -26,6 +26,7 @@ from ports.journal.reader import JournalReader
 from ports.journal.schema import JournalError, upgrade
 from ports.market import TIMEFRAME_MS, ClosedBar
 from ports.records import Alert, AlertSink, Event, Trade
+from ports.waiting import move_on_after
 
 log = structlog.get_logger()
 
@@ -157,10 +158,9 @@ class Journal:
             return True
 
     async def close(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_CLOSE_SECONDS):
-                await self.commit()
-                await self._in_thread(self._disconnect)
+        async with move_on_after(_CLOSE_SECONDS):
+            await self.commit()
+            await self._in_thread(self._disconnect)
         self._thread.shutdown(wait=False)
 
     async def _write_some(self, due: dict[Table, int]) -> None:

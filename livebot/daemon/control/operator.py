@@ -1,9 +1,7 @@
 """Carries out an operator's commands on a running trader."""
 
-import asyncio
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import assert_never
 
 from livebot.book.symbols import canonical_symbol
@@ -12,6 +10,7 @@ from livebot.errors import OperationFailed, UserError
 from livebot.live.status import PositionStatus, RunnerStatus
 from livebot.live.trader import Trader
 from livebot.redaction import mask_known
+from ports.waiting import poll_until
 
 CANCEL_SECONDS = 10.0
 _LOOK_AGAIN_SECONDS = 0.1
@@ -115,10 +114,7 @@ async def _confirm_cancels(trader: Trader, symbol: str | None, direction: str | 
         halted = (runner for runner in trader.runner_statuses(symbol, direction) if runner.halt)
         return sum(order.role == "entry" for runner in halted for order in runner.orders)
 
-    with suppress(TimeoutError):
-        async with asyncio.timeout(CANCEL_SECONDS):
-            while entries_left():  # noqa: ASYNC110 (no event tells of it)
-                await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+    await poll_until(lambda: not entries_left(), CANCEL_SECONDS, every=_LOOK_AGAIN_SECONDS)
     if left := entries_left():
         raise OperationFailed(
             f"{subject_of(symbol, direction)} sends no new entry, but {left} may STILL rest on the exchange and fill: "

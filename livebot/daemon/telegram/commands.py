@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -29,7 +30,7 @@ from ports.retry import retry
 log = structlog.get_logger()
 
 _CONFIRM_SECONDS = 60.0
-_FIRST_RETRY_SECONDS = 1.0
+_retry = partial(retry, on=DeliveryFailed, first=1.0, longest=30.0, pause=lambda error, s: max(s, error.retry_after))
 _REPLY_TRIES = 4
 
 
@@ -67,14 +68,7 @@ class TelegramCommands:
         """Serve until cancelled, outliving any fault of Telegram's."""
         async with new_session() as self._session, asyncio.TaskGroup() as self._tasks:
             while True:
-                await retry(
-                    self._poll,
-                    on=DeliveryFailed,
-                    first=_FIRST_RETRY_SECONDS,
-                    longest=30.0,
-                    pause=lambda failure, backoff: max(backoff, failure.retry_after),
-                    on_failure=self._on_poll_failure,
-                )
+                await _retry(self._poll, on_failure=self._on_poll_failure)
 
     def _on_poll_failure(self, failure: DeliveryFailed, _pause: float) -> None:
         log.warning("telegram_not_read", reason=str(failure))
@@ -182,13 +176,9 @@ class TelegramCommands:
         self._tasks.create_task(self._say(to, text, fields))
 
     async def _say(self, to: ChatMessage, text: str, fields: dict[str, Any]) -> None:
-        async with self._speaking:
-            for _ in range(_REPLY_TRIES):
-                try:
-                    return await self._api.say(self._session, to.chat.id, to.topic, text, **fields)
-                except DeliveryFailed as failure:
-                    log.warning("telegram_reply_lost", reason=str(failure))
-                    if failure.final:
-                        return None
-                    await asyncio.sleep(max(failure.retry_after, _FIRST_RETRY_SECONDS))
-        return None
+        say = partial(self._api.say, self._session, to.chat.id, to.topic, text, **fields)
+        try:
+            async with self._speaking:
+                await _retry(say, attempts=_REPLY_TRIES, when=lambda failure: not failure.final)
+        except DeliveryFailed as failure:
+            log.warning("telegram_reply_lost", reason=str(failure))

@@ -11,6 +11,7 @@ from livebot.live.runner.runner import LiveStrategyRunner
 from livebot.live.tasks import all_of
 from ports.execution import ReadFailed
 from ports.records import Event
+from ports.waiting import move_on_after
 
 HALT_REASON = "the daily loss limit was reached"
 
@@ -99,10 +100,9 @@ class LossLimit:
         return None
 
     async def _confirm(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_LONGEST_CONFIRMATION):
-                while not await self._read_afresh():  # noqa: ASYNC110 - each try is a set of requests
-                    await asyncio.sleep(_BETWEEN_CHECKS)
+        async with move_on_after(_LONGEST_CONFIRMATION):
+            while not await self._read_afresh():  # noqa: ASYNC110 - each try is a set of requests
+                await asyncio.sleep(_BETWEEN_CHECKS)
         priced = all(runner.view.price_is_current for runner in self._holders())
         doubtful_loss = sum(runner.view.doubtful_loss for runner in self._registry)
         if self._seems_reached(doubtful_loss) and priced and not self._why_day_unknown():

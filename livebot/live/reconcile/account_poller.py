@@ -8,9 +8,10 @@ from livebot.live.context import BotContext
 from livebot.live.core.margin import MarginReading
 from livebot.live.core.state import SETTINGS_UNREAD
 from livebot.live.registry import RunnerRegistry
-from livebot.live.tasks import all_of, wait_briefly
+from livebot.live.tasks import all_of
 from ports.execution import FundingPayment, ReadFailed, ReadsLeverage, ReadsPositionMode
 from ports.rules import ZERO
+from ports.waiting import wait_briefly
 
 log = structlog.get_logger()
 

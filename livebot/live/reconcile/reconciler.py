@@ -12,8 +12,9 @@ from livebot.live.reconcile.fill_index import FEWEST_SYMBOLS, FillIndex
 from livebot.live.registry import RunnerRegistry
 from livebot.live.runner.reconciliation import AccountReading
 from livebot.live.runner.runner import LiveStrategyRunner
-from livebot.live.tasks import all_of, wait_briefly
+from livebot.live.tasks import all_of
 from ports.execution import Fill, KeyRefused, OrderReport, PositionReport, ReadFailed
+from ports.waiting import wait_briefly
 
 log = structlog.get_logger()
 

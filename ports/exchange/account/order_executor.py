@@ -25,6 +25,7 @@ from ports.execution import (
     Rejected,
     Unknown,
 )
+from ports.waiting import move_on_after
 
 CONFIRMATION_TIMEOUT = 4.0
 _STREAM_PATIENCE = 0.5  # seconds that the stream gets before each look-up
@@ -115,13 +116,12 @@ class OrderExecutor:
             patience = _STREAM_PATIENCE if self._streaming() and not isinstance(reply, Failure) else 0.0
             if patience and action == "place" and order.post_only:
                 patience = self._api.post_only_patience or patience
-            with suppress(TimeoutError):
-                async with asyncio.timeout(CONFIRMATION_TIMEOUT):
-                    while True:
-                        report = await self._next_report(order, heard, patience)
-                        if report and (outcome := self._verdict(action, order, report, sent)):
-                            return outcome
-                        patience = _STREAM_PATIENCE
+            async with move_on_after(CONFIRMATION_TIMEOUT):
+                while True:
+                    report = await self._next_report(order, heard, patience)
+                    if report and (outcome := self._verdict(action, order, report, sent)):
+                        return outcome
+                    patience = _STREAM_PATIENCE
             return Unknown("The exchange acknowledged the request, but has not shown its result")
         finally:
             watchers.remove(heard)
@@ -131,9 +131,8 @@ class OrderExecutor:
     async def _next_report(
         self, order: OrderRequest, heard: asyncio.Queue[OrderReport], patience: float
     ) -> OrderReport | None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                return await heard.get()
+        async with move_on_after(patience):
+            return await heard.get()
         with suppress(ReadFailed, *MALFORMED):
             if report := await self._api.look_up(order):
                 return valid_answer(order, report)

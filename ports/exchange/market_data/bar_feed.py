@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import count
 
 from ports.exchange.adapter.events import Kline, Liquidation, Market
@@ -13,6 +12,7 @@ from ports.exchange.market_data.public_data import PublicData, in_base_coin
 from ports.exchange.market_data.streams import MarketStreams
 from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar, ClosedBar, MarketSink, bar_open
+from ports.waiting import wait_briefly
 
 GRACE = 3.0  # seconds that the stream gets after a close
 SUBSCRIPTION_PATIENCE = 15.0
@@ -66,9 +66,7 @@ class BarFeed:
 
     async def _watch_deadline(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(self._deadline):
-                    await self._behind.wait()
+            await wait_briefly(self._behind, self._deadline - self._now())
             if self._behind.is_set() or self._now() >= self._deadline - 0.01:
                 await self._catch_up()
 

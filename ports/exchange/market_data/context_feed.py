@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 
 import structlog
 
@@ -19,6 +18,7 @@ from ports.market import (
     bar_open,
     canonical_timeframe,
 )
+from ports.waiting import move_on_after
 
 PATIENCE = 10.0  # the longest that a bar waits for its series
 _PAUSES = (1.0, 2.0, 4.0)  # between tries
@@ -81,15 +81,11 @@ class ContextFeed:
 
     async def _fill(self, sources: Sequence[SeriesSource], time: int, *, waits: bool) -> None:
         if lacking := [source for source in sources if source.lacks(time)]:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(PATIENCE):
-                    # Only a point of the bar that has just closed can be a moment from being published.
-                    await asyncio.gather(
-                        *(
-                            self._fetch(source, time, until_published=waits and source.due_at_close)
-                            for source in lacking
-                        )
-                    )
+            async with move_on_after(PATIENCE):
+                # Only a point of the bar that has just closed can be a moment from being published.
+                await asyncio.gather(
+                    *(self._fetch(source, time, until_published=waits and source.due_at_close) for source in lacking)
+                )
 
     async def _fetch(self, source: SeriesSource, time: int, *, until_published: bool) -> None:
         for pause in (*_PAUSES, None):
@@ -101,10 +97,9 @@ class ContextFeed:
                 log.debug("series_unread", symbol=self._symbol, series=source.name, reason=str(error))
             if pause is None:
                 return
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._overtaken.wait()
-                    return
+            async with move_on_after(pause):
+                await self._overtaken.wait()
+                return
 
     def _with_context(self, bars: Sequence[ClosedBar], time: int) -> list[ClosedBar]:
         stale = [source.name for source in self._sources if source.must_be_current and source.lacks(time)]

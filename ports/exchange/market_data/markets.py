@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterable
-from contextlib import suppress
 from decimal import Decimal
 from difflib import get_close_matches
 
@@ -17,6 +16,7 @@ from ports.exchange.adapter.validation import valid_rules
 from ports.exchange.records import UnknownSymbol
 from ports.execution import Fill, OrderReport, OrderRequest, PositionReport, ReadFailed
 from ports.rules import ZERO, MarketRules
+from ports.waiting import wait_briefly
 
 REFRESH_SECONDS = 600.0
 LEAST_SECONDS_BETWEEN_REFRESHES = 5.0
@@ -101,9 +101,7 @@ class Markets:
     async def keep_fresh(self) -> None:
         failing = False
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(REFRESH_SECONDS):
-                    await self._refresh_wanted.wait()
+            await wait_briefly(self._refresh_wanted, REFRESH_SECONDS)
             self._refresh_wanted.clear()
             try:
                 await self.refresh()
