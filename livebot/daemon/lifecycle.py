@@ -173,6 +173,8 @@ class Daemon:
         if config.universe:
             markets = allowed(config.universe, exchange.symbols(), config.symbols)
             chosen = await resumable(saved.state.account.universe, markets, locks.take)
+        else:
+            saved.state.account.universe = None
         trader = parts.build(host, exchange.feed(config.timeframe, needs), chosen, pools)
         self._reloader = Reloader(config, trader, exchange, loader, locks, host.info)
         self._health.follow(trader, journal)

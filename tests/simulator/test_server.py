@@ -84,7 +84,7 @@ async def test_the_command_plays_a_candle_file_once_someone_listens(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--symbol", "BTCEUR"], "not a USDT perpetual"),
+        (["--symbol", "BTCEUR"], "not a USDT or USDC perpetual"),
         (["--symbol", "ETHUSDT=cheap"], "not a price"),
         (["--symbol", "ETHUSDT=-1"], "above zero"),
         (["--timeframe", "7m"], "not a timeframe"),

@@ -164,3 +164,18 @@ def test_a_folder_knows_its_symbols_however_their_files_are_named(tmp_path):
         (tmp_path / name).touch()
     coins = [symbol.partition(":")[0] for symbol in Folder(tmp_path).symbols()]
     assert coins == ["1000PEPE/USDT", "BTC/USDT", "ETH/USDT", "SOL/USDC", "USDC/USDT"]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"ETHUSDT": {"size": 5}}, "strategy.symbol_params: ETH/USDT:USDT is not among the symbols"),
+        ({"BTCUSDT": {}, "BTC/USDT:USDT": {}}, "is there in two spellings"),
+        ({"BTCUSDT": {"size": 5000}}, "bot.json: strategy.symbol_params.BTC/USDT:USDT: that is too much"),
+        ({"BTCUSDT": {"sise": 5}}, "strategy.symbol_params.BTC/USDT:USDT.sise"),
+    ],
+)
+def test_a_mistake_in_symbol_params_is_named(tmp_path, monkeypatch, capfd, given, message):
+    call = commands(tmp_path, monkeypatch, capfd)
+    status, _, err = call("backtest", strategy={"path": "hold.py", "symbol_params": given})
+    assert status == 2 and message in err
