@@ -30,8 +30,9 @@ def admit_all(
             own = admit(make_strategy(), params_of(symbol, params, symbol_params), timeframe)
         except InvalidConfig as refusal:
             raise InvalidConfig(str(refusal).replace("strategy.params", field)) from None
-        if (own.capabilities, own.timeframes_at_close) != (info.capabilities, info.timeframes_at_close):
-            raise InvalidConfig(f"{field}: capabilities and timeframes_at_close must be the same on every symbol")
+        for member in ("capabilities", "timeframes_at_close", "required_pools"):
+            if getattr(own, member) != getattr(info, member):
+                raise InvalidConfig(f"{field}: these values change {member}, which must be the same on every symbol")
         info, pools[symbol] = both(info, own), own.required_pools
     return replace(info, symbol_pools=pools) if symbol_params and info.required_pools else info
 
