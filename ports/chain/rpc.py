@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 import aiohttp
 import msgspec
 
+from ports.chain.request_size import RequestSize
 from ports.http_body import BodyTooLarge, read_body
 from ports.pools import PoolRefused, PoolUnreadable
 from ports.retry import retry
@@ -20,7 +21,7 @@ Data = Annotated[str, msgspec.Meta(pattern="^0x([0-9a-fA-F]{2})*$")]
 
 _LARGEST_BATCH = 100
 _LARGEST_REPLY = 64 << 20
-_TIMEOUT_SECONDS = 30.0
+_TIMEOUT_SECONDS = 20.0
 _ATTEMPTS = 8
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED_PAUSE = 0.25, 8.0, 60.0
 _SHORTEST_KEY = 6
@@ -56,7 +57,7 @@ _decode = msgspec.json.Decoder(list[_Reply] | _Reply).decode
 class Rpc:
     def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
         self._session, self._url = session, url
-        self._batch_size = _LARGEST_BATCH
+        self._batch_size = RequestSize(_LARGEST_BATCH, _LARGEST_BATCH)
         parts = {*re.split(r"[/:@?&=#.]", unquote(url)), urlsplit(url).netloc}
         self._secrets = sorted((part for part in parts if len(part) >= _SHORTEST_KEY), key=len, reverse=True)
 
@@ -66,7 +67,7 @@ class Rpc:
 
         async def send_next() -> None:
             waiting = [number for number in range(len(calls)) if number not in answers]
-            await self._send({number: calls[number] for number in waiting[: self._batch_size]}, answers)
+            await self._send({number: calls[number] for number in waiting[: self._batch_size.value]}, answers)
 
         while len(answers) < len(calls):
             await retry(
@@ -91,13 +92,14 @@ class Rpc:
                 answers[reply.id] = error or reply.result
         said = next((reply.error.message for reply in replies if reply.error), f"HTTP {status}")
         if calls.keys() <= answers.keys():
+            self._batch_size.accepted()
             return
         if status == 401 or (status in (403, 404) and len(calls) == 1):
             raise PoolRefused(f"the node refuses the request ({said}). Check its address and key")
         if status >= 500:
             raise _Busy(f"the node is failing ({said})", asked_pause)
-        # Providers cap a batch's size, and count each of its calls against their rate.
-        self._batch_size = max(min(self._batch_size, len(calls) // 2), 1) if len(calls) > 1 else self._batch_size
+        if len(calls) > 1:  # providers cap a batch's size, and count each of its calls against their rate
+            self._batch_size.refused(len(calls))
         if limited:
             raise _Busy(f"the provider limits the rate of requests ({said})", asked_pause)
         if len(calls) == 1:
@@ -117,7 +119,10 @@ class Rpc:
         except msgspec.DecodeError:
             replies = []
         except TimeoutError:
-            raise _Busy(f"the node gave no answer in {_TIMEOUT_SECONDS:g} s") from None
+            silence = f"no answer in {_TIMEOUT_SECONDS:g} s"
+            if body[0]["method"] == "eth_getLogs":  # the range may be too much work, so the caller narrows it
+                return 200, 0.0, [_Reply(error=NodeError(message=silence))]
+            raise _Busy(f"the node gave {silence}") from None
         except (aiohttp.ClientError, ValueError) as error:
             plain = type(error) is aiohttp.ClientConnectorError and error.errno
             cause = os.strerror(plain) if plain else type(error).__name__

@@ -11,6 +11,7 @@ from eth_abi.abi import decode
 from eth_abi.exceptions import DecodingError
 from eth_utils.crypto import keccak
 
+from ports.chain.request_size import RequestSize
 from ports.chain.rpc import Call, Data, NodeError, Quantity, Rpc, result_of
 from ports.pools import PoolRefused, PoolSource, PoolUnreadable
 
@@ -26,8 +27,7 @@ _OTHER_KINDS = {
 }
 _REVERTED = re.compile(r"revert|invalid (opcode|jump)|InvalidFEOpcode", re.I)
 _NO_OLD_STATE = re.compile(r"missing trie|historical state|state.*(not |un)available|prun|archive|OutOfRange", re.I)
-_MOST_LOG_BLOCKS = 10_000
-_READS_BEFORE_WIDENING = 20
+_FIRST_LOG_BLOCKS, _MOST_LOG_BLOCKS = 2_000, 10_000
 _PRICE_DIGITS = Context(prec=30)
 
 
@@ -50,7 +50,7 @@ class V3Pool:
         self._rpc, self._address, self._decimals = rpc, source.pool, decimals
         self._quote_side = 1 - tokens.index(source.asset)
         self.quote = tokens[self._quote_side]
-        self._log_blocks, self._log_reads = _MOST_LOG_BLOCKS, 0
+        self._log_blocks = RequestSize(_FIRST_LOG_BLOCKS, _MOST_LOG_BLOCKS)
 
     @classmethod
     async def verified(cls, rpc: Rpc, source: PoolSource) -> Self:
@@ -97,16 +97,15 @@ class V3Pool:
     async def swaps(self, first: int, last: int) -> AsyncIterator[list[Swap]]:
         """In order. A range that the provider refuses is halved, since each words its cap differently."""
         while first <= last:
-            until = min(first + self._log_blocks - 1, last)
+            until = min(first + self._log_blocks.value - 1, last)
             query = {"address": self._address, "topics": [_SWAP_TOPICS], "fromBlock": hex(first), "toBlock": hex(until)}
             (answer,) = await self._rpc.batch([("eth_getLogs", (query,))])
             if isinstance(answer, NodeError) and until > first:
-                self._log_blocks, self._log_reads = (until - first + 1) // 2, 0
+                self._log_blocks.refused(until - first + 1)
                 continue
             yield await asyncio.to_thread(self._swaps_in, answer, first, until)
-            first, self._log_reads = until + 1, self._log_reads + 1
-            if self._log_reads % _READS_BEFORE_WIDENING == 0:  # a cap on results bites only in busy hours
-                self._log_blocks = min(2 * self._log_blocks, _MOST_LOG_BLOCKS)
+            self._log_blocks.accepted()
+            first = until + 1
 
     def _swaps_in(self, answer: msgspec.Raw | NodeError, first: int, last: int) -> list[Swap]:
         swaps = set()

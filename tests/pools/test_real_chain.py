@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from decimal import Decimal
 from random import Random
 
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from livebot import PoolPrice, PoolSwapCandles
 from livebot.live.pool_feed import PoolFollower
 from livebot.simulator import Simulator
+from ports.chain import rpc
 from ports.chain.reader import open_reader
 from ports.pools import PoolRefused, PoolUnreadable
 from tests.support.chain import CHAIN, KEY, Provider, errors, install, running_chain
@@ -161,6 +163,18 @@ async def test_a_providers_caps_change_no_point(chain):
             await read(provider.url, source, T + 60, T + 60)
 
 
+async def test_requests_grow_again_after_a_rate_limit(chain, monkeypatch):
+    for minute in range(120):
+        chain.mine(T + 1 + 60 * minute)
+    monkeypatch.setattr(rpc, "_FIRST_PAUSE", 0.001)
+
+    async with Provider(chain).serve() as provider:
+        provider.intercept = lambda calls: web.Response(status=429) if len(provider.requests) in (2, 3) else None
+        await read(provider.url, source_on(chain), T, T + 100 * 60)
+
+    assert len(provider.requests[3]) == 1 < max(map(len, provider.requests[4:]))
+
+
 async def test_a_reorganisation_within_the_lag_changes_nothing_that_is_served(chain):
     source, fork = source_on(chain, window=1), chain.rpc("evm_snapshot")
     chain.trade(T + 55, 9000)
@@ -219,7 +233,8 @@ async def pool_bot(new_chain, tmp_path):
 
 async def test_download_resumes_and_the_backtest_reads_it(pool_bot):
     bot, provider, _ = pool_bot
-    data = ("--data", bot.folder / "data")
+    yesterday = datetime.fromtimestamp(bot.sim.market().tape.start / 1000 - 86_400, UTC)
+    data = ("--data", bot.folder / "data", "--timerange", f"{yesterday:%Y%m%d}-")
 
     def logs():
         return [calls for calls in provider.requests if calls[0]["method"] == "eth_getLogs"]
