@@ -30,7 +30,7 @@ def admit_all(
             own = admit(make_strategy(), params_of(symbol, params, symbol_params), timeframe)
         except InvalidConfig as refusal:
             raise InvalidConfig(str(refusal).replace("strategy.params", field)) from None
-        for member in ("capabilities", "timeframes_at_close", "required_pools"):
+        for member in ("capabilities", "timeframes_at_close"):
             if getattr(own, member) != getattr(info, member):
                 raise InvalidConfig(f"{field}: these values change {member}, which must be the same on every symbol")
         info, pools[symbol] = both(info, own), own.required_pools

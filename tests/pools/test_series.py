@@ -9,15 +9,22 @@ from decimal import Decimal
 from types import ModuleType
 
 import pytest
+from msgspec.structs import replace
 
 from livebot import InvalidConfig, PoolPrice, PoolSwapCandles, Series, Strategy, run_backtest
+from livebot.backtest.account import BacktestSettings
+from livebot.backtest.replay import replay
+from livebot.backtest.runner import RunnerSpec
+from livebot.book.pools import PoolHistory
 from livebot.data import pools as pool_files
+from livebot.data.dataset import Candles, SymbolData
 from livebot.data.timerange import TimeRange
 from livebot.errors import UserError
 from livebot.live.pool_feed import PoolFeed, PoolFollower
 from livebot.research.compare.recording import data_of
 from livebot.strategies.pool_basis import PoolBasis
 from livebot.strategy.adapter import strategy_of
+from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.markets import market_for
 from livebot.strategy.symbol_params import admit_all
 from livebot.testing import START, StrategyTester, make_bars
@@ -104,6 +111,18 @@ def test_each_symbol_may_read_a_pool_of_its_own_under_one_name():
     sol, eth = (market_for(info, symbol, "1m").pools.sources for symbol in ("SOL/USDT:USDT", "ETH/USDT:USDT"))
     assert (sol["spot"].pool, eth["spot"].pool) == (other, PoolBasis.Params().pool)
     assert [*info.required_pools.values()] == [*eth.values(), *sol.values()]
+
+    watchers = {"SOL/USDT:USDT": Watcher(replace(DEX, pool=other)), "ETH/USDT:USDT": Watcher()}
+    own = {symbol: watcher.required_pools for symbol, watcher in watchers.items()}
+    shared = StrategyInfo("", "", symbol_pools=own)
+    pools = {
+        each["dex"].key: PoolHistory([DEX.flat_point(START - MINUTE, price)])
+        for each, price in zip(own.values(), (150, 2500), strict=True)
+    }
+    data = dict.fromkeys(watchers, SymbolData(Candles.of(make_bars([100])), pools=pools))
+    cast = [(watcher, RunnerSpec(symbol, "long", "1m", {}, {}, info=shared)) for symbol, watcher in watchers.items()]
+    replay(cast, data, BacktestSettings())
+    assert [watcher.seen[0].values for watcher in watchers.values()] == [[150], [2500]]
 
 
 def test_compare_hides_a_point_that_the_bot_read_late():
