@@ -58,7 +58,7 @@ def replay(
     account, clock = BacktestAccount(settings), clock_of(data)
     recordings = Recordings()
     has_universe = any(each.chosen is not None for each in data.values())
-    in_step = len(strategies) > 1 or has_universe or settings.limits.max_daily_loss_pct is not None
+    in_step = len(strategies) > 1 or len(data) > 1 or has_universe or settings.limits.max_daily_loss_pct is not None
     runs: list[Iterator[float]] = []
     equity = array("d")
     warnings = [SURVIVORSHIP] if has_universe else []
@@ -72,7 +72,7 @@ def replay(
         bars = (
             runner.play(rows)
             if in_step
-            else runner.play(_reporting(rows, len(clock), _BARS_BETWEEN_REPORTS, progress), equity.append)
+            else runner.play(_reporting(rows, len(clock), _BARS_BETWEEN_REPORTS, progress), alone=True)
         )
         steps = chain(_step(runner.start), bars, _step(runner.finish), repeat(0.0))
         if (spans := data[spec.symbol].chosen) is not None and isinstance(runner, LiveRulesRunner):
@@ -92,7 +92,7 @@ def replay(
         equity.extend(_in_step(runs, account, times, partial(liquidate_at_worst, account, by_symbol, data)))
     else:
         next(runs[0])
-        equity.extend(repeat(account.balance, len(clock) - len(equity)))  # if the warm-up took every bar
+        equity = runners[0].equity_log.curve(data[runners[0].symbol].bars.close, len(clock))
 
     read = {each for runner in started for each in runner.market.indicators_read}
     warnings += warnings_of(drift for drift in drifts if (drift.name, drift.timeframe) in read)

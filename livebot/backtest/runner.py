@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from livebot.backtest.account import BacktestAccount
 from livebot.backtest.adverse_moves import AdverseMoves
 from livebot.backtest.broker import BacktestBroker
+from livebot.backtest.equity_log import EquityLog
 from livebot.backtest.state_watch import StateWatch
 from livebot.book.averages import MaValues
 from livebot.book.book import Direction, Entry, Holding
@@ -86,6 +87,7 @@ class BacktestRunner(ABC):
         self._filling: Bar | None = None  # the bar whose fills are under way
         self._fill_price: float | None = None
         self._summary = self.broker.summary
+        self.equity_log = EquityLog(account, self._summary)
         self._marked_pnl = 0.0  # this runner's share of `account.open_pnl`
 
     def _attach(self, strategy: Strategy) -> None:
@@ -127,6 +129,7 @@ class BacktestRunner(ABC):
         if self._first_state:
             StateKeeper(self.strategy).restore(self._first_state)
             self._first_state = None  # a symbol that comes back to a universe starts afresh
+        self.equity_log.note(self.market.index + 1)
 
     def run_hook(self, hook: Callable[[TradingEnv], None]) -> None:
         hook(self._hook_env)
@@ -134,35 +137,31 @@ class BacktestRunner(ABC):
             self._watch.check_now()
         self.settle()
 
-    def play(self, rows: Iterable[BarRow], record: Callable[[float], None] | None = None) -> Iterator[float]:
+    def play(self, rows: Iterable[BarRow], *, alone: bool = False) -> Iterator[float]:
         """Yield the open profit between each bar's fills and its `on_bar`, and 0 after that, so runners keep in step.
 
-        A runner that is alone on its account can `record` the equity instead, and then never pauses.
+        A runner that is `alone` on its account keeps an `equity_log` instead, and never pauses.
         """
-        env, market, broker, summary, account = self.env, self.market, self.broker, self._summary, self.account
+        env, market, broker, summary = self.env, self.market, self.broker, self._summary
         on_bar, hook_env = self.strategy.on_bar, self._hook_env
         watch = self._watch if self._watch and self._watch.can_change else None
         number, bar, positions = env.bar_index, None, self.book.positions.values()
         try:
             for index, bar, averages in rows:
                 if bar is None:
-                    if record:
-                        record(account.balance)  # it has yet to start
-                    else:
+                    if not alone:
                         yield from (self._marked_pnl, 0.0)
                     continue
                 if bar.time >= broker.funding_due:
-                    self._trade_through(bar, index)
+                    self._trade_through(bar, index, alone)
                 elif bar.low <= summary.floor or bar.high >= summary.ceiling:
                     if bar.low <= summary.below or bar.high >= summary.above:
-                        self._trade_through(bar, index)
+                        self._trade_through(bar, index, alone)
                     else:
                         summary.improve_bests(positions, bar)
-                env.price = close = bar.close
-                if record:
-                    record(account.balance + (summary.quantity * close - summary.cost))
-                else:
-                    self._marked_pnl = pnl = summary.quantity * close - summary.cost
+                env.price = bar.close
+                if not alone:
+                    self._marked_pnl = pnl = summary.quantity * bar.close - summary.cost
                     yield pnl
                 market.index = index
                 env.bar_index = number = number + 1
@@ -171,7 +170,9 @@ class BacktestRunner(ABC):
                     watch.after_call()
                 if self._asked:
                     self.settle()
-                if not record:
+                    if alone:
+                        self.equity_log.note(index + 1)
+                if not alone:
                     yield 0.0
         except Exception as error:
             self.crashed = True
@@ -233,11 +234,13 @@ class BacktestRunner(ABC):
     def expect_funding(self, rates: list[tuple[int, float]]) -> None:
         self.broker.expect_funding(rates)
 
-    def _trade_through(self, bar: Bar, index: int) -> None:
+    def _trade_through(self, bar: Bar, index: int, alone: bool) -> None:
         self._filling = bar
         self.env.bar_index += 1
         self._fill(bar, index)
         self._filling = self._fill_price = None
+        if alone:
+            self.equity_log.note(index)
 
     def _summarise(self) -> None:
         summary = self._summary
