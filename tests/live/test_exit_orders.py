@@ -101,3 +101,17 @@ async def test_a_take_profit_can_be_removed(stage):
     await stage.go_long(1, stop_loss=95, take_profit=105)
     await stage.bar(lambda env: env.set_take_profit("p1", None))
     assert (stage.resting("take_profit"), stage.resting("stop")) == ([], [(95, 1)])
+
+
+@staged
+async def test_they_make_way_for_a_stop_that_they_keep_from_moving(stage):
+    sim, bot = await stage.start(sim={"quirks": BLOCKING})
+    await stage.go_long(10, stop_loss=95)
+    await stage.bar(exits((101, 0.5), (102, 0.5)))
+    stage.faults.reject("amend", "nothing_to_reduce", times=None)
+    sim.manual_order("buy", 1)  # the stop is now for a part
+    covered = []
+    sim.observe(lambda event: covered.append(sum(stop.remaining for stop in sim.stops()) >= 10))
+    await stage.bar(lambda env: env.set_stop_loss("p1", 96))
+    await stage.wait(20)
+    assert (stage.resting("stop"), all(covered), bot.alerted("stop_gap")) == ([(96, 10)], True, [])

@@ -271,7 +271,9 @@ def _on_rejected(state: RunnerState, order: Order, outcome: Rejected, wait: floa
     elif cause is Cause.INVALID and not state.exits_need_minimum and _is_dust(state, order):
         state.exits_need_minimum = True
     elif order.role == "stop":
-        if cause is Cause.NOTHING_TO_REDUCE and _overlaps(state, order):
+        if cause is Cause.NOTHING_TO_REDUCE and any(o.role == "limit_exit" for o in state.ledger.orders.values()):
+            state.exits_in_the_way = True
+        elif cause is Cause.NOTHING_TO_REDUCE and _overlaps(state, order):
             state.overlap_refusals += 1
         excused = cause is Cause.BUSY or (cause is Cause.NOTHING_TO_REDUCE and may_hold_less(state))
         _stop_refused(state, order, reason, 0.0 if excused else wait)
@@ -337,7 +339,7 @@ def _words(reason: str) -> str:
 
 
 def _stop_accepted(state: RunnerState, order: Order) -> None:
-    state.stop_refusal = ""
+    state.stop_refusal, state.exits_in_the_way = "", False
     if state.overlap_refusals < REFUSALS_TO_PROVE_NO_OVERLAP:
         state.overlap_refusals = 0
     for position in _served(state, order):

@@ -29,8 +29,9 @@ class ExitOrderPlanner:
                 self.orders.setdefault(order.exit_id, []).append(order)
         self.outdated: list[Order] = []
         bare = any(state.stop_of(state.ledger.positions[i]) for i in bare_positions(state.ledger))
-        self.stop_is_refused = bare and state.now < state.backoff["stop"].until  # perhaps because of them
-        self.must_wait = bare or plan.narrowed
+        block_a_move = state.exits_in_the_way and plan.wants_cover
+        self.stop_is_refused = block_a_move or (bare and state.now < state.backoff["stop"].until)
+        self.must_wait = bare or block_a_move or plan.narrowed
 
     def plan_all(self) -> list[Order]:
         """Returns the orders that are to go."""

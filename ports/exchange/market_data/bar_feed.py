@@ -96,18 +96,19 @@ class BarFeed:
         else:
             self._behind.set()
 
-    async def read_again(self) -> None:
-        """A frame was dropped, so take the bars and the price from REST."""
+    async def read_again(self) -> bool:
+        """A frame was dropped, so take the bars and the price from REST. False if REST does not answer."""
         assert self._next is not None
         heard = self._filter.passed
         try:
             rows = await self._data.rows_since(self._symbol, self._timeframe, self._next)
         except ReadFailed:
-            return  # the deadline covers this
+            return False  # the deadline covers this
         self._deliver(rows)
         if rows and rows[-1].time == self._next and self._filter.passed == heard:
             self._filter.believe(rows[-1], closed=False)
             self._sink.on_price(self._symbol, rows[-1].close)
+        return True
 
     def show_fault(self) -> None:
         if (fault := self._fault or self._filter.fault) != self._shown_fault:

@@ -19,6 +19,7 @@ from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar
 
 DROPS_BEFORE_FAULT = 3
+_UNCONFIRMED = "A price from the market stream cannot be confirmed"
 _PAUSE = 1.0  # between the reads for a stream that goes on being wrong
 _MOST_HELD = 1_000  # older frames are forgotten, and their bars read over REST
 _ROWS_TO_COMPARE = 99  # the most that cost the least
@@ -32,7 +33,7 @@ class KlineConsumer(Protocol):
 
     def take(self, kline: Kline) -> None: ...
 
-    async def read_again(self) -> None: ...
+    async def read_again(self) -> bool: ...
 
     def show_fault(self) -> None: ...
 
@@ -76,6 +77,16 @@ class KlineFilter:
                 await self._judge(self._held[0])
             self._rest_rows = {}
             self._holding.clear()
+            await self._outlast_outage()
+
+    async def _outlast_outage(self) -> None:
+        """If only REST was at fault, its return ends the fault. A quiet coin may send no frame to do that."""
+        while (self.fault or "").startswith(_UNCONFIRMED) and not self._held:
+            if await self._consumer.read_again():
+                self.fault, self._drops = None, dict.fromkeys(self._drops, 0)
+                self._consumer.show_fault()
+            else:
+                await asyncio.sleep(_PAUSE)
 
     def _is_old(self, kline: Kline) -> bool:
         due = self._consumer.next_open
@@ -110,7 +121,7 @@ class KlineFilter:
             try:
                 reason = await self._objection(kline)
             except ReadFailed as error:
-                reason = f"A price from the market stream cannot be confirmed: {error}"
+                reason = f"{_UNCONFIRMED}: {error}"
         waits = bool(self._held) and self._held[0] is kline
         if waits:
             self._held.popleft()
