@@ -35,13 +35,14 @@ async def test_a_partly_filled_ladder_is_stopped_out_with_nothing_left(bot, sim)
     await bot.until(lambda: resting(sim, "entry") == [(90, 10), (98, 10), (99, 10)])
 
     sim.trade_at(99, liquidity=3)
-    await bot.until(lambda: resting(sim, "stop") == [(95, 3)])
+    await bot.until(lambda: resting(sim, "stop") == [(95, 20)])  # for the rungs above it too
     sim.trade_at(98, liquidity=11)
-    await bot.until(lambda: covered_size(sim) == sim.position() == 14)
+    await bot.runner(lambda runner: runner["quantity"] == 14)
+    assert covered_size(sim) == 20
 
-    sim.trade_at(94, liquidity=0)
+    sim.trade_at(94)
     await bot.until(lambda: nothing_left(sim))
-    assert bought(sim) == 14
+    assert bought(sim) == 20
     await bot.stop()
     assert bot.alerts() == []
 
@@ -90,17 +91,16 @@ async def test_sigterm_cancels_entries_and_keeps_the_stop_and_a_restart_doubles_
     await bot.start()
     await bot.do("open_long", 200, stop_loss=90)
     await bot.do("place_limit_order", "buy", 95, 380, stop_loss=90)
-    await bot.until(lambda: resting(sim, "entry") and sim.stops())
-    [stop] = sim.stops()
+    await bot.until(lambda: resting(sim, "entry") and sim.position())
 
     await bot.stop()
-    assert sim.open_orders() == [stop]
+    assert (resting(sim, "stop"), len(sim.open_orders())) == ([(90, 2)], 1)
     assert not (bot.state_dir / "control.sock").exists()
 
     await bot.start()
     await bot.next_bar()
     await bot.until(lambda: resting(sim, "entry") == [(95, 4)])
-    assert sim.stops() == [stop]
+    await bot.until(lambda: resting(sim, "stop") == [(90, 6)])
     assert bought(sim) == 2
 
 
@@ -111,7 +111,7 @@ async def test_sigkill_before_an_entrys_reply_leaves_one_covered_position_after_
     with contextlib.suppress(OperationFailed):  # it may die before it confirms the command
         await bot.do("open_long", 200, stop_loss=90)
     await bot.child.ended()
-    assert (sim.position(), sim.stops()) == (2, [])
+    assert sim.position() == 2
 
     await bot.start()
     await bot.until(lambda: resting(sim, "stop") == [(90, 2)])

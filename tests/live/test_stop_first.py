@@ -224,3 +224,15 @@ async def test_a_part_whose_close_is_lost_gets_its_stop_back(stage):
     assert (stage.position(), stage.resting("stop")) == (4, [(95, 4)])
     await stage.wait(30)
     assert (stage.position(), stage.resting("stop")) == (2, [(95, 2)])
+
+
+@staged
+async def test_a_stop_that_a_crash_kept_from_leaving_does_not_spoil_the_next_clean_stop(stage):
+    sim, bot = await stage.start()
+    stage.faults.lose_request("place_stop")
+    await stage.go_long(2, stop_loss=95)
+    if not sim.position():
+        pytest.skip("the entry was in the stop's batch")
+    await bot.restart()
+    await bot.stop()
+    assert (stage.resting("stop"), bot.alerted("unclean_stop")) == ([(95, 2)], [])

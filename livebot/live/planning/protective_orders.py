@@ -112,7 +112,7 @@ class ProtectivePlanner:
             self._cover_all([group for group in unconfirmed if group.missing and not self.still], spare, covered)
             sent = (group for group in unconfirmed if not group.missing)
             self.on_its_way.update(*(g.serves for g in sent if all(o.rests or o.in_flight for o in g.orders)))
-        plan.has_spare_stops = any(order.serves for order in spare)
+        plan.has_spare_stops = any(order.serves and not order.misses for order in spare)  # a missed one never came
         for order in spare:
             if self._may_drop_stop(order, covered) and self._give_up(order, order.outstanding):
                 plan.cancel(order, self.now)
