@@ -56,8 +56,9 @@ def worst_equity(
         change *= net
         for each in runners:
             change[np.searchsorted(bars.time, list(each.walked_losses))] -= list(each.walked_losses.values())
-        if len(bars) < len(clock):
+        if not np.array_equal(bars.time, clock):  # it has gaps, or history from before a universe chose it
             own, change = change, np.zeros(len(clock))
-            change[np.searchsorted(clock, bars.time)] = own
+            on_clock = np.isin(bars.time, clock, assume_unique=True)
+            change[np.searchsorted(clock, bars.time[on_clock])] = own[on_clock]
         worst = np.add(change, worst, out=change)
     return worst
