@@ -17,7 +17,7 @@ from tests.faults.convergence import first_difference
 from tests.faults.safety import Violation
 from tests.support.exchange import open_on
 
-SECONDS_TO_CONVERGE = 75
+SECONDS_TO_CONVERGE = 180  # Hyperliquid's reads can wait a minute for budget, and an order in doubt needs several
 
 
 def saved_state(bot):
@@ -35,7 +35,16 @@ async def calm_down(bot):
         while difference := _difference(bot, await bot.ask("status"), exchange.port):
             if loop.time() > deadline:
                 raise Violation(difference)
+            _keep_bars_coming(bot.sim)
             await asyncio.sleep(1)
+
+
+def _keep_bars_coming(sim):
+    """A still market closes its bars too, and on some venues only a trade in the next bar shows that."""
+    if sim.clock.now() >= sim.market().tape.end:
+        sim.close_bar()
+    for symbol in sim.symbols:
+        sim.trade_at(sim.price(symbol), symbol, liquidity=0)
 
 
 def _difference(bot, status, port):
@@ -44,9 +53,9 @@ def _difference(bot, status, port):
             return f"heard: the strategy had a bar twice ({runner['runner']})"
     ready = SimpleNamespace(is_set=lambda: status["ready"])
     on_disk, limits = saved_state(bot), load_config(bot.path).risk.limits
-    orders = {runner["runner"]: runner["orders"] for runner in status["runners"]}
+    shown = {runner["runner"]: runner for runner in status["runners"]}
     runners = [
-        _runner(ledger, on_disk.account.stop_facts, limits, orders.get(ledger.name, ()), port, bot.sim)
+        _runner(ledger, on_disk.account.stop_facts, limits, shown[ledger.name], port, bot.sim)
         for ledger in on_disk.runners
     ]
     if len(runners) != len(bot.config["symbols"]) * len(bot.config["directions"]):
@@ -57,7 +66,7 @@ def _difference(bot, status, port):
     return difference or next((f"health: {fault}" for fault in status["faults"]), None)
 
 
-def _runner(ledger, facts, limits, orders, port, sim):
+def _runner(ledger, facts, limits, status, port, sim):
     """What only the process knows is taken from its status, or from the venue instead."""
     traits = port.traits
     gate = EntryGate(ledger.direction, limits, Capabilities(), None)
@@ -68,8 +77,9 @@ def _runner(ledger, facts, limits, orders, port, sim):
     # An entry holds a slot for its stop, a stop entry one more for itself, and a few are kept free.
     slots = sum((order.trigger is not None) + (order.role == "entry") for order in sharing)
     plan = Plan(slots=SlotClaim(wants_more=slots + 2 >= traits.conditional_slots * 0.95))
-    held = {order["client_id"]: order["held_because"] for order in orders if order["state"] == "held"}
+    held = {order["client_id"]: order["held_because"] for order in status["orders"] if order["state"] == "held"}
     plan.held = held | {name: held[order_id_of(name)] for name in ledger.desired_entries if order_id_of(name) in held}
+    plan.entries_wait = status["blocked"]
     entries = EntryPlanner(state, PlanInputs(), plan)
     entries.cancels()  # which works out the stops that the resting entries need
     plan.narrowed = entries.rule.is_narrow and plan.cover.rungs_rest

@@ -20,7 +20,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from livebot.cli.simulating import recorded
+from livebot.cli.recorded_prices import recorded
 from livebot.errors import OperationFailed, UserError
 from livebot.simulator import Chaos
 from livebot.simulator.engine.tape import PERIODS
@@ -75,6 +75,7 @@ class Replay:
         async with restless_bot(sim, folder, params, directions=["net"], risk=risk, timeframe=self._timeframe) as bot:
             self._bot = bot
             await bot.start()
+            await bot.runner(lambda runner: runner["feed_age"] is not None)  # or the first bar may count as warm-up
             sim.faults.randomise(self._chaos)
             for first in range(0, len(self._bars), _STRETCH):
                 await self._play_stretch(first)
