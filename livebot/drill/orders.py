@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from livebot.drill.record import DrillRecord, SentOrder
+from livebot.live.core.client_ids import DRILL_MARK, HEX_DRILL_MARK
 from ports.exchange import Exchange
 from ports.execution import (
     Accepted,
@@ -82,7 +83,7 @@ class DrillOrders:
 
     def order(self, kind: OrderKind, quantity: Decimal, price: Decimal | None = None, *, exit: bool) -> OrderRequest:
         """Its client id is as long as a bot's can be. A limit entry is post-only, so that no mistake fills it."""
-        client_id = ("d1211" if self.port.traits.hex_client_ids else "drill") + next(self._tokens)
+        client_id = (HEX_DRILL_MARK if self.port.traits.hex_client_ids else DRILL_MARK) + next(self._tokens)
         post_only = kind == "limit" and not exit
         return OrderRequest(client_id, self.symbol, kind, self.side, exit, quantity, price, post_only)
 

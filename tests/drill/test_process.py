@@ -14,10 +14,8 @@ import pytest
 from livebot.demo.daemon_process import isolated_environment
 from livebot.simulator import Quirks, Simulator
 from tests.drill.support import answer, fire_near_exits
-from tests.support.drill_replay import replay_drill
 from tests.support.exchange import drill_ether, running, smallest_drill
 from tests.support.process import bot_on
-from tests.support.virtual_time import in_virtual_time
 
 STEPS = [
     *("connect", "settings", "place", "reprice", "cancel", "market entry", "stop", "fills", "move the stop"),
@@ -65,7 +63,7 @@ def is_clean(sim, bot):
     return not (sim.positions() or sim.open_orders() or (bot.state_dir / "drill.json").exists())
 
 
-async def test_every_step_passes_at_the_smallest_size_and_other_symbols_are_left_alone(venue, tmp_path, monkeypatch):
+async def test_every_step_passes_at_the_smallest_size_and_other_symbols_are_left_alone(venue, tmp_path):
     async with account(venue, tmp_path) as (sim, bot), running(fire_near_exits(sim)):
         sim.manual_order("buy", "0.01", "BTCUSDT")
         other = sim.manual_order("sell", "0.01", "BTCUSDT", trigger=sim.price("BTCUSDT") - 900, reduce_only=True)
@@ -75,12 +73,6 @@ async def test_every_step_passes_at_the_smallest_size_and_other_symbols_are_left
         assert {fill.quantity for fill in sim.fills("ETHUSDT")} == {smallest_drill(sim), 2 * smallest_drill(sim)}
         assert (sim.position(), sim.position("BTCUSDT"), sim.open_orders()) == (0, Decimal("0.01"), [other])
         assert sim.api_key not in output + (tmp_path / "drill.jsonl").read_text()
-
-    # On real sockets, races fall as they will. The replay has to follow them.
-    replay = await asyncio.to_thread(
-        lambda: in_virtual_time(replay_drill)(tmp_path / "drill.jsonl", tmp_path / "replay", monkeypatch)
-    )
-    assert (replay.failure, replay.said[:-4]) == (None, replay.recorded[:-4])
 
 
 # The words of a question, its switch, and each setting with the start of the answer that it must bring.

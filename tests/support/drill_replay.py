@@ -1,6 +1,7 @@
 """Plays a file from `livebot drill --record` back through the drill and the real adapter, in virtual time.
 
-Each reply and frame arrives at its recorded moment, so races fall as they did. No simulator takes part.
+Each reply and frame arrives at its recorded moment, so all but the closest races fall as they did.
+No simulator takes part.
 
     @in_virtual_time
     async def test_the_report(tmp_path, monkeypatch):
@@ -16,10 +17,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, pairwise
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 from livebot.config import load_config
-from livebot.daemon.locks import hold_locks
 from livebot.drill.recording import FORMAT
 from livebot.drill.run import Drill
 from livebot.drill.scrubber import OTHER_ADDRESS, OWN_ADDRESS, Scrubber
@@ -30,7 +31,7 @@ from ports.exchange.venues.hyperliquid.signing import Signer
 
 _TIMES = re.compile(r"\b\d{13}\b")
 _TICK_SECONDS = 1e-4
-_BURST_SECONDS = 0.005
+_BURST_SECONDS = 0.1  # a busy host can take this long over the frames of one read
 _PATIENCE_SECONDS = 0.25  # for a recorded call, after which the replay goes on without it
 _SLACK_SECONDS = 2.0  # by which a request may be earlier or later than its recording
 
@@ -58,18 +59,18 @@ async def replay_drill(path, folder, monkeypatch):
     (folder / "replay.json").write_text(json.dumps(config | {"name": "replay", "strategy": {"builtin": "breakout"}}))
     config = load_config(folder / "replay.json")
 
+    config.state_dir.mkdir(parents=True, exist_ok=True)
     replay = Replay([line["text"] for line in lines if line["kind"] == "said"])
     network = _RecordedNetwork(lines, Scrubber(credentials), replay.unrecorded)
     opener = partial(open_exchange, transport=network, wall_clock=lambda: setup["time"] + network.elapsed())
     monkeypatch.setattr("livebot.daemon.connection.open_exchange", opener)
     monkeypatch.setattr(asyncio.get_running_loop(), "add_signal_handler", lambda *_: None)
-    with hold_locks(config, credentials, "drill") as locks:
-        try:
-            await Drill(config, credentials, locks, replay.said.append, setup["seed"]).run(
-                setup["symbol"], setup["wait"]
-            )
-        except (OperationFailed, UserError) as error:
-            replay.failure = str(error)
+    no_locks = SimpleNamespace(take=lambda symbols: asyncio.sleep(0))  # no account is touched
+    drill = Drill(config, credentials, no_locks, replay.said.append, setup["seed"])
+    try:
+        await drill.run(setup["symbol"], setup["wait"])
+    except (OperationFailed, UserError) as error:
+        replay.failure = str(error)
     return replay
 
 

@@ -24,6 +24,8 @@ _HEX_FORM = re.compile(r"1b0([0-9a-f]{6})([0-9a-f]{8})([0-9a-f])([0-9a-f])([0-9a
 _HEX_COUNTS = 16**13
 _BASE_36 = string.digits + string.ascii_lowercase
 
+DRILL_MARK, HEX_DRILL_MARK = "drill", "d1211"  # with which the ids of `livebot drill` begin
+
 
 class Origin(NamedTuple):
     """What an id made by any livebot says of its order."""
@@ -74,3 +76,7 @@ class ClientIds:
     def own(self, client_id: str) -> Origin | None:
         origin = origin_of(client_id)
         return origin if origin and origin.bot == self.bot and origin.epoch == self.epoch else None
+
+
+def is_drills(client_id: str | None) -> bool:
+    return client_id is not None and client_id.startswith((DRILL_MARK, HEX_DRILL_MARK))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from livebot.book.book import Entry, order_id_of, side_opened_by
 from livebot.book.notices import FilledOrder
-from livebot.live.core.client_ids import Origin
+from livebot.live.core.client_ids import Origin, is_drills
 from livebot.live.core.effects import FillResult
 from livebot.live.core.ledger import (
     CloseRequest,
@@ -205,6 +205,8 @@ class _FillBooker:
         if left:
             self._add_foreign(left)
         what = f"{fill.side} of {fill.quantity} at {fill.price}"
+        if role is None and is_drills(fill.client_id):
+            return  # the operator ran it. A position that it leaves is still reported
         if role is None:
             cause = f"The venue's {fill.forced}" if fill.forced else "An order that is not the bot's"
             self.state.effects.alert("external_fill", f"{cause} made a {what}.", fill.order_id)
