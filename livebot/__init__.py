@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from livebot.strategy.params import PositiveDecimal as PositiveDecimal
     from livebot.strategy.params import TypedParameters as TypedParameters
     from livebot.strategy.params import UnitFraction as UnitFraction
+    from livebot.strategy.portfolio import Portfolio as Portfolio
+    from livebot.strategy.portfolio_strategy import PortfolioStrategy as PortfolioStrategy
     from livebot.strategy.price_series import PoolSeries as PoolSeries
     from livebot.strategy.price_series import PriceSeries as PriceSeries
     from livebot.strategy.records import NetPosition as NetPosition
@@ -61,6 +63,8 @@ _EXPORTS = {
     "livebot.strategy.faults": ["InvalidConfig"],
     "livebot.strategy.functions": ["Context", "Decision", "Outcome", "Series"],
     "livebot.strategy.params": ["PositiveDecimal", "TypedParameters", "UnitFraction"],
+    "livebot.strategy.portfolio": ["Portfolio"],
+    "livebot.strategy.portfolio_strategy": ["PortfolioStrategy"],
     "livebot.strategy.price_series": ["PoolSeries", "PriceSeries"],
     "livebot.strategy.records": ["NetPosition", "PendingOrder", "Position"],
     "livebot.strategy.state": ["StrategyState"],

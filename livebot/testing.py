@@ -6,23 +6,29 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from livebot.backtest.account import BacktestSettings, is_isolated
 from livebot.backtest.bar_by_bar import PaperStrategyRunner
 from livebot.backtest.live_rules import LiveRulesRunner
+from livebot.backtest.portfolio_bar_by_bar import PaperPortfolio
+from livebot.backtest.runner import RunnerSpec
 from livebot.book.apply import apply_command
 from livebot.book.book import Book, Direction, ExitOrder, MarketInfo
 from livebot.book.commands import Command, EmitEvent
 from livebot.book.market import OiProvider
 from livebot.book.pools import Pools
-from livebot.book.symbols import canonical_symbol
+from livebot.book.symbols import canonical_symbol, spelling_of
 from livebot.strategy.base import Strategy
 from livebot.strategy.binding import bind as bind
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.declarations import describe
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.markets import market_for
+from livebot.strategy.portfolio_strategy import PortfolioStrategy
 from livebot.strategy.records import PendingOrder, Position
+from ports.execution import MarginMode
 from ports.market import TIMEFRAME_MS, AuxKind, Bar, ClosedBar, MarketContext, PoolPoint, canonical_timeframe
 from ports.records import Event
+from ports.terms import MarketTerms
 
 START = 1_704_067_200_000  # 2024-01-01 00:00 UTC
 
@@ -104,6 +110,48 @@ class StrategyTester(PaperStrategyRunner):
     @property
     def exit_orders(self) -> list[ExitOrder]:
         return self.env.get_exit_order_list()
+
+
+class PortfolioTester(PaperPortfolio):
+    """Runs a `PortfolioStrategy` on closes that a test makes up as it goes.
+
+    `settings` are `initial_balance`, `maker_rate`, `taker_rate`, `slippage`, `limits` and `leverage`.
+    """
+
+    def __init__(
+        self,
+        strategy: PortfolioStrategy,
+        symbols: Iterable[str],
+        resolution: str = "1m",
+        direction: Direction = "net",
+        *,
+        params: Mapping[str, Any] | None = None,
+        terms: Mapping[str, MarketTerms] | None = None,
+        margin_mode: MarginMode = "cross",
+        **settings: Any,
+    ) -> None:
+        spec = RunnerSpec("", direction, canonical_timeframe(resolution), params or {}, params or {})
+        super().__init__(
+            strategy, symbols, spec, BacktestSettings(isolated=is_isolated(margin_mode), **settings), terms
+        )
+        self._next_time = START
+        self._last: dict[str, Bar] = {}
+
+    def bars(self, prices: Mapping[str, Prices], symbols: Mapping[str, Prices] | None = None) -> None:
+        """Close a bar on each symbol. One that is left out is missing. `symbols` has the other `required_symbols`."""
+        timeframe, made = self.portfolio.timeframe, {}
+        for symbol, given in {**(symbols or {}), **prices}.items():
+            name = spelling_of(symbol)
+            made[name] = replace(_next_bar(self._last.get(name), given, timeframe, START), time=self._next_time)
+        context = MarketContext(symbols={name: [ClosedBar(bar)] for name, bar in made.items()})
+        self._last |= made
+        self._next_time += TIMEFRAME_MS[timeframe]
+        self.feed_closed_bars({symbol: ClosedBar(made[spelling_of(symbol)], context) for symbol in prices})
+
+    @property
+    def positions(self) -> dict[str, list[Position]]:
+        """By symbol, for those that have any."""
+        return {symbol: self.portfolio[symbol].get_position_list() for symbol in self.portfolio.held}
 
 
 class MockTradingEnv(TradingEnv):

@@ -11,7 +11,7 @@ from livebot.backtest.result import BacktestResult
 from livebot.risk.daily_loss import TradingDay
 from livebot.risk.exposure import AccountExposure
 from livebot.risk.limits import RiskLimits, spare_slots
-from livebot.risk.margin import LIQUIDATION, Leg, MarginRules, liquidation_terms
+from livebot.risk.margin import LIQUIDATION, Leg, MarginRules, free_margin, liquidation_terms
 from ports.records import Event, Trade
 from ports.terms import ConditionalLimit
 
@@ -98,6 +98,9 @@ class BacktestAccount:
 
     def legs(self, but: Member | None = None) -> list[Leg]:
         return [member.leg() for member in self.active if member is not but]
+
+    def free_margin(self) -> float:
+        return free_margin(self.balance, self.legs())
 
     def take_risk(self, member: Member, quantity: float, margin: MarginRules, has_entries: bool) -> None:
         self.at_risk -= self.active.pop(member, 0.0)

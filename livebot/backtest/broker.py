@@ -33,6 +33,7 @@ class BacktestBroker:
         self.next_funding = END_OF_TIME  # the time of the first rate that is not yet settled
         self.funding_due = END_OF_TIME  # the open of the first bar that may settle it
         self.answering_rejection = False  # a strategy that answers each refusal with another order must not loop
+        self.on_rejected: Callable[[RejectedOrder], None] | None = None
         self._ahead_ms = 0
         self._account = account
         self._symbol = symbol
@@ -100,6 +101,8 @@ class BacktestBroker:
     def reject(self, rejected: RejectedOrder, time: int) -> None:
         data = msgspec.structs.asdict(rejected) | {"symbol": self._symbol}
         self._account.events.append(Event(rejected.event_type, time, data))
+        if self.on_rejected:
+            self.on_rejected(rejected)
         if not self.answering_rejection:
             self.pending_events.append(OrderRejected(rejected))
 

@@ -1,20 +1,25 @@
 """The worker's side of a config's backtest. The strategy's code runs here, and nowhere else."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import numpy as np
 from msgspec import Struct, field
 
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.excursions import Excursions
+from livebot.backtest.portfolio_replay import replay_portfolio
 from livebot.backtest.replay import replay
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
 from livebot.book.book import Direction
 from livebot.data.timerange import ALL_TIME, TimeRange
+from livebot.strategy.base import Strategy
+from livebot.strategy.binding import admit
 from livebot.strategy.calls import StrategyInfo
+from livebot.strategy.declarations import require_one_direction
 from livebot.strategy.faults import InvalidConfig
+from livebot.strategy.portfolio_strategy import PortfolioStrategy
 from livebot.strategy.symbol_params import admit_all, params_of
 from livebot.totals import Metrics
 from livebot.worker.job import Job
@@ -94,6 +99,14 @@ def _run(job: Job, request: BacktestRequest) -> BacktestResult:
         if job.symbol_params
         else None
     )
+    if isinstance(strategy := job.make_strategy(), PortfolioStrategy):
+        require_one_direction(admit(job.make_strategy(), request.params, request.timeframe), request.directions)
+        state = next((request.states[runner] for runner in sorted(request.states)), None)
+        spec = RunnerSpec(
+            "", request.directions[0], request.timeframe, request.params, request.params, state=state, info=info
+        )
+        return replay_portfolio(strategy, spec, data, request.settings, job.progress, job.symbol_params)
+    make_strategy = cast(Callable[[], Strategy], job.make_strategy)
     specs = [
         RunnerSpec(
             symbol,
@@ -107,5 +120,5 @@ def _run(job: Job, request: BacktestRequest) -> BacktestResult:
         for symbol in data
         for direction in request.directions
     ]
-    strategies = [(job.make_strategy(), spec) for spec in specs]
-    return replay(strategies, data, request.settings, job.progress, job.make_strategy)
+    strategies = [(make_strategy(), spec) for spec in specs]
+    return replay(strategies, data, request.settings, job.progress, make_strategy)

@@ -26,7 +26,7 @@ from livebot.matching.resting_orders import RestingOrder
 from livebot.risk.admission import RETIRED, TOO_MANY, EntryGate, price_and_quantity, size_refusal
 from livebot.risk.exit_orders import ExitSizer, exit_price_refusal, exit_refusal
 from livebot.risk.exposure import RunnerExposure
-from livebot.risk.margin import LIQUIDATION, Leg, free_margin, liquidation_price
+from livebot.risk.margin import LIQUIDATION, Leg, liquidation_price
 from livebot.strategy.base import Strategy
 from livebot.strategy.calls import OrderFilled
 from livebot.strategy.command_buffer import CommandBuffer
@@ -82,7 +82,7 @@ class LiveRulesRunner(BacktestRunner):
         return self._orders.leg(self.env.price or 0.0)
 
     def free_margin(self) -> float:
-        return free_margin(self.account.balance, self.account.legs())
+        return self.account.free_margin()
 
     def liquidation_price(self) -> float | None:
         return liquidation_price(self.leg(), self.account.balance, self.account.legs(but=self))

@@ -84,24 +84,35 @@ def replay(
         runs.append(repeat(0.0) if shortfall and spec.direction else steps)
     for run in runs:
         next(run)
-    drifts = list(_prepare_indicators(started, len(clock), progress))
+    drifts = list(prepare_indicators(started, len(clock), progress))
     by_symbol = {symbol: list(own) for symbol, own in groupby(runners, attrgetter("symbol"))}
-    live_like = [runner for runner in runners if runner.env.direction]
     if in_step:
         times = _reporting(iter(clock.data), len(clock), max(_BARS_BETWEEN_REPORTS // len(runs), 1), progress)
         equity.extend(_in_step(runs, account, times, partial(liquidate_at_worst, account, by_symbol, data)))
     else:
         next(runs[0])
         equity = runners[0].equity_log.curve(data[runners[0].symbol].bars.close, len(clock))
+    return result_of(account, runners, data, clock, equity, drifts, warnings)
 
-    read = {each for runner in started for each in runner.market.indicators_read}
+
+def result_of(
+    account: BacktestAccount,
+    runners: Sequence[BacktestRunner],
+    data: Mapping[str, SymbolData],
+    clock: Times,
+    equity: Sequence[float],
+    drifts: Iterable[Drift],
+    warnings: list[str],
+) -> BacktestResult:
+    """Sum up a run that has ended. The runners go by symbol."""
+    settings, live_like = account.settings, [runner for runner in runners if runner.env.direction]
+    read = {each for runner in runners for each in runner.market.indicators_read}
     warnings += warnings_of(drift for drift in drifts if (drift.name, drift.timeframe) in read)
     for runner in live_like:
         warnings += undeclared_series(runner.info, runner.market.series_read, runner.market.timeframe)
     result = account.result(clock.data, equity)
-    worst = worst_equity(
-        clock, equity, [(data[name].bars, [each.adverse for each in own]) for name, own in by_symbol.items()]
-    )
+    by_symbol = groupby(runners, attrgetter("symbol"))
+    worst = worst_equity(clock, equity, [(data[name].bars, [each.adverse for each in own]) for name, own in by_symbol])
     if live_like:
         result.worst_equity = worst.clip(min=0, out=worst).data
     elif (worst <= 0).any():
@@ -113,7 +124,7 @@ def replay(
     return result
 
 
-def _prepare_indicators(runners: Sequence[BacktestRunner], ticks: int, progress: OnProgress | None) -> Iterator[Drift]:
+def prepare_indicators(runners: Sequence[BacktestRunner], ticks: int, progress: OnProgress | None) -> Iterator[Drift]:
     """After `init`, which may load what the hook needs."""
     on_call = partial(progress, 0, ticks) if progress else lambda: None
     audited = {runner.symbol for runner in runners}
@@ -162,15 +173,20 @@ def _step(action: Callable[[], None]) -> Iterator[float]:
     yield 0.0
 
 
-def _load_data(runner: BacktestRunner, data: SymbolData, recordings: Recordings, clock: Times) -> Iterator[BarRow]:
-    """Give a runner its data. Returns a row for each tick of the clock, up to its own last bar."""
-    bars = recordings[data.bars]
-    first = min(max(data.warmup, runner.info.warmup_bars or 0), len(bars))
+def give_data(runner: BacktestRunner, data: SymbolData, recordings: Recordings) -> None:
+    """Its market then stands before the first bar that it trades."""
+    first = min(max(data.warmup, runner.info.warmup_bars or 0), len(data.bars))
     recordings.preload(runner.market, data)
     runner.market.index = first - 1
     runner.expect_funding(list(data.funding))
     if isinstance(runner, LiveRulesRunner):
         runner.use_detail(data.detail)
+
+
+def _load_data(runner: BacktestRunner, data: SymbolData, recordings: Recordings, clock: Times) -> Iterator[BarRow]:
+    """Give a runner its data. Returns a row for each tick of the clock, up to its own last bar."""
+    give_data(runner, data, recordings)
+    bars, first = recordings[data.bars], runner.market.index + 1
     rows = zip(count(first), bars.rows(first, len(bars)), bars.averages_from(first))
     return _on_the_clock(rows, data.bars.time[first:], clock)
 

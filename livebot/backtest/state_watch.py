@@ -2,7 +2,7 @@
 
 from operator import is_
 
-from livebot.strategy.base import Strategy, overrides
+from livebot.strategy.base import BaseStrategy, overrides
 from livebot.strategy.state import StrategyState
 from livebot.strategy.state_keeper import StateKeeper
 
@@ -13,7 +13,7 @@ _IMMUTABLE = frozenset({bool, int, float, str, type(None)})
 class StateWatch:
     """A small state is checked after every call. A larger one is checked less often, to cost no more a call."""
 
-    def __init__(self, strategy: Strategy) -> None:
+    def __init__(self, strategy: BaseStrategy) -> None:
         self._strategy = strategy
         self._has_snapshot = overrides(strategy, "get_state_snapshot")
         self.can_change = strategy.State is not StrategyState or self._has_snapshot

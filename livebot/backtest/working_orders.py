@@ -22,7 +22,7 @@ from livebot.book.notices import RejectedOrder
 from livebot.matching.prices import POST_ONLY_CROSSED, closing_side, slipped, taker_price, would_cross
 from livebot.matching.resting_orders import RestingOrder, RestingOrders
 from livebot.risk.limits import freshness_ms
-from livebot.risk.margin import Leg, MarginRules, free_margin, margin_refusal
+from livebot.risk.margin import Leg, MarginRules, margin_refusal
 from ports.execution import Side
 from ports.market import Bar
 from ports.terms import MarketTerms
@@ -163,7 +163,7 @@ class WorkingOrders:
     def _has_margin(self, entry: Entry, fee_rate: float) -> bool:
         """If not, the entry is rejected."""
         if self._free is None:
-            self._free = free_margin(self._account.balance, self._account.legs())
+            self._free = self._account.free_margin()
         open_usd = self._resting_usd + abs(self._broker.summary.quantity) * self.price
         if refusal := margin_refusal(self.margin, entry.amount_usd, fee_rate, open_usd, self._free):
             self.reject(entry, refusal)

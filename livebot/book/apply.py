@@ -52,6 +52,10 @@ def apply_command(
             handler.amend_position(position, command)
 
 
+def order_id_given_by(command: commands.NewEntry) -> str:
+    return command.order_id if isinstance(command, commands.PlaceOrder) else order_id_of(command.position_id)
+
+
 def entry_of(command: commands.NewEntry, market_price: float, bar_index: int) -> Entry:
     if isinstance(command, commands.PlaceOrder):
         return Entry(

@@ -17,6 +17,9 @@ from livebot.book.symbols import spelling_of
 from ports.market import AuxKind, Bar, ClosedBar, MarketContext, canonical_timeframe
 from ports.pools import PoolSource
 
+MISSING_BAR = "the symbol's bar is missing"
+WARMING_UP = "the symbol has too few bars yet"
+
 _AUX_KINDS = get_args(AuxKind)
 _LONGEST_AVERAGE = 1000
 _TRIM_EVERY = 64  # bars; trimming copies the columns
@@ -75,7 +78,7 @@ class MarketView:
         self.symbol = symbol
         self.others = {other.symbol: other for other in others}
         self.pools = Pools(pools) if pools else None
-        self.missing = False  # it is another symbol's view, and lacks the bar that closed with the runner's own
+        self.missing = False  # it lacks the bar that closed with the runner's own, or with a portfolio's others
         self._at_close = at_close
         self.timeframe = canonical_timeframe(timeframe)
         self.oi_provider = oi_provider
@@ -210,12 +213,14 @@ class MarketView:
                 return self
             raise ValueError(f"Symbol {symbol!r} is not loaded. Declare it in required_symbols.")
         other.index = bisect_right(other._main.bars.time, self.time) - 1 if self.index >= 0 else -1
-        other.missing = other.index < 0 or other.time != self.time
+        other.missing = self.missing or other.index < 0 or other.time != self.time
         return other
 
     @property
     def entry_refusal(self) -> str | None:
         """A strategy that cannot see all that it reads may leave a position, but not open one."""
+        if self.missing:
+            return MISSING_BAR
         if self.pools and (stale := self.pools.stale(self.close_time)):
             return self.symbol_refusal or f"pool series {stale[0]!r} has no point within its max_age_seconds"
         return self.symbol_refusal

@@ -14,7 +14,7 @@ class Finding(Struct, frozen=True):
 
 
 class SampleSetup(Struct, frozen=True):
-    """The runner that a rehearsal plays."""
+    """The runner, or the portfolio, that a rehearsal plays."""
 
     symbol: str
     direction: Direction
@@ -22,6 +22,7 @@ class SampleSetup(Struct, frozen=True):
     price: float
     balance: float
     limits: RiskLimits
+    symbols: tuple[str, ...] = ()  # a portfolio's
 
 
 class Review(Struct, frozen=True):

@@ -7,7 +7,7 @@ from livebot.backtest.recorded import RecordedBars
 from livebot.check.findings import Finding, SampleSetup
 from livebot.check.sample_market import SampleMarket
 from livebot.data.dataset import Candles
-from livebot.strategy.base import Strategy, overrides
+from livebot.strategy.base import BaseStrategy, overrides
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.markets import market_for
 from livebot.worker.job import Job
@@ -15,7 +15,7 @@ from livebot.worker.job import Job
 _BARS_TO_SPARE = 10_000  # beyond what a bot keeps, so that a longer warm-up can be tried
 
 
-def review_indicators(job: Job, strategy: Strategy, info: StrategyInfo, setup: SampleSetup) -> Iterator[Finding]:
+def review_indicators(job: Job, strategy: BaseStrategy, info: StrategyInfo, setup: SampleSetup) -> Iterator[Finding]:
     """`strategy` has had its `init`."""
     if not overrides(strategy, "indicators"):
         return

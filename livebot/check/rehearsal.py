@@ -6,13 +6,15 @@ from difflib import get_close_matches
 from inspect import isfunction
 from itertools import zip_longest
 
+from livebot.book.book import Holding
 from livebot.book.commands import OpenPosition, PlaceOrder
 from livebot.check.bare_entries import review_bare_entries
 from livebot.check.findings import Finding, Review, SampleSetup
 from livebot.check.indicators import review_indicators
-from livebot.check.sample_run import SampleRun
+from livebot.check.sample_portfolio import SamplePortfolioRun
+from livebot.check.sample_run import Rehearsal, SampleRun
 from livebot.strategy.adapter import MODULE_HOOKS, FunctionStrategy
-from livebot.strategy.base import HOOKS
+from livebot.strategy.base import Strategy, hooks_of, kind_of
 from livebot.strategy.declarations import undeclared_series
 from livebot.strategy.faults import StrategyCrashed
 from livebot.worker.job import Job
@@ -26,13 +28,15 @@ _RESTART_EVERY = 150  # bars; it also restarts on the first bar with an order, a
 
 
 def rehearse(job: Job, setup: SampleSetup) -> Review:
-    straight, findings = SampleRun(job, setup), list(_misspelt_hooks(job))
+    straight, findings = _new_run(job, setup), list(_misspelt_hooks(job))
     unprotected, deadline = None, time.monotonic() + RUN_SECONDS
     while straight.bars < BARS and time.monotonic() < deadline:
         straight.play_bar()
-        if unprotected is None and any(held.stop is None for held in straight.paper.env.book.positions.values()):
+        if unprotected is None and any(held.stop is None for held in _positions(straight)):
             unprotected = straight.index
-    entries = [_size_of(command) for _, command in straight.commands if isinstance(command, OpenPosition | PlaceOrder)]
+    entries = [
+        _size_of(command) for _, (_, command) in straight.commands if isinstance(command, OpenPosition | PlaceOrder)
+    ]
 
     findings += review_indicators(job, straight.strategy, straight.info, setup)
     findings += _activity(straight, len(entries))
@@ -49,11 +53,23 @@ def rehearse(job: Job, setup: SampleSetup) -> Review:
     restarted, lost = _play_with_restarts(job, setup, straight.bars)
     findings.append(_restart_verdict(straight, restarted, lost))
     findings += _teardown(restarted)
-    if straight.info.required_symbols:
+    if straight.info.required_symbols or len(setup.symbols) > 1:
         findings.append(_missing_bar_verdict(job, setup, straight.bars))
     if straight.info.required_pools:
         findings.append(_unread_pools_verdict(job, setup))
     return Review(findings, min(entries, default=None))
+
+
+def _new_run(job: Job, setup: SampleSetup, *, without_pools: bool = False) -> Rehearsal:
+    return (SamplePortfolioRun if setup.symbols else SampleRun)(job, setup, without_pools=without_pools)
+
+
+def _positions(run: Rehearsal) -> list[Holding]:
+    return [held for book in run.books for held in book.positions.values()]
+
+
+def _has_orders(run: Rehearsal) -> bool:
+    return any(book.orders for book in run.books)
 
 
 def _size_of(entry: OpenPosition | PlaceOrder) -> float:
@@ -62,20 +78,20 @@ def _size_of(entry: OpenPosition | PlaceOrder) -> float:
 
 def _misspelt_hooks(job: Job) -> Iterator[Finding]:
     strategy = job.make_strategy()
-    names, hooks = set(dir(type(strategy))), HOOKS
+    names, hooks = set(dir(type(strategy))), hooks_of(kind_of(strategy))
     if isinstance(strategy, FunctionStrategy):
         names, hooks = {name for name, value in vars(strategy.module).items() if isfunction(value)}, tuple(MODULE_HOOKS)
     for name in sorted(name for name in names - set(hooks) if not name.startswith("_")):
         if meant := get_close_matches(name, hooks, 1, cutoff=0.7 if name.startswith("on") else 0.9):
             yield Finding("warning", f"livebot never calls {name}. Did you mean {meant[0]}?")
-        elif name in HOOKS and name.startswith("on"):
+        elif name in hooks_of(Strategy) and name.startswith("on"):
             yield Finding("warning", f"livebot never calls {name}, which is a hook of the class style.")
 
 
-def _activity(run: SampleRun, entries: int) -> Iterator[Finding]:
+def _activity(run: Rehearsal, entries: int) -> Iterator[Finding]:
     if entries:
         yield Finding(
-            "ok", f"It ran over {run.bars:,} sample bars. Entry orders: {entries:,}; exits: {len(run.paper.trades):,}."
+            "ok", f"It ran over {run.bars:,} sample bars. Entry orders: {entries:,}; exits: {len(run.trades):,}."
         )
     else:
         fix = "Loosen its conditions in strategy.test_parameters."
@@ -87,20 +103,19 @@ def _activity(run: SampleRun, entries: int) -> Iterator[Finding]:
         yield Finding("warning", f"Entries refused: {len(refused):,}, the first because {refused[0].reason}.")
 
 
-def _play_with_restarts(job: Job, setup: SampleSetup, bars: int) -> tuple[SampleRun, set[str]]:
-    run, lost = SampleRun(job, setup), set()
+def _play_with_restarts(job: Job, setup: SampleSetup, bars: int) -> tuple[Rehearsal, set[str]]:
+    run, lost = _new_run(job, setup), set()
     situations: set[tuple[bool, bool]] = set()
     for _ in range(bars):
         run.play_bar()
-        book = run.paper.env.book
-        situation = bool(book.orders), bool(book.positions)
+        situation = _has_orders(run), bool(_positions(run))
         if situation not in situations or run.index % _RESTART_EVERY == 0:
             situations.add(situation)
             lost |= run.restart()
     return run, lost
 
 
-def _restart_verdict(straight: SampleRun, restarted: SampleRun, lost: set[str]) -> Finding:
+def _restart_verdict(straight: Rehearsal, restarted: Rehearsal, lost: set[str]) -> Finding:
     pairs = zip_longest(straight.commands, restarted.commands, fillvalue=(BARS, None))
     parted = next((min(one[0], other[0]) for one, other in pairs if _differ(one, other)), None)
     loss = f"A restart loses {', '.join(sorted(lost)[:20])}"
@@ -116,20 +131,22 @@ def _restart_verdict(straight: SampleRun, restarted: SampleRun, lost: set[str]) 
 
 
 def _missing_bar_verdict(job: Job, setup: SampleSetup, bars: int) -> Finding:
-    run = SampleRun(job, setup)
+    run = _new_run(job, setup)
+    whose = "one of its symbols" if setup.symbols else "its required_symbols"
+    advice = "Read only portfolio.symbols." if setup.symbols else "Test for None, or for an incomplete series."
     try:
         for index in range(bars):
-            run.without_other_symbols = index % _MISSING_EVERY == _MISSING_EVERY - 1
+            run.with_missing_bars = index % _MISSING_EVERY == _MISSING_EVERY - 1
             run.play_bar()
     except StrategyCrashed as crash:
-        problem = "It fails when a bar of its required_symbols is missing, and so could not exit then."
-        return Finding("warning", f"{problem} Test for None, or for an incomplete series. {str(crash)[-2_000:]}")
-    return Finding("ok", "It copes when a bar of its required_symbols is missing.")
+        problem = f"It fails when a bar of {whose} is missing, and so could not exit then."
+        return Finding("warning", f"{problem} {advice} {str(crash)[-2_000:]}")
+    return Finding("ok", f"It copes when a bar of {whose} is missing.")
 
 
 def _unread_pools_verdict(job: Job, setup: SampleSetup) -> Finding:
     try:
-        SampleRun(job, setup, without_pools=True).play_bar()
+        _new_run(job, setup, without_pools=True).play_bar()
     except StrategyCrashed as crash:
         problem = "It fails when a pool cannot be read, and so could not exit then."
         return Finding("warning", f"{problem} Test the series' `complete` first. {str(crash)[-2_000:]}")
@@ -140,13 +157,12 @@ def _differ(one: object, other: object) -> bool:
     return one != other and repr(one) != repr(other)  # 50 equals 50.0, and NaN only looks like itself
 
 
-def _teardown(run: SampleRun) -> Iterator[Finding]:
+def _teardown(run: Rehearsal) -> Iterator[Finding]:
     patience = min(TEARDOWN_BARS, run.bars)
 
     def play_until(*, holding: bool) -> bool:
         for _ in range(patience):
-            book = run.paper.env.book
-            if bool(book.positions if holding else book.positions or book.orders) == holding:
+            if bool(_positions(run) or (not holding and _has_orders(run))) == holding:
                 return True
             run.play_bar()
         return False

@@ -10,6 +10,7 @@ from livebot.config import Config
 from livebot.config.pools import rpc_address
 from livebot.daemon.strategy_loader import current_source
 from livebot.errors import UserError
+from livebot.strategy.declarations import require_one_direction
 from livebot.worker.jobs import JobWorker, describe
 from livebot.worker.sandbox import Sandbox
 from ports.exchange import Needs, unavailable_series
@@ -18,6 +19,7 @@ from ports.pools import PoolSource
 SAMPLE_PRICE = 50_000.0  # high, so that a stop a fixed number of dollars away stays above zero
 SAMPLE_SYMBOL = "BTC/USDT:USDT"  # for a config whose universe chooses them all
 _LEAST_PATIENCE = 5.0
+_MOST_MADE_UP = 20
 
 
 class StrategyCheck:
@@ -45,6 +47,7 @@ class StrategyCheck:
 
     def declarations(self) -> Iterator[Finding]:
         config, info = self._config, self._info
+        require_one_direction(info, config.directions)
         yield Finding("ok", f"{info.name} {info.version} loads and accepts its parameters.")
         if self._data_files:
             yield Finding("ok", f"It can read these data files: {', '.join(self._data_files)}.")
@@ -64,7 +67,7 @@ class StrategyCheck:
                 yield Finding("error", f"directions: the strategy's capabilities have no {direction} side. Remove it.")
 
     def rehearse(self, price: float = SAMPLE_PRICE) -> Iterator[Finding]:
-        """Play each direction of the first symbol over sample bars that start at `price`."""
+        """Play each direction of the first symbol, or a whole portfolio, over sample bars that start at `price`."""
         config = self._config
         if config.strategy.llm:
             yield Finding("ok", f"No model was called. `livebot prompt {config.file}` shows what it would be asked.")
@@ -77,13 +80,25 @@ class StrategyCheck:
             for direction in config.directions:
                 balance, limits = config.backtest.initial_balance, config.risk.limits
                 setup = SampleSetup(
-                    next(iter(config.symbols), SAMPLE_SYMBOL), direction, config.timeframe, price, balance, limits
+                    next(iter(config.symbols), SAMPLE_SYMBOL),
+                    direction,
+                    config.timeframe,
+                    price,
+                    balance,
+                    limits,
+                    self._sample_symbols(),
                 )
                 review = worker.run("livebot.check.rehearsal:rehearse", setup, returns=Review)
                 sizes.append(review.smallest_entry_usd)
                 label = f"({direction}) " if len(config.directions) > 1 else ""
                 yield from (replace(finding, text=label + finding.text) for finding in review.findings)
         self.smallest_entry_usd = min(filter(None, sizes), default=None)
+
+    def _sample_symbols(self) -> tuple[str, ...]:
+        """A portfolio's own, and made-up ones for those that a universe would choose."""
+        chosen = range(min(self._config.universe.top, _MOST_MADE_UP) if self._config.universe else 0)
+        symbols = (*self._config.symbols, *(f"SAMPLE{number + 1}/USDT:USDT" for number in chosen))
+        return symbols if self._info.portfolio else ()
 
 
 def missing_secrets(config: Config) -> Iterator[Finding]:

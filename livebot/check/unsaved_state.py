@@ -8,17 +8,17 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from livebot.strategy.base import Strategy
+from livebot.strategy.base import BaseStrategy
 
 _DEEPEST = 6
 
 
-def remembered(strategy: Strategy) -> dict[str, object]:
+def remembered(strategy: BaseStrategy) -> dict[str, object]:
     """By name, a comparable picture of all that the instance, its class and its modules hold."""
     return {name: _picture(value, _DEEPEST) for name, value in _holdings(strategy) if not _is_code(value)}
 
 
-def _holdings(strategy: Strategy) -> Iterator[tuple[str, object]]:
+def _holdings(strategy: BaseStrategy) -> Iterator[tuple[str, object]]:
     for name, value in vars(strategy).items():
         if name == "state":
             yield from ((f"self.state.{field}", held) for field, held in _members(value).items())

@@ -83,7 +83,7 @@ class Reloader:
 
     async def _swap_strategy(self, config: Config, symbol: str | None, *, reset_state: bool) -> StrategyInfo:
         source = await asyncio.to_thread(current_source, config)
-        afresh = {runner.name for runner in self._trader.runners.select(symbol)} if reset_state else set()
+        afresh = set(self._trader.instances(symbol)) if reset_state else set()
         worker = spawn_worker(config, source)
         with ExitStack() as unless_adopted:
             unless_adopted.callback(worker.close)
@@ -91,6 +91,11 @@ class Reloader:
             needs_of(config, worker.info)  # refuses what the venue does not publish
             await self._check_states(worker, afresh)
             await self._loader.record(captured := Captured(source, worker.info))
+            if worker.info.portfolio != self._served.portfolio:
+                raise OperationFailed(
+                    "Only one of the old and the new strategy is a portfolio. "
+                    "The new one is captured, and takes over when you restart the bot."
+                )
             if not _covers(self._served, worker.info):
                 raise OperationFailed(
                     "The new strategy declares market data that the running bot does not follow. "
@@ -105,9 +110,9 @@ class Reloader:
 
     async def _check_states(self, worker: WorkerHost, afresh: set[str]) -> None:
         # One at a time: each check copies the runner's history, and a thousand copies at once would delay orders.
-        for runner in self._trader.runners:
-            if runner.name not in afresh and (why := await worker.check_state(runner.name, runner.bootstrap())):
-                raise UserError(f"{runner.name}: the new strategy cannot take over, so nothing was reloaded: {why}")
+        for name, bootstrap in self._trader.instances().items():
+            if name not in afresh and (why := await worker.check_state(name, bootstrap())):
+                raise UserError(f"{name}: the new strategy cannot take over, so nothing was reloaded: {why}")
 
 
 def _refuse_what_needs_a_restart(running: Config, wanted: Config) -> None:

@@ -25,6 +25,7 @@ KINDS: dict[str, str | None] = {
     "symbol_closed": "flatten",
     "entry_refused": "status",
     "cancel_refused": "status",
+    "group_unwound": "status",
     "over_limit": "status",
     "order_unsettled": "status",
     "stop_refused": "status",

@@ -73,6 +73,7 @@ class BotContext:
         self.exposure = AccountExposure()
         self.latency_observers: list[Callable[[str, float], None]] = []
         self.event_observers: list[Callable[[str, Event], None]] = []
+        self.runner_observers: list[Callable[[str], None]] = []  # given the symbol of a runner that may have changed
         self.runners: dict[Runner, None] = {}
         self.balances: dict[str, float] = {}  # by margin pool
         self.margins: dict[str, MarginReading] = {}  # by margin pool
@@ -138,6 +139,10 @@ class BotContext:
             self.journal.event(runner, event)
             for observer in self.event_observers:
                 observer(runner, event)
+
+    def note_change(self, symbol: str) -> None:
+        for observer in self.runner_observers:
+            observer(symbol)
 
     def observe_latency(self, name: str, seconds: float) -> None:
         for observer in self.latency_observers:

@@ -101,6 +101,8 @@ class OperatorControl:
         self, command: Any, symbol: str | None = None, *, direction: str | None = None, command_id: str | None = None
     ) -> None:
         runners = self._registry.select(symbol, direction)
+        if self._bot.host.info.portfolio:  # which hears it once, from the first runner's queue
+            runners = sorted(runners, key=lambda runner: runner.name)[:1]
         if any(runner.view.callbacks_waiting >= _MOST_CALLBACKS for runner in runners):
             raise UserError("The strategy has too many commands waiting. Send this one later.")
         for runner in runners:

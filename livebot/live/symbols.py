@@ -135,7 +135,7 @@ class SymbolManager:
             paused = ledger.direction in settings.directions and self._keeps_pause(ledger.halt)
             if not (wanted or paused or ledger.busy or ledger.unjournaled):
                 continue
-            _refuse_overlap(ledger, settings.directions)
+            _refuse_overlap(ledger, settings.directions, portfolio=bot.host.info.portfolio)
             resume(ledger, bot.loop.time())
             if bot.account.timeframe != settings.timeframe:
                 ledger.bar = None
@@ -158,6 +158,7 @@ class SymbolManager:
         self._registry.by_symbol.setdefault(ledger.symbol, []).append(runner)
         self._bot.runners[runner] = None
         self._bot.snapshot.touch(ledger)
+        self._bot.note_change(ledger.symbol)
         self._reconciler.hurry()
         return runner
 
@@ -171,6 +172,7 @@ class SymbolManager:
         if not self._registry.of(symbol):
             del self._registry.by_symbol[symbol]
             self._feed.unsubscribe(symbol)
+        bot.note_change(symbol)
 
     def _subscribe(self, symbol: str, *, afresh: bool = False) -> None:
         runners, warmup = self._registry.of(symbol), self._bot.host.info.bars_to_load
@@ -184,8 +186,8 @@ class SymbolManager:
         self._feed.subscribe(symbol, after=min(known, default=None), warmup=warmup)
 
 
-def _refuse_overlap(ledger: Ledger, directions: Sequence[Direction]) -> None:
-    if ledger.direction not in directions and "net" in (ledger.direction, *directions):
+def _refuse_overlap(ledger: Ledger, directions: Sequence[Direction], *, portfolio: bool) -> None:
+    if ledger.direction not in directions and (portfolio or "net" in (ledger.direction, *directions)):
         raise UserError(
             f"{ledger.name} has a position or order open, so directions cannot change to {list(directions)} yet. "
             "Restore the old directions, and flatten or wait until it is flat."

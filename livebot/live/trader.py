@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from livebot.errors import OperationFailed, UserError
 from livebot.live.context import BotContext, TraderSettings
 from livebot.live.control import OperatorControl
+from livebot.live.coordinator.coordinator import Coordinator
+from livebot.live.coordinator.portfolio_driver import PORTFOLIO, PortfolioDriver
 from livebot.live.monitor.health import faults
 from livebot.live.monitor.loss_limit import LossLimit
 from livebot.live.monitor.watchdog import Watchdog
@@ -19,7 +21,8 @@ from livebot.live.snapshot.schema import SavedBot
 from livebot.live.status import BotStatus, RunnerStatus
 from livebot.live.symbols import SymbolManager
 from livebot.risk.limits import RiskLimits
-from livebot.strategy.calls import StrategyHost
+from livebot.strategy.calls import StrategyBootstrap, StrategyHost
+from livebot.strategy.declarations import require_one_direction
 from ports.execution import LiveExecutionPort, ReadFailed
 from ports.market import Bar, MarketFeed
 from ports.records import AlertSink, Recorder
@@ -58,6 +61,9 @@ class Trader:
         self._control = control = OperatorControl(bot, self.runners, self._reconciler)
         self._symbols = symbols = SymbolManager(bot, self.runners, self._reconciler, self._poller, feed)
         self.ready = asyncio.Event()
+        require_one_direction(host.info, settings.directions)
+        self.coordinator = Coordinator(bot, self.runners)
+        self._portfolio = PortfolioDriver(bot, self.runners, self.coordinator) if host.info.portfolio else None
 
         self.latency_observers, self.event_observers = bot.latency_observers, bot.event_observers
         self.on_funding = self._poller.on_funding  # for a port that knows of a payment before it is read
@@ -90,6 +96,9 @@ class Trader:
         except ExceptionGroup as group:
             raise next((error for error in group.exceptions if isinstance(error, UserError)), group) from None
         finally:
+            self.coordinator.close()
+            if self._portfolio:
+                self._portfolio.close()
             for runner in self.runners:
                 runner.close()
 
@@ -154,14 +163,14 @@ class Trader:
         return not unclean
 
     def idle(self) -> bool:
-        return all(runner.idle for runner in self.runners)
+        return all(runner.idle for runner in self.runners) and (not self._portfolio or self._portfolio.idle)
 
     async def settled(self, symbol: str | None = None) -> None:
         """Wait until no strategy call, request or short back-off is pending."""
         for _ in range(2):  # a fill may trip the limit, whose closes are then waited for
             await self._loss_limit.settled()
             for runner in self.runners if symbol is None else list(self.runners.of(symbol)):
-                await runner.settled()
+                await (self._portfolio.settled(runner) if self._portfolio else runner.settled())
 
     async def save(self) -> bool:
         return await self._bot.snapshot.flush()
@@ -184,8 +193,18 @@ class Trader:
         self._bot.host = host
         for runner in self.runners:
             runner.on_new_strategy(reset_state=reset_state and symbol in (None, runner.symbol))
+        if self._portfolio:
+            self._portfolio.restart(reset_state=reset_state)
         self._symbols.fetch_missing_history()
         await self._bot.snapshot.flush()
+
+    def instances(self, symbol: str | None = None) -> dict[str, Callable[[], StrategyBootstrap]]:
+        """The strategy's instances by name, each with what a host needs to make it."""
+        if self._portfolio and symbol:
+            raise UserError("--symbol: a portfolio has one state for all its symbols. Leave --symbol out.")
+        if self._portfolio:
+            return {PORTFOLIO: self._portfolio.bootstrap}
+        return {runner.name: runner.bootstrap for runner in self.runners.select(symbol)}
 
     def set_limits(self, limits: RiskLimits) -> None:
         self._bot.settings.limits = limits

@@ -1,4 +1,4 @@
-"""The class that every strategy extends."""
+"""The class that a strategy for one symbol extends, and what it shares with a portfolio."""
 
 from collections.abc import Mapping
 from inspect import isfunction
@@ -34,11 +34,8 @@ class CreateTradingEnvOptions(Struct, frozen=True):
     resolution: str
 
 
-class Strategy:
-    """Trades one symbol in one direction. Only `on_bar` is required.
-
-    Every runner has an instance of its own. Each declaration below may be a property that reads `self.params`.
-    """
+class BaseStrategy:
+    """What both kinds of strategy have. Each declaration below may be a property that reads `self.params`."""
 
     name: str = ""
     version: str = "1"
@@ -68,19 +65,31 @@ class Strategy:
     def validate_config(self, params: Any) -> None:
         """Raise `InvalidConfig` to refuse the converted parameters."""
 
-    def create_trading_env(self, inner_env: TradingEnv, options: CreateTradingEnvOptions) -> TradingEnv:
-        """Return the env that the hooks get, which may wrap the real one."""
-        return inner_env
-
-    def init(self, env: TradingEnv) -> None:
-        """Runs on every new instance, before saved state is restored. Its orders are ignored after a restart."""
-
     def indicators(self, bars: "BarColumns") -> Mapping[str, Any] | None:
         """Arrays by name, each with a value for every bar, for `env.get_indicator`. Called for each declared series.
 
         A backtest gives it all bars at once, and a bot its recent ones. So it may not read `self.state`.
         """
         return None
+
+    def get_state_snapshot(self) -> Any:
+        """JSON data to save beside `self.state`."""
+        return None
+
+    def restore_state_snapshot(self, snapshot: Any) -> None:
+        """Take back what `get_state_snapshot` returned."""
+        raise StateError("get_state_snapshot() was saved, but the strategy has no restore_state_snapshot")
+
+
+class Strategy(BaseStrategy):
+    """Trades one symbol in one direction, and every runner has an instance of its own. Only `on_bar` is required."""
+
+    def create_trading_env(self, inner_env: TradingEnv, options: CreateTradingEnvOptions) -> TradingEnv:
+        """Return the env that the hooks get, which may wrap the real one."""
+        return inner_env
+
+    def init(self, env: TradingEnv) -> None:
+        """Runs on every new instance, before saved state is restored. Its orders are ignored after a restart."""
 
     def on_bar(self, bar: Bar, ma: MaValues, env: TradingEnv) -> None:
         """A bar has closed."""
@@ -106,22 +115,20 @@ class Strategy:
     def on_end(self, env: TradingEnv) -> None:
         """A backtest has run out of bars."""
 
-    def get_state_snapshot(self) -> Any:
-        """JSON data to save beside `self.state`."""
-        return None
-
-    def restore_state_snapshot(self, snapshot: Any) -> None:
-        """Take back what `get_state_snapshot` returned."""
-        raise StateError("get_state_snapshot() was saved, but the strategy has no restore_state_snapshot")
-
     def dashboard(self, env: TradingEnv) -> Mapping[str, str | float | None] | None:
         """Figures for `livebot status`. Whatever it changes is undone, and its failure changes nothing."""
         return None
 
 
-HOOKS = tuple(name for name, member in vars(Strategy).items() if isfunction(member))
+def kind_of(strategy: BaseStrategy) -> type:
+    """`Strategy` or `PortfolioStrategy`, whichever it extends."""
+    return next(each for each in type(strategy).__mro__ if BaseStrategy in each.__bases__)
 
 
-def overrides(strategy: Strategy, hook: str) -> bool:
+def hooks_of(kind: type) -> tuple[str, ...]:
+    return tuple(name for name, member in (vars(BaseStrategy) | vars(kind)).items() if isfunction(member))
+
+
+def overrides(strategy: BaseStrategy, hook: str) -> bool:
     """Whether the strategy has its own version of a hook."""
-    return getattr(getattr(strategy, hook), "__func__", None) is not getattr(Strategy, hook)
+    return getattr(getattr(strategy, hook), "__func__", None) is not getattr(kind_of(strategy), hook)

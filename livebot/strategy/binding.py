@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from livebot.strategy.base import HOOKS, Strategy, overrides
+from livebot.strategy.base import BaseStrategy, hooks_of, kind_of, overrides
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.declarations import describe
 from livebot.strategy.faults import InvalidConfig
 from livebot.strategy.params import TypedParameters, read_only, typed_params
+from livebot.strategy.portfolio_strategy import PortfolioStrategy
 from livebot.strategy.state import StrategyState
 from livebot.strategy.state_keeper import fresh_state
 from ports.market import canonical_timeframe
@@ -20,7 +21,7 @@ from ports.market import canonical_timeframe
 _Base = TypeVar("_Base")
 
 
-def bind(strategy: Strategy, params: Mapping[str, Any]) -> Mapping[str, Any]:
+def bind(strategy: BaseStrategy, params: Mapping[str, Any]) -> Mapping[str, Any]:
     """Give the instance its validated parameters and a fresh state. Returns what `env.get_param` reads."""
     _check_shape(strategy)
     _validate_params(strategy, params)
@@ -31,7 +32,7 @@ def bind(strategy: Strategy, params: Mapping[str, Any]) -> Mapping[str, Any]:
     return given if strategy.Params is None else dict(strategy.params)
 
 
-def admit(strategy: Strategy, params: Mapping[str, Any], timeframe: str) -> StrategyInfo:
+def admit(strategy: BaseStrategy, params: Mapping[str, Any], timeframe: str) -> StrategyInfo:
     """Bind and describe an instance, and refuse a timeframe that it does not allow."""
     bind(strategy, params)
     info = describe(strategy, timeframe)
@@ -41,9 +42,10 @@ def admit(strategy: Strategy, params: Mapping[str, Any], timeframe: str) -> Stra
     return info
 
 
-def only_subclass(module: ModuleType, base: type[_Base]) -> type[_Base] | None:
+def only_subclass(module: ModuleType, base: type[_Base], *others: type[_Base]) -> type[_Base] | None:
     """The one subclass of `base` that a module defines or, failing that, imports. Its own bases do not count."""
-    named = {value for value in vars(module).values() if isinstance(value, type) and issubclass(value, base)} - {base}
+    bases = (base, *others)
+    named = {each for each in vars(module).values() if isinstance(each, type) and issubclass(each, bases)} - {*bases}
     found = {each for each in named if each.__module__ == module.__name__} or named
     leaves = sorted(found - {parent for each in found for parent in each.__mro__[1:]}, key=lambda each: each.__name__)
     if len(leaves) > 1:
@@ -64,20 +66,23 @@ def check_hook(name: str, hook: Callable[..., object], parameters: Sequence[str]
         raise InvalidConfig(f"{name} must be a function that takes ({', '.join(parameters)})") from None
 
 
-def _check_shape(strategy: Strategy) -> None:
-    name = type(strategy).__name__
-    if not overrides(strategy, "on_bar"):
+def _check_shape(strategy: BaseStrategy) -> None:
+    name, kind = type(strategy).__name__, kind_of(strategy)
+    if isinstance(strategy, PortfolioStrategy):
+        if not overrides(strategy, "on_bars"):
+            raise InvalidConfig(f"{name} has no on_bars(self, portfolio), which every portfolio strategy needs")
+    elif not overrides(strategy, "on_bar"):
         raise InvalidConfig(f"{name} has no on_bar(self, bar, ma, env), which every strategy needs")
-    for hook in HOOKS:
+    for hook in hooks_of(kind):
         if overrides(strategy, hook):
-            check_hook(f"{name}.{hook}", getattr(strategy, hook), list(signature(getattr(Strategy, hook)).parameters))
+            check_hook(f"{name}.{hook}", getattr(strategy, hook), list(signature(getattr(kind, hook)).parameters))
     for member, base in (("Params", TypedParameters), ("State", StrategyState)):
         model = getattr(strategy, member) or base
         if not (isinstance(model, type) and issubclass(model, base)):
             raise InvalidConfig(f"{name}.{member} must be a subclass of livebot.{base.__name__}")
 
 
-def _validate_params(strategy: Strategy, params: Mapping[str, Any]) -> None:
+def _validate_params(strategy: BaseStrategy, params: Mapping[str, Any]) -> None:
     verdict: Any = strategy.validate_params(params)
     if verdict is not None:
         fields = verdict if isinstance(verdict, Mapping) else msgspec.structs.asdict(verdict)
@@ -85,7 +90,7 @@ def _validate_params(strategy: Strategy, params: Mapping[str, Any]) -> None:
             raise InvalidConfig(f"strategy.params: {fields.get('error') or 'validate_params refused them'}")
 
 
-def _validate_config(strategy: Strategy) -> None:
+def _validate_config(strategy: BaseStrategy) -> None:
     try:
         strategy.validate_config(strategy.params)
     except ValueError as error:

@@ -15,6 +15,7 @@ from ports.pools import PoolSource
 from ports.records import Trade
 
 MAX_COMMANDS = 2_000
+MAX_PORTFOLIO_COMMANDS = 10_000
 MAX_FIGURES = 32
 MAX_HISTORY_BARS = 100_000  # the daemon holds them for each runner
 DEFAULT_WARMUP_BARS = 999  # with the first live bar, enough for `ma1000`
@@ -36,6 +37,7 @@ class StrategyInfo(Struct, frozen=True):
     backtest_chart_indicators: dict[str, tuple[str, ...]] = field(default_factory=dict)
     required_symbols: dict[str, int] = field(default_factory=dict)
     timeframes_at_close: tuple[str, ...] = ()
+    portfolio: bool = False  # it is a `PortfolioStrategy`
     required_pools: dict[str, PoolSource] = field(default_factory=dict)
     # With `symbol_params`, `required_pools` has those of all symbols, and this each one's own. "" is any other.
     symbol_pools: dict[str, dict[str, PoolSource]] = field(default_factory=dict)
@@ -93,6 +95,35 @@ class TeardownBegan(_StrategyEvent, frozen=True):
 StrategyEvent = Started | BarClosed | OrderFilled | OrderRejected | PositionClosed | ExternalCommand | TeardownBegan
 
 
+Standing = Literal["current", "missing", "out"]  # of a portfolio's symbol; one is out until it has warmed up
+Batch = dict[str, list[Command]]  # by symbol; see `CommandBatches`
+
+
+class SymbolUpdate(Struct, omit_defaults=True):
+    """What a portfolio is told of one of its symbols."""
+
+    book: Book
+    bar_index: int
+    pool: str  # of the margin that backs it
+    bars: list[ClosedBar] = field(default_factory=list)
+    history: History | None = None  # replaces all that the instance holds
+    standing: Standing = "current"
+    leaving: bool = False
+    tearing_down: bool = False
+
+
+class PortfolioUpdate(Struct, omit_defaults=True):
+    """The account, and the symbols that have changed since the last call. In a bootstrap, all of them."""
+
+    time: int = 0  # when the current bars opened
+    symbols: dict[str, SymbolUpdate] = field(default_factory=dict)
+    left: list[str] = field(default_factory=list)
+    subject: str = ""  # the symbol that the event is about
+    balances: dict[str, float] = field(default_factory=dict)  # by margin pool
+    free_margins: dict[str, float] = field(default_factory=dict)
+    unrealised: float = 0.0
+
+
 class StrategyBootstrap(Struct):
     """All that a host needs to make a runner's strategy instance, at the start or after losing it."""
 
@@ -101,6 +132,7 @@ class StrategyBootstrap(Struct):
     timeframe: str
     history: History
     state: str | None  # from the last reply that was taken; None for a runner that has never run
+    portfolio: PortfolioUpdate | None = None
 
 
 class Call(Struct, omit_defaults=True):
@@ -111,6 +143,7 @@ class Call(Struct, omit_defaults=True):
     bars: list[ClosedBar] = field(default_factory=list)  # new since the last call; the bootstrap may repeat them
     price: float | None = None  # at which market orders appear to trade, if not the current close
     tearing_down: bool = False
+    portfolio: PortfolioUpdate | None = None  # takes the place of `book` and `bars`
 
 
 class Reply(Struct, tag=True, omit_defaults=True):
@@ -118,6 +151,8 @@ class Reply(Struct, tag=True, omit_defaults=True):
     commands: Annotated[list[Command], Meta(max_length=MAX_COMMANDS)] = field(default_factory=list)
     reason: Label | None = None  # why it acts or waits, in the strategy's words
     figures: Annotated[dict[Label, Label | float | None], Meta(max_length=MAX_FIGURES)] | None = None  # `dashboard`
+    batches: list[Batch] = field(default_factory=list)  # a portfolio's commands
+    reasons: dict[str, Label] = field(default_factory=dict)  # those that a portfolio gave for single symbols
 
 
 class Failure(Struct, tag=True):

@@ -1,14 +1,15 @@
 """What a strategy declares, and whether what it reads agrees with that."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, get_args, get_type_hints
 
 import msgspec
 
 from livebot.book.symbols import canonical_symbol
-from livebot.strategy.base import Strategy
+from livebot.strategy.base import BaseStrategy
 from livebot.strategy.calls import SeriesName, StrategyInfo
 from livebot.strategy.faults import InvalidConfig
+from livebot.strategy.portfolio_strategy import PortfolioStrategy
 from ports.market import canonical_timeframe
 
 _ON_ANY_TIMEFRAME = ("funding", "volume_24h")
@@ -30,7 +31,7 @@ _EXAMPLES = {
 }
 
 
-def describe(strategy: Strategy, timeframe: str) -> StrategyInfo:
+def describe(strategy: BaseStrategy, timeframe: str) -> StrategyInfo:
     """What a bound instance declares, for a bot on the given timeframe."""
     declared = {member: getattr(strategy, member) for member in _EXAMPLES}
     name = declared["name"] = strategy.name or type(strategy).__name__
@@ -47,7 +48,14 @@ def describe(strategy: Strategy, timeframe: str) -> StrategyInfo:
             raise InvalidConfig(f"{name}: {member} {problem} write it like {member} = {_EXAMPLES[member]}") from None
     if undeclared := {*declared["timeframes_at_close"]} - {*declared["required_timeframes"]}:
         raise InvalidConfig(f"{name}: timeframes_at_close has {min(undeclared)}, so required_timeframes must too")
-    return StrategyInfo(version=str(strategy.version), **declared)
+    return StrategyInfo(version=str(strategy.version), portfolio=isinstance(strategy, PortfolioStrategy), **declared)
+
+
+def require_one_direction(info: StrategyInfo, directions: Collection[str]) -> None:
+    if info.portfolio and len(directions) > 1:
+        raise InvalidConfig(
+            f'directions: {info.name} is a portfolio, which has one env for each symbol. Use ["net"] for both sides'
+        )
 
 
 def undeclared_series(info: StrategyInfo, read: Iterable[tuple[str, str | None]], main: str) -> Iterator[str]:

@@ -86,6 +86,11 @@ class TradingEnv:
         self._config = deepcopy(dict(config or {}))
         self._funds = funds
 
+    @property
+    def market_price(self) -> float | None:
+        """Where a market order appears to trade now. None before the first bar."""
+        return self.price or self._market.close
+
     # Entries
 
     def open_long(self, size_usd: float, **terms: Unpack[EntryTerms]) -> str:
@@ -250,6 +255,8 @@ class TradingEnv:
             return self._market.of(symbol).bar
         bar = self._market.bar
         if bar is None:
+            if self._market.missing:
+                raise RuntimeError(f"The bar of {self.symbol} is missing. Read only those of portfolio.symbols.")
             raise RuntimeError("There is no current bar yet. Read it in on_bar, not in init.")
         return bar
 

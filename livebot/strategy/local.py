@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from livebot.strategy.base import Strategy
+from livebot.strategy.base import BaseStrategy
 from livebot.strategy.calls import Call, Failure, Reply, StrategyBootstrap, StrategyInfo
 from livebot.strategy.faults import strategy_traceback
 from livebot.strategy.session import StrategySessions
@@ -18,7 +18,7 @@ class LocalHost:
     """`make_strategy` gives a new instance each time, as a `Strategy` subclass does."""
 
     def __init__(
-        self, make_strategy: Callable[[], Strategy], params: Mapping[str, Any] | None = None, timeframe: str = "1m"
+        self, make_strategy: Callable[[], BaseStrategy], params: Mapping[str, Any] | None = None, timeframe: str = "1m"
     ) -> None:
         self._sessions = StrategySessions(make_strategy, params or {}, timeframe, _log_crash)
 

@@ -5,7 +5,7 @@ from functools import partial
 from livebot.book.indicators import IndicatorHook
 from livebot.book.market import MarketView, OiProvider
 from livebot.book.symbols import spelling_of
-from livebot.strategy.base import Strategy, overrides
+from livebot.strategy.base import BaseStrategy, overrides
 from livebot.strategy.calls import StrategyInfo
 
 
@@ -13,7 +13,7 @@ def market_for(
     info: StrategyInfo,
     symbol: str,
     timeframe: str,
-    strategy: Strategy | None = None,
+    strategy: BaseStrategy | None = None,
     *,
     unlimited: bool = False,
     oi_provider: OiProvider | None = None,
@@ -28,7 +28,7 @@ def market_for(
     return view(oi_provider, symbol=symbol, others=others, pools=info.pools_of(symbol))
 
 
-def indicator_hook(strategy: Strategy, info: StrategyInfo) -> IndicatorHook | None:
+def indicator_hook(strategy: BaseStrategy, info: StrategyInfo) -> IndicatorHook | None:
     if not overrides(strategy, "indicators"):
         return None
     from livebot.strategy.columns import calculate

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Real
 from typing import Any, Literal, assert_never
 
@@ -10,7 +10,7 @@ from livebot.book.apply import apply_command
 from livebot.book.book import Book
 from livebot.book.commands import Command
 from livebot.strategy.arguments import LONGEST_LABEL
-from livebot.strategy.base import CreateTradingEnvOptions, Strategy, overrides
+from livebot.strategy.base import BaseStrategy, CreateTradingEnvOptions, Strategy, overrides
 from livebot.strategy.binding import admit, bind
 from livebot.strategy.calls import (
     MAX_FIGURES,
@@ -31,14 +31,14 @@ from livebot.strategy.calls import (
 from livebot.strategy.command_buffer import CommandBuffer
 from livebot.strategy.env import TradingEnv
 from livebot.strategy.faults import StateError, summary
+from livebot.strategy.hosted import Figures, HostedInstance
 from livebot.strategy.markets import indicator_hook, market_for
 from livebot.strategy.notify import notify
-from livebot.strategy.state_keeper import StateKeeper
+from livebot.strategy.portfolio_session import PortfolioSession
+from livebot.strategy.portfolio_strategy import PortfolioStrategy
 from livebot.strategy.symbol_params import SymbolParams, admit_all, params_of
 
 DASHBOARD_FAILED = "dashboard failed"
-
-Figures = dict[str, str | float | None]
 
 
 class DashboardTooSlow(BaseException):
@@ -50,7 +50,7 @@ class StrategySessions:
 
     def __init__(
         self,
-        make_strategy: Callable[[], Strategy],
+        make_strategy: Callable[[], BaseStrategy],
         params: Mapping[str, Any],
         timeframe: str,
         on_crash: Callable[[str, BaseException], None],
@@ -68,16 +68,16 @@ class StrategySessions:
         self._params = params
         self._on_crash = on_crash
         self._dashboard_limit = dashboard_limit
-        self._sessions: dict[str, StrategySession] = {}
+        self._sessions: dict[str, StrategySession | PortfolioSession] = {}
 
     def __contains__(self, runner: str) -> bool:
         return runner in self._sessions
 
-    def strategy_of(self, runner: str) -> Strategy:
+    def strategy_of(self, runner: str) -> BaseStrategy:
         return self._sessions[runner].strategy
 
     def series_read_by(self, runner: str) -> set[tuple[str, str | None]]:
-        return self._sessions[runner].market.series_read
+        return self._sessions[runner].series_read
 
     def forget(self, runner: str) -> None:
         self._sessions.pop(runner, None)
@@ -102,8 +102,7 @@ class StrategySessions:
         """Give the runner a new instance, for this call to be answered on."""
         self.forget(call.runner)
         try:
-            params = params_of(bootstrap.symbol, self._params, self._symbol_params)
-            session = StrategySession(self._make_strategy(), params, self.info, bootstrap)
+            session = self._new_session(bootstrap)
             session.init(call, first=bootstrap.state is None)
         except (Exception, SystemExit) as error:
             return self._failed("raised", call, error)
@@ -115,7 +114,15 @@ class StrategySessions:
         self._sessions[call.runner] = session
         return None
 
-    def _dashboard(self, strategy: Strategy, env: TradingEnv) -> Figures:
+    def _new_session(self, bootstrap: StrategyBootstrap) -> "StrategySession | PortfolioSession":
+        strategy = self._make_strategy()
+        if isinstance(strategy, PortfolioStrategy):
+            return PortfolioSession(strategy, self._params, self._symbol_params, self.info, bootstrap)
+        assert isinstance(strategy, Strategy)
+        params = params_of(bootstrap.symbol, self._params, self._symbol_params)
+        return StrategySession(strategy, params, self.info, bootstrap)
+
+    def _dashboard(self, strategy: Any, env: Any) -> Figures:
         try:
             with self._dashboard_limit():
                 shown = list((strategy.dashboard(env) or {}).items())[:MAX_FIGURES]
@@ -130,17 +137,18 @@ class StrategySessions:
         return Failure(kind, summary(error))
 
 
-class StrategySession:
+class StrategySession(HostedInstance):
     """One runner's strategy instance, with its env and market history."""
 
     def __init__(
         self, strategy: Strategy, params: Mapping[str, Any], info: StrategyInfo, bootstrap: StrategyBootstrap
     ) -> None:
+        super().__init__(strategy)
         self.strategy = strategy
-        self.saved: str | None = None  # the state that a failed call goes back to; None if there is no way back
         self._buffer = CommandBuffer()
         self.market = market_for(info, bootstrap.symbol, bootstrap.timeframe, strategy)
         self.market.load(bootstrap.history)
+        self.series_read = self.market.series_read
         self._env = TradingEnv(
             Book(),
             self.market,
@@ -150,7 +158,6 @@ class StrategySession:
             params=bind(strategy, params),
             config=params,
         )
-        self._keeper = StateKeeper(strategy)
         options = CreateTradingEnvOptions(self._env.get_config(), bootstrap.symbol, bootstrap.timeframe)
         self._hooks_env = strategy.create_trading_env(self._env, options)
 
@@ -161,10 +168,6 @@ class StrategySession:
         self.strategy.init(self._hooks_env)
         if not first:
             self._buffer = CommandBuffer()
-
-    def restore(self, state: str) -> None:
-        self._keeper.restore(state)
-        self.saved = state
 
     def answer(self, call: Call) -> Reply:
         env = self._env
@@ -189,11 +192,7 @@ class StrategySession:
         figures = dashboard(self.strategy, self._hooks_env)
         self._buffer = CommandBuffer()
         self._env.reason = reason
-        untouched = False
-        with suppress(Exception):
-            untouched = self._keeper.save() == self.saved
-        with suppress(Exception):  # then the instance is dropped, and the next call makes one from this reply's state
-            self._roll_back(attributes, state=not untouched)
+        self._undo_dashboard(attributes)
         return figures
 
     def _tell(self, event: StrategyEvent) -> None:
@@ -217,13 +216,6 @@ class StrategySession:
         self._buffer.add(command)
         env, market = self._env, self.market
         apply_command(env.book, command, env.price or market.close or 0.0, market.time, env.bar_index)
-
-    def _roll_back(self, attributes: dict[str, Any], *, state: bool = True) -> None:
-        vars(self.strategy).clear()
-        vars(self.strategy).update(attributes)
-        if state and (saved := self.saved) is not None:
-            self.saved = None  # stays so if the restore raises
-            self.restore(saved)
 
 
 def _figure(value: object) -> str | float | None:

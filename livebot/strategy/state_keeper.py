@@ -10,7 +10,7 @@ import msgspec
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
-from livebot.strategy.base import Strategy
+from livebot.strategy.base import BaseStrategy
 from livebot.strategy.faults import StateError
 from livebot.strategy.params import field_problems
 from livebot.strategy.state import StrategyState
@@ -35,7 +35,7 @@ def fresh_state(model: type[StrategyState]) -> StrategyState:
 class StateKeeper:
     """Saves and restores one instance's `state` and its `get_state_snapshot`, validating both ways."""
 
-    def __init__(self, strategy: Strategy) -> None:
+    def __init__(self, strategy: BaseStrategy) -> None:
         self._strategy = strategy
         self._last_seen: tuple[str, str] | None = None
         self._last_saved = ""

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from livebot.strategy.base import Strategy
+from livebot.strategy.base import BaseStrategy
 from livebot.strategy.binding import admit
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.faults import InvalidConfig
@@ -19,7 +19,7 @@ def params_of(symbol: str, params: Params, symbol_params: SymbolParams) -> Param
 
 
 def admit_all(
-    make_strategy: Callable[[], Strategy], params: Params, symbol_params: SymbolParams, timeframe: str
+    make_strategy: Callable[[], BaseStrategy], params: Params, symbol_params: SymbolParams, timeframe: str
 ) -> StrategyInfo:
     """Check each symbol's parameters. Returns the market data that the runners declare between them."""
     info = admit(make_strategy(), params, timeframe)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from livebot.strategy.base import Strategy
+from livebot.strategy.base import BaseStrategy
 from livebot.strategy.calls import Failure, Reply
 from livebot.strategy.faults import strategy_traceback
 from livebot.strategy.session import StrategySessions
@@ -23,7 +23,7 @@ _encode = msgspec.json.Encoder().encode
 class BatchHandler:
     def __init__(
         self,
-        make_strategy: Callable[[], Strategy],
+        make_strategy: Callable[[], BaseStrategy],
         params: Mapping[str, Any],
         timeframe: str,
         clock: Callable[[], float],

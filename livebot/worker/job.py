@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from livebot.strategy.base import Strategy
+from livebot.strategy.base import BaseStrategy
 from livebot.strategy.calls import StrategyInfo
 from livebot.strategy.symbol_params import admit_all
 from livebot.worker.loader import load
@@ -15,7 +15,7 @@ _REPORT_SECONDS = 0.1
 
 class Job:
     def __init__(self, source: Source, data: Any, report: Callable[[int, int], None]) -> None:
-        self.make_strategy: Callable[[], Strategy] = load(source)
+        self.make_strategy: Callable[[], BaseStrategy] = load(source)
         self.params = source.params
         self.symbol_params = source.symbol_params
         self.data = data

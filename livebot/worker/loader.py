@@ -8,23 +8,25 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from livebot.strategy.adapter import strategy_of
-from livebot.strategy.base import Strategy
+from livebot.strategy.base import BaseStrategy, Strategy
 from livebot.strategy.binding import only_subclass
 from livebot.strategy.data_files import CAPTURED
 from livebot.strategy.faults import InvalidConfig
+from livebot.strategy.portfolio_strategy import PortfolioStrategy
 from livebot.worker.source import Source
 
 # The strategy's file may have any name, a library's included, so its module does not take it.
 _MAIN = "__strategy__"
 
 
-def load(source: Source) -> type[Strategy]:
+def load(source: Source) -> type[BaseStrategy]:
     """Each load runs the files anew, so that nothing carries over in their globals."""
     for finder in [finder for finder in sys.meta_path if isinstance(finder, _Importer)]:
         finder.uninstall()
     sys.meta_path.insert(0, _Importer(source))
     module = __import__(_MAIN)
-    if found := only_subclass(module, Strategy):
+    kinds: tuple[type[BaseStrategy], ...] = Strategy, PortfolioStrategy
+    if found := only_subclass(module, *kinds):
         return found
     if hasattr(module, "decide"):
         return strategy_of(module, source.main.removesuffix(".py"))

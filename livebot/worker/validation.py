@@ -2,10 +2,10 @@
 
 import msgspec
 
-from livebot.book.commands import OpenPosition, PlaceExitOrder, PlaceOrder
+from livebot.book.commands import NewEntry
 from livebot.errors import UserError
-from livebot.strategy.calls import MAX_HISTORY_BARS, Call, Failure, Reply, StrategyInfo
-from livebot.strategy.command_buffer import CommandBuffer
+from livebot.strategy.calls import MAX_HISTORY_BARS, MAX_PORTFOLIO_COMMANDS, Batch, Call, Failure, Reply, StrategyInfo
+from livebot.strategy.command_buffer import CommandBuffer, check_new_id
 from livebot.strategy.state_keeper import MAX_STATE_BYTES
 from ports.market import TIMEFRAME_MS
 
@@ -17,7 +17,6 @@ MALFORMED = (ValueError, TypeError, RecursionError, msgspec.MsgspecError)
 
 _LONGEST_NAME = 500
 _STATE_WRAPPER_BYTES = 100
-_MOST_IDS = 1_000_000  # far more than a call's entries, since one that raised has used up its id
 
 _decode_outcome = msgspec.json.Decoder(Reply | Failure).decode
 
@@ -52,12 +51,19 @@ def outcome_of(call: Call, raw: msgspec.Raw) -> Reply | Failure:
     buffer = CommandBuffer()
     for command in outcome.commands:
         buffer.add(command)
-        if isinstance(command, OpenPosition | PlaceOrder | PlaceExitOrder):
-            _check_id(command.position_id if isinstance(command, OpenPosition) else command.order_id, call.book.last_id)
+        check_new_id(command, call.book.last_id)
+    if call.portfolio:
+        _check_batches(outcome.batches)
     return outcome
 
 
-def _check_id(new_id: str, last_id: int) -> None:
-    """The runner counts on from each new id, so a huge one would be saved, and spoil every later call."""
-    if not (new_id[1:].isdigit() and int(new_id[1:]) <= last_id + _MOST_IDS):
-        raise ValueError(f"{new_id!r} is not an id that the env gave out")
+def _check_batches(batches: list[Batch]) -> None:
+    """Their ids are checked where the books are known, by `PortfolioDriver`."""
+    again = CommandBuffer(MAX_PORTFOLIO_COMMANDS)
+    for number, batch in enumerate(batches):
+        for commands in batch.values():
+            entries = [index for index, command in enumerate(commands) if isinstance(command, NewEntry)]
+            if entries != ([0] if number else []):
+                raise ValueError("its commands are not in the batches that a portfolio makes")
+            for command in commands:
+                again.add(command)

@@ -17,6 +17,7 @@ class Causes:
         self._misdeeds, self._failures = Counter(), Counter()  # by runner
         self._failed_fills = set()
         self._asked_to_close = set()
+        self.groups, self._refused = [], set()  # of runners' names and position ids
         self._lost_stops = set()  # the symbols on which the venue has refused or ended a stop
         sim.observe(self._on_event)
 
@@ -47,7 +48,7 @@ class Causes:
             self._fail(f"cause: a call of {runner} failed through no fault of its own: {reply.message}")
 
     def watch(self, state):
-        end, halt = state.end, state.halt
+        end, halt, reject = state.end, state.halt, state.reject
 
         def judged_end(position, how):
             if not position.ending and not self._may_close(state, position, how):
@@ -61,7 +62,11 @@ class Causes:
                 self._fail(f"cause: {state.ledger.name} is halted for nothing ({reason}){self._loss()}")
             halt(reason)
 
-        state.end, state.halt = judged_end, judged_halt
+        def noted_reject(desired, *arguments, **options):
+            self._refused.add((state.ledger.name, desired.position_id))
+            reject(desired, *arguments, **options)
+
+        state.end, state.halt, state.reject = judged_end, judged_halt, noted_reject
 
     def _may_close(self, state, position, how):
         key = (state.ledger.name, position.id)
@@ -72,6 +77,8 @@ class Causes:
                 return self._was_reached(state, position, position.take_profit, from_above=position.side == "short")
             case "daily_loss_limit":
                 return self._loss_was_reached()
+            case "group_unwound":
+                return any(key in group and group & self._refused for group in self.groups)
             case "unprotected":
                 return key in self._failed_fills or self._lacks_stop(state.ledger)
         return key in self._asked_to_close

@@ -6,6 +6,7 @@ from collections import Counter
 from math import isclose
 
 from livebot.live.core.client_ids import origin_of
+from tests.faults.portfolio import half_hedge, own_state
 from tests.faults.truth import is_round_trip
 
 
@@ -32,8 +33,10 @@ def _differences(runner, bot, sim, heard_all, all_own):
     yield from _orders(runner, orders, all_own)
     every_fill = [fill for fill in sim.fills(ledger.symbol) if fill.order.leg in legs]
     fills = [fill for fill in every_fill if not is_round_trip(fill.order)]
-    if heard_all and ledger.strategy_state:
-        yield from _callbacks(ledger, fills, bool(bot.recorded("position_adopted")))
+    if left := half_hedge(runner):
+        yield f"hedge: {left} is left of a group that lost a leg"
+    if heard_all and (saved := own_state(runner)):
+        yield from _callbacks(ledger, saved, fills, bool(bot.recorded("position_adopted")))
     yield from _journal(ledger, fills, bot.disk, all_own, [fill for fill in every_fill if is_round_trip(fill.order)])
 
 
@@ -94,8 +97,8 @@ def _is_own_entry(fill):
     return origin is not None and origin.role == "entry"
 
 
-def _callbacks(ledger, fills, has_adopted):
-    state = {name: json.loads(n) for name, n in re.findall(r'"(fills|entered|exited)":([^,}]+)', ledger.strategy_state)}
+def _callbacks(ledger, saved, fills, has_adopted):
+    state = {name: json.loads(n) for name, n in re.findall(r'"(fills|entered|exited)":([^,}]+)', saved)}
     entries = [fill for fill in fills if _is_own_entry(fill)]
     entered, held = (sum(fill.quantity for fill in entries), sum(each.quantity for each in ledger.own_positions()))
     expected = {"fills": len(entries), "entered": float(entered), "exited": float(entered - held)}

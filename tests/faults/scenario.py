@@ -13,6 +13,7 @@ from livebot.strategy.calls import Failure, OrderFilled
 from ports.execution import Rejected
 from tests.faults.causes import Causes
 from tests.faults.convergence import first_difference
+from tests.faults.portfolio import RandomPortfolio, by_runner, draw_portfolio_habits, groups_in
 from tests.faults.safety import Safety, Violation, WatchedPort
 from tests.faults.strategy import RandomStrategy, draw_habits, draw_pace
 from tests.faults.surprises import LEAVE_FOREIGN_SIZE, Surprises, draw_funds
@@ -75,8 +76,10 @@ class WatchedBot(VirtualBot):
 
         async def taken(call, answering):
             reply = await answering
-            self.safety.note_reply(call, reply)
-            self.causes.note_reply(call, reply)
+            for own_call, own_reply in by_runner(call, reply, self.settings):
+                self.safety.note_reply(own_call, own_reply)
+                self.causes.note_reply(own_call, own_reply)
+            self.causes.groups += groups_in(reply, self.settings.directions[0])
             self.heard_all &= not (isinstance(reply, Failure) and isinstance(call.event, OrderFilled))
             return reply
 
@@ -99,6 +102,10 @@ class Scenario:
             (["long"], ["short"], ["net"], ["net"], ["long", "short"] if dialect.hedges else ["net"])
         )
         self.symbols = list(self.anchors)[: random.choice((1, 1, 1, 2)) if len(self.directions) == 1 else 1]
+        kind = Random(f"portfolio{seed}")
+        self.is_portfolio = len(self.directions) == 1 and kind.random() < 0.25
+        if self.is_portfolio:
+            self.symbols = list(self.anchors)
         self.sim = sim = Simulator(
             venue,
             [self._instrument(symbol) for symbol in self.symbols],
@@ -113,12 +120,13 @@ class Scenario:
             round_trip=random.choice((0, 0.004, 0.06)),
         )
         self.active = True
-        self.habits = habits = draw_habits(random) | draw_pace(odd)
+        self.habits = habits = draw_habits(random) | draw_pace(odd) | draw_portfolio_habits(kind)
+        strategy = RandomPortfolio if self.is_portfolio else RandomStrategy
         # From a few bad trades to what only a crash or a wrong price can reach.
         loss_pct = odd.choice((0.002, 0.006, 0.02, 0.3)) if odd.random() < 0.3 else None
         self.bot = WatchedBot(
             sim,
-            lambda: RandomStrategy(seed, habits, lambda: self.active, self.causes.note_misdeed),
+            lambda: strategy(seed, habits, lambda: self.active, self._note_misdeed),
             symbols=self.symbols,
             directions=self.directions,
             seed=seed,
@@ -146,6 +154,11 @@ class Scenario:
                 drawn[:] = [name for name in drawn if name not in LEAVE_FOREIGN_SIZE]
         self._restart_at = None
         self._stopping = None
+
+    def _note_misdeed(self, runner):
+        """A portfolio's call fails for all its runners."""
+        for name in [f"{symbol}/{self.directions[0]}" for symbol in self.symbols] if self.is_portfolio else [runner]:
+            self.causes.note_misdeed(name)
 
     def _instrument(self, symbol):
         price = self._first_prices[symbol]

@@ -8,6 +8,7 @@ from livebot.live.core.state import RunnerState
 from livebot.live.core.stop_facts import StopFacts
 from livebot.live.planning import protective_orders
 from livebot.live.planning.entry_ladder import EntryPlanner
+from livebot.live.runner.commands import RunnerCommands
 from livebot.live.snapshot.writer import SnapshotWriter
 from livebot.risk.daily_loss import TradingDay
 from livebot.simulator import Chaos
@@ -117,6 +118,11 @@ def trust_every_account_to_keep_its_stops(patch):
     return lambda scenario: scenario.habits.update(ladder=0.9, attach=1, target=0.9, exit_order=0.6)
 
 
+def keep_half_a_hedge(patch):
+    patch.setattr(RunnerCommands, "unwind", lambda self, order_id, reason: False)
+    return lambda scenario: scenario.habits.update(group=0.9, close=0, close_all=0, reverse=0, close_other=0)
+
+
 def believe_every_price(patch):
     patch.setattr(plausibility.near, "__defaults__", (1e9,))
     return lambda scenario: setattr(scenario, "chaos", Chaos(wrong_price=0.3))
@@ -162,6 +168,7 @@ def book_manual_sales_against_the_bot(patch):
         (send_the_entry_beside_its_stop, "ahead"),
         (shrink_the_stop_before_its_entry_is_gone, "ahead"),
         (trust_every_account_to_keep_its_stops, "narrow"),
+        (keep_half_a_hedge, "hedge"),
         (believe_every_price, "cause"),
         (blame_the_call_that_sees_a_worker_die, "cause"),
         (trip_the_loss_limit_early, "cause"),

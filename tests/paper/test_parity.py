@@ -86,5 +86,5 @@ async def test_a_bundled_strategy_trades_alike_in_all_three_modes(tmp_path, name
 
 
 def test_every_bundled_strategy_is_covered():
-    elsewhere = {"pool_basis"}  # in tests/pools
+    elsewhere = {"pool_basis", "momentum_rotation", "pairs_trade"}  # in tests/pools and tests/portfolio
     assert {path.stem for path in bundled_file("breakout").parent.glob("[a-z]*.py")} == BUNDLED.keys() | elsewhere

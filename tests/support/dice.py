@@ -7,7 +7,7 @@ from random import Random
 from typing import Literal
 from zlib import crc32
 
-from livebot import Strategy, StrategyState, TypedParameters
+from livebot import PortfolioStrategy, Strategy, StrategyState, TypedParameters
 
 
 class Dice(Strategy):
@@ -130,6 +130,31 @@ class Dice(Strategy):
             env.place_limit_order(order_side, level, size, post_only=dice.random() < 0.3, **terms)
         else:
             env.place_stop_order(order_side, level, size, **terms)
+
+
+class EachSymbol(PortfolioStrategy):
+    """Rolls `Dice` on every symbol, as one portfolio."""
+
+    warmup_bars, Params, State = Dice.warmup_bars, Dice.Params, Dice.State
+
+    @property
+    def dice(self):
+        dice = Dice()
+        dice.params, dice.state = self.params, self.state
+        return dice
+
+    def on_bars(self, portfolio):
+        for symbol in portfolio.symbols:
+            self.dice.on_bar(portfolio[symbol].get_current_bar(), None, portfolio[symbol])
+
+    def on_order_fill(self, symbol, order, portfolio):
+        self.dice.on_order_fill(order, portfolio[symbol])
+
+    def on_position_closed(self, symbol, trade, portfolio):
+        self.dice.on_position_closed(trade, portfolio[symbol])
+
+    def on_order_rejected(self, symbol, order, portfolio):
+        self.dice.on_order_rejected(order, portfolio[symbol])
 
 
 def away(dice, price, side, least, most):

@@ -11,6 +11,17 @@ import typer
 
 from livebot.cli.terminal import tell
 
+_SETTINGS_FOR: dict[str, dict[str, object]] = {
+    "oi_short_ladder": {"timeframe": "5m"},
+    "pool_basis": {"symbols": ["ETH/USDT:USDT"]},
+    "pairs_trade": {"symbols": ["BTC/USDT:USDT", "ETH/USDT:USDT"], "timeframe": "1h"},
+    "momentum_rotation": {
+        "symbols": [f"{coin}/USDT:USDT" for coin in ("BTC", "ETH", "SOL", "XRP", "BNB", "DOGE", "ADA", "LINK")],
+        "timeframe": "1d",
+        "risk": {"max_total_usd": 10_000, "emergency_stop_pct": 25, "max_daily_loss_pct": 5},
+    },
+}
+
 
 def register(app: typer.Typer) -> None:
     app.command()(new)
@@ -30,12 +41,12 @@ def new(
         "name": re.sub(r"[^\w.]+", "-", folder.resolve().name).strip("-_.")[:64] or "bot",
         "mode": "paper",
         "exchange": {"id": "binanceusdm"},
-        "symbols": ["ETH/USDT:USDT" if start_from == "pool_basis" else "BTC/USDT:USDT"],
+        "symbols": ["BTC/USDT:USDT"],
         "directions": ["net"],
-        "timeframe": "5m" if start_from == "oi_short_ladder" else "1m",
+        "timeframe": "1m",
         "strategy": {"path": "strategy.py", "params": {}},
         "risk": {"max_position_usd": 1000, "emergency_stop_pct": 10, "max_daily_loss_pct": 5},
-    }
+    } | _SETTINGS_FOR.get(start_from, {})
     files = {
         folder / "config.json": json.dumps(config, indent=2, ensure_ascii=False) + "\n",
         folder / "strategy.py": bundled_file(start_from, "--from").read_text(encoding="utf-8"),

@@ -9,9 +9,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from livebot.book.apply import apply_command
+from livebot.book.apply import apply_command, entry_of
 from livebot.book.book import MAX_ORDERS, Entry, ExitOrder, position_id_of
-from livebot.book.commands import Amendment, ClosePosition, Command, PlaceExitOrder
+from livebot.book.commands import Amendment, ClosePosition, Command, NewEntry, PlaceExitOrder
 from livebot.book.notices import RejectedOrder
 from livebot.live.core import admission
 from livebot.live.core.ledger import CloseRequest, DesiredEntry, DesiredExit, LivePosition, PendingCallback
@@ -75,10 +75,7 @@ class DesiredBook:
         ledger, call = self._ledger, self._call
         if not self._take_id(entry.id, "o"):
             return
-        price, left = price_and_quantity(entry, self._state.rules)
-        desired = DesiredEntry(entry, price, left, self._fresh_until, call.bar_time)
-        desired.at_market, desired.replayed = entry.type == "market", call.replayed
-        desired.crosses = self._crosses(desired)
+        desired = self._desired(entry)
         if reason := call.refusal or self._refusal(desired):
             self._state.reject(desired, reason, time, queue_callback=call.tell_refusals)
             return
@@ -86,6 +83,18 @@ class DesiredBook:
         if desired.at_market:
             position = LivePosition(desired.position_id, desired.side, entry.price, 0.0, call.bar_time, entry.price)
             ledger.add_position(position, entry)
+
+    def refusal_of(self, command: NewEntry) -> str | None:
+        """Why the entry would be refused. Nothing changes."""
+        call = self._call
+        return call.refusal or self._refusal(self._desired(entry_of(command, call.price or 1.0, call.bar_index)))
+
+    def _desired(self, entry: Entry) -> DesiredEntry:
+        price, left = price_and_quantity(entry, self._state.rules)
+        desired = DesiredEntry(entry, price, left, self._fresh_until, self._call.bar_time)
+        desired.at_market, desired.replayed = entry.type == "market", self._call.replayed
+        desired.crosses = self._crosses(desired)
+        return desired
 
     def _take_id(self, order_id: str, prefix: str) -> bool:
         """False for an id that no TradingEnv makes, which could name an order that exists."""

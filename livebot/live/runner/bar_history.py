@@ -93,7 +93,10 @@ class BarHistory:
 
     def limit_backlog(self) -> None:
         while len(self.waiting) > _MOST_WAITING:
-            self._pass_over(self.waiting.popleft())
+            self.pass_over_first()
+
+    def pass_over_first(self) -> None:
+        self._pass_over(self.waiting.popleft())
 
     def forget(self) -> None:
         """The feed is about to bring it again."""

@@ -18,8 +18,10 @@ from livebot.live.core.state import RunnerState
 from livebot.live.planning.plan import Plan, PlanInputs
 from livebot.live.planning.planner import plan_for
 from livebot.live.runner.bar_history import BarHistory
+from livebot.live.runner.commands import RunnerCommands
 from livebot.live.runner.control import RunnerControl
 from livebot.live.runner.dispatcher import OrderDispatcher
+from livebot.live.runner.member import PortfolioMember
 from livebot.live.runner.order_query import ReconcilerLink
 from livebot.live.runner.reconciliation import RunnerReconciliation
 from livebot.live.runner.strategy_driver import StrategyDriver
@@ -41,7 +43,8 @@ _UNSENT_REVIEW_MS = 5_000
 class LiveStrategyRunner:
     """Keeps the exchange as the strategy's book wants it. A `Trader` makes the runners and feeds them.
 
-    Events come in through the `on_` methods, and commands through `control`. `view` answers questions about it.
+    Events come in through the `on_` methods, and commands through `control` and `commands`.
+    `view` answers questions about it.
     """
 
     def __init__(self, ledger: Ledger, bot: BotContext, reconciler: ReconcilerLink) -> None:
@@ -63,10 +66,13 @@ class LiveStrategyRunner:
         self._lock = lock = SyncLock(self._begin, self._sync, self._on_error)
         self._tasks = BackgroundTasks(self._on_error)  # strategy calls and requests, which wait outside the lock
         self.history = BarHistory(ledger, bot)
-        self._driver = StrategyDriver(state, self.history, bot, lock, self._tasks)
+        driven_with = state, self.history, bot, lock, self._tasks
+        self.member = PortfolioMember(*driven_with) if bot.host.info.portfolio else None
+        self._driver = self.member or StrategyDriver(*driven_with)
         self._dispatcher = OrderDispatcher(state, bot, lock, self._tasks)
         self._slots = bot.slots.pool(ledger.symbol)
         self.control = RunnerControl(state, bot, lock)
+        self.commands = RunnerCommands(state, bot, lock)
         self.reconciliation = RunnerReconciliation(state, self._check, bot, lock, reconciler, self.on_order)
         self.view = RunnerView(state, self._check, bot, self._driver, self._dispatcher, self.reconciliation)
         self.bootstrap = self._driver.bootstrap
@@ -92,6 +98,7 @@ class LiveStrategyRunner:
         self._take_close(bars, self._bot.loop.time())
         self.history.take_new(bars)
         self._driver.proceed()  # the strategy's answer brings the sync pass
+        self._bot.note_change(self.symbol)
 
     def on_price(self, price: float, time: int) -> None:
         state, plan = self._state, self._dispatcher.plan
@@ -245,6 +252,7 @@ class LiveStrategyRunner:
         self._mark()
         self._bot.snapshot.touch(self._ledger)
         self._driver.proceed()
+        self._bot.note_change(self.symbol)
         if state.effects:
             self._publish()
         self.reconciliation.follow_questions()
@@ -275,7 +283,7 @@ class LiveStrategyRunner:
         waits = bot.entries_wait or strategy_fault or state.settings_fault or self.reconciliation.rival
         mismatch = None if check.agrees else "the position does not match the fills"
         return PlanInputs(
-            entries_wait=waits or state.last_price.feed_fault or mismatch,
+            entries_wait=waits or state.last_price.feed_fault or mismatch or self.commands.entries_wait,
             catching_up=bool(self.history.waiting or not self.history.loaded),
             withdraw_entries=bot.stopping or strategy_fault is not None,  # nothing would protect their fills
             # The strategy's answer to a waiting bar may move them.

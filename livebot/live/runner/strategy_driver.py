@@ -8,7 +8,7 @@ from livebot.live.context import BotContext
 from livebot.live.core.desired_book import CallContext, apply_commands
 from livebot.live.core.ledger import PendingCallback
 from livebot.live.core.order_events import close_unprotected
-from livebot.live.core.runaway import LONGEST_CHAIN, RunawayGuard
+from livebot.live.core.runaway import PAUSE_REASON, RUNAWAY_ALERT, RunawayGuard
 from livebot.live.core.state import RunnerState
 from livebot.live.core.strategy_book import book_for
 from livebot.live.runner.bar_history import BarHistory
@@ -30,10 +30,10 @@ from livebot.strategy.calls import (
 )
 from ports.market import Bar, ClosedBar
 
-_FAULTS_TO_PAUSE = 3
-_STALL_SECONDS = 2.0
+FAULTS_TO_PAUSE = 3
+STALL_SECONDS = 2.0
 # A fill that was found late waits this long for the bars that closed before it.
-_BAR_WAIT = 0.5
+BAR_WAIT = 0.5
 
 
 class StrategyDriver:
@@ -102,7 +102,7 @@ class StrategyDriver:
         bars_are_missing = last and callback.time >= last.time + 2 * self._state.bar_ms and not self.history.waiting
         if callback.found_late and bars_are_missing and not self._waited_for_bars:
             self._waited_for_bars = True
-            await asyncio.sleep(_BAR_WAIT)
+            await asyncio.sleep(BAR_WAIT)
         else:
             await self._call(callback.event, callback=callback)
 
@@ -112,9 +112,8 @@ class StrategyDriver:
         bot, ledger = self._bot, self._ledger
         if closed:
             self._update_running_best(closed.bar)
-        price = closed.bar.close if closed else _price_of(event) or self._state.price
-        is_later = closed or (ledger.bar and self._bar_time_of(event, 0) > ledger.bar.time)
-        bar_index = ledger.bar_index + bool(is_later)  # a fill belongs to the bar that is forming
+        price = closed.bar.close if closed else self.price_at(event)
+        bar_index = self._bar_index_at(event, closed)
         while True:
             host = bot.host
             if self.history.changed:
@@ -138,6 +137,17 @@ class StrategyDriver:
             else:
                 self._take(answer, call, callback)
 
+    def price_at(self, event: StrategyEvent | None) -> float | None:
+        """A market order in a callback appears to trade at the price of the fill that caused it."""
+        if isinstance(event, OrderFilled):
+            return event.order.price
+        return event.trade.exit_price if isinstance(event, PositionClosed) else self._state.price
+
+    def _bar_index_at(self, event: StrategyEvent | None, closed: ClosedBar | None) -> int:
+        """A fill belongs to the bar that is forming."""
+        last = self._ledger.bar
+        return self._ledger.bar_index + bool(closed or (event and last and self._bar_time_of(event, 0) > last.time))
+
     def _book_for(self, callback: PendingCallback | None) -> Book:
         bot, rules, own = self._bot, self._state.rules, self._state.gate.exposure
         book = book_for(self._ledger, callback)
@@ -156,19 +166,18 @@ class StrategyDriver:
         """The strategy cannot be run. Its bars and callbacks wait until it can, and its stops are kept up meanwhile."""
         state, before = self._state, self.fault
         self._stalled = True
-        self._bot.loop.call_later(_STALL_SECONDS, self._try_again)
+        self._bot.loop.call_later(STALL_SECONDS, self._try_again)
         if self._bot.stopping:
             return
-        if failure.kind == "state":
-            self.fault, kind = "the saved state does not fit the strategy", "state_incompatible"
-            advice = "Restore the old fields and reload, or run `livebot reload --reset-state`."
-        else:
-            self.fault, kind, advice = "the strategy cannot be run", "strategy_failed", "Mend it and reload."
+        self.fault, kind, message = stall_of(failure)
         if self.fault != before and failure.kind != "absent":
-            state.effects.alert(kind, f"{failure.message.rstrip('.')}. {advice} Entries wait, and exits still work.")
+            state.effects.alert(kind, message)
+        self._keep_going_without_strategy(failure)
+
+    def _keep_going_without_strategy(self, failure: Failure) -> None:
         for callback in self._ledger.callbacks:
             if isinstance(callback.event, OrderFilled):
-                self._ensure_stop(callback.event.order, failure)
+                self.ensure_stop(callback.event.order, failure)
         self.history.limit_backlog()
 
     def _try_again(self) -> None:
@@ -191,20 +200,22 @@ class StrategyDriver:
         else:
             self._on_failure(answer)
         if isinstance(call.event, OrderFilled):
-            self._ensure_stop(call.event.order, answer)
+            self.ensure_stop(call.event.order, answer)
 
     def _on_reply(self, reply: Reply, call: Call, time: int) -> None:
-        state, ledger, event = self._state, self._ledger, call.event
-        ledger.strategy_state = reply.state
+        self._ledger.strategy_state = reply.state
         self.reason, self.figures = reply.reason, reply.figures or {}
-        if isinstance(event, BarClosed):
+        if isinstance(call.event, BarClosed):
             self._failures = 0
-        if not reply.commands:
-            return
+        if reply.commands:
+            self._watch_for_runaway(reply, call)
+            apply_commands(self._state, reply.commands, self._context_of(call, time))
+
+    def _context_of(self, call: Call, time: int) -> CallContext:
+        state, ledger, event = self._state, self._ledger, call.event
         overtaken = bool(self.history.waiting) and self.history.waiting[0].bar.time + state.bar_ms > time
         bar_time = ledger.bar.time if ledger.bar else 0
-        self._watch_for_runaway(reply, call)
-        context = CallContext(
+        return CallContext(
             time,
             bar_time if isinstance(event, BarClosed) else self._bar_time_of(event, state.bar_time(time)),
             call.bar_index,
@@ -214,31 +225,26 @@ class StrategyDriver:
             tell_refusals=not isinstance(event, OrderRejected),  # or the two could answer each other for ever
             replayed=self.history.replaying,
         )
-        apply_commands(state, reply.commands, context)
 
     def _watch_for_runaway(self, reply: Reply, call: Call) -> None:
         """Callbacks that answer each fill with an entry that trades at once would go on paying fees for ever."""
         state = self._state
         if self._runaway.is_shown_by(call, reply.commands, state.now) and not self._ledger.halt:
-            state.halt("the strategy's callbacks keep opening positions")
-            message = (
-                f"Entries are paused: {LONGEST_CHAIN} positions in a minute were each opened by the last one's "
-                "callback. Check that on_order_fill and on_position_closed do not answer every call with an order."
-            )
-            state.effects.alert("strategy_paused", message, str(state.market_time))
+            state.halt(PAUSE_REASON)
+            state.effects.alert("strategy_paused", RUNAWAY_ALERT, str(state.market_time))
 
     def _on_failure(self, failure: Failure) -> None:
         state = self._state
         state.effects.event("strategy_failed", state.market_time, kind=failure.kind, message=failure.message)
         state.effects.alert("strategy_failed", f"A strategy call changed nothing: {failure.message}")
         self._failures += 1
-        if self._failures >= _FAULTS_TO_PAUSE and not self._ledger.halt:
+        if self._failures >= FAULTS_TO_PAUSE and not self._ledger.halt:
             self._failures = 0
-            state.halt(f"the strategy failed {_FAULTS_TO_PAUSE} times")
-            message = f"Entries are paused after {_FAULTS_TO_PAUSE} failed calls. The last: {failure.message}"
+            state.halt(f"the strategy failed {FAULTS_TO_PAUSE} times")
+            message = f"Entries are paused after {FAULTS_TO_PAUSE} failed calls. The last: {failure.message}"
             state.effects.alert("strategy_paused", message, str(state.market_time))
 
-    def _ensure_stop(self, fill: FilledOrder, answer: Reply | Failure) -> None:
+    def ensure_stop(self, fill: FilledOrder, answer: Reply | Failure) -> None:
         state = self._state
         position = self._ledger.positions.get(fill.position_id)
         if position is None:
@@ -265,8 +271,11 @@ class StrategyDriver:
                 position.running_best = max(best, bar.high) if position.side == "long" else min(best, bar.low)
 
 
-def _price_of(event: StrategyEvent) -> float | None:
-    """A market order in a callback appears to trade at the price of the fill that caused it."""
-    if isinstance(event, OrderFilled):
-        return event.order.price
-    return event.trade.exit_price if isinstance(event, PositionClosed) else None
+def stall_of(failure: Failure) -> tuple[str, str, str]:
+    """Why the strategy cannot run, and the kind and message of the alert."""
+    if failure.kind == "state":
+        fault, kind = "the saved state does not fit the strategy", "state_incompatible"
+        advice = "Restore the old fields and reload, or run `livebot reload --reset-state`."
+    else:
+        fault, kind, advice = "the strategy cannot be run", "strategy_failed", "Mend it and reload."
+    return fault, kind, f"{failure.message.rstrip('.')}. {advice} Entries wait, and exits still work."

@@ -77,7 +77,8 @@ class RunnerView:
 
     @property
     def strategy_state(self) -> str | None:
-        return self._ledger.strategy_state
+        portfolio = self._bot.account.portfolio
+        return (portfolio if portfolio and self._bot.host.info.portfolio else self._ledger).strategy_state
 
     @property
     def open_ids(self) -> set[str]:

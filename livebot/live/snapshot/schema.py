@@ -16,6 +16,21 @@ from ports.durations import DAY_MS
 from ports.snapshots import SnapshotError, Snapshots
 
 
+class PortfolioState(Struct, omit_defaults=True):
+    """What a `PortfolioStrategy` has in place of each runner's own strategy state."""
+
+    strategy_state: str | None = None
+    closed_at: int = 0  # the last close that it has dealt with
+    bar_index: int = -1
+
+
+class EntryGroup(Struct, omit_defaults=True):
+    """Entries that stand or fall together, until all have filled."""
+
+    legs: dict[str, str]  # order ids, by symbol
+    broken: str | None = None  # why it is being unwound
+
+
 class AccountState(Struct, omit_defaults=True):
     epoch: str
     timeframe: str = ""
@@ -29,6 +44,8 @@ class AccountState(Struct, omit_defaults=True):
     funding_from: int | None = None
     funding_seen: dict[str, int] = field(default_factory=dict)  # times, by id
     universe: Universe | None = None
+    portfolio: PortfolioState | None = None
+    groups: list[EntryGroup] = field(default_factory=list)
 
     def rewind_from_future(self, now: int) -> None:
         self.day.number = min(self.day.number, now // DAY_MS)
