@@ -142,7 +142,7 @@ class Safety:
         with_position = side in self._reducing
         if kind == "accepted":
             self._stops[side].append(order)
-            self._stop_first.on_stop_rests(side, order)
+            self._stop_first.on_stop_rests(side, order, sent)
         elif (kind == "amended" and not with_position) or (
             kind == "ended" and order.ended_by == "client" and not order.triggered
         ):

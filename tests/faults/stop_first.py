@@ -16,6 +16,7 @@ class StopFirstCheck:
         self._entries = defaultdict(dict)  # by side: the resting ones that must be covered, with their requests
         self._held = Counter()  # by side: what such entries have filled, less every reduction since
         self._sizes = {}  # of each open stop
+        self._cut = set()  # the stops that the venue took for less than was sent
         self._lost = defaultdict(Counter)  # by side and stop: what the venue or a person took away, which is excused
         self._closer = {}  # by side: the order that is reducing the position at this moment, and its request
 
@@ -28,8 +29,8 @@ class StopFirstCheck:
         self._count(side, f"{order.client_id} was accepted", leaving)
 
     def on_entry_filled(self, side, order, quantity, sent):
-        """An entry that traded at once counts if its stop got there first."""
-        stop_rests = sent.stops and sent.stops <= {stop.client_id for stop in self._stops(side)}
+        """An entry that traded at once counts if its stop got there first, and whole."""
+        stop_rests = sent.stops and sent.stops <= {stop.client_id for stop in self._stops(side)} - self._cut
         needed = self._held[side] + quantity + sum(entry.remaining for entry, _ in self._open_entries(side))
         is_covered = stop_rests and sum(stop.remaining for stop in self._stops(side)) >= needed
         if order.client_id in self._entries[side] or (sent.has_level and is_covered):
@@ -42,7 +43,9 @@ class StopFirstCheck:
         if order.role == "stop" and sent:  # that much of it has done its job
             self._lost[side][order.client_id] -= own
 
-    def on_stop_rests(self, side, order):
+    def on_stop_rests(self, side, order, sent):
+        if sent and order.quantity < sent.quantity:
+            self._cut.add(order.client_id)
         self._sizes[order.client_id] = order.quantity
 
     def on_stop_changed_by_bot(self, side, order, leaving):
