@@ -86,7 +86,7 @@ class PortfolioMember(LiveRulesRunner):
         before = env.price, env.bar_index
         if self.postponed:
             self._trade_at_open(bar)
-        self._trade_through(bar, index)
+        self._trade_through(bar, index, alone=False)
         env.price, env.bar_index = before
 
     def mark(self) -> float:
