@@ -1,7 +1,7 @@
 """The decision cycle: after a closed bar, brief the model, read its reply, and have the dispatcher carry it out.
 
 A crash repeats no decision. A process starts cycles only for bars that close after it is ready, and each command
-has an id that the runner takes once.
+is given once, straight to its runner's book.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ from ports.decisions import CycleRecord
 from ports.durations import DAY_MS
 from ports.exchange import Exchange
 from ports.journal import Journal, JournalError
-from ports.market import TIMEFRAME_MS, Bar, bar_open
+from ports.market import TIMEFRAME_MS, bar_open
 from ports.records import AlertSink
 from ports.waiting import wait_briefly
 
@@ -64,7 +64,6 @@ class Coordinator:
         self._bar_ms = TIMEFRAME_MS[config.timeframe]
         self._started = self._last_close = self._last_cycle = 0
         self._bar_closed = asyncio.Event()
-        trader.bar_observers.append(self._on_bar)
 
     def faults(self) -> list[str]:
         """What keeps the strategy from trading as configured."""
@@ -87,6 +86,7 @@ class Coordinator:
             self._started = self._exchange.now() if self._trader.symbols else await briefer.venue_time()
             previous = await self._resume()
             self._last_cycle = max(self._started, previous.time if previous else 0)
+            self._trader.coordinator.closes.begin(self._on_close)
             if not self._llm.needs_symbols:  # so that the first cycle has runners, and their bars to start it
                 await self._brief(briefer, self._started)
             while True:
@@ -108,8 +108,8 @@ class Coordinator:
             self._settle(cycle, await self._dispatcher.account())
         return cycle
 
-    def _on_bar(self, _symbol: str, bar: Bar) -> None:
-        self._last_close = max(self._last_close, bar.time + self._bar_ms)
+    def _on_close(self) -> None:
+        self._last_close = self._trader.coordinator.closes.newest + self._bar_ms
         self._bar_closed.set()
 
     async def _next_close(self) -> int:

@@ -1,22 +1,22 @@
-"""Carries out one cycle's proposals by commanding the runners: all closes, then one entry at a time."""
+"""Carries out one cycle's proposals through the runners' coordinator: all closes, then one entry at a time."""
 
 import asyncio
 import time
 from collections.abc import Callable, Collection, Sequence
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from livebot.book.book import Direction
+from livebot.book.commands import ClosePosition, Command
 from livebot.config import Config
 from livebot.config.llm import LimitsConfig
-from livebot.errors import OperationFailed, UserError
+from livebot.live.runner.runner import LiveStrategyRunner
 from livebot.live.status import RunnerStatus
 from livebot.live.trader import Trader
 from livebot.llm.faults import CycleFaults
 from livebot.llm.market.briefing import Briefing
-from livebot.llm.orders import DROPPED_EVENT, Enter, ExecutorCommand, Exit, Withdraw, position_tag
+from livebot.llm.orders import Enter, position_tag
 from livebot.llm.outcomes import confirm, reject
 from livebot.llm.portfolio import Portfolio, portfolio_of, positions_of
 from livebot.llm.proposals.limits import ApprovedEntry, judge_close, judge_entry
@@ -34,7 +34,6 @@ _ANSWER_SECONDS = 2.0  # more, for an attempt that is under way as an entry expi
 _READ_SECONDS = 10.0
 _POLL_SECONDS = 0.02
 _TRADES_READ = 200  # enough for the limits on churn
-_REFUSALS = ("market_entry_rejected", DROPPED_EVENT)
 
 
 class _Declined(Exception):
@@ -129,7 +128,7 @@ class ProposalDispatcher:
         # The position's own runner, which an earlier config may have given another direction.
         for runner in status.runners:
             if runner.symbol == decision.symbol and any(each.side == side for each in runner.positions):
-                await self._send(Exit(closing), runner, decision, context.cycle)
+                await self._exit(closing, runner, decision, context.cycle)
 
     async def _enter(self, terms: ProposedEntry, decision: DecisionRecord, context: DecisionContext) -> None:
         symbol = decision.symbol
@@ -152,10 +151,9 @@ class ProposalDispatcher:
             decision.take_profit,
             float(approved.worst_price),
             position_tag(context.cycle.time, terms.leverage),
-            judged_at=self._exchange.now(),
             expires=time.time() + _WAIT_SECONDS,
         )
-        await self._send(order, runner, decision, context.cycle)
+        await self._open(order, runner, decision, context.cycle)
 
     async def _ready_runner(self, symbol: str, side: Side) -> RunnerStatus:
         directions = self._config.directions
@@ -204,53 +202,63 @@ class ProposalDispatcher:
         self._blocked = True
         self._faults.report("llm_limits", f"{cause}, so entries are blocked.", at_once=True)
 
-    async def _send(
-        self, order: Enter | Exit, runner: RunnerStatus, decision: DecisionRecord, cycle: CycleRecord
+    async def _exit(
+        self, position_ids: list[str], runner: RunnerStatus, decision: DecisionRecord, cycle: CycleRecord
     ) -> None:
-        """Command the runner, and wait a while for the result."""
-        decision.command_id, decision.result = f"llm-{cycle.time}-{decision.action}-{runner.runner}", "sent"
-        self._refusals.pop(runner.runner, None)
-        await self._command(order, runner, decision)
-
-        def ended() -> bool:
-            if decision.result != "sent":
-                return True
-            if isinstance(order, Enter) and (reason := self._refusals.get(runner.runner)):
-                decision.result, decision.detail = "failed", reason
-                return True
-            positions = positions_of(self._trader.status())
-            return not self._filling(runner) and confirm(decision, cycle, positions, self._newest_trades())
-
-        if isinstance(order, Enter):
-            await self._watch_entry(order, runner, decision, ended)
-        else:
-            await _until(ended)
+        """It names its positions, so it cannot close a later one."""
+        self._mark_sent(runner, decision, cycle)
+        await self._command([ClosePosition(each, "model") for each in position_ids], runner, decision)
+        await _until(lambda: self._has_ended(runner, decision, cycle))
         if decision.result == "sent":
             decision.result = "unconfirmed"
 
-    async def _watch_entry(
-        self, order: Enter, runner: RunnerStatus, decision: DecisionRecord, ended: Callable[[], bool]
-    ) -> None:
+    async def _open(self, order: Enter, runner: RunnerStatus, decision: DecisionRecord, cycle: CycleRecord) -> None:
         """Withdraw the entry if it goes stale while it waits. A blocked runner might send it minutes later."""
 
-        def lapsed() -> str | None:
-            prices = (each.price for each in self._trader.status().runners if each.runner == runner.runner)
-            return None if self._filling(runner) else order.outdated(next(prices, None))
+        def ended() -> bool:
+            if decision.result == "sent" and (reason := self._refusals.get(runner.runner)):
+                decision.result, decision.detail = "failed", reason
+            return self._has_ended(runner, decision, cycle)
 
+        def lapsed() -> str | None:
+            live = self._live(runner)
+            return None if self._filling(runner) else order.outdated(live.view.status().price if live else None)
+
+        live = self._live(runner)
+        if live is None:
+            raise _Declined("halted", "the symbol has no runner")
+        self._mark_sent(runner, decision, cycle)
+        if reason := "a position is open on this symbol" if live.view.holds_position else lapsed():
+            decision.result, decision.detail = "failed", reason
+            return
+        position_id = live.commands.new_position_id()
+        await self._command([order.command(position_id)], runner, decision)
         await _until(lambda: ended() or bool(lapsed()), spare=_ANSWER_SECONDS)
         if not ended() and (reason := lapsed()):
-            await self._command(Withdraw(order.tag), runner, decision)
+            await self._command([ClosePosition(position_id, "withdrawn")], runner, decision)
             if not ended() and not self._filling(runner):
                 decision.result, decision.detail = "failed", reason
+        if decision.result == "sent":
+            decision.result = "unconfirmed"
 
-    async def _command(self, order: ExecutorCommand, runner: RunnerStatus, decision: DecisionRecord) -> None:
-        command_id = decision.command_id + ("-withdraw" if isinstance(order, Withdraw) else "")
-        try:
-            await self._trader.send(
-                msgspec.to_builtins(order), runner.symbol, direction=runner.direction, command_id=command_id
-            )
-        except (UserError, OperationFailed) as error:
-            decision.detail = str(error)  # as with a full disk, the command may have been taken all the same
+    def _mark_sent(self, runner: RunnerStatus, decision: DecisionRecord, cycle: CycleRecord) -> None:
+        decision.command_id, decision.result = f"llm-{cycle.time}-{decision.action}-{runner.runner}", "sent"
+        self._refusals.pop(runner.runner, None)
+
+    def _has_ended(self, runner: RunnerStatus, decision: DecisionRecord, cycle: CycleRecord) -> bool:
+        if decision.result != "sent":
+            return True
+        positions = positions_of(self._trader.status())
+        return not self._filling(runner) and confirm(decision, cycle, positions, self._newest_trades())
+
+    async def _command(self, commands: list[Command], runner: RunnerStatus, decision: DecisionRecord) -> None:
+        if live := self._live(runner):
+            self._trader.coordinator.carry_out([{live: commands}])
+            if not await self._trader.save():
+                decision.detail = "the command was taken, but the bot's state cannot be saved"
+
+    def _live(self, runner: RunnerStatus) -> LiveStrategyRunner | None:
+        return next((each for each in self._trader.runners.of(runner.symbol) if each.name == runner.runner), None)
 
     def _filling(self, runner: RunnerStatus) -> bool:
         """Whether an entry is on its way to the venue, or has fills yet to be booked."""
@@ -261,7 +269,7 @@ class ProposalDispatcher:
         return [trade for runner in self._trader.runners for trade in runner.view.unjournaled_trades()]
 
     def _on_event(self, runner: str, event: Event) -> None:
-        if event.type in _REFUSALS:
+        if event.type == "market_entry_rejected":
             self._refusals[runner] = str(event.data["reason"])
 
 

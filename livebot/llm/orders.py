@@ -1,27 +1,28 @@
-"""What the coordinator asks of a runner, and how the positions that result are marked."""
+"""An entry that has passed the limits, and how the positions that result are marked."""
 
 import re
 import time
 
 from msgspec import Struct
 
-from livebot.book.commands import Positive
+from livebot.book.commands import Level, OpenPosition, Positive
 from ports.execution import Side
-
-DROPPED_EVENT = "llm_order_dropped"
 
 _SLACK = 1e-9  # floats must not drop an entry that lands exactly on its limit
 
 
-class Enter(Struct, frozen=True, tag="enter", tag_field="do"):
+class Enter(Struct, frozen=True):
     side: Side
     size_usd: Positive
     stop_loss: Positive
     take_profit: Positive
     worst_price: Positive  # past this price, the reward-to-risk ratio is below the limit
     tag: str
-    judged_at: int  # by the venue's clock
-    expires: float  # by the host's, in seconds, since a strategy can read no other between bars
+    expires: float  # by the host's wall clock, in seconds
+
+    def command(self, position_id: str) -> OpenPosition:
+        levels = Level(self.stop_loss), Level(self.take_profit)
+        return OpenPosition(position_id, self.side, self.size_usd, *levels, self.tag)
 
     def outdated(self, price: float | None) -> str | None:
         """Why it may no longer be sent."""
@@ -31,21 +32,6 @@ class Enter(Struct, frozen=True, tag="enter", tag_field="do"):
         if price and (sign * (price - self.stop_loss) <= 0 or sign * (price - self.worst_price) > price * _SLACK):
             return f"the price has moved to {price:.10g}, where the entry no longer meets the limits"
         return None
-
-
-class Withdraw(Struct, frozen=True, tag="withdraw", tag_field="do"):
-    """Takes back an entry that its runner has yet to send."""
-
-    tag: str
-
-
-class Exit(Struct, frozen=True, tag="exit", tag_field="do"):
-    """It names its positions, so however late it comes it cannot close a later one."""
-
-    position_ids: list[str]
-
-
-ExecutorCommand = Enter | Withdraw | Exit
 
 
 def position_tag(cycle_time: int, leverage: int) -> str:

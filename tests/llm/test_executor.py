@@ -1,37 +1,26 @@
-"""Orders that reach a runner late, or after the market has moved."""
+"""Entries that are out of date by the time that they could be sent, and commands from outside."""
 
 import time
 
-import msgspec
-
-from livebot.llm.orders import Enter, Exit
+from livebot.llm.orders import Enter
 from tests.support.exchange import until
 from tests.support.llm import SOL
 
 
-async def test_a_runner_drops_what_is_out_of_date(start, sim):
+def test_an_entry_is_outdated_by_time_and_by_price():
+    def enter(stop=98, worst=100.5, lasts=600):
+        return Enter("long", 200, stop, 108, worst, "llm 1 3x", time.time() + lasts)
+
+    assert "grew stale" in enter(lasts=-1).outdated(100)
+    assert "has moved to 100" in enter(worst=99.99).outdated(100)
+    assert "has moved to 100" in enter(stop=100).outdated(100)
+    assert enter(worst=100).outdated(100) is None
+
+
+async def test_no_order_can_be_sent_from_outside(start, sim):
     async with start(every_bars=1000) as bot:
         events = []
         bot.trader.event_observers.append(lambda runner, event: events.append(event))
-
-        async def outcome(order):
-            events.clear()
-            await bot.trader.send(msgspec.to_builtins(order), SOL)
-            await until(lambda: events)
-            return events[0].data.get("reason", events[0].type)
-
-        def enter(**changes):
-            order = Enter("long", 200, 98, 108, 100.5, "llm 1 3x", sim.clock.now(), time.time() + 600)
-            return msgspec.structs.replace(order, **changes)
-
-        assert "grew stale" in await outcome(enter(expires=time.time() - 1))
-        assert "grew stale" in await outcome(enter(judged_at=sim.clock.now() - 2 * sim.period))
-        assert "has moved to 100" in await outcome(enter(worst_price=99.99))
-        assert "has moved to 100" in await outcome(enter(stop_loss=100))
-        assert "its own orders only" in await outcome({"do": "enter", "size_usd": 9})
-        assert sim.fills() == []
-
-        assert await outcome(enter(worst_price=100)) == "market_entry_filled"
-        await bot.trader.send(msgspec.to_builtins(Exit(["p0"])), SOL)
-        assert "a position is open" in await outcome(enter())
-        assert sim.position(SOL) == 2
+        await bot.trader.send({"do": "enter", "side": "long", "size_usd": 200}, SOL)
+        await until(lambda: events)
+        assert "its own orders only" in events[0].data["reason"] and sim.fills() == []
