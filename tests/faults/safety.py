@@ -148,6 +148,8 @@ class Safety:
         ):
             sent = (self._amended if kind == "amended" else self._withdrawn)[order.client_id]
             self._check_cover(order, sent)
+            if kind == "amended":
+                self._stop_first.on_amendment_cut(side, order, sent.quantity - order.quantity)
             if not (self._gap_is_forced(order) and self._gap_was_told()):
                 self._stop_first.on_stop_changed_by_bot(side, order, max(sent.leaving, self._leaving[sent.runner]))
         elif kind in ("amended", "triggered", "ended"):

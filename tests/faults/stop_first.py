@@ -52,6 +52,10 @@ class StopFirstCheck:
         self._sizes[order.client_id] = order.quantity
         self._count(side, f"{order.client_id} was cancelled or amended", leaving)
 
+    def on_amendment_cut(self, side, order, by):
+        """The venue gave the stop less than the bot asked for."""
+        self._lost[side][order.client_id] += max(by, ZERO)
+
     def on_stop_lost(self, side, order, *, with_position):
         """It has fired, or the venue or a person has cut or ended it."""
         left = order.remaining if order.status == "open" and order.waiting else ZERO

@@ -49,7 +49,7 @@ def on_report(state: RunnerState, order: Order, report: OrderReport, *, amended:
             order.request = replace(order.request, quantity=landed.quantity, price=price)
             unexpected = not state.reconciled or (before is OrderState.OPEN and not amended and not order.withdrawn)
             if order.role == "stop" and unexpected and shrunk and state.reconciled and report.status == "open":
-                state.facts.keeps_stops = False
+                stop_ahead.on_shrunk(state)
             elif order.role == "stop" and unexpected and not report.filled:
                 # Such as by an amendment that a crash kept from the snapshot.
                 order.adopted, order.serves, order.since = True, (), state.now
@@ -312,7 +312,8 @@ def _is_dust(state: RunnerState, order: Order) -> bool:
 
 def _overlaps(state: RunnerState, order: Order) -> bool:
     stops = sum(other.outstanding for other in state.ledger.orders.values() if other.role == "stop" and other.working)
-    return bool(stops) and stops + order.request.quantity > state.ledger.size
+    fill_is_missing = state.stops_shrunk_at_fill == state.fills_booked
+    return bool(stops) and stops + order.request.quantity > state.ledger.size and not fill_is_missing
 
 
 def _entry_refused(state: RunnerState, order: Order, outcome: Rejected) -> None:

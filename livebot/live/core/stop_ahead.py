@@ -40,6 +40,14 @@ def on_cut(state: RunnerState, stop: Order, quantity: Decimal) -> bool:
     return False
 
 
+def on_shrunk(state: RunnerState) -> None:
+    """The venue has cut a resting stop. If the stops now fall short, it knows of a fill that the bot does not."""
+    state.facts.keeps_stops = False
+    stops = sum(order.outstanding for order in state.ledger.orders.values() if order.role == "stop" and order.working)
+    if stops < state.ledger.size:
+        state.stops_shrunk_at_fill, state.effects.wants_reading = state.fills_booked, True
+
+
 def on_ended(state: RunnerState, stop: Order, why: str, *, fired: bool) -> None:
     """The venue has ended a stop unfilled."""
     if fired and 0 < state.ledger.size < stop.request.quantity:  # it was not cut to size

@@ -187,9 +187,11 @@ class EntryPlanner:
         plan, rules, ledger = self.plan, self.state.rules, self.state.ledger
         if self.cover.may_fill and not self.state.gate.limits.allow_bare_entries:
             sending = (order.serves for order in ledger.orders.values() if order.role == "stop" and order.in_flight)
-            for position_id in sorted(bare_entries(ledger, self.cover.may_fill).difference(on_its_way, *sending)):
-                for order in self.orders[position_id]:
-                    if not order.trades_at_once:
+            soon_covered = on_its_way.union(*sending)
+            for position_id in sorted(bare_entries(ledger, self.cover.may_fill)):
+                for order in (order for order in self.orders[position_id] if not order.trades_at_once):
+                    plan.recalled.add(order)  # if it has yet to leave, it waits for the new stop
+                    if position_id not in soon_covered:
                         self._withdraw(order)
         exit_rests = any(order.role in ("take_profit", "limit_exit") for order in ledger.orders.values())
         for desired, quantity, at_once in self.due:

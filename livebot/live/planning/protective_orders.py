@@ -284,7 +284,9 @@ class ProtectivePlanner:
             for order in self._amend(group, related, covered.union(serves)):
                 spare.remove(order)
                 related.remove(order)
-        in_the_way = related + [order for order in spare if not order.serves]
+        # A position's first stop goes before one that only waits for entries.
+        others = (o for o in spare if o not in related and self.positions.keys().isdisjoint(o.serves))
+        in_the_way = related + [order for order in others if not order.serves or not group.is_move]
         if self.no_overlap and in_the_way and group.missing:
             plan.opens_gap = True
             for order in in_the_way:
