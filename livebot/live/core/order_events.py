@@ -271,10 +271,8 @@ def _on_rejected(state: RunnerState, order: Order, outcome: Rejected, wait: floa
     elif cause is Cause.INVALID and not state.exits_need_minimum and _is_dust(state, order):
         state.exits_need_minimum = True
     elif order.role == "stop":
-        if cause is Cause.NOTHING_TO_REDUCE and any(o.role == "limit_exit" for o in state.ledger.orders.values()):
-            state.exits_in_the_way = True
-        elif cause is Cause.NOTHING_TO_REDUCE and _overlaps(state, order):
-            state.overlap_refusals += 1
+        if cause is Cause.NOTHING_TO_REDUCE:
+            _note_what_is_in_the_way(state, order)
         excused = cause is Cause.BUSY or (cause is Cause.NOTHING_TO_REDUCE and may_hold_less(state))
         _stop_refused(state, order, reason, 0.0 if excused else wait)
     elif order.role == "close":
@@ -308,6 +306,13 @@ def _exit_order_refused(state: RunnerState, order: Order, reason: str, *, alert:
 def _is_dust(state: RunnerState, order: Order) -> bool:
     price = order.request.price or exact(state.last_price.value or 1)
     return order.request.quantity < state.least_exit(price)
+
+
+def _note_what_is_in_the_way(state: RunnerState, stop: Order) -> None:
+    if any(order.role == "limit_exit" for order in state.ledger.orders.values()):
+        state.exits_in_the_way = True
+    elif _overlaps(state, stop):
+        state.overlap_refusals += 1
 
 
 def _overlaps(state: RunnerState, order: Order) -> bool:
