@@ -1,5 +1,6 @@
 """A universe through the real commands and sockets, and a folder of candles on the simulator."""
 
+import asyncio
 import json
 
 import pytest
@@ -25,29 +26,50 @@ class InAndOut(Strategy):
     def on_bar(self, bar, ma, env):
         env.close_position() if env.get_position() else env.open_long(env.get_param("usd"), stop_loss=50)
 """
+ALL_IN_AND_OUT = """
+from livebot import PortfolioStrategy
+
+
+class AllInAndOut(PortfolioStrategy):
+    warmup_bars = 2
+
+    def on_bars(self, portfolio):
+        for env in map(portfolio.__getitem__, portfolio.symbols):
+            env.close_position() if env.get_position() else env.open_long(env.get_param("usd"), stop_loss=50)
+"""
+
+
+def has_settled(status, opened, chosen, held):
+    """The list is that of the bar's close, its symbol is free to enter, and these are held."""
+    runners = [(each["symbol"], each["last_bar_time"], each["blocked"]) for each in status["runners"]]
+    holding = [each["symbol"] for each in status["runners"] if each["quantity"]]
+    return status["universe"]["time"] > opened and (chosen, opened, None) in runners and holding == held
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", ["live", "paper"])
-async def test_a_bot_its_replay_and_a_backtest_of_its_download_trade_the_same_symbols(tmp_path, mode):
+@pytest.mark.parametrize(
+    ("mode", "source"),
+    [("live", IN_AND_OUT), ("paper", IN_AND_OUT), ("live", ALL_IN_AND_OUT)],
+    ids=["live", "paper", "portfolio"],
+)
+async def test_a_bot_its_replay_and_a_backtest_of_its_download_trade_the_same_symbols(tmp_path, mode, source):
     sim = Simulator(symbols=dict.fromkeys((A, B, C), 100), timeframe="1h", taker_rate="0.0005")
     for symbol, volume in ((A, 30), (B, 20), (C, 10)):
         sim.set_history([(100, 101, 99, 100, volume)] * 72, symbol)
-    (tmp_path / "s.py").write_text(IN_AND_OUT)
+    (tmp_path / "s.py").write_text(source)
     strategy = {"path": "s.py", "params": {"usd": 100}, "symbol_params": {"CCCUSDT": {"usd": 300}}}
     universe = {"top": 1, "refresh": "1h", "candidates": 2, "min_age_days": 1}
     settings = {"symbols": [], "timeframe": "1h", "universe": universe, "strategy": strategy, "mode": mode}
     async with bot_on(sim, tmp_path, **settings) as bot:
         assert f"Today the universe would be {A}." in (await bot.cli("check", "--online")).stdout
         await bot.start()
-        for volume in (1, 1e6, 1, 1, 1):
+        for volume, chosen, held in ((1, A, [A]), (1e6, C, []), (1, C, [C]), (1, C, []), (1, C, [C])):
             opened = sim.market().tape.start
-            before = (await bot.ask("status"))["universe"]["symbols"][0]
             for symbol in (A, B, C):
                 sim.close_bar(symbol=symbol, volume=volume if symbol == C else 1)
-            while (status := await bot.ask("status"))["universe"]["time"] <= opened:
-                await bot.runner(lambda runner: runner["last_bar_time"] == opened, before)  # noqa: B023
-            await bot.runner(lambda runner: runner["last_bar_time"] == opened, status["universe"]["symbols"][0])  # noqa: B023
+            async with asyncio.timeout(45):
+                while not has_settled(await bot.ask("status"), opened, chosen, held):  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
         await bot.stop()
         await bot.start()
         assert f"UTC: {C}" in (await bot.cli("status")).stdout
