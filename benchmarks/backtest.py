@@ -58,7 +58,8 @@ def peak_of_all_processes_mb(run: psutil.Popen) -> float:
 
 
 def race(job: str, bars: int, rounds: int, peer: Path) -> None:
-    contenders = {"livebot": (sys.executable, "ours.py"), "backtesting.py": (peer, "peer.py")}
+    ours = "command.py" if job == "file" else "ours.py"
+    contenders = {"livebot": (sys.executable, ours), "backtesting.py": (peer, "peer.py")}
     runs = {name: [] for name in contenders}
     with tempfile.TemporaryDirectory() as folder:
         if job == "file":
@@ -71,7 +72,7 @@ def race(job: str, bars: int, rounds: int, peer: Path) -> None:
         speed = bars / median(each["seconds"] for each in results)
         peak, trades = max(each["peak_mb"] for each in results), results[0]["trades"]
         print(f"  {name:<15}{speed:>12,.0f} bars per CPU-second{peak:>7.0f} MB peak{trades:>9,} trades")
-    ratios = [theirs["seconds"] / ours["seconds"] for ours, theirs in zip(*runs.values(), strict=True)]
+    ratios = [theirs["seconds"] / own["seconds"] for own, theirs in zip(*runs.values(), strict=True)]
     print(f"  livebot is {median(ratios):.1f} times as fast ({min(ratios):.1f} to {max(ratios):.1f})", flush=True)
 
 

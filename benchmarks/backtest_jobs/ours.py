@@ -1,13 +1,9 @@
 """livebot's side of the race, with the live runner's rules, the venue's rules and margin on."""
 
-import contextlib
-import io
-import json
-
 import cross
 from harness.prices import prices
 from venue import TERMS
-from workload import BALANCE, BARS, CSV, FOLDER, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, WARMUP, report
+from workload import BALANCE, BARS, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, WARMUP, report
 
 from livebot import Strategy, run_backtest
 from livebot.backtest.account import BacktestSettings
@@ -43,22 +39,7 @@ def dip():
     return Dip()
 
 
-def whole_command():
-    from livebot.cli.main import main
-
-    config = {"name": "race", "exchange": {"id": "binanceusdm"}, "symbols": ["BTCUSDT"], "directions": ["long"]}
-    config |= {"timeframe": "1m", "strategy": {"path": cross.__file__}}
-    config |= {"backtest": {"markets": {"BTCUSDT": {"tick": "0.0001", "step": "0.001", "min_notional": "5"}}}}
-    (FOLDER / "race.json").write_text(json.dumps(config))
-    printed = io.TextIOWrapper(io.BytesIO())
-    with contextlib.redirect_stdout(printed), contextlib.suppress(SystemExit):
-        main(["backtest", str(FOLDER / "race.json"), "--data", str(CSV), "--json"])
-    return json.loads(printed.buffer.getvalue())["metrics"]["trades"]
-
-
-if JOB == "file":
-    report(whole_command)
-elif JOB == "symbols":
+if JOB == "symbols":
     data = {str(seed): SymbolData(Candles(*prices(BARS // SYMBOLS, seed)), terms=TERMS) for seed in range(SYMBOLS)}
     cast = [(cross.Cross(), RunnerSpec(symbol, "long", "1m")) for symbol in data]
     report(lambda: replay(cast, data, BacktestSettings(BALANCE)).metrics["trades"])
