@@ -21,7 +21,7 @@ _FIRST = ("demo", "new", "check", "download", "backtest", "sweep", "drill", "run
 # These only talk to a running daemon, so they are spared the logger's imports.
 _UNLOGGED = frozenset({"status", "health", "pause", "resume", "teardown", "reload", "adopt", "send"})
 _VERBOSE = ("-v", "--verbose")
-_COLLECT_AFTER_OBJECTS = 50_000
+_COLLECT_AFTER_OBJECTS = 200_000
 
 
 def _show_version(asked: bool) -> None:

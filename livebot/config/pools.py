@@ -2,14 +2,14 @@
 
 from contextlib import AbstractAsyncContextManager
 
-from yarl import URL
-
 from livebot.config.secrets import require_secret
 from livebot.errors import OperationFailed, UserError
 from ports.pools import PoolReader, PoolRefused, PoolSource, PoolUnreadable
 
 
 def rpc_address(name: str, source: PoolSource) -> str:
+    from yarl import URL  # slow to import, and every backtest loads this module
+
     address = require_secret(_variable(source), f"Pool series {name!r} on {source.chain}")
     try:
         url = URL(address)

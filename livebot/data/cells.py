@@ -40,6 +40,13 @@ def from_epoch(number: pl.Expr) -> pl.Expr:
     return pl.coalesce(plausible).round().cast(pl.Int64)
 
 
+def epoch_times(numbers: pl.Series) -> pl.Series:
+    """As `from_epoch`. Most files count in milliseconds, and then no other unit need be tried."""
+    usual = numbers.ge(_EARLIEST).all() and numbers.le(_LATEST).all()
+    time = pl.col(numbers.name)
+    return numbers.round().cast(pl.Int64) if usual else numbers.to_frame().select(from_epoch(time)).to_series()
+
+
 def zone_in_heading(heading: str) -> int | None:
     """The offset from UTC in a heading such as `Date (UTC+3)`."""
     zone = re.search(rf"(?i)(?:UTC|GMT) ?(?:{_OFFSET})?", heading)

@@ -5,7 +5,7 @@ import lzma
 import zipfile
 import zlib
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import polars as pl
 
 from livebot.data.cells import (
     Ambiguous,
-    from_epoch,
+    epoch_times,
     spelled_numbers,
     spelled_times,
     usual_layout,
@@ -121,7 +121,7 @@ class FileTable:
         parsed, in_ms = self._plain_time(heading)
 
         def plain(piece: pl.LazyFrame) -> pl.DataFrame:
-            return _collect(piece.select(PLACE, *numbers, time=parsed).with_columns(time=in_ms.fill_null(_NO_TIME)))
+            return _collect(piece.select(PLACE, *numbers, time=parsed))
 
         held = {PLACE: array("I"), "time": array("q")} | {name: array("d") for name in columns}
         with self._reading():
@@ -130,21 +130,22 @@ class FileTable:
                 if all(rows[name].has_nulls() for name in columns):  # only then can a row be empty, and looking is slow
                     rows = plain(self._without_empty_rows(piece))
                 for name, column in held.items():
-                    column.frombytes(rows[name].to_numpy().view(np.uint8).data)
+                    cells = in_ms(rows[name]).fill_null(_NO_TIME) if name == "time" else rows[name]
+                    column.frombytes(cells.to_numpy().view(np.uint8).data)
         return pl.DataFrame({name: np.asarray(column) for name, column in held.items()})
 
-    def _plain_time(self, heading: str) -> tuple[pl.Expr, pl.Expr]:
+    def _plain_time(self, heading: str) -> tuple[pl.Expr, Callable[[pl.Series], pl.Series]]:
         """From the cell to a `time`, and from that to milliseconds. In one step, it would be parsed many times."""
-        kind, cell, time = self._types[heading], pl.col(heading), pl.col("time")
+        kind, cell = self._types[heading], pl.col(heading)
         offset = zone_in_heading(heading)
         if kind.is_temporal():
             parsed, stated = cell, getattr(kind, "time_zone", None) is not None
         elif kind == pl.String and (layout := usual_layout(self._top[heading])):
             parsed, stated = cell.str.to_datetime(layout, time_unit="ms", strict=False, cache=False), False
         else:
-            return cell.cast(pl.Float64, strict=False), from_epoch(time)
+            return cell.cast(pl.Float64, strict=False), epoch_times
         self.zoned = stated or offset is not None
-        return parsed, time.dt.epoch("ms") - (0 if stated else offset or 0)
+        return parsed, lambda time: time.dt.epoch("ms") - (0 if stated else offset or 0)
 
     def _spelled_times(self, heading: str) -> pl.Series:
         text = pl.col(heading).cast(pl.String)

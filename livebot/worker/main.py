@@ -33,7 +33,9 @@ _to_msgpack = msgspec.msgpack.Encoder().encode
 
 
 def main(requests: int, replies: int) -> NoReturn:
+    gc.freeze()
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
+    gc.enable()
     # A service manager sends SIGTERM to all, and a clean stop needs the worker.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.stdout = sys.stderr  # which is line-buffered, and writes any text
@@ -87,7 +89,7 @@ class _Worker:
     def _run_job(self, request: wire.RunJob) -> wire.JobDone:
         job = Job(self._source, self._data, lambda done, total: self._write(_to_msgpack(wire.Progress(done, total))))
         result = pkgutil.resolve_name(request.function)(job, pickle.loads(request.arguments))
-        return wire.JobDone(msgspec.Raw(_to_msgpack(result)))
+        return wire.JobDone(result)  # encoded in one go, and `Raw` only to the command
 
     def _read(self) -> bytes:
         frame = wire.read_frame(self._incoming)

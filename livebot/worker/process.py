@@ -21,7 +21,8 @@ LOAD_SECONDS = 30.0  # importing pandas on a small, busy server takes a third of
 
 # The folder that holds livebot is on the path only until its two packages are found, as it may be a checkout.
 _BOOT = """
-import sys
+import gc, sys
+gc.disable()  # imports make no garbage worth looking for
 root, replies, requests, *sys.path = sys.argv[1:]
 sys.path.insert(0, root)
 import livebot, ports

@@ -137,6 +137,11 @@ class Frames:
             end = _LENGTH.size + size
             if len(buffer) < end:
                 return
-            frame = buffer[_LENGTH.size : end]
-            del buffer[:end]
+            if len(buffer) == end:  # a backtest's result is large, so it is handed on and not copied
+                frame, buffer = buffer, bytearray()
+                self._buffer = buffer
+                del frame[: _LENGTH.size]
+            else:
+                frame = buffer[_LENGTH.size : end]
+                del buffer[:end]
             yield frame

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from livebot.cli.options import ConfigArgument
-from livebot.config.file import find_state_dir
 from livebot.errors import OperationFailed
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -45,6 +44,7 @@ def decisions(
     as_json: AsJson = False,
 ) -> None:
     """Read an LLM bot's decision log. Works while the bot is down."""
+    from livebot.config.file import find_state_dir
     from livebot.llm.decision_log import list_cycles, show_cycle
 
     state_dir = find_state_dir(config)
@@ -52,6 +52,7 @@ def decisions(
 
 
 def _running_status(config: Path) -> object:
+    from livebot.config.file import find_state_dir
     from livebot.daemon.control.client import NotRunning, ask
 
     try:
