@@ -30,6 +30,7 @@ JOBS = {
     "indicators": ("TA-Lib's RSI, EMA and ATR, checked for look-ahead and warm-up", 1.0),
     "ladder": ("20 rungs with stops and take-profits, moved every 30 bars", 0.1),
     "symbols": ("the cross on 50 symbols", 0.5),
+    "portfolio": ("a rotation that ranks 100 symbols at every close, beside the peer's cross on one", 1.0),
     "file": ("the cross from a CSV file, whole command with start-up", 1.0),
 }
 
@@ -82,20 +83,33 @@ def growth(rounds: int) -> None:
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(HERE)}, check=True)
 
 
+def width(bars_each: int, rounds: int) -> None:
+    print(f"width: the rotation on more symbols, of {bars_each:,} bars each, for livebot alone")
+    for symbols in (10, 100, 1_000):
+        bars = symbols * bars_each
+        runs = [measure(sys.executable, "ours.py", f"portfolio-{symbols}", bars, ".") for _ in range(rounds)]
+        cost = median(each["seconds"] for each in runs) / bars * 1e6
+        print(f"  {symbols:>5,} symbols{cost:>8.2f} µs a bar{runs[0]['trades']:>9,} trades", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}, growth (default: all)")
+    parser.add_argument(
+        "jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}, growth, width (default: all)"
+    )
     parser.add_argument("--bars", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    if unknown := set(options.jobs) - {*JOBS, "growth"}:
+    if unknown := set(options.jobs) - {*JOBS, "growth", "width"}:
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     peer = install(PEER, beside=(f"TA-Lib=={version('TA-Lib')}",))
     compile_bytecode()
     print(describe())
-    for job in options.jobs or [*JOBS, "growth"]:
+    for job in options.jobs or [*JOBS, "growth", "width"]:
         if job == "growth":
             growth(options.rounds)
+        elif job == "width":
+            width(options.bars // 200, options.rounds)
         else:
             race(job, int(options.bars * JOBS[job][1]), options.rounds, peer)
 

@@ -2,7 +2,8 @@
 
 The job is an entry for every symbol when a bar closes, and a stop for every fill. livebot does it in two ways: with
 the stop attached, which then rests before the entry is sent, and in the fill callback, as NautilusTrader must on
-Binance. The contenders take turns, each run in a new process against a new simulator, and each is killed at the end
+Binance. The second is also run as one portfolio, in place of a runner's strategy on each symbol.
+The contenders take turns, each run in a new process against a new simulator, and each is killed at the end
 with its entries resting. docs/performance.md has the method.
 """
 
@@ -42,6 +43,8 @@ ROWS = [
     ("Fill uncovered, process killed, stop in the callback, ms", "killed", "callback", {}),
     ("Bar to last entry, with no stop ahead of it, ms", "entry", "callback", {1: "within 1 ms", 100: "2"}),
     ("Bar to last entry, behind its confirmed stop, ms", "entry", "attached", {}),
+    ("Bar to last entry of one portfolio, with no stop ahead, ms", "entry", "portfolio", {100: "the runners' time"}),
+    ("Fill uncovered, one portfolio, stop in the callback, ms", "stop", "portfolio", {}),
     ("First bar after the start, with no stop ahead, ms", "first", "callback", {}),
     ("CPU from bar to entry's reply, with no stop ahead, ms", "entry_cpu", "callback", {}),
     ("CPU from fill to stop's reply, in the callback, ms", "stop_cpu", "callback", {}),
@@ -112,7 +115,7 @@ async def run(name: str, symbols: int, options: argparse.Namespace) -> Samples:
             with closing(launch(name, sim, url, Path(folder), options.peer, options.dashboard)) as bot:
                 await bot.until(lambda: bot.logged("ready") and subscribed(sim), f"{name} to get ready")
                 samples["ready"].append((time.perf_counter() - bot.started) * 1000)
-                watched = options.dashboard and name in ("attached", "callback")
+                watched = options.dashboard and name in ("attached", "callback", "portfolio")
                 watching = watched and tasks.create_task(viewer.watch(bot))
                 samples["first"].append((await play_cycle(sim, bot, round_trip))["entry"])
                 for _ in range(options.cycles or (40 if symbols < 10 else 4)):
@@ -183,7 +186,7 @@ def main() -> None:
     machine.leave_the_network()
     print(machine.describe())
     gc.disable()  # the simulator must not pause within a measurement
-    names = ["attached", "callback", "floor"] if options.alone else ["attached", "nautilus", "callback", "floor"]
+    names = ["attached", *["nautilus"] * (not options.alone), "callback", "portfolio", "floor"]
     for symbols in options.symbols:
         runs = defaultdict(list)
         for _ in range(options.rounds):

@@ -2,6 +2,7 @@
 
 import cross
 from harness.prices import prices
+from rotation import rotation
 from venue import TERMS
 from workload import BALANCE, BARS, JOB, PATIENCE, RUNG_STEP, RUNGS, SIZE_USD, SYMBOLS, WARMUP, report
 
@@ -39,7 +40,10 @@ def dip():
     return Dip()
 
 
-if JOB == "symbols":
+if JOB.startswith("portfolio"):
+    symbols = int(JOB.partition("-")[2] or 100)
+    report(rotation(symbols, BARS // symbols))
+elif JOB == "symbols":
     data = {str(seed): SymbolData(Candles(*prices(BARS // SYMBOLS, seed)), terms=TERMS) for seed in range(SYMBOLS)}
     cast = [(cross.Cross(), RunnerSpec(symbol, "long", "1m")) for symbol in data]
     report(lambda: replay(cast, data, BacktestSettings(BALANCE)).metrics["trades"])

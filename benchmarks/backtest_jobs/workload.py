@@ -8,6 +8,7 @@ from pathlib import Path
 
 SYMBOLS = 50
 WARMUP = 800
+LOOKBACK, ROTATE_EVERY = 100, 168  # a week of hourly bars
 RUNGS, RUNG_STEP, PATIENCE = 20, 0.001, 30
 SIZE_USD, BALANCE, FEE = 1_000, 1_000_000, 0.0004
 
