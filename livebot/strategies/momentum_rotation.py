@@ -4,7 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from livebot import BarColumns, Capabilities, Portfolio, PortfolioStrategy, StrategyState, TypedParameters
+from livebot import (
+    BarColumns,
+    Capabilities,
+    Portfolio,
+    PortfolioStrategy,
+    RejectedOrder,
+    StrategyState,
+    TypedParameters,
+)
 
 DAY_MS = 86_400_000
 FIRST_MONDAY = 4 * DAY_MS  # Unix time began on a Thursday
@@ -25,6 +33,7 @@ class MomentumRotation(PortfolioStrategy):
 
     class State(StrategyState):
         period: int | None = None  # in which it last chose
+        refused: dict[str, float] = Field(default_factory=dict)  # entries to try again, in USD
 
     params: Params
     state: State
@@ -41,7 +50,9 @@ class MomentumRotation(PortfolioStrategy):
     def on_bars(self, portfolio: Portfolio) -> None:
         params = self.params
         period = (portfolio.closed_at - FIRST_MONDAY) // (params.every_days * DAY_MS)
+        refused, self.state.refused = self.state.refused, {}
         if period == self.state.period:
+            self._try_again(refused, portfolio)
             portfolio.set_reason("Waiting for the next rotation")
             return
         self.state.period = period
@@ -55,3 +66,13 @@ class MomentumRotation(PortfolioStrategy):
             dict.fromkeys(best, size), stop_loss_pct=params.stop_pct, tolerance_pct=params.tolerance_pct
         )
         portfolio.set_reason(f"Chose {', '.join(best) or 'nothing, as nothing has risen'}")
+
+    def on_order_rejected(self, symbol: str, order: RejectedOrder, portfolio: Portfolio) -> None:
+        """A bot that was down at the rotation sends no stale entry, and would otherwise sit out the week."""
+        self.state.refused[symbol] = order.amount_usd
+
+    def _try_again(self, refused: dict[str, float], portfolio: Portfolio) -> None:
+        for symbol, size in sorted(refused.items()):
+            if symbol in portfolio and symbol not in portfolio.leaving:
+                env = portfolio[symbol]
+                env.open_long(size, stop_loss=env.get_current_bar().close * (1 - self.params.stop_pct / 100))

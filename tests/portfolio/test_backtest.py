@@ -230,6 +230,17 @@ def test_the_rotation_holds_the_best_and_changes_on_mondays():
     assert trades[0].size_usd == approx(2000) and trades[0].exit_time == trades[1].entry_time
 
 
+def test_the_rotation_tries_a_refused_entry_again_at_the_next_close():
+    run = PortfolioTester(MomentumRotation(), [BTC], "1d", params={"lookback_bars": 1})
+    run.bars({BTC: 100})
+    run.portfolio[BTC].tearing_down = True  # which refuses entries
+    run.bars({BTC: 101})
+    assert not run.positions
+    run.portfolio[BTC].tearing_down = False
+    run.bars({BTC: 102})
+    assert [held.entry_price for held in run.positions[BTC]] == [102]
+
+
 def test_the_pair_is_opened_together_and_closed_together():
     def trades(*eth):
         run = PortfolioTester(PairsTrade(), [BTC, ETH], params={"window_bars": 10})
