@@ -59,9 +59,9 @@ class EventRouter:
     def on_history(self, symbol: str, bars: Sequence[ClosedBar]) -> None:
         runners = self._registry.of(symbol)
         self._bot.roll_day()
-        traded_until = min(filter(None, (runner.view.last_bar_time for runner in runners)), default=None)
-        for closed in bars:
-            self._bot.journal.bar(symbol, closed, warmup=traded_until is None or closed.bar.time <= traded_until)
+        traded_from = min(filter(None, (runner.view.first_traded_time for runner in runners)), default=None)
+        for closed in bars:  # a kill may have kept the last traded ones from the journal
+            self._bot.journal.bar(symbol, closed, warmup=traded_from is None or closed.bar.time < traded_from)
         for runner in runners:
             runner.on_history(bars)
         self._loss_limit.look()

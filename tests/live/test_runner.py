@@ -253,3 +253,15 @@ async def test_funding_reaches_the_journal_the_trade_and_the_days_result(stage):
     await stage.bar(lambda env: env.close_all_positions())
     assert [trade.funding for trade in bot.disk.trades.values()] == [-1]
     assert [payment.amount for payment in bot.disk.payments.values()] == [sim.funding]
+
+
+@staged
+async def test_a_traded_bar_that_is_read_again_after_a_kill_is_not_journaled_as_warm_up(stage):
+    _, bot = await stage.start()
+    await stage.bar()
+    await stage.bar()
+    before = dict(bot.disk.warm_up)
+    bot.disk.bars.clear()
+    await bot.restart()
+    assert {time: bot.disk.warm_up[time] for time in before} == before
+    assert list(before.values())[-3:] == [True, False, False]

@@ -38,6 +38,7 @@ class Disk:
         self.snapshot = self.backup = self.changes = None  # each with its sequence number
         self.sequence = count()
         self.bars = {}
+        self.warm_up = {}  # by time: whether the journal was last told that the bar was only history
         self.hold_file = Path(_SCRATCH.name) / f"hold-{os.getpid()}-{next(_disks)}"
         self.full = False
         self.write_seconds = 0.001
@@ -125,7 +126,7 @@ class Process:
         self._bot.events.append(event)
 
     def bar(self, symbol, closed, *, warmup):
-        pass
+        self._disk.warm_up[closed.bar.time] = warmup
 
     def equity(self, time, balance, equity):
         pass

@@ -60,6 +60,12 @@ class RunnerView:
         return self._ledger.bar.time if self._ledger.bar else None
 
     @property
+    def first_traded_time(self) -> int | None:
+        """Later than the truth if bars have been missing since."""
+        ledger = self._ledger
+        return ledger.bar.time - ledger.bar_index * self._state.bar_ms if ledger.bar else None
+
+    @property
     def halt(self) -> str | None:
         return self._ledger.halt
 
