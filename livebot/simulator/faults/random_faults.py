@@ -80,5 +80,5 @@ class RandomFaults:
         return None
 
     def _unheard_of(self) -> Refused:
-        code = self.random.randrange(7_000, 9_000)  # neither venue lists these
+        code = self.random.randrange(7_000, 9_000)  # made-up codes
         return Refused("unlisted", code=code, words=f"Rule {code} does not allow this request.")
