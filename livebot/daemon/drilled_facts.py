@@ -33,7 +33,7 @@ def save_facts(config: Config, credentials: Credentials, facts: StopFacts) -> No
 
 
 def load_facts(config: Config, credentials: Credentials) -> StopFacts | None:
-    """None unless they are this account's. They name their position mode, which the bot checks once it has read it."""
+    """None unless a drill saved them for this account. The bot checks their position mode later, against the venue."""
     path = config.state_dir / FACTS_FILE
     try:
         saved = msgspec.json.decode(path.read_bytes(), type=_Saved)

@@ -1,8 +1,7 @@
 """Starts following the pools that a strategy declares."""
 
-import asyncio
 from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack, aclosing, suppress
+from contextlib import AsyncExitStack, aclosing
 from functools import partial
 
 from livebot.config.pools import open_pool, pool_error
@@ -13,6 +12,7 @@ from livebot.errors import UserError
 from livebot.live.pool_feed import PoolFollower
 from ports.pools import PoolRefused, PoolSource, PoolUnreadable
 from ports.records import AlertSink
+from ports.waiting import move_on_after
 
 _FIRST_WINDOW_SECONDS = 20.0
 
@@ -61,10 +61,9 @@ async def follow_pools(
     health.include(faults)
     if followers and not busy:
         health.waiting_for = "The bot is reading its pools."
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_FIRST_WINDOW_SECONDS):
-                for follower in followers.values():
-                    await follower.tried.wait()
+        async with move_on_after(_FIRST_WINDOW_SECONDS):
+            for follower in followers.values():
+                await follower.tried.wait()
         for name, follower in followers.items():
             if isinstance(follower.failure, PoolRefused):
                 raise pool_error(name, follower.source, follower.failure)

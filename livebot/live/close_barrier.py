@@ -41,7 +41,7 @@ class CloseBarrier:
             self._end(wait)
 
     def forget(self, symbol: str) -> None:
-        """Its bars are to come again."""
+        """Forget which bars the symbol has had, since a new subscription delivers them again."""
         self._newest.pop(symbol, None)
 
     def close(self) -> None:

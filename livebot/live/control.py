@@ -10,6 +10,7 @@ from livebot.live.monitor.health import BY_OPERATOR
 from livebot.live.reconcile.reconciler import Reconciler
 from livebot.live.registry import RunnerRegistry
 from livebot.live.runner.runner import LiveStrategyRunner
+from ports.waiting import poll_until
 
 _PAUSED = f"paused {BY_OPERATOR}"
 _MOST_CALLBACKS = 1_000
@@ -51,8 +52,7 @@ class OperatorControl:
         (runner,) = self._registry.select(symbol, direction)
         runner.control.close(position_id)
         await self._bot.snapshot.flush()
-        while runner.view.has_position(position_id):  # noqa: ASYNC110 (no event tells of it)
-            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+        await poll_until(lambda: not runner.view.has_position(position_id), every=_LOOK_AGAIN_SECONDS)
         await self._reconciler.next_round()
 
     async def flatten(self, symbol: str | None = None, direction: str | None = None) -> None:

@@ -92,7 +92,7 @@ class EventRouter:
     def on_feed_fault(self, symbol: str, fault: str | None) -> None:
         for runner in self._registry.of(symbol):
             runner.on_feed_fault(fault)
-        self._reconciler.hurry()  # which tells a dead feed from an outage
+        self._reconciler.hurry()  # if the account can be read, the fault is the feed's and not an outage
 
     def on_gap(self, symbol: str, first: int, last: int) -> None:
         bot = self._bot

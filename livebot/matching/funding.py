@@ -4,14 +4,13 @@ A bar pays the settlements after its open, up to and including its close. It doe
 they count as filled at its middle. Of a daily bar's three settlements, one comes before its fills and two after.
 """
 
+from ports.durations import MINUTE_MS
 from ports.market import Bar
-
-_MINUTE_MS = 60_000
 
 
 def settled_at(time: int) -> int:
     """Venues stamp a settlement a few milliseconds after its hour."""
-    return time - time % _MINUTE_MS
+    return time - time % MINUTE_MS
 
 
 def last_before_fills(bar: Bar, bar_ms: int) -> int:

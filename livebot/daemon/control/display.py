@@ -166,7 +166,7 @@ def _number(value: float | str | None) -> str:
 
 
 def _table(headings: Sequence[str], body: Sequence[Sequence[str]]) -> list[str]:
-    """Led by a blank line. Without rows it is nothing."""
+    """The table's lines after a blank one, or no lines if it has no rows."""
     rows = [headings, *body]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]

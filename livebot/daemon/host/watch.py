@@ -28,7 +28,7 @@ async def watch_for_freezes(alerts: AlertSink) -> None:
 
 
 async def watch_the_log(alerts: AlertSink) -> None:
-    """The count is logged once lines get through again."""
+    """Alert when log lines are dropped, and log how many once lines get through again."""
     seen = logged = 0
     quiet_until = 0.0
     while True:

@@ -84,7 +84,7 @@ class OrderDispatcher:
     async def _place_entry(self, order: Order, saving: Awaitable[bool]) -> None:
         state = self._state
         desired = state.ledger.desired_entries[order.serves[0]]
-        desired.waited, desired.replayed = True, False  # should it have to be sent again
+        desired.waited, desired.replayed = True, False  # if it has to be sent again, it is judged again first
         send_by = desired.fresh_until if desired.at_market else state.market_time + state.freshness_ms
         saved = await saving
         # Much can happen while the disk is busy, such as a fill that needs its stop first.

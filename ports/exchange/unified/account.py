@@ -3,6 +3,7 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from itertools import chain
 from typing import ClassVar
 
@@ -133,27 +134,24 @@ class UnifiedAccount(AccountApi):
         return [self.read_position(row) async for row in in_turns(await self.all_rows(self.position_call()))]
 
     async def trades(self, symbol: str, since: int) -> list[Trade]:
-        found: list[Json] = []
-        for start, end in time_windows(since, self.client.clock.now(), self.history_window):
-            found += await self.all_rows(self.trade_call(symbol, start, end))
-        return [
-            trade async for row in in_turns(await self.arrange_trades(symbol, found)) if (trade := self.read_trade(row))
-        ]
+        found = await self.arrange_trades(symbol, await self._history(partial(self.trade_call, symbol), since))
+        return [trade async for row in in_turns(found) if (trade := self.read_trade(row))]
 
     async def symbols_in(self, call: Callable[[int, int | None], Call], since: int) -> set[str]:
         """Those that the rows of an account-wide history name."""
-        windows = time_windows(since, self.client.clock.now(), self.history_window)
-        return {row["symbol"] for start, end in windows for row in await self.all_rows(call(start, end))}
+        return {row["symbol"] for row in await self._history(call, since)}
 
     async def arrange_trades(self, symbol: str, found: list[Json]) -> list[Json]:
         """Put the raw fills of each millisecond in the order that they happened, and read what parsing them needs."""
         return found
 
     async def funding(self, since: int) -> list[FundingPayment]:
-        found: list[Json] = []
-        for start, end in time_windows(since, self.client.clock.now(), self.history_window):
-            found += await self.all_rows(self.funding_call(start, end))
+        found = await self._history(self.funding_call, since)
         return [payment async for row in in_turns(found) if (payment := self.read_funding(row))]
+
+    async def _history(self, call: Callable[[int, int | None], Call], since: int) -> list[Json]:
+        windows = time_windows(since, self.client.clock.now(), self.history_window)
+        return [row for start, end in windows for row in await self.all_rows(call(start, end))]
 
     # Settings
 

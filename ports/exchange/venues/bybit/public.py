@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ports.exchange.adapter.events import Kline, Liquidation, MarketEvent, SubscriptionReply
-from ports.exchange.adapter.parsing import rows
+from ports.exchange.adapter.parsing import row_bar, rows
 from ports.exchange.connection.messages import Json
 from ports.exchange.connection.profile import Series
 from ports.exchange.records import Point
@@ -72,6 +72,4 @@ class BybitPublic(UnifiedPublic):
 
 
 def _bar(k: Json) -> Bar:
-    return Bar(
-        int(k["start"]), float(k["open"]), float(k["high"]), float(k["low"]), float(k["close"]), float(k["volume"])
-    )
+    return row_bar([k["start"], k["open"], k["high"], k["low"], k["close"], k["volume"]])

@@ -70,9 +70,6 @@ class OkxPublic(UnifiedPublic):
     def kline_topic(self, symbol: str, timeframe: str) -> str:
         return f"candle{_INTERVALS[timeframe]}:{symbol}"
 
-    def liquidation_topic(self, symbol: str) -> str:
-        raise NotImplementedError
-
     def subscription(self, topics: Sequence[str], number: int, *, wanted: bool) -> Json:
         """Each topic gets an answer of its own, so the id also tells which answer is the last."""
         args = [dict(zip(("channel", "instId"), topic.split(":", 1), strict=True)) for topic in topics]
