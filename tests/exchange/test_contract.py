@@ -4,6 +4,7 @@ import asyncio
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import replace
 
 from livebot.simulator import Instrument
 from ports.exchange import UnknownSymbol, find_venue, open_exchange
@@ -193,6 +194,8 @@ async def test_forced_fills_and_funding_are_reported(venue):
         pushed = 1 if venue == "okx" else 3  # OKX pushes a forced fill without its id, so the account is read
         await until(lambda: len(heard.fills) == pushed and (pushed == 3 or heard.connects > 1))
         fills = await port.fills(ETH, began)
+        if venue == "binanceusdm":  # its list of fills has no client ids, so only the order says that it was forced
+            fills = [replace(fill, forced=(await port.identify(ETH, fill.order_id)).forced) for fill in fills]
         assert [(fill.forced, fill.quantity) for fill in fills] == [(None, 4), ("adl", 1), ("liquidation", 3)]
         told = [(fill.trade_id, fill.forced, fill.quantity) for fill in heard.fills]
         assert told == [(fill.trade_id, fill.forced, fill.quantity) for fill in fills[:pushed]]
