@@ -56,7 +56,7 @@ def test_a_bad_file_is_refused_by_name(content, message, tmp_path):
 
 
 def test_an_unknown_builtin_lists_the_known_ones():
-    with pytest.raises(UserError, match=r"Use one of breakout, dip_ladder"):
+    with pytest.raises(UserError, match=r"Use one of breakout, dca_grid, dip_ladder"):
         bundled_file("../errors")
 
 
