@@ -9,7 +9,7 @@ demo: .venv/.runtime
 	$(BIN)/livebot demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 3
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -q -m slow

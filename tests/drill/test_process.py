@@ -87,7 +87,7 @@ SWITCHES = {
     ],
     "okx": [
         ("second stop", "stops_may_exceed_position", (True, "It rests whole"), (False, "Refused: 51112")),
-        ("twice the position", "oversized_exit", ("trimmed", "Cut from 0.006 to 0.003"), ("refused", "Refused")),
+        ("limit exit for twice", "oversized_exit", ("trimmed", "Cut from 0.006 to 0.003"), ("refused", "Refused")),
         ("outlive", "stops_cancelled_when_flat", (False, "Yes"), (True, "No")),
     ],
     "bybit": [

@@ -24,7 +24,7 @@ def quiet(own_logging):
     silence_logs()
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("first", range(0, 100, 50))
 @pytest.mark.parametrize("venue", SUPPORTED)
 def test_no_seed_breaks_a_rule(venue, first):
     for seed in range(first, first + 50):

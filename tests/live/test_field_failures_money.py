@@ -172,7 +172,7 @@ async def test_a_fill_well_past_the_position_limit_is_alerted(stage):
 @staged
 async def test_midnight_lifts_the_limits_halt_if_asked_to_and_no_other(stage, resumes, paused, held):
     _, bot = await stage.start(
-        max_daily_loss_pct=5, resume_next_day=resumes, timeframe="6h", sim={"balance": 10_000, "timeframe": "6h"}
+        max_daily_loss_pct=5, resume_next_day=resumes, timeframe="4h", sim={"balance": 10_000, "timeframe": "4h"}
     )
     await pass_midnight(stage)
     await stage.go_long(100, stop_loss=50)

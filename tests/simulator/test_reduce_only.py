@@ -1,5 +1,8 @@
 """Stops that the position does not back, and limit exits, under each answer that a venue might give."""
 
+from contextlib import suppress
+from decimal import Decimal
+
 import pytest
 
 from livebot.simulator import Order, Quirks, Refused, Simulator
@@ -88,7 +91,8 @@ def test_limit_exits_can_block_only_a_stop_for_part_of_the_position(name, quirk,
 def test_a_market_close_beside_limit_exits(name, outranks, left):
     sim = long(3, name, market_exit_outranks_limits=outranks)
     sell(sim, 3, price=105)
-    sell(sim, 3)
+    with suppress(Refused):  # an order from the venue's own app is never blocked
+        sim.engine.place(Order(sim.market().symbol, "sell", Decimal(3), reduce_only=True))
     assert sim.position() == sum(sizes(sim, "limit_exit")) == left
 
 
