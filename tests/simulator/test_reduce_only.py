@@ -92,7 +92,7 @@ def test_a_market_close_beside_limit_exits(name, outranks, left):
     sim = long(3, name, market_exit_outranks_limits=outranks)
     sell(sim, 3, price=105)
     with suppress(Refused):  # an order from the venue's own app is never blocked
-        sim.engine.place(Order(sim.market().symbol, "sell", Decimal(3), reduce_only=True))
+        sim.engine.place(Order(symbol=sim.market().symbol, side="sell", quantity=Decimal(3), reduce_only=True))
     assert sim.position() == sum(sizes(sim, "limit_exit")) == left
 
 
