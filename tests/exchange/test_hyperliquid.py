@@ -327,3 +327,32 @@ def test_ownership_is_read_from_128_bits(seed):
             assert ids.own(name)[:4] == (ids.bot, epoch, direction, role)
             assert ClientIds("another", epoch, chance).own(name) is None
     assert not any(origin_of(f"{chance.getrandbits(128):032x}") for _ in range(100))
+
+
+@in_virtual_time
+async def test_history_and_settings_of_many_coins_starve_neither_the_accounts_reads_nor_exits():
+    names = [f"C{letter}USDT" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"]
+    async with opened(VENUE, symbols=dict.fromkeys(["ETHUSDT", *names], 2500)) as (_, exchange):
+        port, now = exchange.port, asyncio.get_running_loop().time
+        await port.place(entry := order("market", 1))
+
+        async def crowd(symbol):
+            while True:
+                await exchange.data.last_candles(symbol, "1m", 5)
+
+        async def check(symbol):
+            while True:
+                await port.prepare(symbol, hedge=False, leverage=None, margin=None)
+
+        async def both():
+            await asyncio.gather(*(work(symbol) for symbol in exchange.symbols() for work in (crowd, check)))
+
+        async with running(both()):
+            for _ in range(6):
+                await asyncio.sleep(15)
+                began = now()
+                assert all(await asyncio.gather(port.positions(), port.look_up(entry), port.fills(ETH, 0)))
+                assert await port.open_orders([ETH]) == []
+                assert now() - began < 16
+            stops = [await port.place(order("stop", "0.01", 2400)) for _ in range(170)]
+        assert all(isinstance(stop, Accepted) for stop in stops)

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -95,14 +95,20 @@ class RestClient:
         self._host_clock_is_off = False
         self._clock_lock = asyncio.Lock()
         self._lanes = {priority: asyncio.Semaphore(count) for priority, count in _READS_IN_FLIGHT.items()}
+        self._reserve_lanes = defaultdict[str, asyncio.Semaphore](
+            lambda: asyncio.Semaphore(_READS_IN_FLIGHT[Priority.NORMAL])
+        )
         if hold_file and (seconds := hold_file.remaining(wall_clock(), venue.ban_seconds)):
             self.budget.hold(seconds)
 
-    async def read(self, request: Request, priority: Priority = Priority.NORMAL) -> Json:
-        """Wait for budget and return the reply, or raise `ReadFailed`. For requests that are harmless to repeat."""
-        async with self._lanes[priority]:
+    async def read(self, request: Request, priority: Priority = Priority.NORMAL, reserve: str | None = None) -> Json:
+        """Wait for budget and return the reply, or raise `ReadFailed`. For requests that are harmless to repeat.
+
+        `reserve` names a limit on how often the read may go as urgent, once its own priority's share is spent.
+        """
+        async with self._reserve_lanes[reserve] if reserve else self._lanes[priority]:
             for _ in range(2):
-                await self.spend(request.cost, priority)
+                await self.spend(request.cost, priority, reserve)
                 readings = self.clock_readings
                 reply = await self.send(request, READ_TIMEOUT)
                 if not isinstance(reply, Failure):
@@ -122,8 +128,12 @@ class RestClient:
             self._logged[request.path] = failure.reason, self._now()
             log.warning("request_refused", path=request.path, reason=failure.reason)
 
-    async def spend(self, cost: Cost, priority: Priority) -> None:
+    async def spend(self, cost: Cost, priority: Priority, reserve: str | None = None) -> None:
         while wait := self.budget.take(cost, priority):
+            if reserve and not (self.budget.slowed or self.budget.held):
+                if not (reserve_wait := self.budget.take({**cost, reserve: 1}, Priority.URGENT)):
+                    return
+                wait = min(wait, reserve_wait)
             if wait > LONGEST_WAIT and (priority is not Priority.BULK or self.budget.held):
                 reason = f"{self.venue.name} has barred requests from this address for another {wait:.0f} s"
                 raise RequestFailed(Failure(FailureKind.RATE_LIMIT, reason))

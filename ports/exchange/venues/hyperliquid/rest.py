@@ -18,8 +18,16 @@ THROTTLED_SECONDS = 10.0  # between actions, once the account's budget of them i
 NO_MATCH = re.compile("could not immediately match|No liquidity available")
 BAD_TRIGGER = "Invalid TP/SL price"
 
-LIMITS = {
-    "weight": Limit(1_200, 60, (1.0, 0.85, 0.75)),  # the IP address's. No header shows what other processes spend
+# Reads of the account that may still go when history, settings and entries have spent their share of the weight.
+# Together they come to 118 points a minute, which leaves 15% for exits.
+_RESERVES = {
+    "clearinghouseState": Limit(1, 20),
+    "frontendOpenOrders": Limit(1, 20),
+    "userFillsByTime": Limit(1, 30),
+    "orderStatus": Limit(3, 30),
+}
+LIMITS = _RESERVES | {
+    "weight": Limit(1_200, 60, (1.0, 0.75, 0.65)),  # the IP address's. No header shows what other processes spend
     "fills": Limit(3, 5, (1.0, 1.0, 1.0)),  # tracing a lost order reads them often, and would use up the weight
     "actions": Limit(1_200, 60, (1.0, 1.0, 1.0)),  # never the tighter one, but it can be held alone
 }
@@ -67,7 +75,7 @@ def info_request(client: RestClient, kind: str, **params: Json) -> Request:
 
 
 async def info(client: RestClient, kind: str, priority: Priority = Priority.NORMAL, **params: Json) -> Json:
-    reply = await client.read(info_request(client, kind, **params), priority)
+    reply = await client.read(info_request(client, kind, **params), priority, kind if kind in _RESERVES else None)
     if kind in _ROWS_PER_WEIGHT:
         client.budget.charge({"weight": len(parsing.rows(reply)) // _ROWS_PER_WEIGHT[kind]})
     return reply
