@@ -186,7 +186,6 @@ async def test_a_real_account_is_traded_only_after_a_yes_and_gets_no_oversized_e
         assert max(order.quantity for order in sim.orders()) == 2 * smallest_drill(sim)
 
 
-@pytest.mark.not_on("hyperliquid", because="a drill and two starts take more than a minute's weight")
 @pytest.mark.slow
 async def test_it_keeps_off_a_running_bots_symbol_and_leaves_that_bot_nothing_to_worry_about(venue, tmp_path):
     async with account(venue, tmp_path, config={"directions": ["short"]}) as (sim, bot):
