@@ -177,12 +177,21 @@ async def test_where_no_stop_rests_ahead_a_limit_is_sent_when_its_price_trades_a
     assert (stage.position(), stage.resting("stop"), stage.resting("entry"), bot.alerts) == (1, [(95, 1)], [], [])
 
 
-@where_stops_can_stay
+@pytest.mark.parametrize("venue", ["binanceusdm"])
+@pytest.mark.parametrize(("partial_close", "lifted"), [(True, [(101, 1)]), (False, [])])
 @staged
-async def test_the_narrow_rule_holds_until_a_close_has_shown_that_stops_stay(stage):
-    _, bot = await stage.start()
+async def test_the_narrow_rule_holds_until_a_full_and_a_partial_close_have_left_a_stop_whole(
+    stage, partial_close, lifted
+):
+    sim, bot = await stage.start()
     enter = ladder([99, 98], 1, stop_loss=95, take_profit=101)
-    for take_profits in ([], [(101, 1)]):
+    if partial_close:
+        await stage.go_long(2, stop_loss=95)
+        await stage.bar(lambda env: env.place_exit_order(100.5, 0.5))
+        await stage.trade_at(100.5)
+        await stage.trade_at(95)
+        assert not sim.position()
+    for take_profits in ([], lifted):
         await stage.bar(enter, price=100)
         await stage.trade_at(99)
         assert (stage.resting("take_profit"), stage.resting("entry")) == (take_profits, [(98, 1)])

@@ -34,7 +34,8 @@ def take_times(state: RunnerState, history: Sequence[Fill]) -> None:
     ledger = state.ledger
     corrected: dict[int, int] = {}
     for fill in sorted(history, key=lambda fill: fill.time):
-        if unmatched := state.unmatched_fills.get(fill.trade_id):
+        if unmatched := state.unmatched_fills.pop(fill.trade_id, None):
+            state.unmatched_fills[fill.trade_id] = unmatched  # within one millisecond, the history's order counts
             unmatched.fill, unmatched.in_history = replace(unmatched.fill, time=fill.time), True
         elif seen := ledger.seen.get(fill.trade_id):
             corrected.setdefault(seen.time, fill.time)

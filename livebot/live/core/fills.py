@@ -60,24 +60,25 @@ def book_fill(state: RunnerState, fill: Fill, order: Order | None, origin: Origi
         desired.left = max(desired.left - fill.quantity, ZERO)
         asked_on = desired.crossed_on if state.traded_at_once(desired.crossed_on, fill.time) else None
         booking.limit_exit = CloseRequest(desired.order.reason, asked_on)
+    size_before = ledger.size
     if role == "entry":
         booking.enter(order, origin)
     else:
         booking.reduce(role, order.serves if order else ())
     booking.net_against_foreign(in_order=role is None)
-    _note_what_stops_outlive(state, fill, order)
+    _note_what_stops_outlive(state, fill, order, reduced=role != "entry" and ledger.size < size_before)
     state.effects.fills.append(booking.result)
     ledger.unjournaled.append(JournalEntry(fill, role or "external", tuple(booking.trades)))
 
 
-def _note_what_stops_outlive(state: RunnerState, fill: Fill, filled: Order | None) -> None:
-    """If one of them can still be cancelled afterwards, this account keeps its stops when a position closes."""
+def _note_what_stops_outlive(state: RunnerState, fill: Fill, filled: Order | None, *, reduced: bool) -> None:
+    """A stop that now exceeds the position, and is later found whole, shows that this account keeps its stops."""
     if not fill.order_id:  # it was inferred from a reading
         return
     state.facts.note_position_mode(hedge=fill.leg is not None)
-    for order in () if state.ledger.size else state.ledger.orders.values():
+    for order in state.ledger.orders.values() if reduced else ():
         rested = order.state is OrderState.OPEN and not order.withdrawn and 0 < order.reported_at <= fill.time
-        if order.role == "stop" and order is not filled and rested:
+        if order.role == "stop" and order is not filled and rested and order.outstanding > state.ledger.size:
             order.outlived_fill = state.fills_booked
 
 

@@ -90,7 +90,7 @@ class Order(Struct, omit_defaults=True, eq=False):
     misses: int = 0
     suspect: bool = False  # to be looked up
     retry: Backoff | None = None
-    outlived_fill: int = 0  # the count of booked fills when this stop was left with no position
+    outlived_fill: int = 0  # the count of booked fills when this stop was left larger than the position
 
     def step(self, step: OrderEvent) -> None:
         self.state = NEXT[self.state].get(step, self.state)

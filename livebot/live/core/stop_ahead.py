@@ -61,11 +61,11 @@ def on_ended(state: RunnerState, stop: Order, why: str, *, fired: bool) -> None:
 
 
 def on_cancelled(state: RunnerState, stop: Order, report: OrderReport) -> None:
-    """A stop that was still there, whole, after its position had closed is the proof that lifts the narrow rule."""
-    was_flat = stop.outlived_fill == state.fills_booked > 0 and not state.unmatched_fills
-    was_flat &= not any(order.role == "entry" and order.outstanding for order in state.ledger.orders.values())
-    if was_flat and not report.filled and not report.reason and report.request.quantity == stop.request.quantity:
-        state.facts.note_stop_survived()
+    """A stop that was still whole after its position had shrunk or closed helps to lift the narrow rule."""
+    outlived = stop.outlived_fill == state.fills_booked > 0 and not state.unmatched_fills
+    outlived &= not any(order.role == "entry" and order.outstanding for order in state.ledger.orders.values())
+    if outlived and not report.filled and not report.reason and report.request.quantity == stop.request.quantity:
+        state.facts.note_stop_survived(flat=not state.ledger.size)
 
 
 def give_up(state: RunnerState, stop: Order, why: str) -> None:

@@ -209,7 +209,7 @@ class BarFeed:
         self._deadline = self._now() + max(self._next + self._step - self._clock.now(), 0) / 1000 + GRACE
         if bars:
             if rows:
-                self._filter.believe(rows[-1], closed=False)
+                self._filter.on_rest_bar(rows[-1])
             self._set_fault(None)
             self._sink.on_bars(self._symbol, [ClosedBar(bar) for bar in bars])
 

@@ -57,6 +57,16 @@ class KlineFilter:
         self._last = self._reads.prices[self._market.id] = bar.close
         self._low, self._high = (bar.close, bar.close) if closed else (bar.low, bar.high)
 
+    def on_rest_bar(self, forming: Bar) -> None:
+        """Two bars without a wrong frame end a fault, also on a coin so quiet that its stream says nothing."""
+        self.believe(forming, closed=False)
+        if self.fault and forming.time > self._due_at_drop + self._step:
+            self._end_fault()
+
+    def _end_fault(self) -> None:
+        self.fault, self._drops = None, dict.fromkeys(self._drops, 0)
+        self._consumer.show_fault()
+
     def offer(self, kline: Kline) -> None:
         held = self._held
         if self._is_old(kline):
@@ -83,8 +93,7 @@ class KlineFilter:
         """If only REST was at fault, its return ends the fault. A quiet coin may send no frame to do that."""
         while (self.fault or "").startswith(_UNCONFIRMED) and not self._held:
             if await self._consumer.read_again():
-                self.fault, self._drops = None, dict.fromkeys(self._drops, 0)
-                self._consumer.show_fault()
+                self._end_fault()
             else:
                 await asyncio.sleep(_PAUSE)
 
