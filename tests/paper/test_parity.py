@@ -5,22 +5,39 @@ from livebot.risk.limits import RiskLimits
 from livebot.worker.loader import load
 from livebot.worker.source import bundled_file, capture_file
 from ports.exchange import SUPPORTED
+from ports.exchange.connection.rate_budget import Limit
+from ports.exchange.venues.hyperliquid import rest as hyperliquid
 from tests.support.dice import Dice
 from tests.support.parity import Setup, random_bars
 from tests.support.virtual_time import in_virtual_time
 
 DIRECTIONS = [("long",), ("short",), ("net",), ("long", "short")]
+# A live bot holds more entries there, and a held one misses a mere touch. docs/paper.md lists the differences.
+BUT_HYPERLIQUID = tuple(venue for venue in SUPPORTED if venue != "hyperliquid")
+NOT_ON_HYPERLIQUID = ("dca_grid", "oi_short_ladder")  # its rungs are held; it needs a history of open interest
+
+
+@pytest.fixture(autouse=True)
+def ample_weight(monkeypatch):
+    """A bar passes in 3 s here, and two bots share an address, which Hyperliquid's weight is not enough for."""
+    monkeypatch.setitem(hyperliquid.LIMITS, "weight", Limit(1_200_000, 60))
+
+
+def on_venue(number, venues=SUPPORTED):
+    venue = venues[number % len(venues)]
+    return {"venue": venue, "rate_limits": venue != "hyperliquid"}
 
 
 def seeds(quick, more):
     return [*range(quick), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, more))]
 
 
-def dice(folder, seed, manner, directions, **settings):
+def dice(folder, seed, manner, directions, venues=SUPPORTED, **settings):
     limits = RiskLimits(max_position_usd=1200, emergency_stop_pct=0.7 if seed % 5 == 0 else None)
     params, runners = {"seed": seed, "manner": manner}, directions[seed % len(directions)]
-    venue = SUPPORTED[seed % 2 if len(runners) == 1 else 0]  # two runners would race for Bybit's last stop slot
-    return Setup(Dice, folder, params, runners, venue=venue, limits=limits, **settings)
+    turn = seed + seed // len(directions)  # so that each venue meets each direction
+    venue = on_venue(turn if len(runners) == 1 else 0, venues)  # two runners would race for Bybit's last stop slot
+    return Setup(Dice, folder, params, runners, limits=limits, **venue, **settings)
 
 
 async def assert_same_trades(setup, bars, *modes):
@@ -35,7 +52,7 @@ async def assert_same_trades(setup, bars, *modes):
 @in_virtual_time
 async def test_a_random_strategy_trades_alike_in_all_three_modes(tmp_path, seed):
     """One runner only: a backtest gives each of two the path that is worse for it, and a market has one path."""
-    setup = dice(tmp_path, seed, "careful", DIRECTIONS[:3], history=20)
+    setup = dice(tmp_path, seed, "careful", DIRECTIONS[:3], BUT_HYPERLIQUID, history=20)
 
     await assert_same_trades(setup, random_bars(seed, 50), "paper", "live")
 
@@ -80,7 +97,9 @@ BUNDLED = {
 @pytest.mark.parametrize("name", BUNDLED)
 @in_virtual_time
 async def test_a_bundled_strategy_trades_alike_in_all_three_modes(tmp_path, name, seed):
-    setup = Setup(load(capture_file(bundled_file(name))), tmp_path, venue=SUPPORTED[seed % 2], **BUNDLED[name])
+    venues = BUT_HYPERLIQUID if name in NOT_ON_HYPERLIQUID else SUPPORTED
+    venue = on_venue(seed + list(BUNDLED).index(name), venues)
+    setup = Setup(load(capture_file(bundled_file(name))), tmp_path, **venue, **BUNDLED[name])
 
     await assert_same_trades(setup, random_bars(seed + 1, 120 if seed else 60), "paper", "live")
 

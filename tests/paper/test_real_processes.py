@@ -35,7 +35,7 @@ def journaled(bot):
         return outline((entry.trade for entry in journal.trades()), 60_000)
 
 
-@pytest.mark.not_on("hyperliquid", because="two daemons at this pace take more than its weight allows")
+@pytest.mark.not_on("hyperliquid", because="the narrow rule keeps a take-profit in the bot, so its price differs")
 @pytest.mark.slow
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("venue", SUPPORTED)

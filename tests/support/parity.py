@@ -119,6 +119,7 @@ class Setup:
     resting_rungs: int | None = None
     history: int = 1000
     funding_rate: float = 0.0
+    rate_limits: bool = True
 
     def __post_init__(self):
         self.notebooks = {"paper": Notebook(), "live": Notebook()}
@@ -138,6 +139,7 @@ class Setup:
             history=self.history,
             hedge=len(self.directions) > 1,
             funding_rate=self.funding_rate,
+            rate_limits=self.rate_limits,
             wall=loop_clock(1_798_848_000 - 1200 + 1),
         )
         self.start = self.sim.market().tape.start
