@@ -34,7 +34,8 @@ async def test_compare_replays_what_the_bot_read(mode, tmp_path):
     (tmp_path / "follower.py").write_text(STRATEGY)
     (tmp_path / "size.txt").write_text("500\n")
     sim = Simulator(symbols={"ETHUSDT": 2500, "BTCUSDT": 50_000}, history=20)
-    async with bot_on(sim, tmp_path, mode=mode, symbols=["ETHUSDT"], strategy={"path": "follower.py"}) as bot:
+    config = {"symbols": ["ETHUSDT"], "strategy": {"path": "follower.py"}, "backtest": {"taker_rate": 0.0004}}
+    async with bot_on(sim, tmp_path, mode=mode, **config) as bot:
         await bot.start()
         for btc, held in ((49_900, False), (50_100, True), (50_000, False), (49_900, False)):
             sim.trade_at(btc, symbol="BTCUSDT")
