@@ -28,10 +28,16 @@ async def test_it_opens_a_covered_position_and_winds_down(name, mode, tmp_path):
     strategy = {"builtin": name, "params": PARAMS[name]}
     async with bot_on(sim, tmp_path, mode=mode, timeframe="1h", directions=["net"], strategy=strategy) as bot:
         await bot.start()
-        for index in range(200):
-            sim.play_bar(sample.bar(index))
-            if (await bot.caught_up())["positions"]:
+        held = []
+        for bar in map(sample.bar, range(200)):
+            if reached := [price for price in held if bar.low <= price <= bar.high]:
+                sim.trade_at(reached[0])  # the bot must see this price, which a whole bar would pass in one step
                 break
+            sim.play_bar(bar)
+            runner = await bot.caught_up()
+            if runner["positions"]:
+                break
+            held = [order["price"] for order in runner["orders"] if order["state"] == "held"]
         await bot.runner(lambda runner: runner["quantity"] and not runner["uncovered"], seconds=10)
         assert sim.covered() and bool(sim.position()) == (mode == "live")
 

@@ -86,7 +86,7 @@ async def test_flatten_works_while_the_bot_is_down_and_its_strategy_is_broken(bo
     await bot.start()
     await bot.do("open_long", 200, stop_loss=80)
     await bot.do("place_limit_order", "buy", 95, 95, stop_loss=80)
-    await bot.until(lambda: len(sim.open_orders()) == 2)
+    await bot.in_position(entries=1)
     bot.kill()
     bot.edit_strategy("class Obedient", "clas Obedient")
     with pytest.raises(NotRunning):
@@ -120,7 +120,7 @@ async def test_a_paper_bot_is_flattened_while_down_though_its_market_ran_ahead_o
 async def test_flatten_reports_no_success_while_the_exchange_refuses(bot, sim):
     await bot.start()
     await bot.do("open_long", 200, stop_loss=80)
-    await bot.until(sim.stops)
+    await bot.in_position()
     refusals = sim.faults.reject("place_close", "unavailable", times=None)
     assert (await bot.cli("flatten", "--yes", "--timeout", "1")).status == 1
     await bot.until(lambda: refusals.hits)
@@ -155,7 +155,7 @@ async def test_adopt_covers_a_stray_position_and_teardown_ends_the_bot_once_it_i
 async def test_a_teardown_outlasts_a_crash(bot, sim):
     await bot.start()
     await bot.do("open_long", 200, stop_loss=80)
-    await bot.until(sim.stops)
+    await bot.in_position()
     refusals = sim.faults.reject("place_close", "unavailable", times=None)
     assert (await bot.cli("teardown", "--timeout", "1")).status == 1
     await bot.until(lambda: refusals.hits)
@@ -184,7 +184,7 @@ async def test_flattening_one_symbol_while_down_names_the_other_entries_that_go(
         await bot.start()
         await bot.do("open_long", 200, stop_loss=80)
         await bot.do("place_limit_order", "buy", 95, 95, stop_loss=80, symbol="ETHUSDT")
-        await bot.until(lambda: sim.stops("SOLUSDT") and len(sim.open_orders("ETHUSDT")) == 2)
+        await bot.in_position(entries=1)
         bot.kill()
 
         mistyped = await bot.cli("flatten", "--yes", "--symbol", "SLOUSDT")

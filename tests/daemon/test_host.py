@@ -163,7 +163,7 @@ async def test_whatever_ends_a_start_reaches_the_channels(bot, receivers, mistak
             bot.configure(timeframe="7x")
             words = "timeframe"
         case "key":
-            del bot.secrets[words := "LIVEBOT_API_KEY"]
+            del bot.secrets[words := "LIVEBOT_API_SECRET"]
         case "folder":
             bot.configure(state_dir="bot.json/state")
             words = "Not a directory"

@@ -39,7 +39,7 @@ async def test_a_second_process_refuses_and_names_the_holder_until_that_is_kille
 
 async def test_a_mistake_ends_the_start_with_one_message_before_any_request(bot, sim):
     secrets, bot.secrets = bot.secrets, {}
-    assert "needs LIVEBOT_API_KEY" in await refusal(bot)
+    assert f"needs LIVEBOT_API_{'SECRET' if sim.venue == 'hyperliquid' else 'KEY'}" in await refusal(bot)
     assert list(sim.requests) == []
 
     bot.secrets = secrets
@@ -86,13 +86,14 @@ async def test_sigterm_while_the_exchange_is_unreachable_is_a_clean_stop(bot, si
 async def test_a_busy_bot_whose_strategy_no_longer_loads_still_covers_a_fill(bot, sim):
     await bot.start()
     await bot.do("place_limit_order", "buy", 95, 190, stop_loss=90)
-    await bot.until(sim.open_orders)
+    await bot.until(lambda: sim.open_orders(role="entry"))
     bot.kill()
     captured = bot.state_dir / "strategy.json"
     captured.write_text(captured.read_text().replace("from livebot import", "from uninstalled import"))
     sim.trade_at(94)
+    sim.cancel(sim.stops()[0])
 
-    bot.spawn()
+    await bot.start()
     await bot.until(lambda: sim.position() == 2 and sim.covered())
     assert bot.alerts("strategy_not_loaded")
     assert "cannot be loaded" in (await bot.ask("health"))["faults"][0]
@@ -108,7 +109,7 @@ async def test_a_symbol_delisted_while_the_bot_is_down_does_not_keep_it_from_the
         await bot.start()
         await bot.do("open_long", 200, stop_loss=90, symbol="ETHUSDT")
         await bot.do("place_limit_order", "buy", 95, 190, stop_loss=90, symbol="SOLUSDT")
-        await bot.until(lambda: sim.stops("ETHUSDT") and sim.open_orders("SOLUSDT"))
+        await bot.in_position(entries=1)
         bot.kill()
         sim.delist("ETHUSDT")
         sim.trade_at(94, "SOLUSDT")
@@ -167,7 +168,8 @@ async def test_systemd_hears_of_it_and_a_dashboard_that_cannot_listen_does_not_e
         bot.configure(dashboard={"port": taken.getsockname()[1]})
         await bot.start()
         await bot.do("open_long", 200, stop_loss=90)
-        await bot.until(lambda: sim.stops() and bot.alerts())
+        await bot.in_position()
+        await bot.until(bot.alerts)
         assert await bot.child.end(signal.SIGINT) == 0
         heard = []
         with contextlib.suppress(BlockingIOError):
@@ -191,7 +193,7 @@ async def test_no_planted_secret_leaves_the_process_at_debug_level(sim, tmp_path
         bot.edit_strategy("getattr(env, method)", "getattr(env, method.replace('~', ''))")
         await bot.start("-v")
         await bot.do("open_long", 200, stop_loss=90)
-        await bot.until(sim.stops)
+        await bot.in_position()
         sim.end_session()
         # The strategy fails with the key in its message, as an error from anywhere might.
         await bot.do("~".join(sim.api_key))

@@ -21,7 +21,7 @@ async def figures(bot):
 async def test_a_busy_bot_resumes_on_what_it_captured_until_it_is_reloaded(bot, sim):
     await bot.start()
     await bot.do("open_long", 200, stop_loss=90)
-    await bot.until(sim.stops)
+    await bot.in_position()
     stops = sim.stops()
     await bot.stop()
     bot.edit_strategy('version = "1"', 'version = "2"')
@@ -52,7 +52,7 @@ async def test_a_busy_bot_resumes_on_what_it_captured_until_it_is_reloaded(bot, 
 async def test_a_refused_reload_changes_nothing_and_reset_state_gets_past_a_misfit(bot, sim):
     await bot.start()
     await bot.do("open_long", 200, stop_loss=90)
-    await bot.until(sim.stops)
+    await bot.in_position()
     stops = sim.stops()
     await bot.next_bar()
 
@@ -83,7 +83,7 @@ async def test_a_refused_reload_changes_nothing_and_reset_state_gets_past_a_misf
 async def test_a_strategy_that_needs_more_data_is_captured_for_the_next_start(bot, sim):
     await bot.start()
     await bot.do("open_long", 200, stop_loss=90)
-    await bot.until(sim.stops)
+    await bot.in_position()
     bot.edit_strategy('version = "1"', 'version = "2"\n    required_timeframes = {"5m": 2}')
     with pytest.raises(OperationFailed, match="takes over when you restart"):
         await bot.ask("reload")
@@ -101,7 +101,7 @@ async def test_a_removed_symbol_is_exit_only_until_flat_and_an_added_one_trades(
         await bot.start()
         await bot.do("open_long", 200, stop_loss=90)
         await bot.do("place_limit_order", "buy", 95, 95, stop_loss=90)
-        await bot.until(lambda: len(sim.open_orders(SOL)) == 2)
+        await bot.in_position(entries=1)
 
         bot.configure(symbols=[ETH])
         assert "opens nothing more" in await bot.ask("reload")
@@ -111,7 +111,7 @@ async def test_a_removed_symbol_is_exit_only_until_flat_and_an_added_one_trades(
         await bot.next_bar(symbol=ETH)
         await bot.do("open_long", 100, stop_loss=90)
         await bot.do("set_stop_loss", 93, symbol=SOL)
-        await bot.until(lambda: sim.stops(ETH) and [stop.trigger for stop in sim.stops(SOL)] == [93])
+        await bot.until(lambda: sim.position(ETH) and [stop.trigger for stop in sim.stops(SOL)] == [93])
         assert (sim.position(SOL), sim.position(ETH)) == (2, 1)
 
         sim.trade_at(92, SOL)

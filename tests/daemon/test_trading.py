@@ -78,9 +78,10 @@ async def test_a_position_over_the_order_cap_is_covered_and_closed_in_pieces(ven
     async with bot_on(sim, tmp_path) as bot:
         await bot.start()
         await bot.do("place_limit_order", "buy", 99, 99 * 30, stop_loss=90)
-        await bot.until(sim.open_orders)
+        await bot.until(lambda: sim.open_orders(role="entry"))
         sim.trade_at(98.9)
         await bot.until(lambda: resting(sim, "stop") == [(90, 6), (90, 12), (90, 12)])
+        await bot.in_position()
 
         await bot.do("close_position")
         await bot.until(lambda: nothing_left(sim))

@@ -201,5 +201,5 @@ async def test_it_keeps_off_a_running_bots_symbol_and_leaves_that_bot_nothing_to
         assert (await drill(bot))[0] == 0
         await bot.start()
         await bot.do("open_short", 200, stop_loss=3000, symbol="ETHUSDT")
-        await bot.until(sim.stops)
+        await bot.in_position()
         assert bot.alerts() == []

@@ -165,7 +165,7 @@ async def test_a_fill_gets_its_stop_and_commands_work_while_the_strategy_hangs(t
     async with bot_on(sim, tmp_path, strategy={"path": "hangs.py", "call_timeout": 3}) as bot:
         await bot.start()
         sim.close_bar()
-        await bot.until(sim.open_orders)
+        await bot.until(lambda: sim.open_orders(role="entry"))
         sim.close_bar()
         sim.trade_at(2_400)
         await bot.until(sim.stops)

@@ -30,7 +30,7 @@ async def test_a_position_is_seen_alerted_flattened_from_the_phone_and_exported(
             await bot.start("-v")
             await bot.do("open_long", 300, stop_loss=140)
             await bot.until(lambda: sim.stops() and receivers.got["heartbeat"])
-            await bot.runner(lambda runner: not runner["uncovered"])
+            await bot.in_position()
             assert [systemd.recv(100).split()[0] for _ in range(2)] == [b"WATCHDOG=1", b"READY=1"]
 
             await bot.until(lambda: bot.child.logged("dashboard_listening"))

@@ -285,7 +285,7 @@ async def test_a_wrong_pool_stops_a_start_unless_something_is_open(pool_bot):
     provider.intercept = lambda calls: None
     await bot.start()
     await bot.next_bar()
-    await bot.until(bot.sim.stops)
+    await bot.in_position()
     await bot.stop()
     provider.intercept = lambda calls: web.json_response(other_chain)
     await bot.start()

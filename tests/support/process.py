@@ -3,7 +3,7 @@
 async with bot_on(Simulator(symbols=["SOLUSDT"]), tmp_path) as bot:
     await bot.start()
     await bot.do("open_long", 300, stop_loss=140)
-    await bot.until(bot.sim.stops)
+    await bot.in_position()
 """
 
 import asyncio
@@ -109,6 +109,21 @@ class Bot:
             assert asyncio.get_running_loop().time() < deadline, runner
             await asyncio.sleep(0.02)
         return runner
+
+    async def in_position(self, entries=0):
+        """Wait until it knows of a covered position, and has this many entries resting and no request under way.
+
+        A stop on the exchange shows neither, since it is sent first.
+        """
+        await self.until(lambda: self.sim.positions() and len(self.sim.open_orders(role="entry")) == entries)
+        async with asyncio.timeout(45):
+            while True:
+                runners = (await self.ask("status"))["runners"]
+                orders = [order for runner in runners for order in runner["orders"]]
+                covered = any(runner["quantity"] and not runner["uncovered"] for runner in runners)
+                if covered and all(order["state"] == "open" for order in orders):
+                    return
+                await asyncio.sleep(0.02)
 
     async def caught_up(self):
         """The first runner's status, once the last bar's orders have been answered. The next bar would make an
