@@ -196,9 +196,10 @@ async def test_no_planted_secret_leaves_the_process_at_debug_level(sim, tmp_path
         await bot.in_position()
         sim.end_session()
         # The strategy fails with the key in its message, as an error from anywhere might.
-        await bot.do("~".join(sim.api_key))
+        key, *_ = sim.secrets.values()
+        await bot.do("~".join(key))
         with pytest.raises(UserError, match="holds one of the bot's secrets"):
-            await bot.do("open_long", 200, tag=sim.api_key)
+            await bot.do("open_long", 200, tag=key)
         await bot.until(lambda: receivers.got["webhook"] and not any(receivers.failures.values()))
         shared = [json.dumps(await bot.ask("status")), json.dumps(receivers.got)]
         await bot.stop()
@@ -208,7 +209,7 @@ async def test_no_planted_secret_leaves_the_process_at_debug_level(sim, tmp_path
     assert "[redacted]" in bot.child.output
     files = {file.name: file.read_text("latin-1") for file in bot.state_dir.rglob("*") if file.is_file()}
     assert "[redacted]" in files["journal.sqlite"]
-    planted = [sim.api_key, sim.api_secret, token, URL_TOKEN, TELEGRAM_TOKEN.partition(":")[2]]
+    planted = [*sim.secrets.values(), token, URL_TOKEN, TELEGRAM_TOKEN.partition(":")[2]]
     for text in shared:
         assert not [secret for secret in planted if secret in text]
     assert not [(name, secret) for name, text in files.items() for secret in planted if secret in text]

@@ -73,6 +73,7 @@ async def test_long_and_short_live_side_by_side_in_hedge_mode(venue, tmp_path):
         assert resting(sim, "stop") == [(105, 3)]
 
 
+@pytest.mark.not_on("hyperliquid", because="it caps an order's value by leverage, and not its quantity")
 async def test_a_position_over_the_order_cap_is_covered_and_closed_in_pieces(venue, tmp_path):
     sim = Simulator(venue, [Instrument.of("SOLUSDT", 100, max_market_quantity=12)], history=20, head_start=600)
     async with bot_on(sim, tmp_path) as bot:

@@ -145,7 +145,7 @@ async def test_a_hung_bot_is_passed_by_and_halts_when_it_comes_round(bot, sim):
 async def test_a_bot_stuck_on_a_refused_key_is_passed_by(bot, sim):
     await hold_a_position_and_a_rung(bot)
     bot.kill()
-    bot.secrets["LIVEBOT_API_SECRET"] = "not-the-secret"
+    bot.secrets["LIVEBOT_API_SECRET"] = "1f" * 32  # in the form of a wallet's key
     bot.spawn()
     await bot.until(lambda: bot.alerts("key_refused"))
     bot.secrets["LIVEBOT_API_SECRET"] = sim.api_secret

@@ -114,14 +114,17 @@ async def test_the_daemon_starts_and_winds_the_runner_down(venue, tmp_path, leav
         await bot.start()
         if holding:
             await bot.do("open_long", 200, stop_loss=90, symbol=ETH)
-            await bot.until(lambda: sim.stops(ETH))
+            await bot.in_position()
         await bot.stop()
         leave(sim, ETH)
 
         await bot.start()
         await bot.until(lambda: bot.alerts("symbol_closed"))
         await bot.do("open_long", 200, stop_loss=90, symbol="SOLUSDT")
-        await bot.until(lambda: sim.stops("SOLUSDT"))
-        if leave is not disown:  # without its fills, a position is settled from the reading after minutes
+        await bot.until(lambda: sim.position("SOLUSDT") and sim.covered("SOLUSDT"))
+        if leave is not disown:
             await bot.runner(lambda runner: not runner["positions"], ETH)
-        await bot.stop()
+        # Without its fills, a position is settled only after minutes. Until then the bot cannot vouch for its stop.
+        status = await bot.child.end()
+        unclean = [alert["runner"] for alert in bot.alerts("unclean_stop")]
+        assert (status, unclean) == ((1, [f"{ETH}/long"]) if leave is disown else (0, []))
