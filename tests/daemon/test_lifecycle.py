@@ -196,7 +196,7 @@ async def test_no_planted_secret_leaves_the_process_at_debug_level(sim, tmp_path
         await bot.in_position()
         sim.end_session()
         # The strategy fails with the key in its message, as an error from anywhere might.
-        key, *_ = sim.secrets.values()
+        key = sim.api_secret if sim.venue == "hyperliquid" else sim.api_key
         await bot.do("~".join(key))
         with pytest.raises(UserError, match="holds one of the bot's secrets"):
             await bot.do("open_long", 200, tag=key)
@@ -209,7 +209,7 @@ async def test_no_planted_secret_leaves_the_process_at_debug_level(sim, tmp_path
     assert "[redacted]" in bot.child.output
     files = {file.name: file.read_text("latin-1") for file in bot.state_dir.rglob("*") if file.is_file()}
     assert "[redacted]" in files["journal.sqlite"]
-    planted = [*sim.secrets.values(), token, URL_TOKEN, TELEGRAM_TOKEN.partition(":")[2]]
+    planted = [key, sim.api_secret, token, URL_TOKEN, TELEGRAM_TOKEN.partition(":")[2]]
     for text in shared:
         assert not [secret for secret in planted if secret in text]
     assert not [(name, secret) for name, text in files.items() for secret in planted if secret in text]
