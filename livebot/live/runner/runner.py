@@ -163,8 +163,13 @@ class LiveStrategyRunner:
             self._bot.snapshot.touch(self._ledger)
 
     def on_stale_state(self) -> None:
-        self.reconciliation.search_fills()
-        self.sync_soon()
+        self._search_fills()
+        self._bot.loop.call_later(self._state.patience, self._search_fills)  # the venue's history may lag
+
+    def _search_fills(self) -> None:
+        if not self._closed:
+            self.reconciliation.search_fills()
+            self.sync_soon()
 
     def on_new_limits(self) -> None:
         with self._lock:
