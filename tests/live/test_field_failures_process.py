@@ -20,14 +20,15 @@ def names(numbers):
 @pytest.mark.parametrize("silent", ["C3USDT", None])
 @staged
 async def test_silent_klines_are_fetched_over_rest_and_subscribed_again(stage, silent):
-    sim, bot = await stage.start(sim={"instruments": coins(range(10))}, symbols=names(range(10)))
+    count = 5 if stage.venue == "hyperliquid" else 10  # ten would take its rate budget a minute to start
+    sim, bot = await stage.start(sim={"instruments": coins(range(count))}, symbols=names(range(count)))
     sim.silence_bars(silent)
     await stage.wait(70)
     assert {runner.last_bar_time for runner in bot.trader.status().runners} == {sim.market().tape.start - 60_000}
     stage.faults.reject("read_bars", "unavailable", times=None)
     await asyncio.sleep(50)  # a bar that closed before its time would need REST's word
     await stage.bar(limit(98, 1))
-    assert len(stage.resting("entry")) == 10
+    assert len(stage.resting("entry")) == count
 
 
 @staged

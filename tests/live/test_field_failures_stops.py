@@ -69,8 +69,10 @@ async def test_a_venue_that_lets_no_two_stops_overlap_gets_a_short_and_reported_
     _, bot = await stage.start(sim={"hedge": True, "quirks": Quirks(stops_may_exceed_position=False)})
     await stage.go_long(5, stop_loss=95)
     await stage.bar(stop_at(97))
-    await stage.wait(5)
+    await stage.wait(50)  # the first time, it waits out any fill that could explain the refusals
     assert (stage.position(), stage.resting("stop")) == (5, [(97, 5)])
+    await stage.bar(stop_at(98))
+    assert stage.resting("stop") == [(98, 5)]
     assert len(bot.alerted("stop_gap")) == (stage.venue == "binanceusdm")  # Bybit amends
 
 

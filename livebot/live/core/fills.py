@@ -66,6 +66,8 @@ def book_fill(state: RunnerState, fill: Fill, order: Order | None, origin: Origi
     else:
         booking.reduce(role, order.serves if order else ())
     booking.net_against_foreign(in_order=role is None)
+    if role is None:  # stops may have been refused only because the position was not what the book showed
+        state.overlap_refusals = 0
     _note_what_stops_outlive(state, fill, order, reduced=role != "entry" and ledger.size < size_before)
     state.effects.fills.append(booking.result)
     ledger.unjournaled.append(JournalEntry(fill, role or "external", tuple(booking.trades)))

@@ -313,6 +313,8 @@ def _note_what_is_in_the_way(state: RunnerState, stop: Order) -> None:
         state.exits_in_the_way = True
     elif _overlaps(state, stop):
         state.overlap_refusals += 1
+        if state.overlap_refusals == REFUSALS_TO_PROVE_NO_OVERLAP:
+            state.overlap_proved_at = state.now
 
 
 def _overlaps(state: RunnerState, order: Order) -> bool:

@@ -79,6 +79,7 @@ class RunnerState:
         self.stop_refusal = ""  # the venue's words, until a stop is accepted
         # Things that venues leave undocumented, learnt from their refusals.
         self.exits_need_minimum = False  # an exit must be worth as much as an entry
+        self.overlap_proved_at = 0.0
         self.stops_shrunk_at_fill: int | None = None  # `fills_booked` when the venue cut them below the position
         self.exits_in_the_way = False  # the last stop was refused, perhaps because exit orders claim the position
         self.overlap_refusals = 0  # of a stop that would have rested beside the one it replaces

@@ -60,6 +60,8 @@ class ProtectivePlanner:
         self.partial_close = any(held.closing < held.quantity for held in self.positions.values())
         self.outdated: list[Order] = []  # working exits that no longer fit the positions that they serve
         self.no_overlap = state.overlap_refusals >= REFUSALS_TO_PROVE_NO_OVERLAP and inputs.position_agrees
+        if self.no_overlap and self.now < state.overlap_proved_at + state.patience:
+            self.no_overlap = bool(bare_positions(state.ledger))  # a fill that is still unheard would explain them too
         self.surplus = ZERO  # by how much the stops that are sure to rest exceed the size that needs one
         self.may_fill = plan.cover.may_fill
         self.entries_grouped: set[str] = set()
