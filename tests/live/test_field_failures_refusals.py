@@ -74,7 +74,7 @@ async def test_a_start_that_cannot_finish_says_why(stage):
     assert any("Not on Mondays" in fault for fault in bot.trader.status().faults)
     stage.faults.lift()
     await stage.bar()
-    await stage.wait(10)
+    await stage.wait(59 if stage.venue == "hyperliquid" else 10)  # the refused reads have spent its rate budget
     assert (bot.trader.ready.is_set(), bot.trader.status().faults) == (True, [])
 
 

@@ -84,6 +84,7 @@ def _runner(ledger, facts, limits, status, port, sim):
     entries.cancels()  # which works out the stops that the resting entries need
     plan.narrowed = entries.rule.is_narrow and plan.cover.rungs_rest
     parts = {"_dispatcher": SimpleNamespace(plan=plan), "_check": SimpleNamespace(agrees=True)}
+    parts["view"] = SimpleNamespace(strategy_state=ledger.strategy_state)
     return SimpleNamespace(name=ledger.name, _ledger=ledger, _state=state, member=None, **parts)
 
 
