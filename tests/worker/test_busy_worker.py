@@ -15,6 +15,8 @@ LAST = SYMBOLS[-1]
 async def rest_a_rung_on_the_last_symbol(stage):
     instruments = [Instrument.of(symbol, 100, step="0.01") for symbol in SYMBOLS]
     await stage.start(sim={"instruments": instruments}, symbols=SYMBOLS)
+    if stage.venue == "hyperliquid":
+        await stage.wait(60)  # the start has spent what its rate budget gives entries
     stage.on_fill = lambda order, env: env.set_stop_loss(order.position_id, 95)
     await stage.bar(lambda env: env.symbol == LAST and limit(99, 1)(env))
 
