@@ -10,17 +10,17 @@ from tests.support.virtual_worker import hang, take_time
 
 SYMBOLS = [f"C{number:02}/USDT:USDT" for number in range(20)]
 LAST = SYMBOLS[-1]
+twenty_symbols = pytest.mark.not_on("hyperliquid", because="its rate budget takes two minutes to start so many")
 
 
 async def rest_a_rung_on_the_last_symbol(stage):
     instruments = [Instrument.of(symbol, 100, step="0.01") for symbol in SYMBOLS]
     await stage.start(sim={"instruments": instruments}, symbols=SYMBOLS)
-    if stage.venue == "hyperliquid":
-        await stage.wait(60)  # the start has spent what its rate budget gives entries
     stage.on_fill = lambda order, env: env.set_stop_loss(order.position_id, 95)
     await stage.bar(lambda env: env.symbol == LAST and limit(99, 1)(env))
 
 
+@twenty_symbols
 @pytest.mark.parametrize("fill_first", [True, False], ids=["own bar still to close", "own bar queued"])
 @staged
 async def test_a_fill_waits_for_one_running_call_and_its_own_earlier_bar(stage, fill_first):
@@ -34,6 +34,7 @@ async def test_a_fill_waits_for_one_running_call_and_its_own_earlier_bar(stage, 
     assert stage.resting("stop") == [(95, 1)]
 
 
+@twenty_symbols
 @staged
 async def test_four_hung_symbols_do_not_cost_a_healthy_one_its_position(stage):
     await rest_a_rung_on_the_last_symbol(stage)

@@ -193,13 +193,12 @@ class EntryPlanner:
                     plan.recalled.add(order)  # if it has yet to leave, it waits for the new stop
                     if position_id not in soon_covered:
                         self._withdraw(order)
-        exit_rests = any(order.role in ("take_profit", "limit_exit") for order in ledger.orders.values())
         for desired, quantity, at_once in self.due:
             position_id = desired.position_id
             if at_once:  # it leaves together with its stop
                 may_go = position_id in covered or position_id in on_its_way
             else:
-                may_go = position_id in covered and not (self.rule.is_narrow and exit_rests)
+                may_go = position_id in covered and not self.rule.an_exit_is_ahead_of(desired)
             if plan.entries_wait or (position_id in self.cover.stops and not may_go):
                 plan.unsent.append(desired)
                 continue

@@ -13,6 +13,7 @@ applies: no exit of the bot's may rest where it could empty the position while a
 from livebot.book.book import stop_is_crossed
 from livebot.book.commands import Level
 from livebot.live.core.ledger import DesiredEntry
+from livebot.live.core.orders import Order
 from livebot.live.core.state import RunnerState
 
 _UNPROVED = "the account has not shown that it keeps stops when a position closes"
@@ -47,6 +48,18 @@ class StopFirst:
         if desired.at_market or self._limits.allow_bare_entries or desired.position_id not in self.levels:
             return None
         return self.obstacle(desired, at_once=False)
+
+    def an_exit_is_ahead_of(self, rung: DesiredEntry) -> bool:
+        """Under the narrow rule, a rung also waits for exits that are no longer wanted, but are not gone yet."""
+        return self.is_narrow and any(
+            order.role in ("take_profit", "limit_exit")
+            or (order.role == "stop" and order.working and self._fires_before(order, rung))
+            for order in self._state.ledger.orders.values()
+        )
+
+    def _fires_before(self, stop: Order, rung: DesiredEntry) -> bool:
+        side, trigger = stop.request.position_side, stop.request.price
+        return side == rung.side and trigger is not None and stop_is_crossed(side, float(trigger), float(rung.price))
 
     def _is_behind(self, desired: DesiredEntry, stop: float) -> bool:
         return not stop_is_crossed(desired.side, float(self._state.trigger_for(stop)), float(desired.price))
