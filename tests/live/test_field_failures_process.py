@@ -169,7 +169,7 @@ async def test_a_fill_gets_its_stop_and_commands_work_while_the_strategy_hangs(t
         await bot.until(lambda: sim.open_orders(role="entry"))
         sim.close_bar()
         sim.trade_at(2_400)
-        await bot.until(sim.stops)
+        await bot.in_position()
         await bot.ask("pause")
         await bot.until(lambda: "strategy_failed" in str(bot.alerts()))
         assert sim.covered()
