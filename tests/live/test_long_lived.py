@@ -55,6 +55,35 @@ async def test_an_entry_that_is_reported_filled_is_covered_although_its_fills_ne
     assert len(bot.alerted("position_settled")) == 1
 
 
+@pytest.mark.parametrize("venue", ["hyperliquid"])
+@staged
+async def test_no_price_is_estimated_while_the_read_of_the_fills_waits_for_its_turn(stage):
+    sim, bot = await stage.start()
+    await stage.bar(limit(99, 5, stop_loss=90))
+    stage.faults.kill_streams()
+    bot.exchange.port._client.budget.hold(55, ["fills"])
+    sim.trade_at(99, liquidity=2)
+    sim.trade_at(98)
+    await stage.wait(59)
+    assert (stage.heard, bot.alerted("position_settled")) == ([("entry", 2), ("entry", 3)], [])
+
+
+@staged
+async def test_a_position_is_not_given_up_for_a_fill_that_could_not_be_looked_for(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(5, stop_loss=90)
+    stage.faults.kill_streams()
+    stage.faults.lag(20, "fills")
+    sim.manual_order("sell", 5, reduce_only=True)
+    await stage.bar(lambda env: env.close_long())
+    await stage.wait(10)
+    stage.faults.reject("read_fills", "unavailable", times=None)
+    await stage.wait(150)
+    stage.faults.lift()
+    await stage.wait(15)
+    assert (len(bot.disk.trades), bot.alerted("position_settled")) == (1, [])
+
+
 @pytest.mark.parametrize("between", [20, 600])
 @staged
 async def test_a_second_outage_that_lasts_is_alerted_too(stage, between):

@@ -28,7 +28,8 @@ class PositionCheck:
         self.mismatch_since: float | None = None
         self.wants_fills = False
         self._vouched: list[float] = []  # when the reading has agreed with an entry whose fills are missing
-        self._searched = False  # the fills have been read since the mismatch began
+        # Since the last reading. While a search still waits for its turn, missing fills prove nothing.
+        self._searched = self._search_failed = False
         self._taken_at: float | None = None
         self._first_taken: tuple[float, int] | None = None  # by both clocks, in a new state folder
 
@@ -63,6 +64,7 @@ class PositionCheck:
             self.mismatch_since, self._searched = state.now, False
         if why := self._reported_but_unseen() or (self._searched and self._beyond_search()):
             self._settle(why, market_time)
+        self._searched = self._search_failed = False
         # Even a flat runner reads its fills once, as they may show that its saved state is stale.
         if not self.agrees or not state.fills_searched or (ledger.busy and self.cursor_is_old(market_time)):
             self.wants_fills = True
@@ -99,6 +101,9 @@ class PositionCheck:
         self._state.fills_searched = True
         self._advance(market_time)
 
+    def after_failed_search(self) -> None:
+        self._search_failed = True
+
     def cursor_is_old(self, market_time: int) -> bool:
         return (self._state.ledger.fills_from or 0) < self._horizon(market_time) - _OVERLAP_MS
 
@@ -129,9 +134,9 @@ class PositionCheck:
             return None
         self._vouched.append(state.now)
         # Counting readings as well keeps an outage from passing for a wait.
-        if len(self._vouched) < _READINGS_TO_VOUCH or state.now < self._vouched[0] + _UNCOVERED_SECONDS:
-            return None
-        return "the venue reports an entry as filled, but not its fills"
+        waited = len(self._vouched) >= _READINGS_TO_VOUCH and state.now >= self._vouched[0] + _UNCOVERED_SECONDS
+        asked = self._searched or self._search_failed
+        return "the venue reports an entry as filled, but not its fills" if waited and asked else None
 
     def _beyond_search(self) -> str | None:
         """Why no fill will ever explain the difference, if that is so."""

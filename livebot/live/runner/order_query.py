@@ -101,6 +101,7 @@ class OrderQuery:
             await self._find_out()
         except ReadFailed as failure:
             self._reconciler.on_read_failure(failure)
+            self._check.after_failed_search()
             with self._lock:  # what is known gets its stops, while entries wait for the rest
                 self._on_answered()
         finally:
