@@ -3,53 +3,75 @@
 import json
 import re
 from collections import Counter
+from dataclasses import dataclass
 from math import isclose
+from typing import NamedTuple
 
 from livebot.live.core.client_ids import origin_of
+from livebot.live.core.state import RunnerState
+from livebot.live.planning.plan import Plan
 from tests.faults.portfolio import half_hedge, own_state
 from tests.faults.truth import is_round_trip
 
 
-def first_difference(bot, sim, *, heard_all, all_own):
+@dataclass
+class Belief:
+    """What one runner takes to be so. It is read from the runner itself, or from a process's files and status."""
+
+    state: RunnerState
+    plan: Plan
+    strategy_state: str | None
+    position_agrees: bool = True
+    in_portfolio: bool = False
+
+    @classmethod
+    def of(cls, runner):
+        plan, agrees = runner._dispatcher.plan, runner._check.agrees
+        return cls(runner._state, plan, runner.view.strategy_state, agrees, bool(runner.member))
+
+
+class Journaled(NamedTuple):
+    fills: dict  # by runner, any key and role
+    trades: dict  # by runner and any key
+
+
+def first_difference(beliefs, journal, sim, *, heard_all=True, all_own=True, has_adopted=False):
     """`heard_all` is false if a fill callback raised, and `all_own` if somebody else has added to a position."""
-    trader = bot.trader
-    if not (trader and trader.ready.is_set()):
-        return "ready: the bot is not ready"
-    for runner in trader.runners:
-        for difference in _differences(runner, bot, sim, heard_all, all_own):
-            return f"{difference} ({runner.name})"
+    for belief in beliefs:
+        for difference in _differences(belief, journal, sim, heard_all, all_own, has_adopted):
+            return f"{difference} ({belief.state.ledger.name})"
     return None
 
 
-def _differences(runner, bot, sim, heard_all, all_own):
-    ledger = runner._ledger
+def _differences(belief, journal, sim, heard_all, all_own, has_adopted):
+    ledger = belief.state.ledger
     legs = ("net", "long", "short") if ledger.direction == "net" else ("net", ledger.direction)
     held = sum(p.size for p in sim.market(ledger.symbol).positions.values() if p.leg in legs)
-    if held != sum(ledger.legs().values()) or not runner._check.agrees:
+    if held != sum(ledger.legs().values()) or not belief.position_agrees:
         yield f"book: the venue holds {held} and the book {ledger.legs()}"
-    if ledger.callbacks or runner._state.unmatched_fills or any(each.closing for each in ledger.positions.values()):
+    if ledger.callbacks or belief.state.unmatched_fills or any(each.closing for each in ledger.positions.values()):
         yield "book: a callback, a fill or a close is still pending"
     orders = [o for o in sim.open_orders(ledger.symbol) if o.origin == "client" and o.leg in legs]
-    yield from _orders(runner, orders, all_own)
+    yield from _orders(belief, orders, all_own)
     every_fill = [fill for fill in sim.fills(ledger.symbol) if fill.order.leg in legs]
     fills = [fill for fill in every_fill if not is_round_trip(fill.order)]
-    if left := half_hedge(runner):
+    if left := half_hedge(belief):
         yield f"hedge: {left} is left of a group that lost a leg"
-    if heard_all and (saved := own_state(runner)):
-        yield from _callbacks(ledger, saved, fills, bool(bot.recorded("position_adopted")))
-    yield from _journal(ledger, fills, bot.disk, all_own, [fill for fill in every_fill if is_round_trip(fill.order)])
+    if heard_all and (saved := own_state(belief)):
+        yield from _callbacks(ledger, saved, fills, has_adopted)
+    yield from _journal(ledger, fills, journal, all_own, [fill for fill in every_fill if is_round_trip(fill.order)])
 
 
-def _orders(runner, orders, all_own):
-    ledger, rules = runner._ledger, runner._state.rules
+def _orders(belief, orders, all_own):
+    ledger, rules = belief.state.ledger, belief.state.rules
     positions = [held for held in ledger.own_positions() if held.quantity]
-    if any(runner._state.stop_of(held) is None for held in positions):
+    if any(belief.state.stop_of(held) is None for held in positions):
         yield "covered: a position has no stop level"
         return
     wanted = {"stop": Counter(), "take_profit": Counter(), "entry": Counter(), "close": Counter()}
-    plan = runner._dispatcher.plan
+    plan = belief.plan
     for position in positions:
-        wanted["stop"][rules.round_price(runner._state.stop_of(position).price)] += position.quantity
+        wanted["stop"][rules.round_price(belief.state.stop_of(position).price)] += position.quantity
         if position.take_profit:
             wanted["take_profit"][rules.round_price(position.take_profit.price)] += position.quantity
     for position_id, desired in ledger.desired_entries.items():
@@ -61,7 +83,7 @@ def _orders(runner, orders, all_own):
     resting = {role: Counter() for role in wanted}
     for order in orders:
         resting[order.role][order.trigger or order.price] += order.remaining
-    padding = runner._state.least_exit if runner._state.exits_need_minimum else lambda price: 0
+    padding = belief.state.least_exit if belief.state.exits_need_minimum else lambda price: 0
     surplus = {
         role: {at: n for at, n in (resting[role] - wanted[role]).items() if n > padding(at) or not wanted[role][at]}
         for role in wanted
@@ -112,18 +134,20 @@ def _summary(venue_fills):
     return Counter((fill.order.side, fill.quantity, fill.price, fill.fee) for fill in venue_fills)
 
 
-def _journal(ledger, fills, disk, all_own, round_trips):
+def _journal(ledger, fills, journal, all_own, round_trips):
     """It may list the fills of manual round trips, which must not change its profit."""
-    recorded = [fill for (runner, *_), fill in disk.fills.items() if runner == ledger.name]
+    recorded = [fill for (runner, *_), fill in journal.fills.items() if runner == ledger.name]
     if not all_own:  # the operator's own round trips are no business of the bot's
-        recorded = [fill for (runner, _, role), fill in disk.fills.items() if (runner, role) == (ledger.name, "entry")]
+        recorded = [
+            fill for (runner, _, role), fill in journal.fills.items() if (runner, role) == (ledger.name, "entry")
+        ]
         fills = [fill for fill in fills if _is_own_entry(fill)]
     summary = Counter((fill.side, fill.quantity, fill.price, fill.fee) for fill in recorded)
     if _summary(fills) - summary or summary - _summary(fills + round_trips):
         yield f"journal: it has {len(recorded)} fills, which are not the venue's {len(fills)}"
     # Open positions are counted at cost, where the venue's average price and the book's positions agree.
     cash = sum(f.quantity * f.price * (1 if f.order.side == "sell" else -1) - f.fee for f in fills)
-    profit = sum(t.pnl - t.commission for (runner, _), t in disk.trades.items() if runner == ledger.name)
+    profit = sum(t.pnl - t.commission for (runner, _), t in journal.trades.items() if runner == ledger.name)
     profit -= sum(float(held.signed) * held.entry_price + held.commission for held in ledger.positions.values())
     if all_own and not isclose(profit, float(cash), abs_tol=1e-5):
         yield f"journal: its profit is {profit}, and the venue's {cash}"

@@ -89,21 +89,21 @@ def groups_in(reply, direction):
             yield {(f"{symbol}/{direction}", position_id_of(order_id)) for symbol, order_id in ids.items()}
 
 
-def own_state(runner):
+def own_state(belief):
     """The JSON of what `RandomStrategy` has counted for this runner."""
-    saved = runner.view.strategy_state
-    if saved and runner.member:
-        return json.dumps(json.loads(saved)["state"]["symbols"].get(runner.symbol, {}))
+    saved = belief.strategy_state
+    if saved and belief.in_portfolio:
+        return json.dumps(json.loads(saved)["state"]["symbols"].get(belief.state.ledger.symbol, {}))
     return saved
 
 
-def half_hedge(runner):
+def half_hedge(belief):
     """A position or an entry that is left of a group which the strategy knows to have lost a leg."""
-    if not (runner.member and runner.view.strategy_state):
+    if not (belief.in_portfolio and belief.strategy_state):
         return None
-    state, ledger = json.loads(runner.view.strategy_state)["state"], runner._ledger
+    state, ledger = json.loads(belief.strategy_state)["state"], belief.state.ledger
     for group in state["groups"]:
-        if any(group.get(symbol) == key for symbol, key in state["refused"]) and (key := group.get(runner.symbol)):
+        if any(group.get(symbol) == key for symbol, key in state["refused"]) and (key := group.get(ledger.symbol)):
             desired = ledger.desired_entries.get(key)
             if key in ledger.positions or (desired and desired.wanted):
                 return key

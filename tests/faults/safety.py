@@ -239,15 +239,18 @@ class Safety:
 class WatchedPort:
     """Tells the checks of each request as it leaves."""
 
-    def __init__(self, port, safety, ledger_of):
-        self._port, self._safety, self._ledger_of = port, safety, ledger_of
+    runners = None  # of the run that this port serves
+
+    def __init__(self, port, safety):
+        self._port, self._safety = port, safety
         self.now, self.rules, self.traits = port.now, port.rules, port.traits
 
     def __getattr__(self, name):
         return getattr(self._port, name)
 
     def _send(self, action, request, **options):
-        self._safety.note_request(action, request, self._ledger_of(request))
+        [runner] = self.runners.select(request.symbol, origin_of(request.client_id).direction)
+        self._safety.note_request(action, request, runner._ledger)
         return getattr(self._port, action)(request, **options)
 
     def place(self, request, **options):

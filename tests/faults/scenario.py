@@ -12,7 +12,7 @@ from livebot.simulator import VENUES, Chaos, Instrument, Quirks, Refused, Simula
 from livebot.strategy.calls import Failure, OrderFilled
 from ports.execution import Rejected
 from tests.faults.causes import Causes
-from tests.faults.convergence import first_difference
+from tests.faults.convergence import Belief, Journaled, first_difference
 from tests.faults.portfolio import RandomPortfolio, by_runner, draw_portfolio_habits, groups_in
 from tests.faults.safety import Safety, Violation, WatchedPort
 from tests.faults.strategy import RandomStrategy, draw_habits, draw_pace
@@ -55,11 +55,12 @@ class WatchedBot(VirtualBot):
                 self.kill()
 
     def wrap_port(self, port):
-        port = RefusalsPort(port, self.safety, self._ledger_of)
+        self._port = port = RefusalsPort(port, self.safety)
         port.causes = self.causes
         return port
 
     def on_trader(self, trader):
+        self._port.runners = trader.runners  # a killed run may still send, when the next has no trader yet
         for runner in trader.runners:
             self.causes.watch(runner._state)
             dispatcher = runner._dispatcher
@@ -85,10 +86,6 @@ class WatchedBot(VirtualBot):
 
         host.call = lambda call, bootstrap: taken(call, answer(call, bootstrap))
         return host
-
-    def _ledger_of(self, request):
-        direction = origin_of(request.client_id).direction
-        return self.trader.runners.select(request.symbol, direction)[0]._ledger
 
 
 class Scenario:
@@ -253,10 +250,22 @@ class Scenario:
             self._check()
             # Requests that were delayed before the faults were lifted are still on their way.
             if waited + 3 >= self.chaos.max_seconds:
-                difference = first_difference(bot, sim, heard_all=bot.heard_all, all_own=not self.safety.is_tampered)
-                difference = difference or self.causes.first_difference(bot.trader.runners)
+                difference = self._first_difference()
                 if difference is None:
                     return
+
+    def _first_difference(self):
+        bot, trader = self.bot, self.bot.trader
+        if not (trader and trader.ready.is_set()):
+            return "ready: the bot is not ready"
+        return first_difference(
+            map(Belief.of, trader.runners),
+            Journaled(bot.disk.fills, bot.disk.trades),
+            self.sim,
+            heard_all=bot.heard_all,
+            all_own=not self.safety.is_tampered,
+            has_adopted=bool(bot.recorded("position_adopted")),
+        ) or self.causes.first_difference(trader.runners)
 
     # Troubles beyond the venue's own random faults
 

@@ -1,7 +1,6 @@
 """The fault simulation's final checks, on the files of a real process."""
 
 import asyncio
-from types import SimpleNamespace
 
 from livebot.book.book import order_id_of
 from livebot.config import load_config
@@ -13,7 +12,7 @@ from livebot.risk.admission import EntryGate
 from livebot.risk.limits import Capabilities
 from ports.journal import JOURNAL_FILE, JournalReader
 from ports.snapshots import Binding, SnapshotStore
-from tests.faults.convergence import first_difference
+from tests.faults.convergence import Belief, Journaled, first_difference
 from tests.faults.safety import Violation
 from tests.support.exchange import open_on
 
@@ -51,23 +50,22 @@ def _difference(bot, status, port):
     for runner in status["runners"]:
         if runner["figures"].get("bars_repeated"):
             return f"heard: the strategy had a bar twice ({runner['runner']})"
-    ready = SimpleNamespace(is_set=lambda: status["ready"])
-    on_disk, limits = saved_state(bot), load_config(bot.path).risk.limits
-    shown = {runner["runner"]: runner for runner in status["runners"]}
-    runners = [
-        _runner(ledger, on_disk.account.stop_facts, limits, shown[ledger.name], port, bot.sim)
-        for ledger in on_disk.runners
-    ]
-    if len(runners) != len(bot.config["symbols"]) * len(bot.config["directions"]):
-        return f"book: the snapshot has only {len(runners)} runners"
-    trader = SimpleNamespace(ready=ready, runners=runners)
-    saved = SimpleNamespace(trader=trader, disk=_journal(bot), recorded=lambda kind: [])  # no soak adopts
-    difference = first_difference(saved, bot.sim, heard_all=True, all_own=True)
+    if not status["ready"]:
+        return "ready: the bot is not ready"
+    beliefs = beliefs_in(saved_state(bot), status, load_config(bot.path).risk.limits, port, bot.sim)
+    if len(beliefs) != len(bot.config["symbols"]) * len(bot.config["directions"]):
+        return f"book: the snapshot has only {len(beliefs)} runners"
+    difference = first_difference(beliefs, _journal(bot), bot.sim)
     return difference or next((f"health: {fault}" for fault in status["faults"]), None)
 
 
-def _runner(ledger, facts, limits, status, port, sim):
+def beliefs_in(saved, status, limits, port, sim):
     """What only the process knows is taken from its status, or from the venue instead."""
+    shown, facts = {runner["runner"]: runner for runner in status["runners"]}, saved.account.stop_facts
+    return [_belief(ledger, facts, limits, shown[ledger.name], port, sim) for ledger in saved.runners]
+
+
+def _belief(ledger, facts, limits, status, port, sim):
     traits = port.traits
     gate = EntryGate(ledger.direction, limits, Capabilities(), None)
     state = RunnerState(ledger, gate, traits, facts, port.rules(ledger.symbol), sim.period)
@@ -83,13 +81,11 @@ def _runner(ledger, facts, limits, status, port, sim):
     entries = EntryPlanner(state, PlanInputs(), plan)
     entries.cancels()  # which works out the stops that the resting entries need
     plan.narrowed = entries.rule.is_narrow and plan.cover.rungs_rest
-    parts = {"_dispatcher": SimpleNamespace(plan=plan), "_check": SimpleNamespace(agrees=True)}
-    parts["view"] = SimpleNamespace(strategy_state=ledger.strategy_state)
-    return SimpleNamespace(name=ledger.name, _ledger=ledger, _state=state, member=None, **parts)
+    return Belief(state, plan, ledger.strategy_state)
 
 
 def _journal(bot):
     with JournalReader(bot.state_dir / JOURNAL_FILE) as journal:
         fills = {(entry.runner, row, entry.role): entry.fill for row, entry in enumerate(journal.fills())}
         trades = {(entry.runner, row): entry.trade for row, entry in enumerate(journal.trades())}
-    return SimpleNamespace(fills=fills, trades=trades)
+    return Journaled(fills, trades)

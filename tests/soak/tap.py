@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 from livebot.demo.daemon_process import DaemonProcess, isolated_environment
-from livebot.live.core.client_ids import origin_of
 from livebot.live.trader import Trader
 from livebot.worker.host import WorkerHost
 from livebot.worker.wire import Frames, framed
@@ -60,10 +59,8 @@ def _install(safety):
     build, ask = Trader.__init__, WorkerHost.call
 
     def tapped_build(trader, settings, *, port, **ports):
-        def ledger_of(request):
-            return trader.runners.select(request.symbol, origin_of(request.client_id).direction)[0]._ledger
-
-        build(trader, settings, port=WatchedPort(port, safety, ledger_of), **ports)
+        build(trader, settings, port=(port := WatchedPort(port, safety)), **ports)
+        port.runners = trader.runners
         for runner in trader.runners:
             runner._dispatcher.carry_out = partial(tapped_send, runner._ledger, runner._dispatcher.carry_out)
 
