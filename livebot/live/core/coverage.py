@@ -20,6 +20,11 @@ def bare_entries(ledger: Ledger, may_fill: dict[str, Decimal]) -> set[str]:
     return _left_bare(dict(may_fill), cover)
 
 
+def stop_quantity(ledger: Ledger) -> Decimal:
+    """Of the stops that are on the exchange, or may be."""
+    return sum((stop.outstanding for stop in _stops(ledger) if stop.working), ZERO)
+
+
 def _stops(ledger: Ledger) -> list[Order]:
     stops = (order for order in ledger.orders.values() if order.role == "stop")
     return sorted(stops, key=lambda stop: not stop.serves)  # one found on the exchange serves whatever is left

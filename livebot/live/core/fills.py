@@ -24,6 +24,7 @@ from livebot.live.core.ledger import (
 )
 from livebot.live.core.orders import Order, OrderEvent, OrderState, Role
 from livebot.live.core.state import RunnerState
+from livebot.live.core.stop_room import StopRoom
 from livebot.strategy.calls import OrderFilled, PositionClosed
 from ports.execution import Fill, OrderRequest
 from ports.records import Trade
@@ -66,8 +67,8 @@ def book_fill(state: RunnerState, fill: Fill, order: Order | None, origin: Origi
     else:
         booking.reduce(role, order.serves if order else ())
     booking.net_against_foreign(in_order=role is None)
-    if role is None:  # stops may have been refused only because the position was not what the book showed
-        state.overlap_refusals = 0
+    if role is None or (role != "entry" and not state.stop_room.old_stop_goes_first(state.now, state.patience)):
+        state.stop_room = StopRoom()  # this fill may be what left no room
     _note_what_stops_outlive(state, fill, order, reduced=role != "entry" and ledger.size < size_before)
     state.effects.fills.append(booking.result)
     ledger.unjournaled.append(JournalEntry(fill, role or "external", tuple(booking.trades)))

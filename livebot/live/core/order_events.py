@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from livebot.live.core import stop_ahead
 from livebot.live.core.client_ids import origin_of
-from livebot.live.core.coverage import bare_positions
+from livebot.live.core.coverage import bare_positions, stop_quantity
 from livebot.live.core.desired_book import reject_exit_order
 from livebot.live.core.fills import may_hold_less, unwanted_entry
 from livebot.live.core.ledger import CloseRequest, LivePosition
 from livebot.live.core.orders import Backoff, Order, OrderEvent, OrderState, Role
-from livebot.live.core.state import ADOPTED_STOP_GRACE, REFUSALS_TO_PROVE_NO_OVERLAP, RunnerState
+from livebot.live.core.state import ADOPTED_STOP_GRACE, RunnerState
 from ports.execution import Accepted, Cause, Deferred, OrderReport, OrderRequest, Outcome, Rejected, Unknown
 from ports.rules import ZERO, exact
 
@@ -272,7 +272,7 @@ def _on_rejected(state: RunnerState, order: Order, outcome: Rejected, wait: floa
         state.exits_need_minimum = True
     elif order.role == "stop":
         if cause is Cause.NOTHING_TO_REDUCE:
-            _note_what_is_in_the_way(state, order)
+            _note_no_room(state, order)
         excused = cause is Cause.BUSY or (cause is Cause.NOTHING_TO_REDUCE and may_hold_less(state))
         _stop_refused(state, order, reason, 0.0 if excused else wait)
     elif order.role == "close":
@@ -308,19 +308,11 @@ def _is_dust(state: RunnerState, order: Order) -> bool:
     return order.request.quantity < state.least_exit(price)
 
 
-def _note_what_is_in_the_way(state: RunnerState, stop: Order) -> None:
-    if any(order.role == "limit_exit" for order in state.ledger.orders.values()):
-        state.exits_in_the_way = True
-    elif _overlaps(state, stop):
-        state.overlap_refusals += 1
-        if state.overlap_refusals == REFUSALS_TO_PROVE_NO_OVERLAP:
-            state.overlap_proved_at = state.now
-
-
-def _overlaps(state: RunnerState, order: Order) -> bool:
-    stops = sum(other.outstanding for other in state.ledger.orders.values() if other.role == "stop" and other.working)
-    fill_is_missing = state.stops_shrunk_at_fill == state.fills_booked
-    return bool(stops) and stops + order.request.quantity > state.ledger.size and not fill_is_missing
+def _note_no_room(state: RunnerState, stop: Order) -> None:
+    ledger, stops = state.ledger, stop_quantity(state.ledger)
+    overlaps = stops > 0 and stops + stop.request.quantity > ledger.size
+    exits_rest = any(order.role == "limit_exit" for order in ledger.orders.values())
+    state.stop_room.note_refusal(state.now, by_stops_alone=overlaps and not exits_rest)
 
 
 def _entry_refused(state: RunnerState, order: Order, outcome: Rejected) -> None:
@@ -347,9 +339,7 @@ def _words(reason: str) -> str:
 
 
 def _stop_accepted(state: RunnerState, order: Order) -> None:
-    state.stop_refusal, state.exits_in_the_way = "", False
-    if state.overlap_refusals < REFUSALS_TO_PROVE_NO_OVERLAP:
-        state.overlap_refusals = 0
+    state.stop_refusal, state.stop_room.refusals = "", 0
     for position in _served(state, order):
         position.stop_refused_for = 0.0
 

@@ -14,6 +14,7 @@ from livebot.live.core.ledger import CloseRequest, DesiredEntry, Ledger, LivePos
 from livebot.live.core.orders import Backoff, Order, OrderState, Role
 from livebot.live.core.price import LastPrice
 from livebot.live.core.stop_facts import StopFacts
+from livebot.live.core.stop_room import StopRoom
 from livebot.risk.admission import RETIRED, EntryGate
 from livebot.risk.limits import freshness_ms
 from livebot.strategy.calls import OrderRejected
@@ -23,7 +24,6 @@ from ports.rules import MarketRules
 
 # A stop found on the exchange may belong to fills or a level that are yet to be found.
 ADOPTED_STOP_GRACE = 30.0
-REFUSALS_TO_PROVE_NO_OVERLAP = 5
 SETTINGS_UNREAD = "the account's settings have not been read"
 _FINISHED_IDS_KEPT = 256
 _ABSENT_KEPT_SECONDS = 600.0
@@ -79,10 +79,7 @@ class RunnerState:
         self.stop_refusal = ""  # the venue's words, until a stop is accepted
         # Things that venues leave undocumented, learnt from their refusals.
         self.exits_need_minimum = False  # an exit must be worth as much as an entry
-        self.overlap_proved_at = 0.0
-        self.stops_shrunk_at_fill: int | None = None  # `fills_booked` when the venue cut them below the position
-        self.exits_in_the_way = False  # the last stop was refused, perhaps because exit orders claim the position
-        self.overlap_refusals = 0  # of a stop that would have rested beside the one it replaces
+        self.stop_room = StopRoom()
         self.ahead_refused_until = {True: 0.0, False: 0.0}  # for a stop larger than the position, by whether flat
         self.nothing_to_reduce = False  # the venue has refused a close for want of a position
 
@@ -99,7 +96,7 @@ class RunnerState:
     @property
     def why_no_stop_ahead(self) -> str | None:
         flat = not self.ledger.size
-        if self.now < self.ahead_refused_until[flat] or self.overlap_refusals >= REFUSALS_TO_PROVE_NO_OVERLAP:
+        if self.now < self.ahead_refused_until[flat] or self.stop_room.stops_clash:
             return "the venue takes no stop " + ("without a position" if flat else "for more than the position")
         return None
 

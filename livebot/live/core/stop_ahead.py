@@ -2,9 +2,11 @@
 
 from decimal import Decimal
 
+from livebot.live.core.coverage import stop_quantity
 from livebot.live.core.ledger import DesiredEntry
 from livebot.live.core.orders import Order
 from livebot.live.core.state import RunnerState
+from livebot.live.core.stop_room import StopRoom
 from ports.execution import Cause, OrderReport, Rejected
 
 _ASK_AGAIN_SECONDS = 3600.0  # one refusal may be a fluke, and asking costs only a request
@@ -43,9 +45,8 @@ def on_cut(state: RunnerState, stop: Order, quantity: Decimal) -> bool:
 def on_shrunk(state: RunnerState) -> None:
     """The venue has cut a resting stop. If the stops now fall short, it knows of a fill that the bot does not."""
     state.facts.keeps_stops = False
-    stops = sum(order.outstanding for order in state.ledger.orders.values() if order.role == "stop" and order.working)
-    if stops < state.ledger.size:
-        state.stops_shrunk_at_fill, state.effects.wants_reading = state.fills_booked, True
+    if stop_quantity(state.ledger) < state.ledger.size:
+        state.stop_room, state.effects.wants_reading = StopRoom(since=state.now + state.patience), True
 
 
 def on_ended(state: RunnerState, stop: Order, why: str, *, fired: bool) -> None:

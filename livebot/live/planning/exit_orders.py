@@ -29,7 +29,7 @@ class ExitOrderPlanner:
                 self.orders.setdefault(order.exit_id, []).append(order)
         self.outdated: list[Order] = []
         bare = any(state.stop_of(state.ledger.positions[i]) for i in bare_positions(state.ledger))
-        block_a_move = state.exits_in_the_way and plan.wants_cover
+        block_a_move = state.stop_room.refusals > 0 and plan.wants_cover
         self.stop_is_refused = block_a_move or (bare and state.now < state.backoff["stop"].until)
         self.must_wait = bare or block_a_move or plan.narrowed
 

@@ -23,7 +23,7 @@ from livebot.book.book import stop_is_crossed
 from livebot.live.core.coverage import bare_entries, bare_positions
 from livebot.live.core.ledger import LivePosition
 from livebot.live.core.orders import Order, OrderState
-from livebot.live.core.state import ADOPTED_STOP_GRACE, REFUSALS_TO_PROVE_NO_OVERLAP, RunnerState
+from livebot.live.core.state import ADOPTED_STOP_GRACE, RunnerState
 from livebot.live.planning.plan import Amend, Place, Plan, PlanInputs
 from ports.execution import Side
 from ports.rules import ZERO, exact
@@ -59,9 +59,8 @@ class ProtectivePlanner:
         self.positions = {held.id: held for held in state.ledger.own_positions() if held.quantity}
         self.partial_close = any(held.closing < held.quantity for held in self.positions.values())
         self.outdated: list[Order] = []  # working exits that no longer fit the positions that they serve
-        self.no_overlap = state.overlap_refusals >= REFUSALS_TO_PROVE_NO_OVERLAP and inputs.position_agrees
-        if self.no_overlap and self.now < state.overlap_proved_at + state.patience:
-            self.no_overlap = bool(bare_positions(state.ledger))  # a fill that is still unheard would explain them too
+        wait = 0.0 if state.stop_room.stops_clash and bare_positions(state.ledger) else state.patience
+        self.no_overlap = state.stop_room.old_stop_goes_first(self.now, wait) and inputs.position_agrees
         self.surplus = ZERO  # by how much the stops that are sure to rest exceed the size that needs one
         self.may_fill = plan.cover.may_fill
         self.entries_grouped: set[str] = set()
