@@ -85,6 +85,18 @@ async def test_f34_wrong_frames_that_go_on_are_alerted_while_rest_supplies_the_b
 
 
 @staged
+async def test_a_price_that_rest_could_not_confirm_is_no_fault_once_rest_is_back(stage):
+    _, bot = await stage.start()
+    outage = stage.faults.reject("read_bars", "unavailable", times=None)
+    for price in 120, 121, 122, 123:
+        await stage.trade_at(price)
+    assert "cannot be confirmed" in bot.trader.status().runners[0].feed_fault
+    outage.lift()
+    await asyncio.sleep(5)  # in which the coin does not trade
+    assert bot.trader.status().runners[0].feed_fault is None
+
+
+@staged
 async def test_f35_a_wrong_close_sizes_no_order(stage):
     await stage.start(max_position_usd=2_000)
     stage.faults.wrong_bar("bar", 1.0)

@@ -105,13 +105,12 @@ async def test_a_take_profit_can_be_removed(stage):
 
 @staged
 async def test_they_make_way_for_a_stop_that_they_keep_from_moving(stage):
-    sim, bot = await stage.start(sim={"quirks": BLOCKING})
-    await stage.go_long(10, stop_loss=95)
+    _, bot = await stage.start(sim={"quirks": BLOCKING}, drilled=PROVED)  # the venue has changed since the drill
+    await stage.go_long(5, stop_loss=95)
+    await stage.go_long(5, stop_loss=94)
     await stage.bar(exits((101, 0.5), (102, 0.5)))
-    stage.faults.reject("amend", "nothing_to_reduce", times=None)
-    sim.manual_order("buy", 1)  # the stop is now for a part
-    covered = []
-    sim.observe(lambda event: covered.append(sum(stop.remaining for stop in sim.stops()) >= 10))
+    gaps, before = stage.watch_cover(), stage.resting("limit_exit")
     await stage.bar(lambda env: env.set_stop_loss("p1", 96))
-    await stage.wait(20)
-    assert (stage.resting("stop"), all(covered), bot.alerted("stop_gap")) == ([(96, 10)], True, [])
+    await stage.wait(2)
+    assert (stage.resting("stop"), gaps, bot.alerted("stop_gap")) == ([(94, 5), (96, 5)], [], [])
+    assert stage.resting("limit_exit") == before == [(101, 5), (102, 5)]

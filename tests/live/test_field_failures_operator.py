@@ -111,6 +111,23 @@ async def test_an_older_copy_of_the_state_repeats_no_entry(stage, since):
 
 
 @staged
+async def test_an_older_copy_of_the_state_books_a_trade_that_the_history_shows_late(stage):
+    sim, bot = await stage.start()
+    await stage.bar()
+    older = copy_of(bot.disk)
+    await stage.bar(limit(99, 1, stop_loss=90, take_profit=101))
+    for price in (99, 101):
+        await stage.trade_at(price)
+    await stage.bar(limit(95, 1))  # this order gives the copy away
+    bot.kill()
+    bot.disk = older
+    stage.faults.lag(600, "fills", lasting=8)
+    await bot.restart()
+    await stage.wait(45)
+    assert (len(bot.disk.fills), len(sim.fills()), len(bot.alerted("stale_state"))) == (2, 2, 1)
+
+
+@staged
 async def test_a_copy_made_after_a_clean_stop_does_not_place_its_ladder_twice(stage):
     sim, bot = await stage.start()
     await stage.bar(limit(99, 1, stop_loss=90, take_profit=101))

@@ -129,6 +129,21 @@ async def test_a_round_trip_changes_no_profit_after_the_bot_has_closed_what_was_
 
 
 @staged
+async def test_a_round_trip_within_one_millisecond_is_booked_in_the_order_of_the_history(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(1, stop_loss=90)
+    await stage.trade_at(103)
+    sim.clock.tick = sim.clock.now  # the simulator would date each trade later than the last
+    lost = stage.faults.drop_events("private", times=None)
+    sim.manual_order("buy", 2)
+    lost.lift()
+    sim.manual_order("sell", 2, reduce_only=True)
+    await stage.wait(40)
+    assert len({fill.time for fill in sim.fills()[1:]}) == 1
+    assert (booked(bot), stage.resting("stop"), bot.disk.trades) == ([("long", 1, False)], [(90, 1)], {})
+
+
+@staged
 async def test_a_forced_fill_that_is_booked_after_the_bots_close_opens_nothing(stage):
     sim, bot = await stage.start()
     await stage.go_long(1, stop_loss=90)

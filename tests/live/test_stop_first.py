@@ -245,3 +245,29 @@ async def test_a_stop_that_a_crash_kept_from_leaving_does_not_spoil_the_next_cle
     await bot.restart()
     await bot.stop()
     assert (stage.resting("stop"), bot.alerted("unclean_stop")) == ([(95, 2)], [])
+
+
+@pytest.mark.parametrize("venue", ["binanceusdm", "hyperliquid"])  # where a stop is replaced, not amended
+@staged
+async def test_under_the_narrow_rule_a_rung_waits_until_a_tighter_stop_that_is_being_replaced_is_gone(stage):
+    await stage.start()
+    await stage.go_long(1, stop_loss=98)
+    stuck = stage.faults.reject("cancel", "unavailable", times=None)
+    await stage.bar(lambda env: (stop_at(90)(env), limit(95, 1, stop_loss=90)(env)))
+    assert (stage.resting("stop"), stage.resting("entry")) == ([(90, 2), (98, 1)], [])
+    stuck.lift()
+    await stage.wait(5)
+    assert (stage.resting("stop"), stage.resting("entry")) == ([(90, 2)], [(95, 1)])
+
+
+@staged
+async def test_an_entry_whose_stop_ends_while_it_waits_for_the_disk_waits_for_the_new_stop(stage):
+    sim, bot = await stage.start()
+    stage.faults.before("place_stop", lambda: setattr(bot.disk, "write_seconds", 2))
+    await stage.bar(limit(99, 1, stop_loss=95))
+    assert (stage.resting("stop"), stage.resting("entry")) == ([(95, 1)], [])
+    gaps = watch_entries(stage)
+    stage.faults.delay_request("place_stop", 3)
+    sim.cancel(sim.stops()[0], by="venue")
+    await stage.wait(20)
+    assert (stage.resting("stop"), stage.resting("entry"), gaps) == ([(95, 1)], [(99, 1)], [])
