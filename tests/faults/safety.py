@@ -35,6 +35,7 @@ class Sent:
     guards: Decimal = ZERO  # the whole quantity at a stop's level
     known_fills: Counter = field(default_factory=Counter)
     leaving: Decimal = ZERO  # the part of the position that is being closed while the rest stays
+    own: Decimal = ZERO  # the size that was the bot's when it planned to change a stop
     trusted: frozenset = frozenset()  # the orders that it believed were working
     rests: bool = True  # it is not meant to trade at once
     has_level: bool = False  # of an entry
@@ -88,10 +89,10 @@ class Safety:
             sum(held.closing for held in positions) if any(held.closing < held.quantity for held in positions) else ZERO
         )
         self._leaving[ledger.name] = leaving
-        self._own[ledger.name] = sum(held.quantity for held in positions)
+        self._own[ledger.name] = own = sum(held.quantity for held in positions)
         for request in requests:
             if not isinstance(request, Place):
-                self._planned[request.order.request.client_id] = (leaving, frozenset(ledger.orders))
+                self._planned[request.order.request.client_id] = (leaving, own, frozenset(ledger.orders))
 
     def note_request(self, action, request, ledger):
         self._step += 1
@@ -113,7 +114,7 @@ class Safety:
         elif order.role == "stop":
             sent.guards = sum(held.quantity for held in positions if held.id in order.serves)
             sent.known_fills = Counter((fill.time, Decimal(fill.quantity)) for fill in ledger.seen.values())
-            sent.leaving, sent.trusted = self._planned.get(request.client_id, (ZERO, frozenset()))
+            sent.leaving, sent.own, sent.trusted = self._planned.get(request.client_id, (ZERO, ZERO, frozenset()))
         {"place": self._sent, "amend": self._amended, "cancel": self._withdrawn}[action][request.client_id] = sent
 
     # What the venue does
@@ -231,7 +232,7 @@ class Safety:
             rested.guards - gone - max(change.leaving, self._leaving[change.runner]), cover + quantity, self._held(side)
         )
         if self.is_tampered:  # the venue does not say whose part of a shared position a trade has closed
-            owed = min(owed, self._own[change.runner] - self._leaving[change.runner])
+            owed = min(owed, change.own, self._own[change.runner] - self._leaving[change.runner])
         if cover + (change.quantity if order.status == "open" else ZERO) < owed:
             self.fail(f"stop: {order.client_id} went while {owed} of {side} relied on it, leaving {cover}")
 

@@ -36,6 +36,10 @@ def test_a_seed_that_once_cancelled_adopted_stops_before_the_entries_were_found(
     assert play(42_282, "bybit", lambda scenario: scenario.surprises.drawn.clear()) is None
 
 
+def test_size_that_is_adopted_while_a_stop_shrinks_has_not_relied_on_that_stop():
+    assert play(10_859, "bybit") is None
+
+
 def test_a_seed_replays_exactly():
     def orders_of(seed):
         seen = []
