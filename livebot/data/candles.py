@@ -8,7 +8,7 @@ import polars as pl
 
 from livebot.data.dataset import Candles
 from livebot.data.layout import plain_name
-from livebot.data.rows import ZONE_ADVICE, describe_gaps, in_order, refuse_mixed_symbols, show_spacing, spacing
+from livebot.data.rows import ZONE_ADVICE, describe_gaps, even_spacing, in_order, refuse_mixed_symbols, show_spacing, spacing
 from livebot.data.table import FileTable
 from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError
@@ -26,6 +26,7 @@ class CandleSource:
     bars: Candles
     step: int | None  # None for a single bar
     has_volume: bool
+    is_even: bool  # each bar is one step after the last, as in most files
 
     def makes(self, timeframe: str) -> bool:
         return self.step is None or TIMEFRAME_MS[timeframe] % self.step == 0
@@ -39,7 +40,8 @@ class CandleSource:
                 f"{self.name} has {show_spacing(step)} bars, which cannot make {timeframe} bars. "
                 "Use finer data, or another timeframe."
             )
-        if len(strays := bars.time[bars.time != bar_open(bars.time, step)]):
+        times = bars.time[:1] if self.is_even else bars.time
+        if len(strays := times[times != bar_open(times, step)]):
             raise UserError(
                 f"{self.name}: {show_time(strays[0])} is not the start of a {show_spacing(step)} bar in UTC. "
                 f"Times must be the bars' opens. {ZONE_ADVICE}."
@@ -56,7 +58,7 @@ class CandleSource:
 
     def notes(self, within: TimeRange) -> list[str]:
         notes = [] if self.has_volume else [f"{self.name} has no volume column, so every bar's volume is 0"]
-        if self.step:
+        if self.step and not self.is_even:
             times = self.bars.time[max(self.bars.index_at(within.start) - 1, 0) : self.bars.index_at(within.end) + 1]
             inside = times.clip(within.start - self.step, within.end)
             notes += describe_gaps(inside, self.step, f"{show_spacing(self.step)} bars of {self.name}")
@@ -76,14 +78,14 @@ def read_source(paths: Sequence[Path], within: TimeRange = ALL_TIME) -> CandleSo
     rows = in_order(parts, within)
     bars = Candles(*(rows[name].to_numpy() for name in ("time", *_PRICES, "volume")))
     name = str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    step = spacing(bars.time)
+    step = (even := even_spacing(bars.time)) or spacing(bars.time)
     for table, part in parts if len(parts) > 1 else ():
         if (own := spacing(part["time"].unique().sort().to_numpy())) and step and own != step:
             raise UserError(
                 f"{table.path} has {show_spacing(own)} bars, unlike the {show_spacing(step)} files beside it. "
                 f"Put each file's timeframe in its name, as in BTCUSDT-{show_spacing(own)}.csv."
             )
-    return CandleSource(name, bars, step, all(_volume_heading(table) for table in tables))
+    return CandleSource(name, bars, step, all(_volume_heading(table) for table in tables), even is not None)
 
 
 def _rows(table: FileTable) -> pl.DataFrame:
@@ -93,16 +95,17 @@ def _rows(table: FileTable) -> pl.DataFrame:
     refuse_mixed_symbols(table)
     rows = table.read(headings)
     if volume:
-        table.refuse(rows, pl.col("volume") < 0, volume, "is a negative volume")
+        table.refuse(rows, rows["volume"].to_numpy() < 0, volume, "is a negative volume")
     else:
         rows = rows.with_columns(volume=pl.lit(0.0))
-    if (rows["close"] == 0).all():
+    prices = {name: rows[name].to_numpy() for name in _PRICES}
+    if not prices["close"].any():
         raise UserError(f"{table.path} has no prices. If it holds funding rates, give it as --funding.")
-    for name in _PRICES:
-        table.refuse(rows, pl.col(name) <= 0, headings[name], "is not a price above zero")
+    for name, price in prices.items():
+        table.refuse(rows, price <= 0, headings[name], "is not a price above zero")
     order = "Check the row, and that the columns are open, high, low, close"
-    above = pl.any_horizontal(pl.col(_PRICES) > pl.col("high"))
-    below = pl.any_horizontal(pl.col(_PRICES) < pl.col("low"))
+    first, high, low, close = prices.values()
+    above, below = (first > high) | (low > high) | (close > high), (first < low) | (close < low)
     table.refuse(rows, above, headings["high"], f"is not the highest. {order}")
     table.refuse(rows, below, headings["low"], f"is not the lowest. {order}")
     return rows

@@ -1,7 +1,7 @@
 """Opens a data file of any supported format as a run of lazy frames, with each row's place in the file."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -34,11 +34,14 @@ class Format:
             raise UserError(f"{path} is a workbook. Save the sheet as CSV.")
         self.unit = "row" if self._suffix in (".parquet", ".feather", ".arrow", ".json") else "line"
 
-    def pieces(self) -> Iterator[pl.LazyFrame]:
-        """At least one frame. Each has the column `PLACE`, which counts in `unit`s."""
+    def pieces(self, numbers: Collection[str] = ()) -> Iterator[pl.LazyFrame]:
+        """At least one frame. Each has the column `PLACE`, which counts in `unit`s.
+
+        A text file's cells are strings, but for the columns in `numbers`, where anything else is a `ComputeError`.
+        """
         with open_unpacked(self._path) as (_, file):
             if self.unit == "line":
-                yield from self._delimited(file)
+                yield from self._delimited(file, numbers)
                 return
             frame = self._json(file).lazy() if self._suffix == ".json" else self._columnar(file)
             for start in range(0, max(_count_rows(frame), 1), _PIECE_ROWS):
@@ -69,7 +72,7 @@ class Format:
             return pl.DataFrame(rows, names, orient="row", infer_schema_length=None, strict=False)
         raise UserError(f"{self._path} must hold a list of equal rows, like [[time, open, high, low, close, volume]].")
 
-    def _delimited(self, file: IO[bytes]) -> Iterator[pl.LazyFrame]:
+    def _delimited(self, file: IO[bytes], numbers: Collection[str]) -> Iterator[pl.LazyFrame]:
         with io.TextIOWrapper(file, "utf-8-sig", "replace") as text:
             head = list(islice(iter(lambda: _rest_of_line(text), ""), _LINES_SEARCHED))
             layout = find_layout(head)
@@ -82,7 +85,7 @@ class Format:
                     piece,
                     has_header=False,
                     separator=layout.separator,
-                    schema=dict.fromkeys(layout.names, pl.String),
+                    schema={name: pl.Float64 if name in numbers else pl.String for name in layout.names},
                     missing_columns="insert",
                 )
                 yield frame.with_row_index(PLACE, line + 1)

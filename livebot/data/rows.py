@@ -16,6 +16,7 @@ from ports.durations import DAY_MS, HOUR_MS, MINUTE_MS
 ZONE_ADVICE = "If its times are not UTC, name their zone in the column's heading, as in 'date (UTC+3)'"
 
 _FILE = "@file"
+_ROWS_AT_ONCE = 1 << 15  # stays in the processor's cache
 
 
 def in_order(parts: Sequence[tuple[FileTable, pl.DataFrame]], within: TimeRange) -> pl.DataFrame:
@@ -49,12 +50,18 @@ def refuse_mixed_symbols(table: FileTable) -> None:
         raise UserError(f"{table.path} mixes symbols ({', '.join(symbols[:5])}). Save one file for each.")
 
 
+def even_spacing(times: Times) -> int | None:
+    """The distance between rows, if it is always the same."""
+    if len(times) < 2:
+        return None
+    step = int(times[1] - times[0])
+    pieces = (times[start : start + _ROWS_AT_ONCE + 1] for start in range(0, len(times), _ROWS_AT_ONCE))
+    return step if all((np.diff(piece) == step).all() for piece in pieces) else None
+
+
 def spacing(times: Times) -> int | None:
     """The least distance between rows that is common. Gaps are longer, and strays are rare."""
-    steps = np.diff(times)
-    if len(steps) and (steps == steps[0]).all():
-        return int(steps[0])
-    distances, counts = np.unique(steps, return_counts=True)
+    distances, counts = np.unique(np.diff(times), return_counts=True)
     return int(distances[counts * 20 >= counts.max()][0]) if len(distances) else None
 
 

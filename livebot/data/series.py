@@ -36,16 +36,15 @@ def _funding_rows(table: FileTable) -> pl.DataFrame:
     if heading is None and (heading := table.find("open")) is not None:
         # Freqtrade saves funding as candles that have only an open.
         rows = table.read({"value": heading, "close": table.require("close")})
-        table.refuse(rows, pl.col("close") != 0, heading, "is a candle's price, not a funding rate")
+        table.refuse(rows, rows["close"].to_numpy() != 0, heading, "is a candle's price, not a funding rate")
         rows = rows.drop("close")
     else:
         heading = table.require("rate") if heading is None else heading
         rows = table.read({"value": heading})
-    rate = pl.col("value")
     if "%" in heading and not table.distinct(heading)[-1].endswith("%"):
-        rows = rows.with_columns((rate / 100).round(12))
-    advice = "Write 0.01% as 0.0001, or put (%) in the heading"
-    table.refuse(rows, rate.abs() > 0.1, heading, f"is too large for a funding rate. {advice}")
+        rows = rows.with_columns((pl.col("value") / 100).round(12))
+    rate, advice = rows["value"].to_numpy(), "Write 0.01% as 0.0001, or put (%) in the heading"
+    table.refuse(rows, abs(rate) > 0.1, heading, f"is too large for a funding rate. {advice}")
     if rows["value"].mode().to_list() == [_BASELINE_IN_PERCENT]:
         table.refuse(rows, rate == _BASELINE_IN_PERCENT, heading, f"looks like a rate in percent. {advice}")
 

@@ -5,12 +5,13 @@ import lzma
 import zipfile
 import zlib
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from livebot.data.cells import (
     Ambiguous,
@@ -67,7 +68,11 @@ class FileTable:
         heading = self.find(*TIME_NAMES)
         if heading is None:
             raise self._lacks("time")
-        rows = self._read_plain(heading, columns)
+        with self._reading():
+            try:
+                rows = self._read_plain(heading, columns, as_numbers=columns.values())
+            except pl.exceptions.ComputeError:  # some cell is no plain number, so it takes the slower way, through text
+                rows = self._read_plain(heading, columns)
         if rows.is_empty():
             raise UserError(f"{self.path} has no rows of data.")
         try:
@@ -81,15 +86,15 @@ class FileTable:
                     rows = rows.filter(cells.select(pl.any_horizontal(_is_stated(pl.all()))).to_series())
         except Ambiguous as doubt:
             raise self.fault(rows[PLACE][doubt.row], doubt.column, str(doubt)) from None
-        self.refuse(rows, pl.col("time").is_null(), heading, "is not a time. Write 2026-01-31 08:00, or Unix time")
+        self.refuse(rows, rows["time"].is_null().to_numpy(), heading, "is not a time. Write 2026-01-31 08:00, or Unix time")
         for name, source in columns.items():
-            self.refuse(rows, ~pl.col(name).is_finite().fill_null(False), source, "is not a number")
+            self.refuse(rows, ~np.isfinite(rows[name].to_numpy()), source, "is not a number")
         return rows
 
-    def refuse(self, rows: pl.DataFrame, wrong: pl.Expr, heading: str, why: str) -> None:
+    def refuse(self, rows: pl.DataFrame, wrong: NDArray[np.bool_], heading: str, why: str) -> None:
         """Raise for the first row that is wrong, if any is."""
-        if (row := rows.select(wrong).to_series().index_of(True)) is not None:
-            raise self.fault(rows[PLACE][row], heading, why)
+        if wrong.any():
+            raise self.fault(rows[PLACE][int(wrong.argmax())], heading, why)
 
     def fault(self, place: int, heading: str, why: str) -> UserError:
         cell = self._select(pl.col(heading).filter(pl.col(PLACE) == place)).item()
@@ -106,7 +111,7 @@ class FileTable:
     def _without_empty_rows(self, piece: pl.LazyFrame) -> pl.LazyFrame:
         empty = pl.all_horizontal(
             pl.col(name).str.strip_chars().fill_null("") == "" if kind == pl.String else pl.col(name).is_null()
-            for name, kind in self._types.items()
+            for name, kind in piece.collect_schema().items()
             if name != PLACE
         )
         return piece.filter(~empty)
@@ -115,7 +120,7 @@ class FileTable:
         with self._reading():
             return pl.concat(_collect(self._without_empty_rows(each).select(columns)) for each in self._format.pieces())
 
-    def _read_plain(self, heading: str, columns: Mapping[str, str]) -> pl.DataFrame:
+    def _read_plain(self, heading: str, columns: Mapping[str, str], as_numbers: Collection[str] = ()) -> pl.DataFrame:
         """Read the cells whose format is plain by itself. The others become `_NO_TIME` and NaN."""
         numbers = [pl.col(source).cast(pl.Float64, strict=False).alias(name) for name, source in columns.items()]
         parsed, in_ms = self._plain_time(heading)
@@ -124,14 +129,15 @@ class FileTable:
             return _collect(piece.select(PLACE, *numbers, time=parsed))
 
         held = {PLACE: array("I"), "time": array("q")} | {name: array("d") for name in columns}
-        with self._reading():
-            for piece in self._format.pieces():
-                rows = plain(piece)
-                if all(rows[name].has_nulls() for name in columns):  # only then can a row be empty, and looking is slow
-                    rows = plain(self._without_empty_rows(piece))
-                for name, column in held.items():
-                    cells = in_ms(rows[name]).fill_null(_NO_TIME) if name == "time" else rows[name]
-                    column.frombytes(cells.to_numpy().view(np.uint8).data)
+        if as_numbers and in_ms is epoch_times:
+            as_numbers = [heading, *as_numbers]
+        for piece in self._format.pieces(as_numbers):
+            rows = plain(piece)
+            if all(rows[name].has_nulls() for name in columns):  # only then can a row be empty, and looking is slow
+                rows = plain(self._without_empty_rows(piece))
+            for name, column in held.items():
+                cells = in_ms(rows[name]).fill_null(_NO_TIME) if name == "time" else rows[name]
+                column.frombytes(cells.to_numpy().view(np.uint8).data)
         return pl.DataFrame({name: np.asarray(column) for name, column in held.items()})
 
     def _plain_time(self, heading: str) -> tuple[pl.Expr, Callable[[pl.Series], pl.Series]]:
