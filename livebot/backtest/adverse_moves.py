@@ -3,12 +3,15 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from operator import iadd
 
 import numpy as np
 
 from livebot.data.dataset import Candles, Numbers, Times
 from ports.durations import END_OF_TIME
 from ports.market import Bar
+
+_BARS_AT_ONCE = 1 << 15  # stays in the processor's cache
 
 
 class AdverseMoves:
@@ -50,10 +53,10 @@ def worst_equity(
     worst = np.asarray(equity)
     for history, runners in symbols if len(clock) else ():
         bars = history[history.index_at(int(clock[0])) :]
-        net = reduce(np.add, (each.quantities(bars.time) for each in runners))
-        change = np.where(net > 0, bars.low, bars.high)
-        change -= bars.close  # in place, since a new array would cost more than the arithmetic
-        change *= net
+        change = reduce(iadd, (each.quantities(bars.time) for each in runners))
+        for start in range(0, len(bars), _BARS_AT_ONCE):  # in place, since a new array would cost more than the sums
+            some, net = bars[start : start + _BARS_AT_ONCE], change[start : start + _BARS_AT_ONCE]
+            net *= np.where(net > 0, some.low, some.high) - some.close
         for each in runners:
             change[np.searchsorted(bars.time, list(each.walked_losses))] -= list(each.walked_losses.values())
         if not np.array_equal(bars.time, clock):  # it has gaps, or history from before a universe chose it

@@ -1,19 +1,15 @@
 """The worker's side of a config's backtest. The strategy's code runs here, and nowhere else."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
-from msgspec import Struct, field
 
-from livebot.backtest.account import BacktestSettings
-from livebot.backtest.excursions import Excursions
+from livebot.backtest.messages import MOST_EVENTS, BacktestReply, BacktestRequest, DescribeReply, MetricsReply
 from livebot.backtest.portfolio_replay import replay_portfolio
 from livebot.backtest.replay import replay
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
-from livebot.book.book import Direction
-from livebot.data.timerange import ALL_TIME, TimeRange
 from livebot.strategy.base import Strategy
 from livebot.strategy.binding import admit
 from livebot.strategy.calls import StrategyInfo
@@ -21,51 +17,18 @@ from livebot.strategy.declarations import require_one_direction
 from livebot.strategy.faults import InvalidConfig
 from livebot.strategy.portfolio_strategy import PortfolioStrategy
 from livebot.strategy.symbol_params import admit_all, params_of
-from livebot.totals import Metrics
 from livebot.worker.job import Job
-from ports.records import Event, Trade
-
-MOST_EVENTS = 100_000
 
 
-class BacktestRequest(Struct, frozen=True):
-    """One run over the job's data, which is a `SymbolData` for each symbol."""
-
-    timeframe: str
-    directions: tuple[Direction, ...]
-    settings: BacktestSettings
-    params: dict[str, Any]
-    window: TimeRange = ALL_TIME  # earlier bars are history
-    states: Mapping[str, str] = field(default_factory=dict)  # by runner, a live bot's saved states to go on from
-
-
-class BacktestReply(Struct):
-    trades: list[Trade]
-    events: list[Event]  # the first `MOST_EVENTS`
-    equity: memoryview  # of native float64s, as bytes
-    final_balance: float
-    warnings: list[str]
-    excursions: Excursions
-    worst_equity: memoryview
-    liquidated: bool
-
-
-class MetricsReply(Struct):
-    metrics: Metrics
-    warnings: list[str]
-
-
-class DescribeReply(Struct):
-    """What the strategy declares with these parameters, or why it refuses them."""
-
-    answer: StrategyInfo | str
-
-
-def describe(job: Job, request: BacktestRequest) -> DescribeReply:
-    try:
-        return DescribeReply(admit_all(job.make_strategy, request.params, job.symbol_params, request.timeframe))
-    except InvalidConfig as refusal:
-        return DescribeReply(str(refusal))
+def describe(job: Job, requests: Sequence[BacktestRequest]) -> DescribeReply:
+    answers: list[StrategyInfo | str] = []
+    for request in requests:
+        job.progress(len(answers), len(requests))
+        try:
+            answers.append(admit_all(job.make_strategy, request.params, job.symbol_params, request.timeframe))
+        except InvalidConfig as refusal:
+            answers.append(str(refusal))
+    return DescribeReply(answers)
 
 
 def play(job: Job, request: BacktestRequest) -> BacktestReply:

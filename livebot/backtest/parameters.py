@@ -5,17 +5,12 @@ import msgspec
 from livebot.redaction import redact
 from livebot.strategy.binding import bind
 from livebot.worker.job import Job
-from livebot.worker.jobs import JobWorker
 
 _LONGEST_TEXT = 200
 
 
-def parameters_of(worker: JobWorker) -> dict[str, str]:
-    """Each as text, by name."""
-    return worker.run("livebot.backtest.parameters:read", returns=dict[str, str])
-
-
 def read(job: Job, _: None) -> dict[str, str]:
+    """Each as text, by name."""
     return {str(name): _text(str(name), value) for name, value in bind(job.make_strategy(), job.params).items()}
 
 

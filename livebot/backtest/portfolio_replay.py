@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.cross_margin import bounds_of, liquidate_at_worst
 from livebot.backtest.membership import SURVIVORSHIP
+from livebot.backtest.messages import OnProgress
 from livebot.backtest.portfolio import PortfolioBacktest
 from livebot.backtest.portfolio_member import PortfolioMember
 from livebot.backtest.preload import Recordings, missing_bar_warnings
-from livebot.backtest.replay import OnProgress, clock_of, give_data, prepare_indicators, result_of
+from livebot.backtest.replay import give_data, prepare_indicators, result_of
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.runner import RunnerSpec
-from livebot.data.dataset import SymbolData, Times
+from livebot.data.dataset import SymbolData, Times, clock_of
 from livebot.strategy.portfolio_strategy import PortfolioStrategy
 from livebot.strategy.symbol_params import SymbolParams
 

@@ -18,33 +18,24 @@ from livebot.backtest.excursions import excursions
 from livebot.backtest.indicator_audit import PROBES, Drift, audit_indicators, warnings_of
 from livebot.backtest.live_rules import LiveRulesRunner
 from livebot.backtest.membership import ABSENT, SURVIVORSHIP, Membership
+from livebot.backtest.messages import OnProgress
 from livebot.backtest.player import PlainPlayer
 from livebot.backtest.preload import Recordings, missing_bar_warnings
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.result_warnings import result_warnings
 from livebot.backtest.runner import BacktestRunner, BarRow, RunnerSpec
-from livebot.data.dataset import SymbolData, Times
+from livebot.data.dataset import SymbolData, Times, clock_of
 from livebot.data.timerange import show_time
 from livebot.strategy.base import Strategy
 from livebot.strategy.declarations import undeclared_series
 
 T = TypeVar("T")
-OnProgress = Callable[[int, int], None]  # ticks of the clock done, and in all
 
 _BARS_BETWEEN_REPORTS = 16  # so that a slow strategy is not taken to hang
 
 
 def runner_for(strategy: Strategy, spec: RunnerSpec, account: BacktestAccount) -> BacktestRunner:
     return (LiveRulesRunner if spec.direction else PlainPlayer)(strategy, spec, account)
-
-
-def clock_of(data: Mapping[str, SymbolData]) -> Times:
-    """The open time of every bar in the range that any symbol has."""
-    first, *others = (each.bars.time[each.warmup :] for each in data.values())
-    for times in others:
-        if not np.array_equal(first, times):
-            first = np.union1d(first, times)
-    return first
 
 
 def replay(
@@ -76,7 +67,7 @@ def replay(
         )
         steps = chain(_step(runner.start), bars, _step(runner.finish), repeat(0.0))
         if (spans := data[spec.symbol].chosen) is not None and isinstance(runner, LiveRulesRunner):
-            steps = chain(Membership(runner, spans, make_strategy).play(rows, clock), repeat(0.0))
+            steps = chain(Membership(runner, spans, clock, make_strategy).play(rows), repeat(0.0))
         shortfall = runner.warmup_shortfall(len(data[spec.symbol].bars))
         warnings += [shortfall] if shortfall else []
         started += [] if shortfall else [runner]

@@ -3,16 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
 from livebot.backtest.account import BacktestSettings
 from livebot.backtest.buy_and_hold import buy_and_hold_pct
-from livebot.backtest.job import BacktestReply, BacktestRequest
-from livebot.backtest.replay import OnProgress, clock_of
+from livebot.backtest.messages import BacktestReply, BacktestRequest, OnProgress
 from livebot.backtest.result import BacktestResult
 from livebot.config.model import Config
-from livebot.data.dataset import Candles, SymbolData, Times
+from livebot.data.dataset import Candles, SymbolData, clock_of
 from livebot.errors import UserError
 from livebot.worker.jobs import JobWorker
 from livebot.worker.sandbox import Sandbox
@@ -63,35 +61,43 @@ def backtest_config(
 
     It empties `data`, so that the bars are not held in two processes.
     """
-    source = worker.source
-    request = replace(request_for(config, source.params), states=states or {})
-    clock, symbols = clock_of(data), set(data)
-    held = buy_and_hold_pct(data, clock)
+    run = WorkerBacktest(replace(request_for(config, worker.source.params), states=states or {}), data)
     worker.hand_over(data)
     data.clear()
-    reply = worker.run("livebot.backtest.job:play", request, returns=BacktestReply, on_progress=on_progress)
-    if not _fits(reply, clock, TIMEFRAME_MS[config.timeframe], symbols):
-        raise UserError(f"{source.main}: the backtest's result does not fit its data, so the strategy has altered it.")
-    # In the reply they are not aligned.
-    equity, worst = (np.frombuffer(curve).copy().data for curve in (reply.equity, reply.worst_equity))
-    balances = request.settings.initial_balance, reply.final_balance
-    return BacktestResult(
-        reply.trades,
-        reply.events,
-        clock.data,
-        equity,
-        *balances,
-        reply.warnings,
-        worst_equity=worst,
-        liquidated=reply.liquidated,
-        buy_and_hold_pct=held,
-        excursions=reply.excursions,
-    )
+    return run.play(worker, on_progress)
 
 
-def _fits(reply: BacktestReply, clock: Times, bar_ms: int, symbols: set[str]) -> bool:
-    """Whether tables and charts can be drawn from a reply, which the strategy's code could have written."""
-    last = int(clock.max(initial=0)) + bar_ms
-    return len(reply.equity) == len(reply.worst_equity) == clock.nbytes and all(
-        trade.symbol in symbols and 0 <= trade.entry_time <= trade.exit_time <= last for trade in reply.trades
-    )
+class WorkerBacktest:
+    """One run. It keeps only what it needs of the data to check the reply, so the bars can be let go."""
+
+    def __init__(self, request: BacktestRequest, data: Mapping[str, SymbolData]) -> None:
+        data = {symbol: each.within(request.window) for symbol, each in data.items()}
+        self._request, self._symbols, self._clock = request, set(data), clock_of(data)
+        self._held_pct = buy_and_hold_pct(data, self._clock)
+
+    def play(self, worker: JobWorker, on_progress: OnProgress | None = None) -> BacktestResult:
+        """The worker has the data."""
+        reply = worker.run("livebot.backtest.job:play", self._request, returns=BacktestReply, on_progress=on_progress)
+        if not self._fits(reply):
+            main = worker.source.main
+            raise UserError(f"{main}: the backtest's result does not fit its data, so the strategy has altered it.")
+        return BacktestResult(
+            reply.trades,
+            reply.events,
+            self._clock.data,
+            reply.equity.cast("d"),
+            self._request.settings.initial_balance,
+            reply.final_balance,
+            reply.warnings,
+            worst_equity=reply.worst_equity.cast("d"),
+            liquidated=reply.liquidated,
+            buy_and_hold_pct=self._held_pct,
+            excursions=reply.excursions,
+        )
+
+    def _fits(self, reply: BacktestReply) -> bool:
+        """Whether tables and charts can be drawn from a reply, which the strategy's code could have written."""
+        last = int(self._clock.max(initial=0)) + TIMEFRAME_MS[self._request.timeframe]
+        return len(reply.equity) == len(reply.worst_equity) == self._clock.nbytes and all(
+            trade.symbol in self._symbols and 0 <= trade.entry_time <= trade.exit_time <= last for trade in reply.trades
+        )

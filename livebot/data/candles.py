@@ -8,7 +8,15 @@ import polars as pl
 
 from livebot.data.dataset import Candles
 from livebot.data.layout import plain_name
-from livebot.data.rows import ZONE_ADVICE, describe_gaps, even_spacing, in_order, refuse_mixed_symbols, show_spacing, spacing
+from livebot.data.rows import (
+    ZONE_ADVICE,
+    describe_gaps,
+    even_spacing,
+    in_order,
+    refuse_mixed_symbols,
+    show_spacing,
+    spacing,
+)
 from livebot.data.table import FileTable
 from livebot.data.timerange import ALL_TIME, TimeRange, show_time
 from livebot.errors import UserError

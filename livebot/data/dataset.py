@@ -1,6 +1,6 @@
 """Market data in columns: small in memory, and quick to send to another process."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self
@@ -126,3 +126,12 @@ class SymbolData:
         """Only the window's bars trade. Earlier ones are history."""
         bars = self.bars[: self.bars.index_at(window.end)]
         return replace(self, bars=bars, warmup=max(self.warmup, bars.index_at(window.start)))
+
+
+def clock_of(data: Mapping[str, SymbolData]) -> Times:
+    """The open time of every bar in the range that any symbol has."""
+    first, *others = (each.bars.time[each.warmup :] for each in data.values())
+    for times in others:
+        if not np.array_equal(first, times):
+            first = np.union1d(first, times)
+    return first

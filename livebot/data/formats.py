@@ -34,14 +34,14 @@ class Format:
             raise UserError(f"{path} is a workbook. Save the sheet as CSV.")
         self.unit = "row" if self._suffix in (".parquet", ".feather", ".arrow", ".json") else "line"
 
-    def pieces(self, numbers: Collection[str] = ()) -> Iterator[pl.LazyFrame]:
+    def pieces(self, numbers: Collection[str] = (), *, reads: int = _READS_A_PIECE) -> Iterator[pl.LazyFrame]:
         """At least one frame. Each has the column `PLACE`, which counts in `unit`s.
 
         A text file's cells are strings, but for the columns in `numbers`, where anything else is a `ComputeError`.
         """
         with open_unpacked(self._path) as (_, file):
             if self.unit == "line":
-                yield from self._delimited(file, numbers)
+                yield from self._delimited(file, numbers, reads)
                 return
             frame = self._json(file).lazy() if self._suffix == ".json" else self._columnar(file)
             for start in range(0, max(_count_rows(frame), 1), _PIECE_ROWS):
@@ -72,14 +72,14 @@ class Format:
             return pl.DataFrame(rows, names, orient="row", infer_schema_length=None, strict=False)
         raise UserError(f"{self._path} must hold a list of equal rows, like [[time, open, high, low, close, volume]].")
 
-    def _delimited(self, file: IO[bytes], numbers: Collection[str]) -> Iterator[pl.LazyFrame]:
+    def _delimited(self, file: IO[bytes], numbers: Collection[str], reads: int) -> Iterator[pl.LazyFrame]:
         with io.TextIOWrapper(file, "utf-8-sig", "replace") as text:
             head = list(islice(iter(lambda: _rest_of_line(text), ""), _LINES_SEARCHED))
             layout = find_layout(head)
             if layout is None:
                 raise UserError(f"{self._path} has no rows of data. Expected UTF-8 text: a time and numbers on a line.")
             line = layout.first_line
-            piece = "".join(head[line:]).encode() + _next_lines(text)
+            piece = "".join(head[line:]).encode() + _next_lines(text, reads)
             while piece:
                 frame = pl.scan_csv(
                     piece,
@@ -90,7 +90,7 @@ class Format:
                 )
                 yield frame.with_row_index(PLACE, line + 1)
                 line += _count_lines(piece)
-                piece = _next_lines(text)
+                piece = _next_lines(text, reads)
 
 
 def _flat(cell: Any) -> Any:
@@ -108,9 +108,9 @@ def _count_lines(piece: bytes) -> int:
     return sum(int(np.count_nonzero(codes[start : start + _READ_SIZE] == ord("\n"))) for start in starts)
 
 
-def _next_lines(text: IO[str]) -> bytes:
-    reads = [text.read(_READ_SIZE).encode() for _ in range(_READS_A_PIECE)]
-    return b"".join([*reads, _rest_of_line(text).encode()])
+def _next_lines(text: IO[str], reads: int) -> bytes:
+    parts = [text.read(_READ_SIZE).encode() for _ in range(reads)]
+    return b"".join([*parts, _rest_of_line(text).encode()])
 
 
 def _rest_of_line(text: IO[str]) -> str:

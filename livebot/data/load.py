@@ -27,6 +27,8 @@ from livebot.universe.ranking import allowed
 from ports.durations import END_OF_TIME
 from ports.market import TIMEFRAME_MS, AuxKind, bar_open, next_bar_open
 
+_Known = dict[tuple[Path, ...], CandleSource]  # so that a universe's files are not read again for those it chose
+
 
 def load_for(
     config: Config,
@@ -39,10 +41,13 @@ def load_for(
 ) -> dict[str, SymbolData]:
     """The data of a config's symbols and of all that its universe ever chooses, each with its terms."""
     finer = finer_timeframe(detail, config.timeframe)
-    ranker = ranker_for(config, config.universe, path, timerange, funding) if config.universe else None
+    known: _Known = {}
+    ranker = ranker_for(config, config.universe, path, timerange, funding, known) if config.universe else None
     spans = {symbol: each for symbol, each in ranker.spans().items() if symbol not in config.symbols} if ranker else {}
     symbols = [*config.symbols, *spans]
-    data = load_data(path, symbols, config.timeframe, funding=funding, timerange=timerange, info=info, detail=finer)
+    data = load_data(
+        path, symbols, config.timeframe, funding=funding, timerange=timerange, info=info, detail=finer, known=known
+    )
     for symbol, each in data.items():
         terms, notes = terms_for(config, symbol, path if path.is_dir() else path.parent)
         data[symbol] = replace(each, terms=terms, notes=each.notes + _sentences(symbol, notes))
@@ -54,14 +59,19 @@ def load_for(
 
 
 def ranker_for(
-    config: Config, universe: UniverseConfig, path: Path, timerange: TimeRange, funding: Path | None = None
+    config: Config,
+    universe: UniverseConfig,
+    path: Path,
+    timerange: TimeRange,
+    funding: Path | None = None,
+    known: _Known | None = None,
 ) -> FolderRanker:
     for option, given in (("--data", path), ("--funding", funding)):
         if given and not given.is_dir():
             raise UserError(
                 f"{option}: a universe is chosen from a folder, and {given} is none. Run `livebot download`."
             )
-    files = _Loader(path, funding, config.timeframe, timerange, StrategyInfo("", ""))
+    files = _Loader(path, funding, config.timeframe, timerange, StrategyInfo("", ""), known=known)
     markets = allowed(universe, Folder(path).symbols(), config.symbols)
     return FolderRanker(universe, config.timeframe, markets, files, timerange)
 
@@ -75,6 +85,7 @@ def load_data(
     timerange: TimeRange = ALL_TIME,
     info: StrategyInfo | None = None,
     detail: str | None = None,
+    known: _Known | None = None,
 ) -> dict[str, SymbolData]:
     """`path` and `funding` are each a file, for one symbol, or a folder."""
     for option, given in (("--data", path), ("--funding", funding)):
@@ -88,7 +99,7 @@ def load_data(
     only_read = [symbol for symbol in info.required_symbols if symbol not in symbols]
     if only_read and not path.is_dir():
         raise UserError(f"--data: {path} is one file, but the strategy also reads {only_read[0]}. Give a folder.")
-    loader = _Loader(path, funding, timeframe, timerange, info)
+    loader = _Loader(path, funding, timeframe, timerange, info, known=known)
     traded = {symbol: loader.load(symbol, detail) for symbol in sorted(symbols)}
     reader = _Loader(path, funding if funding and funding.is_dir() else None, timeframe, timerange, info, trades=False)
     others = {symbol: traded.get(symbol) or reader.load(symbol, None) for symbol in info.required_symbols}
@@ -114,8 +125,9 @@ class _Loader:
         info: StrategyInfo,
         *,
         trades: bool = True,
+        known: _Known | None = None,
     ) -> None:
-        self._trades = trades
+        self._trades, self._known = trades, {} if known is None else known
         self._data = Folder(path) if path.is_dir() else path
         self._funding = Folder(funding) if funding and funding.is_dir() else funding
         self._timeframe, self._asked, self._info = timeframe, asked, info
@@ -197,7 +209,7 @@ class _Loader:
     def _source(self, symbol: str, timeframe: str, main: CandleSource | None = None) -> CandleSource:
         if isinstance(self._data, Path):
             return main or read_source([self._data], self._asked)
-        sources = [read_source(paths, self._asked) for paths in self._data.choices(symbol, CANDLES, timeframe)]
+        sources = [self._read(paths, timeframe) for paths in self._data.choices(symbol, CANDLES, timeframe)]
         if not sources:
             raise self._missing(symbol, CANDLES, timeframe)
 
@@ -206,6 +218,13 @@ class _Loader:
             return count * (source.step or 1) * source.makes(timeframe)
 
         return max([*sources, main] if main else sources, key=coverage)
+
+    def _read(self, paths: list[Path], timeframe: str) -> CandleSource:
+        """Files in the wanted timeframe are remembered, which takes no memory while their bars are in use."""
+        source = self._known.get(tuple(paths)) or read_source(paths, self._asked)
+        if source.step == TIMEFRAME_MS[timeframe]:
+            self._known[tuple(paths)] = source
+        return source
 
     def _other_timeframes(
         self, symbol: str, main: CandleSource, traded: TimeRange, notes: list[str]

@@ -46,7 +46,7 @@ class FileTable:
         self.zoned = True  # False once `read` has met times that state no zone
         with self._reading():
             self._format = Format(path)
-            self._top = _collect(next(self._format.pieces()).head(1))
+            self._top = _collect(next(self._format.pieces(reads=1)).head(1))
         self._types = self._top.schema
         self.headings = [heading for heading in self._types if heading != PLACE]
 
@@ -86,7 +86,9 @@ class FileTable:
                     rows = rows.filter(cells.select(pl.any_horizontal(_is_stated(pl.all()))).to_series())
         except Ambiguous as doubt:
             raise self.fault(rows[PLACE][doubt.row], doubt.column, str(doubt)) from None
-        self.refuse(rows, rows["time"].is_null().to_numpy(), heading, "is not a time. Write 2026-01-31 08:00, or Unix time")
+        self.refuse(
+            rows, rows["time"].is_null().to_numpy(), heading, "is not a time. Write 2026-01-31 08:00, or Unix time"
+        )
         for name, source in columns.items():
             self.refuse(rows, ~np.isfinite(rows[name].to_numpy()), source, "is not a number")
         return rows

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from livebot.backtest.job import MetricsReply
+from livebot.backtest.messages import MetricsReply
 from livebot.config.overrides import parse_grid, parse_params
 from livebot.errors import UserError
 from livebot.research.sweep.search import OptunaSearch

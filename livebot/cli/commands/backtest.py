@@ -40,7 +40,6 @@ def backtest(
     """Run a config over recorded candles: all its symbols and directions, on one balance."""
     import msgspec
 
-    from livebot.backtest.parameters import parameters_of
     from livebot.backtest.worker_client import backtest_config, source_of, worker_for
     from livebot.config import load_config
     from livebot.config.overrides import parse_params
@@ -58,7 +57,7 @@ def backtest(
         from livebot.data.notes import data_notes
 
         info = worker.describe(bot.timeframe)
-        parameters = parameters_of(worker) if report else {}
+        parameters = worker.run("livebot.backtest.parameters:read", returns=dict[str, str]) if report else {}
         markets = load_for(bot, data, funding=funding, timerange=span, info=info, detail=detail)
         tell("Note", data_notes(markets))
         with progress_bar("Backtest") as show:

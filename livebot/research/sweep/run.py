@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from livebot.backtest.replay import OnProgress
+from livebot.backtest.messages import OnProgress
 from livebot.backtest.result import BacktestResult
 from livebot.backtest.worker_client import request_for, source_of
 from livebot.config.model import Config
@@ -24,6 +24,7 @@ from livebot.worker.sandbox import Sandbox
 from ports.market import TIMEFRAME_MS
 
 _SAMPLED = 400  # combinations of a search whose needs are loaded
+_ASKED_AT_ONCE = 50  # each request imports the strategy anew, which costs more than its answers
 
 
 class Tuned(Struct):
@@ -102,13 +103,11 @@ class SweepRun:
         candidates = list(self._space.sample(_SAMPLED) if self._searching else self._space.combinations())
         refusals = []
         with self._sweep.worker() as worker:
-            for done, params in enumerate(candidates):
+            for done in range(0, len(candidates), _ASKED_AT_ONCE):
                 on_progress(done, len(candidates))
-                answer = self._sweep.describe(worker, params)
-                if isinstance(answer, str):
-                    refusals.append(answer)
-                else:
-                    yield answer
+                answers = self._sweep.describe(worker, candidates[done : done + _ASKED_AT_ONCE])
+                refusals += [answer for answer in answers if isinstance(answer, str)]
+                yield from (answer for answer in answers if not isinstance(answer, str))
         if len(refusals) == len(candidates):
             raise UserError(refusals[0])
 
@@ -143,7 +142,7 @@ class SweepRun:
         parts: list[BacktestResult] = []
         cause = "nothing was left of the balance."
         try:
-            parts.extend(trade_forward(self._config, self._sweep.source, data, choices))
+            parts.extend(trade_forward(self._sweep, data, choices))
         except UserError as error:
             cause = f"with {show_params(choices[len(parts)][1])}: {error}"
             if not parts:

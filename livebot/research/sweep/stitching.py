@@ -9,27 +9,22 @@ from msgspec.structs import replace
 from livebot.backtest.buy_and_hold import buy_and_hold_pct
 from livebot.backtest.excursions import Excursions
 from livebot.backtest.result import BacktestResult
-from livebot.backtest.worker_client import backtest_config, worker_for
-from livebot.config.model import Config
+from livebot.backtest.worker_client import WorkerBacktest
 from livebot.data.timerange import TimeRange
 from livebot.research.sweep.space import Params
-from livebot.research.sweep.trials import Data
-from livebot.worker.source import Source
+from livebot.research.sweep.trials import Data, Sweep
 
 
-def trade_forward(
-    config: Config, source: Source, data: Data, choices: Sequence[tuple[TimeRange, Params]]
-) -> Iterator[BacktestResult]:
+def trade_forward(sweep: Sweep, data: Data, choices: Sequence[tuple[TimeRange, Params]]) -> Iterator[BacktestResult]:
     """Each span starts flat, on the balance that the one before it left. It ends early if nothing is left."""
-    balance = config.backtest.initial_balance
-    for span, params in choices:
-        funded = config.model_copy(update={"backtest": config.backtest.model_copy(update={"initial_balance": balance})})
-        with worker_for(funded, replace(source, params=source.params | params)) as worker:
-            worker.describe(config.timeframe)  # one that has answered takes data without starting again
-            result = backtest_config(funded, worker, {symbol: each.within(span) for symbol, each in data.items()})
-        yield result
-        if (balance := result.final_balance) <= 0:
-            return
+    settings = sweep.request.settings
+    with sweep.worker(data) as worker:
+        for span, params in choices:
+            request = replace(sweep.request_for(params), settings=settings, window=span)
+            yield (result := WorkerBacktest(request, data).play(worker))
+            if result.final_balance <= 0:
+                return
+            settings = replace(settings, initial_balance=result.final_balance)
 
 
 def stitched(parts: Sequence[BacktestResult], data: Data) -> BacktestResult:

@@ -7,8 +7,7 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from livebot.backtest.job import BacktestRequest, DescribeReply, MetricsReply
-from livebot.backtest.replay import OnProgress
+from livebot.backtest.messages import BacktestRequest, DescribeReply, MetricsReply, OnProgress
 from livebot.data.dataset import SymbolData
 from livebot.data.timerange import TimeRange
 from livebot.errors import UserError
@@ -65,24 +64,25 @@ class Sweep(Struct, frozen=True):
     def worker(self, data: Data | None = None) -> JobWorker:
         return JobWorker(self.source, self.sandbox, data)
 
-    def describe(self, worker: JobWorker, params: Params) -> StrategyInfo | str:
-        """What the strategy needs with these parameters, or why it refuses them."""
-        return worker.run("livebot.backtest.job:describe", self._request_for(params), returns=DescribeReply).answer
+    def describe(self, worker: JobWorker, combinations: Sequence[Params]) -> list[StrategyInfo | str]:
+        """What the strategy needs with each, or why it refuses it."""
+        requests = list(map(self.request_for, combinations))
+        return worker.run("livebot.backtest.job:describe", requests, returns=DescribeReply).answers
 
     def run(self, worker: JobWorker, task: Task, on_progress: OnProgress | None = None) -> Trial:
         def score(window: TimeRange) -> MetricsReply:
-            request = replace(self._request_for(task.params), window=window)
+            request = replace(self.request_for(task.params), window=window)
             return worker.run("livebot.backtest.job:score", request, returns=MetricsReply, on_progress=on_progress)
 
         try:
-            needs = self.describe(worker, task.params)
+            [needs] = self.describe(worker, [task.params])
             if error := needs if isinstance(needs, str) else self.loaded and lacking(self.loaded, needs):
                 return Trial(task.params, error=error)
             return Trial(task.params, score(task.in_sample), score(task.out_of_sample) if task.out_of_sample else None)
         except UserError as failure:
             return Trial(task.params, error=str(failure))
 
-    def _request_for(self, params: Params) -> BacktestRequest:
+    def request_for(self, params: Params) -> BacktestRequest:
         return replace(self.request, params=self.request.params | params)
 
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from livebot.backtest.replay import clock_of
+from livebot.data.dataset import clock_of
 from livebot.data.timerange import TimeRange
 from livebot.errors import UserError
 from livebot.research.sweep.trials import Data
