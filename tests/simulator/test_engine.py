@@ -125,6 +125,14 @@ def test_the_furthest_reduce_only_limit_gives_way(quirk, left):
     assert [order.quantity for order in sim.open_orders()] == left
 
 
+def test_an_exit_that_is_trimmed_between_its_pieces_fills_no_more_than_is_left_of_it():
+    sim = venue("bybit", quirks={"outranked_exit": "trimmed", "excess_limit_exit": "newest", "taker_fill_pieces": 2})
+    sim.manual_order("buy", 5)
+    sim.manual_order("sell", 2, price=104, reduce_only=True)
+    taker = sim.manual_order("sell", 4, price=99, reduce_only=True)
+    assert (taker.status, taker.quantity, taker.filled) == ("filled", 3, 3)
+
+
 def test_a_stop_outlives_its_position_and_closes_the_next():
     sim = venue()
     sim.manual_order("buy", 4)

@@ -251,6 +251,7 @@ class Engine:
                     self.end(other, "expired", "self_trade")
         step = market.instrument.step
         for pieces in range(self.quirks.taker_fill_pieces, 0, -1):
+            left = min(left, order.remaining)  # an exit may have been trimmed after its last piece
             quantity = left if pieces == 1 else left / pieces // step * step
             if quantity and order.status == "open":
                 self._fill(market, order, price, quantity, maker=False)
