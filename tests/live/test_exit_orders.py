@@ -114,3 +114,17 @@ async def test_they_make_way_for_a_stop_that_they_keep_from_moving(stage):
     await stage.wait(2)
     assert (stage.resting("stop"), gaps, bot.alerted("stop_gap")) == ([(94, 5), (96, 5)], [], [])
     assert stage.resting("limit_exit") == before == [(101, 5), (102, 5)]
+
+
+@staged
+async def test_a_nearer_one_waits_until_the_one_whose_share_it_takes_is_gone(stage):
+    await stage.start(drilled=PROVED)
+    await stage.go_long(5, stop_loss=95)
+    await stage.bar(exits((102, 1)))
+    await stage.go_long(5, stop_loss=95)
+    stuck = stage.faults.reject("cancel", "unavailable", times=None)
+    await stage.bar(exits((101, 1), position_id="p1"))
+    assert stage.resting("limit_exit") == [(102, 5)]  # the two together would close the second position too
+    stuck.lift()
+    await stage.wait(5)
+    assert stage.resting("limit_exit") == [(101, 5)]

@@ -28,6 +28,7 @@ class ExitOrderPlanner:
             if order.role == "limit_exit" and (order.working or order.unbooked):
                 self.orders.setdefault(order.exit_id, []).append(order)
         self.outdated: list[Order] = []
+        self.due: list[Place] = []
         bare = any(state.stop_of(state.ledger.positions[i]) for i in bare_positions(state.ledger))
         block_a_move = state.stop_room.refusals > 0 and plan.wants_cover
         self.stop_is_refused = block_a_move or (bare and state.now < state.backoff["stop"].until)
@@ -41,6 +42,8 @@ class ExitOrderPlanner:
             self._plan(desired, self._share_of(desired), self.orders.pop(desired.order.id, []))
         for orders in self.orders.values():
             self._cancel(orders)
+        if not self.outdated:  # old and new together could close a neighbour
+            self.plan.requests += self.due
         return self.outdated
 
     def _has_stop_for_part(self) -> bool:
@@ -74,7 +77,7 @@ class ExitOrderPlanner:
                 plan.watch_price(float(desired.price), below=desired.order.side == "short")
             if state.now < self.retry.until:
                 plan.wake(self.retry.until)
-            elif not self.outdated and (not watched or _is_reached(desired, state.price)):
+            elif not watched or _is_reached(desired, state.price):
                 self._place(desired, quantity - sent, immediate=watched is not None)
 
     def _place(self, desired: DesiredExit, quantity: Decimal, *, immediate: bool) -> None:
@@ -82,7 +85,7 @@ class ExitOrderPlanner:
         for piece in self.state.rules.split(quantity, limit=True):
             place = Place("limit_exit", "limit", order.side, piece, desired.price, order.position_ids, order.post_only)
             place.immediate, place.exit_id = immediate, order.id
-            self.plan.requests.append(place)
+            self.due.append(place)
 
     def _cancel(self, orders: list[Order]) -> None:
         self.outdated += orders
