@@ -18,6 +18,7 @@ from livebot.simulator import VENUES, Instrument, OrderEvent, Simulator
 from livebot.simulator.engine.tape import PERIODS
 from livebot.simulator.player import Turn, play, random_bars
 from ports.market import canonical_timeframe
+from ports.waiting import poll_until
 
 Bars = dict[str, Iterable[Turn]]
 
@@ -61,8 +62,7 @@ async def serve(sim: Simulator, bars: Bars, port: int, speed: float, *, wait: bo
 
 
 async def _play(sim: Simulator, bars: Bars, speed: float, *, wait: bool) -> None:
-    while wait and not sim.dialect.kline_periods:  # noqa: ASYNC110 (the dialects are synchronous, and set no events)
-        await asyncio.sleep(0.1)
+    await poll_until(lambda: not wait or sim.dialect.kline_periods, every=0.1)
     await play(sim, bars, speed)
     typer.echo(f"The candles have ended; still serving. {_summary(sim)}")
 

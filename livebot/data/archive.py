@@ -1,6 +1,7 @@
 """A Parquet file that `download` owns. It only grows, and is replaced whole or not at all."""
 
 import io
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from livebot.errors import UserError
 from ports.snapshots import write_atomically
 
 _FORMAT = "1"
+_SAVE_SECONDS = 10.0
 
 
 class Archive:
@@ -22,6 +24,7 @@ class Archive:
         self._schema = pl.Schema({"time": pl.Int64} | dict.fromkeys(columns, kind))
         self.rows = self._read() if path.exists() else self._schema.to_frame()
         self._unsaved: list[pl.DataFrame] = []
+        self._saved_at = time.monotonic()
 
     @property
     def times(self) -> Times:
@@ -36,7 +39,10 @@ class Archive:
         return [TimeRange(int(edges[hole]) + 1, int(edges[hole + 1])) for hole in sorted(holes)]
 
     def add(self, rows: Sequence[tuple[float | str, ...]]) -> None:
+        """It saves now and then, so that even a killed download loses little."""
         self._unsaved.append(pl.DataFrame(rows, self._schema, orient="row"))
+        if time.monotonic() > self._saved_at + _SAVE_SECONDS:
+            self.save()
 
     def save(self) -> None:
         if not self._unsaved:
@@ -45,7 +51,7 @@ class Archive:
         content = io.BytesIO()
         rows.write_parquet(content, metadata=self._stamp, row_group_size=1 << 15)
         write_atomically(self.path, content.getvalue())
-        self.rows, self._unsaved = rows, []
+        self.rows, self._unsaved, self._saved_at = rows, [], time.monotonic()
 
     def _read(self) -> pl.DataFrame:
         advice = "Move it away, or choose another folder with --data."

@@ -25,7 +25,6 @@ from ports.terms import MarketTerms
 
 DEFAULT_DAYS = 90
 _FILES_AT_ONCE = 4
-_SAVE_SECONDS = 10.0
 _COLUMNS = {CANDLES: Bar.__struct_fields__[1:], "funding": ("rate",), "oi": ("oi",), "lsr": ("lsr",)}
 
 
@@ -125,17 +124,12 @@ class Download:
             start = max((self._start or self._end - DEFAULT_DAYS * DAY_MS) - request.lead, EARLIEST)
             if before and not self._start:
                 start = min(start, int(archive.times[-1]))  # however long ago the last run was
-            clock = asyncio.get_running_loop().time
-            save_at = clock() + _SAVE_SECONDS
             try:
                 for hole in archive.missing(TimeRange(start, self._end), request.step):
                     async for page in self._pages(request, hole):
                         archive.add(page)
                         self._done[request] = (page[-1][0] - start) / (self._end - start)
                         report()
-                        if clock() > save_at:
-                            archive.save()
-                            save_at = clock() + _SAVE_SECONDS
             finally:
                 archive.save()
             self._done[request] = 1.0

@@ -1,6 +1,5 @@
 """Downloads pool series into a data folder, and loads them for a backtest. Prices are saved as text, to stay exact."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import Path
@@ -15,8 +14,6 @@ from livebot.errors import UserError
 from ports.market import PoolPoint, next_bar_open
 from ports.pools import PoolSource, PoolSwapCandles, PoolUnreadable
 
-_SAVE_SECONDS = 10.0
-
 
 def archive_of(folder: Path, source: PoolSource) -> Archive:
     candle = ("open", "high", "low", "volume") if isinstance(source, PoolSwapCandles) else ()
@@ -27,8 +24,6 @@ async def download_pool(
     archive: Archive, name: str, source: PoolSource, span: TimeRange, progress: Callable[[int, int], None]
 ) -> None:
     """Add the points that decisions in `span` would see. What has arrived is saved however this ends."""
-    clock = asyncio.get_running_loop().time
-    save_at = clock() + _SAVE_SECONDS
     try:
         async with open_pool(name, source) as reader:
             last = source.latest_at(min(span.end, await reader.head_time()))
@@ -39,9 +34,6 @@ async def download_pool(
                     if page:
                         archive.add(list(map(_row, page)))
                         progress(page[-1].source_time - wanted.start, wanted.end - wanted.start)
-                    if clock() > save_at:
-                        archive.save()
-                        save_at = clock() + _SAVE_SECONDS
     except PoolUnreadable as failure:
         error = pool_error(name, source, failure)
         raise type(error)(f"{error} Run the download again to resume.") from None

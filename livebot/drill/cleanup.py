@@ -1,8 +1,9 @@
 """Takes away what a drill has left, going by its record alone, and touches nothing else."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from decimal import Decimal
+from functools import partial
 from itertools import dropwhile
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from livebot.drill.orders import DrillOrders, StepFailed, describe, figure
 from livebot.drill.record import SentOrder
 from ports.execution import Cause, KeyRefused, ReadFailed, Rejected
+from ports.retry import retry
 from ports.rules import ZERO
 
 _PAUSE = 0.25
@@ -22,19 +24,20 @@ class Cleanup:
         self._missed_since: dict[str, float] = {}
 
     async def run(self, orders: DrillOrders) -> Decimal:
-        """Loops until nothing of the drill's is left, so give it a timeout. Returns the size that others hold."""
-        while True:
-            try:
-                if await self._round(orders):
-                    return await orders.held()
-            except KeyRefused:
-                raise
-            except (StepFailed, ReadFailed) as error:
-                self.obstacle = str(error)
-            await asyncio.sleep(_PAUSE)
+        """Goes on until nothing of the drill's is left, so give it a timeout. Returns the size that others hold."""
+        return await self.persist(partial(self._round, orders), _PAUSE)
 
-    async def _round(self, orders: DrillOrders) -> bool:
-        """Whether it found nothing to do or to wait for."""
+    async def persist(self, attempt: Callable[[], Awaitable[Decimal]], pause: float) -> Decimal:
+        def is_worth_repeating(error: Exception) -> bool:
+            return isinstance(error, StepFailed | ReadFailed) and not isinstance(error, KeyRefused)
+
+        def note(error: Exception, _pause: float) -> None:
+            self.obstacle = str(error)
+
+        return await retry(attempt, on=Exception, when=is_worth_repeating, first=pause, longest=pause, on_failure=note)
+
+    async def _round(self, orders: DrillOrders) -> Decimal:
+        """Raises `StepFailed` unless it found nothing to do or to wait for."""
         record = orders.record
         for report in await orders.listed():
             record.note(report)
@@ -43,14 +46,12 @@ class Cleanup:
         await self._cancel(orders, conditional=False)
         trading = [sent for sent in record.unfinished() if sent.report and sent.report.status == "firing"]
         if trading or any(order.kind == "market" and order.reduces for order in in_doubt):
-            self.obstacle = "an exit may still be trading"
-            return False
-        if not await self._close(orders):
-            return False
+            raise StepFailed("an exit may still be trading")
+        await self._close(orders)
         await self._cancel(orders, conditional=True)
         if in_doubt:
-            self.obstacle = f"the exchange has not shown what became of the {describe(in_doubt[0])}"
-        return not in_doubt
+            raise StepFailed(f"the exchange has not shown what became of the {describe(in_doubt[0])}")
+        return await orders.held()
 
     async def _settled(self, orders: DrillOrders, sent: SentOrder) -> bool:
         """The venue has shown the order, or has missed it for so long that it can no longer arrive."""
@@ -69,21 +70,21 @@ class Cleanup:
                 await orders.cancel(sent.request)
                 self.done.append(f"cancelled the {describe(sent.report.request)}")
 
-    async def _close(self, orders: DrillOrders) -> bool:
-        """Whether the drill's position is gone."""
+    async def _close(self, orders: DrillOrders) -> None:
+        """Raises `StepFailed` unless the drill's position was gone already."""
         own = await _own_size(orders)
         if own <= 0:
-            return True
+            return
         held = await orders.held()  # a reading of nothing may only be late, and an exit can open no position
         order = orders.order("market", min(own, held or own), exit=True)
         result = await orders.attempt(order)
         if isinstance(result, Rejected):
-            self.obstacle = f"the close was refused: {result.reason}"
-            return result.cause is Cause.NOTHING_TO_REDUCE and not held
-        with suppress(StepFailed):  # the next round closes any rest
-            await orders.filled_whole(order, result)
-            self.done.append(f"closed {figure(order.quantity)}")
-        return False
+            if result.cause is Cause.NOTHING_TO_REDUCE and not held:
+                return
+            raise StepFailed(f"the close was refused: {result.reason}")
+        await orders.filled_whole(order, result)  # if it fails, the next round closes any rest
+        self.done.append(f"closed {figure(order.quantity)}")
+        raise StepFailed("the exchange has not shown that the position is closed")
 
 
 async def _own_size(orders: DrillOrders) -> Decimal:

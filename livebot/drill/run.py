@@ -180,9 +180,15 @@ class Drill:
     async def _clean_up(self, record: DrillRecord) -> None:
         """On connections of its own, so that it works the same after any step and after a kill."""
         cleanup = Cleanup()
+
+        async def connect_and_clean_up() -> Decimal:
+            async with self._open() as exchange:
+                exchange.recall(record.symbol)
+                return await cleanup.run(DrillOrders(exchange, record, self._path, self._tokens))
+
         try:
             async with asyncio.timeout(CLEANUP_SECONDS):
-                held = await self._clean_up_with_retries(cleanup, record) if record.orders else None
+                held = await cleanup.persist(connect_and_clean_up, _RECONNECT_SECONDS) if record.orders else None
         except (TimeoutError, KeyRefused) as error:
             with suppress(OSError):
                 record.save(self._path)
@@ -195,19 +201,6 @@ class Drill:
         self._say(line("pass", "clean up", ", ".join(cleanup.done) or "nothing of the drill's is left"))
         if held:
             self._say(line("note", "", f"The exchange shows a position of {figure(held)}, which is not the drill's."))
-
-    async def _clean_up_with_retries(self, cleanup: Cleanup, record: DrillRecord) -> Decimal:
-        """Clean up, through any outage. Returns the position that is then left to others."""
-        while True:
-            try:
-                async with self._open() as exchange:
-                    exchange.recall(record.symbol)
-                    return await cleanup.run(DrillOrders(exchange, record, self._path, self._tokens))
-            except KeyRefused:
-                raise
-            except ReadFailed as error:
-                cleanup.obstacle = str(error)
-            await asyncio.sleep(_RECONNECT_SECONDS)
 
     def _conclude(self) -> None:
         checklist = self._checklist

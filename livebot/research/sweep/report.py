@@ -15,6 +15,7 @@ from livebot.totals import Metrics
 from livebot.web.report.document import write_page
 from livebot.web.report.packing import pack_json
 from livebot.web.report.page import pack_curves
+from livebot.web.report.verdict import Card, tone_of
 from ports.market import TIMEFRAME_MS
 
 _ROWS = 100
@@ -118,10 +119,9 @@ def _heat_map(outcome: Outcome, keys: list[str]) -> dict[str, Any]:
     return {"axes": axes, "views": views}
 
 
-def _card(title: str, metrics: Metrics, key: str, detail: str) -> dict[str, str]:
-    value = metrics.get(key) if key == "return_pct" else None
-    tone = "" if not value else "gain" if value > 0 else "loss"
-    return {"label": title, "figure": figure(metrics, key), "detail": detail, "tone": tone}
+def _card(title: str, metrics: Metrics, key: str, detail: str) -> Card:
+    tone = tone_of(metrics.get(key)) if key == "return_pct" else ""
+    return Card(title, figure(metrics, key), detail, tone)
 
 
 def _alarms(subject: str, liquidated: bool, metrics: Metrics) -> list[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from importlib.resources import files
+from itertools import count
 
 import structlog
 from aiohttp import web
@@ -17,6 +18,7 @@ from livebot.web.dashboard.backend import Backend
 from livebot.web.dashboard.history import HistoryApi
 from livebot.web.dashboard.metrics import CONTENT_TYPE, Metrics
 from ports.records import Alert
+from ports.retry import retry
 
 log = structlog.get_logger()
 
@@ -53,18 +55,20 @@ class WebServer:
     async def _listen(self, runner: web.AppRunner) -> None:
         """If the port is taken, alert once and keep trying. Trading goes on meanwhile."""
         host, port = self._settings.host, self._settings.port
-        alerted = False
-        while not runner.addresses:
+        attempts = count()
+
+        async def bind() -> None:
             site = web.TCPSite(runner, host, port)
             try:
                 await site.start()
             except OSError as error:
                 await site.stop()
-                if not alerted:
+                if next(attempts) == 0:
                     message = f"The dashboard cannot listen on {host}, port {port}: {error.strerror}. Trading goes on."
                     self._backend.alerts.send(Alert("dashboard_failed", message, self._backend.summary().time))
-                alerted = True
-                await asyncio.sleep(_RETRY_SECONDS)
+                raise
+
+        await retry(bind, on=OSError, first=_RETRY_SECONDS, longest=_RETRY_SECONDS)
         self.url = str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
         log.info("dashboard_listening", url=self.url)
         self.listening.set()

@@ -39,6 +39,10 @@ def verdict_of(
     return Verdict(alarms, _cards(result), setup, [*parameters.items()], [*dict.fromkeys(notes)])
 
 
+def tone_of(gain: float | None) -> str:
+    return "" if not gain else "gain" if gain > 0 else "loss"
+
+
 def _alarms(result: BacktestResult, settings: BacktestSettings) -> Iterator[str]:
     if not result.trades:
         yield "No trades. The strategy opened no position in this run."
@@ -56,10 +60,11 @@ def _cards(result: BacktestResult) -> list[Card]:
 
     gain, held = metrics["return_pct"] or 0.0, metrics["buy_and_hold_pct"] or 0.0
     funding = metrics["funding"] or 0.0
-    tone = "gain" if gain > 0 else "loss" if gain < 0 else ""
     lead = f"Return is {abs(gain - held):,.2f} points {'below' if gain < held else 'above'}"
     return [
-        Card("Return", f"{gain:+z,.2f}%", f"{result.initial_balance:,.2f} became {shown('final_balance')}", tone),
+        Card(
+            "Return", f"{gain:+z,.2f}%", f"{result.initial_balance:,.2f} became {shown('final_balance')}", tone_of(gain)
+        ),
         Card("Buy and hold", f"{held:+z,.2f}%", lead),
         Card("Deepest drawdown", shown("max_drawdown_pct"), f"Longest under water {shown('longest_under_water_ms')}"),
         Card("Sharpe ratio", shown("sharpe"), f"Time in the market {shown('exposure_pct')}"),
