@@ -7,6 +7,7 @@ import asyncio
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
+from math import inf
 
 from livebot.book.commands import OpenPosition, PlaceOrder
 from livebot.live.core.client_ids import origin_of
@@ -49,6 +50,14 @@ class Life:
 
     began: int
     opener: Sent | None
+
+
+def _stops_ahead(ledger):
+    """One that is being cancelled counts only if it cannot fire before those that stay, and so changes nothing."""
+    stops = [o for o in ledger.orders.values() if o.role == "stop" and ledger.desired_entries.keys() & o.serves]
+    tightness = {o: o.request.price if o.request.position_side == "long" else -o.request.price for o in stops}
+    tightest = max((tightness[stop] for stop in stops if not stop.withdrawn), default=-inf)
+    return frozenset(stop.request.client_id for stop in stops if tightness[stop] <= tightest)
 
 
 class Safety:
@@ -110,7 +119,7 @@ class Safety:
             stops = [each for each in ledger.orders.values() if each.role == "stop" and not each.withdrawn]
             sent.trusted = frozenset(ledger.orders)
             sent.stops = frozenset(s.request.client_id for s in stops if order.serves[0] in s.serves)
-            sent.stops_ahead = frozenset(s.request.client_id for s in stops if ledger.desired_entries.keys() & s.serves)
+            sent.stops_ahead = _stops_ahead(ledger)
         elif order.role == "stop":
             sent.guards = sum(held.quantity for held in positions if held.id in order.serves)
             sent.known_fills = Counter((fill.time, Decimal(fill.quantity)) for fill in ledger.seen.values())

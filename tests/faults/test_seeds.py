@@ -93,6 +93,7 @@ def leave_the_stop_when_flat(patch):
         lambda self, *args: self.positions and may_drop(self, *args),
     )
     patch.setattr(protective_orders.ProtectivePlanner, "note_outdated", lambda self, spare: None)
+    patch.setattr(protective_orders, "_fires_first", lambda stop, groups: False)
     return lambda scenario: scenario.habits.update(market=0.9, close_all=0.7)  # many brief positions show it sooner
 
 

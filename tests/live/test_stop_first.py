@@ -271,3 +271,17 @@ async def test_an_entry_whose_stop_ends_while_it_waits_for_the_disk_waits_for_th
     sim.cancel(sim.stops()[0], by="venue")
     await stage.wait(20)
     assert (stage.resting("stop"), stage.resting("entry"), gaps) == ([(95, 1)], [(99, 1)], [])
+
+
+@pytest.mark.parametrize("venue", ["binanceusdm", "hyperliquid"])
+@pytest.mark.parametrize(("price", "stop", "resting"), [(96, 91.2, []), (99, 94.05, [99])])
+@staged
+async def test_a_repriced_entry_waits_for_its_old_stop_only_if_that_would_fire_first(stage, price, stop, resting):
+    await stage.start(emergency_stop_pct=5)
+    await stage.bar(limit(98, 1))
+    stuck = stage.faults.reject("cancel", "unavailable", skip=1, times=None)
+    await stage.bar(lambda env: env.modify_order_price("o1", price))
+    assert (len(stage.resting("stop")), [at for at, _ in stage.resting("entry")]) == (2, resting)
+    stuck.lift()
+    await stage.wait(5)
+    assert [[at for at, _ in stage.resting(role)] for role in ("stop", "entry")] == [[stop], [price]]

@@ -118,6 +118,8 @@ class ProtectivePlanner:
             if self._may_drop_stop(order, covered) and self._give_up(order, order.outstanding):
                 plan.cancel(order, self.now)
         self.note_outdated(spare)
+        if spare and not self.positions and any(_fires_first(order, groups) for order in spare):
+            plan.wait("an outdated stop would close it early")
         wanted = sum(len(group.orders) + len(group.missing) for group in groups)
         plan.slots.stops += wanted + len(unset)
         plan.slots.replaced = max(self.stop_count - wanted - len(unset), 0)
@@ -384,6 +386,12 @@ class ProtectivePlanner:
 
 def _surely_rests(order: Order) -> bool:
     return order.state is OrderState.OPEN and not order.withdrawn and not order.suspect
+
+
+def _fires_first(stop: Order, groups: list[_LevelGroup]) -> bool:
+    """Whether the price would meet this stop before any that is wanted."""
+    side, trigger = stop.request.position_side, float(stop.request.price or 0)
+    return not any(group.side == side and stop_is_crossed(side, float(group.price), trigger) for group in groups)
 
 
 def _about_to_fill(order: Order) -> bool:
