@@ -18,11 +18,13 @@ from livebot.live.snapshot.schema import SavedBot
 from livebot.live.snapshot.writer import SnapshotWriter
 from livebot.risk.exposure import AccountExposure
 from livebot.risk.limits import RiskLimits
-from livebot.strategy.calls import StrategyHost
+from livebot.strategy.calls import QueueingHost, StrategyHost
 from ports.execution import Accepted, Cause, LiveExecutionPort, MarginMode, Outcome, Rejected
 from ports.records import Alert, AlertSink, Event, Recorder
 
 log = structlog.get_logger()
+
+GROUP_COMMIT_SECONDS = 0.01
 
 
 class TraderSettings(Struct):
@@ -68,7 +70,7 @@ class BotContext:
         self.loop = asyncio.get_running_loop()
         self.ids = ClientIds(settings.name, self.account.epoch, saved.chance, packed=port.traits.hex_client_ids)
         self.alarms = Alarms(alerts)
-        self.snapshot = SnapshotWriter(saved, journal, self._on_disk_fault)
+        self.snapshot = SnapshotWriter(saved, journal, self._on_disk_fault, self._wait_for_other_answers)
         self.slots = Slots(port.traits)
         self.exposure = AccountExposure()
         self.latency_observers: list[Callable[[str, float], None]] = []
@@ -167,6 +169,11 @@ class BotContext:
             self.alarms.end("key_refused")
         elif isinstance(outcome, Rejected) and outcome.cause is Cause.ACCOUNT:
             self.alarms.begin(self.alert("key_refused", f"The venue refuses this key's orders ({outcome.reason})."))
+
+    async def _wait_for_other_answers(self) -> None:
+        """Group commit: when many bars close together, their orders share one write instead of queueing for several."""
+        if isinstance(self.host, QueueingHost):
+            await self.host.drained(GROUP_COMMIT_SECONDS)
 
     def _on_disk_fault(self, fault: str | None) -> None:
         self._set_fault("disk_failed", fault and f"No entry is sent while {fault}. Stops and closes still work.")

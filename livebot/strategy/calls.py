@@ -185,3 +185,6 @@ class QueueingHost(StrategyHost, Protocol):
 
     def hurry(self, runner: str) -> None:
         """A fill callback waits behind the runner's call in flight, which is therefore urgent too."""
+
+    async def drained(self, seconds: float) -> None:
+        """Wait until every call has been answered, but no longer than this."""

@@ -23,6 +23,7 @@ from livebot.worker.process import LOAD_SECONDS, WorkerGone
 from livebot.worker.queue import CallQueue, PendingCall, Priority, priority_of
 from livebot.worker.validation import LONGEST_FAILURE, MALFORMED, check_info, outcome_of
 from livebot.worker.wire import Answer, Batch, Bootstrapped, CallRequest, Loaded, LoadStrategy, WorkerError, framed
+from ports.waiting import wait_briefly
 
 log = structlog.get_logger()
 
@@ -56,6 +57,7 @@ class Scheduler:
         self._queue = CallQueue()
         self._batch: deque[PendingCall] = deque()  # with the worker
         self._unanswered: dict[str, PendingCall] = {}  # by runner
+        self._all_answered = asyncio.Event()
         self._bootstrapped: set[str] = set()  # the runners whose instance is as their last reply left it
         self._to_forget: set[str] = set()
         self._holding = False  # nothing is sent until runners that were just answered have had their turn
@@ -87,6 +89,7 @@ class Scheduler:
     def call(self, call: Call, bootstrap: Callable[[], StrategyBootstrap]) -> asyncio.Future[Reply | Failure]:
         pending = PendingCall(call, bootstrap, self._loop.create_future(), priority_of(call.event))
         self._unanswered[call.runner] = pending
+        self._all_answered.clear()
         self._queue.add(pending)
         self._dispatch()
         return pending.answer
@@ -94,6 +97,10 @@ class Scheduler:
     def hurry(self, runner: str) -> None:
         if (pending := self._unanswered.get(runner)) and pending.priority > Priority.BEFORE_FILL:
             self._queue.hurry(pending)
+
+    async def drained(self, seconds: float) -> None:
+        if self._unanswered:
+            await wait_briefly(self._all_answered, seconds)
 
     def forget(self, runner: str) -> None:
         self._bootstrapped.discard(runner)
@@ -217,6 +224,8 @@ class Scheduler:
         runner = pending.call.runner
         if self._unanswered.get(runner) is pending:
             del self._unanswered[runner]
+        if not self._unanswered:
+            self._all_answered.set()
         if bootstrapped:
             self._bootstrapped.add(runner)
         else:
@@ -227,6 +236,7 @@ class Scheduler:
             pending = self._queue.most_urgent().popleft()
             pending.resolve(Failure("host", f"the strategy's process is not running: {self._load_error}"))
         self._unanswered.clear()
+        self._all_answered.set()
 
     # Deadlines and replacement
 

@@ -157,7 +157,7 @@ def test_changes_that_the_disk_refuses_raise_in_the_caller_and_later_ones_are_sa
 
 async def test_an_entry_is_saved_while_another_runners_strategy_never_answers(folder):
     saved = load(SnapshotStore(folder, BINDING))
-    saver, ledger = SnapshotWriter(saved, Notebook(), lambda fault: None), saved.state.runners[0]
+    saver, ledger = SnapshotWriter(saved, Notebook(), lambda fault: None, lambda: asyncio.sleep(0)), saved.state.runners[0]
     saver.answers_due, ledger.halt = 1, "saved"
     saving = asyncio.create_task(saver.run())
     assert await saver.flush(ledger)

@@ -20,11 +20,17 @@ _encode = msgspec.json.Encoder().encode
 
 
 class SnapshotWriter:
-    def __init__(self, saved: SavedBot, journal: Recorder, on_fault: Callable[[str | None], None]) -> None:
+    def __init__(
+        self,
+        saved: SavedBot,
+        journal: Recorder,
+        on_fault: Callable[[str | None], None],
+        before_write: Callable[[], Awaitable[None]],
+    ) -> None:
         self._store, self._account = saved.store, saved.state.account
         self._journal = journal
         self._loop = asyncio.get_running_loop()
-        self._on_fault = on_fault
+        self._on_fault, self._before_write = on_fault, before_write
         self.fault: str | None = None
         self._encoded: dict[str, bytes] = {}
         self._recent: dict[str, bytes] = {}  # those that the whole snapshot on disk lacks
@@ -75,6 +81,7 @@ class SnapshotWriter:
     async def _keep_writing(self) -> None:
         while True:
             await self._due.wait()
+            await self._before_write()
             self._due.clear()
             if self._timer:
                 self._timer.cancel()
