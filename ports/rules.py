@@ -1,6 +1,7 @@
 """What a venue allows on one symbol, and the rounding and splitting that follow from it."""
 
 from decimal import ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -36,9 +37,7 @@ class MarketRules(Struct, frozen=True):
     price_figures: int | None = None  # significant figures in a price that is not whole; `tick` is then the finest
 
     def tick_at(self, price: Decimal) -> Decimal:
-        if self.price_figures is None:
-            return self.tick
-        return max(self.tick, Decimal(1).scaleb(min(0, price.adjusted() + 1 - self.price_figures)))
+        return _tick_at(price, self.tick, self.price_figures)
 
     def price_refusal(self, price: Decimal) -> str | None:
         """Why the venue takes no order or trigger at this price, wherever the market stands."""
@@ -66,8 +65,7 @@ class MarketRules(Struct, frozen=True):
 
     def round_price(self, price: float) -> Decimal:
         """The nearest tick, and never zero."""
-        tick = self.tick_at(wanted := exact(price))
-        return max((wanted / tick).to_integral_value(ROUND_HALF_EVEN), Decimal(1)) * tick
+        return _on_tick(price, str(self.tick), self.price_figures)
 
     def round_quantity(self, quantity: Decimal) -> Decimal:
         """Down to the step, so that no order is larger than was asked."""
@@ -96,3 +94,19 @@ class MarketRules(Struct, frozen=True):
             pieces[-1] -= borrowed
             pieces.append(rest + borrowed)
         return pieces
+
+    def split_entry(self, quantity: Decimal, price: Decimal, *, limit: bool) -> list[Decimal]:
+        """The same, with each piece large enough to open a position."""
+        pieces = self.split(quantity, limit=limit)
+        return pieces if len(pieces) == 1 else self.split(quantity, limit=limit, least=self.smallest(price))
+
+
+def _tick_at(price: Decimal, finest: Decimal, figures: int | None) -> Decimal:
+    return finest if figures is None else max(finest, Decimal(1).scaleb(min(0, price.adjusted() + 1 - figures)))
+
+
+@lru_cache(4096)
+def _on_tick(price: float, finest: str, figures: int | None) -> Decimal:
+    """Cached, since every plan rounds the same levels again. The tick is text, or 0.1 would share a key with 0.10."""
+    tick = _tick_at(wanted := exact(price), Decimal(finest), figures)
+    return max((wanted / tick).to_integral_value(ROUND_HALF_EVEN), Decimal(1)) * tick

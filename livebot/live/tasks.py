@@ -13,6 +13,7 @@ class BackgroundTasks:
 
     def __init__(self, on_error: Callable[[BaseException], None]) -> None:
         self._on_error = on_error
+        self._loop = asyncio.get_running_loop()
         self._tasks: dict[asyncio.Task[None], None] = {}  # ordered, so that a simulation replays exactly
         self._closed = False
 
@@ -23,7 +24,7 @@ class BackgroundTasks:
         if self._closed:
             work.close()
         else:
-            task = asyncio.create_task(work)
+            task = self._loop.create_task(work)
             self._tasks[task] = None
             task.add_done_callback(self._finish)
 

@@ -22,7 +22,7 @@ from ports.records import Trade
 from ports.rules import ZERO, MarketRules, exact
 
 
-class DesiredEntry(Struct, omit_defaults=True):
+class DesiredEntry(Struct, omit_defaults=True, dict=True):
     """An entry that the strategy asked for. Several exchange orders may serve it, together or in turn."""
 
     entry: Entry
@@ -41,11 +41,11 @@ class DesiredEntry(Struct, omit_defaults=True):
     replayed: bool = False  # it is from before this start, so a newer state than the saved one may have sent it
     crosses: bool = False  # it is a limit that was through the market when it was asked
 
-    @property
+    @cached_property
     def position_id(self) -> str:
         return position_id_of(self.entry.id)
 
-    @property
+    @cached_property
     def side(self) -> Side:
         return side_opened_by(self.entry.side)
 
@@ -183,11 +183,11 @@ class Ledger(Struct, omit_defaults=True, dict=True):
 
     @property
     def has_unheard_fill(self) -> bool:
-        return any(isinstance(callback.event, OrderFilled) for callback in self.callbacks)
+        return bool(self.callbacks) and any(isinstance(callback.event, OrderFilled) for callback in self.callbacks)
 
     @property
     def has_foreign(self) -> bool:
-        return any(held.foreign for held in self.positions.values())
+        return bool(self.positions) and any(held.foreign for held in self.positions.values())
 
     def funded_by(self, payment: FundingPayment) -> list[LivePosition]:
         held = (each for each in self.positions.values() if each.quantity and each.filled_at <= payment.time)

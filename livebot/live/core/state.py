@@ -124,8 +124,11 @@ class RunnerState:
 
     def trigger_for(self, level: float) -> Decimal:
         """The nearest price to an exit's level that the venue takes."""
-        price = max(self.rules.round_price(level), self.rules.min_price)
-        return min(price, self.rules.max_price or price)
+        rules = self.rules
+        price = rules.round_price(level)
+        if price < rules.min_price:
+            return rules.min_price
+        return rules.max_price if rules.max_price and price > rules.max_price else price
 
     def note_unrecorded(self, role: Role, time: int) -> None:
         """Entries and closes are saved before they are sent, so a new one that the ledger lacks shows it to be old."""
@@ -212,7 +215,8 @@ class RunnerState:
                 del ledger.positions[position.id]
         if ledger.finishing and not ledger.open_positions():
             self.halt(ledger.finishing)
-        self._tidy_exit_orders()
+        if ledger.exit_orders:
+            self._tidy_exit_orders()
 
     def _tidy_exit_orders(self) -> None:
         ledger = self.ledger

@@ -25,7 +25,7 @@ class EntryPlanner:
     def __init__(self, state: RunnerState, inputs: PlanInputs, plan: Plan) -> None:
         self.state, self.inputs, self.plan = state, inputs, plan
         self.rule = StopFirst(state)
-        self.cover = plan.cover = EntryCover()
+        self.cover = plan.cover
         self.orders: dict[str, list[Order]] = {}
         self.has_stop: set[str] = set()  # the entries for which a stop rests or is on its way
         for order in state.ledger.orders.values():
@@ -106,7 +106,7 @@ class EntryPlanner:
         self.unplaced.sort(key=lambda item: 0.0 if item[0].at_market else abs(item[0].entry.price - (price or 0.0)))
         for desired, quantity in self.unplaced:
             stale, held = state.market_time > desired.fresh_until, self.rule.why_held(desired)
-            reached = price is not None and _is_reached(desired, price)
+            reached = (stale or held) and price is not None and _is_reached(desired, price)
             is_rung = desired.entry.type == "limit" and desired.position_id not in self.orders and not held
             if held:
                 plan.held[desired.position_id] = held
@@ -135,7 +135,7 @@ class EntryPlanner:
 
     def _note_waits(self) -> None:
         state, plan, retry = self.state, self.plan, self.state.backoff["entry"]
-        bare = bare_positions(state.ledger)
+        bare = bare_positions(state.ledger) if state.ledger.positions else ()
         for position in state.ledger.positions.values():
             if position.closing:
                 plan.wait("a close was asked first")
@@ -151,9 +151,9 @@ class EntryPlanner:
 
     def _room_for_rungs(self) -> float:
         """A venue may count exits among a symbol's open orders, so room is left for them and for one more."""
-        most, ledger = self.state.rules.max_open_orders, self.state.ledger
-        exits = sum(order.role != "entry" and order.working for order in ledger.orders.values())
-        return inf if most is None else most - exits - 1
+        if (most := self.state.rules.max_open_orders) is None:
+            return inf
+        return most - 1 - sum(order.role != "entry" and order.working for order in self.state.ledger.orders.values())
 
     def _drop_one_refused(self) -> bool:
         """Judge again what has waited. The newest goes first, and that may leave room for the others."""
@@ -205,7 +205,7 @@ class EntryPlanner:
             kind = "market" if desired.at_market else desired.entry.type
             post_only, immediate = kind == "limit" and desired.entry.post_only, kind == "limit" and at_once
             price = None if desired.at_market else desired.price
-            for piece in rules.split(quantity, limit=kind == "limit", least=rules.smallest(desired.price)):
+            for piece in rules.split_entry(quantity, desired.price, limit=kind == "limit"):
                 plan.requests.append(
                     Place("entry", kind, desired.side, piece, price, (position_id,), post_only, immediate)
                 )
@@ -231,10 +231,11 @@ class _SlotCount:
         asked = asked or (desired.entry.stop if state.gate.limits.emergency_stop_pct is None else None)
         level = ahead.level if ahead else asked
         key = state.trigger_for(level.price) if level else desired.position_id  # it may get a level of its own
-        further = self._pieces(self._quantities[key] + quantity) - self._pieces(self._quantities[key])
+        before = self._quantities.get(key, ZERO)
+        further = self._pieces(before + quantity) - self._pieces(before)
         if further + own and self._total + further + own > most:
             return False
-        self._quantities[key] += quantity
+        self._quantities[key] = before + quantity
         self._total += further + own
         self.reserved += own + (0 if ahead else further)
         return True

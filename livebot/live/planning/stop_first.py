@@ -22,9 +22,9 @@ _UNPROVED = "the account has not shown that it keeps stops when a position close
 class StopFirst:
     def __init__(self, state: RunnerState) -> None:
         self._state, self._limits = state, state.gate.limits
-        self.levels = self._levels() if state.traits.needs_stop_first else {}
+        self.levels = self._levels() if state.traits.needs_stop_first and self._has_stops() else {}
         self.is_narrow = not state.facts.stops_are_kept(state.traits) and not self._limits.allow_bare_entries
-        self._tightest = self._tightest_stop() if self.is_narrow else None
+        self._tightest = self._tightest_stop() if self.is_narrow and self.levels else None
 
     def obstacle(self, desired: DesiredEntry, *, at_once: bool) -> str | None:
         """Why its stop cannot rest before it fills. An entry that is sent `at_once` never rests itself."""
@@ -63,6 +63,12 @@ class StopFirst:
 
     def _is_behind(self, desired: DesiredEntry, stop: float) -> bool:
         return not stop_is_crossed(desired.side, float(self._state.trigger_for(stop)), float(desired.price))
+
+    def _has_stops(self) -> bool:
+        ledger = self._state.ledger
+        if ledger.positions or self._limits.emergency_stop_pct is not None:
+            return True
+        return any(desired.entry.stop or desired.cover for desired in ledger.desired_entries.values())
 
     def _levels(self) -> dict[str, Level]:
         """The entry's own, or else the one that its position would inherit, or else the emergency stop."""
