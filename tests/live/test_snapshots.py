@@ -12,9 +12,7 @@ import pytest
 
 from livebot.errors import UserError
 from livebot.live.snapshot.schema import load
-from livebot.live.snapshot.writer import SnapshotWriter
 from ports.snapshots import Binding, SnapshotStore
-from tests.support.parity import Notebook
 
 BINDING = Binding("sample", "live", "binanceusdm")
 SAMPLE = Path(__file__).with_name("samples") / "snapshot-1.json"
@@ -153,17 +151,6 @@ def test_changes_that_the_disk_refuses_raise_in_the_caller_and_later_ones_are_sa
     assert halt_in(folder) == "first"
     write_changes(store, state)
     assert halt_in(folder) == "second"
-
-
-async def test_an_entry_is_saved_while_another_runners_strategy_never_answers(folder):
-    saved = load(SnapshotStore(folder, BINDING))
-    saver, ledger = SnapshotWriter(saved, Notebook(), lambda fault: None, lambda: asyncio.sleep(0)), saved.state.runners[0]
-    saver.answers_due, ledger.halt = 1, "saved"
-    saving = asyncio.create_task(saver.run())
-    assert await saver.flush(ledger)
-    assert halt_in(folder) == "saved"
-    saving.cancel()
-    await asyncio.wait([saving])
 
 
 def test_changes_that_were_padded_with_line_ends_open_and_are_written_over(folder):

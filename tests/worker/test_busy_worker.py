@@ -71,3 +71,28 @@ async def test_an_absurd_number_breaks_nothing_and_leaves_no_position_bare(stage
     await stage.bar(lambda env: ask(env, number))
     await stage.wait(30)
     assert sum(quantity for _, quantity in stage.resting("stop")) >= min(stage.position(), 1)
+
+
+async def start_five(stage):
+    instruments = [Instrument.of(symbol, 100, step="0.01") for symbol in SYMBOLS[:5]]
+    await stage.start(sim={"instruments": instruments}, symbols=SYMBOLS[:5])
+    await asyncio.sleep(5)
+
+
+@staged
+async def test_the_entries_of_bars_that_close_together_share_one_write(stage):
+    await start_five(stage)
+    acts = []
+    stage.bot.on_act = acts.append
+    stage.close_bar(lambda env: (take_time(0.001), limit(99, 1)(env)))
+    await asyncio.sleep(0.1)
+    assert len(stage.resting("entry")) == 5
+    assert acts.count("written") == 1
+
+
+@staged
+async def test_an_entry_is_sent_while_another_runners_strategy_hangs(stage):
+    await start_five(stage)
+    stage.close_bar(lambda env: limit(99, 1)(env) if env.symbol == SYMBOLS[0] else hang())
+    await asyncio.sleep(0.05)
+    assert stage.resting("entry") == [(99, 1)]

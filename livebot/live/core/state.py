@@ -215,8 +215,7 @@ class RunnerState:
                 del ledger.positions[position.id]
         if ledger.finishing and not ledger.open_positions():
             self.halt(ledger.finishing)
-        if ledger.exit_orders:
-            self._tidy_exit_orders()
+        self._tidy_exit_orders()
 
     def _tidy_exit_orders(self) -> None:
         ledger = self.ledger
