@@ -161,6 +161,7 @@ class VenueTraits(Struct, frozen=True):
     amends_stops: bool
     receive_window: float  # seconds after which a request that was sent can no longer start
     fill_history_ms: int
+    settings_pace: tuple[int, float] | None = None  # so many symbols in so many seconds, where each costs a request
     hex_client_ids: bool = False  # a client id is exactly 32 hex digits
     entry_slots: int | None = None  # fewer of them for entries' stops, where the paper account stands for a real venue
     needs_stop_first: bool = True  # false for a venue inside the bot, such as the paper account

@@ -19,8 +19,9 @@ from ports.market import TIMEFRAME_MS, MarketFeed
 from ports.records import Event
 
 _FIRST_SAVE_SECONDS = 3.0
-_SAVE_EVERY_SECONDS = 60.0
-_BETWEEN_BAR_FILES = 0.05
+# Under a minute, so that a file lacks one bar at most, which the snapshot has.
+_SAVE_EVERY_SECONDS = 50.0
+_BETWEEN_BAR_FILES = 0.03
 
 
 class SymbolManager:
@@ -54,14 +55,15 @@ class SymbolManager:
 
     async def save_bars(self, pause: float = 0.0) -> None:
         for runner in self._registry:
-            if await runner.history.save():
-                await asyncio.sleep(pause)
+            await runner.history.save()
+            await asyncio.sleep(pause)
 
     async def keep_saving_bars(self) -> None:
         await asyncio.sleep(_FIRST_SAVE_SECONDS)
         while True:
+            due = self._bot.loop.time() + _SAVE_EVERY_SECONDS
             await self.save_bars(_BETWEEN_BAR_FILES)
-            await asyncio.sleep(_SAVE_EVERY_SECONDS)
+            await asyncio.sleep(due - self._bot.loop.time())
 
     def release_finished(self) -> None:
         """After a reconciliation: end each flatten that is complete, and let retired runners that are flat go."""

@@ -150,6 +150,7 @@ class Ledger(Struct, omit_defaults=True, dict=True):
     last_fill_time: int = 0
     forgotten_until: int = 0  # when the last entry or close left `orders`
     overnight: Overnight | None = None
+    leverage: float | None = None  # as last read from the account
     unjournaled: list[JournalEntry] = field(default_factory=list)
 
     strategy_state: str | None = None

@@ -90,6 +90,12 @@ class RunnerState:
         return last.value if self.market_time <= last.time + self.freshness_ms else None
 
     @property
+    def settings_wait(self) -> str | None:
+        """Unread settings block nothing until there is an entry, which has them read at once."""
+        fault = self.settings_fault
+        return None if fault == SETTINGS_UNREAD and not self.ledger.desired_entries else fault
+
+    @property
     def retirement(self) -> str | None:
         return RETIRED if self.retired else None
 

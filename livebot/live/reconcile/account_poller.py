@@ -18,6 +18,7 @@ log = structlog.get_logger()
 _RETRY_SECONDS = 3.0
 _MISMATCH_RETRY_SECONDS = 60.0
 _SETTINGS_SECONDS = 600.0
+_TURN_CHECK_SECONDS = 1.0
 _MONEY_SECONDS = 60.0
 _BALANCE_LIFE_SECONDS = 180.0
 _FUNDING_EVERY_MS = 600_000
@@ -30,21 +31,28 @@ class AccountPoller:
         self.leverage: dict[str, int] = {}  # by symbol, where it is not the config's
         self.settings_obstacle: str | None = SETTINGS_UNREAD
         self._settings_due: dict[str, float] = {}
-        self._new_symbol = asyncio.Event()
+        self._pressing: set[str] = set()  # symbols whose settings are read as soon as they are due
+        self._last_turn = bot.loop.time()  # of the others. None is taken at once, so a crash loop costs little
+        self._settings_wanted = asyncio.Event()
         self._balance_read_at = 0.0
         self._funding_read_at = 0
         self._wallet_moved = asyncio.Event()
+        bot.runner_observers.append(self._on_runner_change)
 
     def symbol_added(self, symbol: str) -> None:
         self._settings_due.pop(symbol, None)
-        self._new_symbol.set()
+        wanted = self.leverage.get(symbol, self._bot.settings.leverage)
+        read = {runner.view.last_read_leverage for runner in self._registry.of(symbol)}
+        if None in read or (wanted and read != {wanted}):  # the strategy must not be shown a leverage that is not set
+            self._pressing.add(symbol)
+        self._settings_wanted.set()
         if self._bot.port.rules(symbol).settle not in self._bot.pools:  # its margin has not been read
             self._wallet_moved.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_money())  # first, since every symbol needs it
             tasks.create_task(self._keep_settings())
-            tasks.create_task(self._keep_money())
 
     # Settings
 
@@ -57,6 +65,7 @@ class AccountPoller:
         if isinstance(bot.port, ReadsPositionMode) and (hedged := bot.port.is_hedged(symbol)) is not None:
             bot.account.stop_facts.note_position_mode(hedge=hedged)  # before any entry relies on the other mode's facts
         self._settings_due[symbol] = bot.loop.time() + (_MISMATCH_RETRY_SECONDS if fault else _SETTINGS_SECONDS)
+        (self._pressing.add if fault else self._pressing.discard)(symbol)
         self.settings_obstacle = f"the settings of only {len(self._settings_due)} symbols have been read"
         for runner in self._registry.of(symbol):
             runner.on_leverage(bot.port.leverage(symbol) if isinstance(bot.port, ReadsLeverage) else leverage)
@@ -68,21 +77,44 @@ class AccountPoller:
         return fault
 
     async def _keep_settings(self) -> None:
-        loop = self._bot.loop
         while True:
-            self._new_symbol.clear()
-            due = [symbol for symbol in self._registry.by_symbol if self._settings_due.get(symbol, 0) <= loop.time()]
-            if not all(await all_of(self._try_prepare(symbol) for symbol in due)):
+            self._settings_wanted.clear()
+            now = self._bot.loop.time()
+            due = [symbol for symbol in self._registry.by_symbol if self._settings_due.get(symbol, 0) <= now]
+            chosen = self._choose(due)
+            if not all(await all_of(self._try_prepare(symbol) for symbol in chosen)):
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
             self.settings_obstacle = None
-            await wait_briefly(self._new_symbol, _MISMATCH_RETRY_SECONDS)
+            pause = _TURN_CHECK_SECONDS if len(chosen) < len(due) else _MISMATCH_RETRY_SECONDS
+            await wait_briefly(self._settings_wanted, pause)
+
+    def _choose(self, due: list[str]) -> list[str]:
+        """Where each symbol costs a request, those that no entry waits for take turns, and yield to history."""
+        count, seconds = self._bot.port.traits.settings_pace or (None, 0.0)
+        if count is None or len(self._registry.by_symbol) <= count:
+            return due
+        chosen = [symbol for symbol in due if symbol in self._pressing]
+        others = [symbol for symbol in due if symbol not in self._pressing]
+        now = self._bot.loop.time()
+        has_turn = others and now >= self._last_turn + seconds
+        if has_turn and all(runner.history.loaded or runner.view.feed_fault for runner in self._registry):
+            self._last_turn = now
+            chosen += sorted(others, key=lambda symbol: self._settings_due.get(symbol, 0))[:count]
+        return chosen
+
+    def _on_runner_change(self, symbol: str) -> None:
+        unread = symbol not in self._settings_due and symbol not in self._pressing
+        if unread and any(runner.view.has_entries for runner in self._registry.of(symbol)):
+            self._pressing.add(symbol)
+            self._settings_wanted.set()
 
     async def _try_prepare(self, symbol: str) -> bool:
         try:
             await self.prepare(symbol)
         except ReadFailed as failure:
             log.warning("settings_unread", symbol=symbol, reason=str(failure))
+            self._pressing.add(symbol)
             if symbol not in self._settings_due:  # or else the last reading stands
                 for runner in self._registry.of(symbol):
                     runner.on_settings(fault := f"the account's settings cannot be read ({failure})")

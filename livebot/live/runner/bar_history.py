@@ -113,15 +113,14 @@ class BarHistory:
         held = self.market.export().bars
         return held + [closed.bar for closed in self.waiting if not held or closed.bar.time > held[-1].time]
 
-    async def save(self) -> bool:
-        """False if there was nothing new. A failed write loses nothing, since the venue has the bars too."""
+    async def save(self) -> None:
+        """A failed write loses nothing, since the venue has the bars too."""
         bar = self._ledger.bar
         if not (bar and self.loaded and self._saved_until != bar.time):
-            return False
+            return
         with contextlib.suppress(OSError):
             await self._bot.store.write_bars(self._ledger.name, msgspec.json.encode(self.market.export()))
             self._saved_until = bar.time
-        return True
 
     def _pass_over(self, closed: ClosedBar) -> None:
         self.market.append(closed)
@@ -137,5 +136,14 @@ class BarHistory:
             with contextlib.suppress(msgspec.DecodeError):  # the venue has them too
                 history = msgspec.json.decode(data, type=History)
                 history.bars = [bar for bar in history.bars if bar.time <= last.time]
+                self._complete(history, last)
                 return history
         return History()
+
+    def _complete(self, history: History, last: Bar) -> None:
+        """After a crash the file may lack the last bar, which the snapshot has, though without any other series."""
+        info, step = self._bot.host.info, TIMEFRAME_MS[self._bot.settings.timeframe]
+        reads_more = info.required_timeframes or info.required_series or info.required_symbols or info.required_pools
+        if history.bars and history.bars[-1].time + step == last.time and not reads_more:
+            history.bars.append(last)
+            self._bot.journal.bar(self._ledger.symbol, ClosedBar(last), warmup=False)  # which may lack it too

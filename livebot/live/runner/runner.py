@@ -52,7 +52,7 @@ class LiveStrategyRunner:
         self._ledger, self._bot, self._reconciler = ledger, bot, reconciler
         port, settings = bot.port, bot.settings
         self._exposure = RunnerExposure(bot.exposure, ledger.symbol)
-        self._exposure.leverage = settings.leverage
+        self._exposure.leverage = settings.leverage or ledger.leverage
         gate = EntryGate(ledger.direction, settings.limits, bot.host.info.capabilities, self._exposure)
         state = RunnerState(
             ledger,
@@ -146,7 +146,7 @@ class LiveStrategyRunner:
         return foreign
 
     def on_leverage(self, leverage: float | None) -> None:
-        self._exposure.leverage = leverage
+        self._exposure.leverage = self._ledger.leverage = leverage
         self._exposure.update(self._exposure.usd)
 
     def on_settings(self, fault: str | None) -> None:
@@ -285,7 +285,7 @@ class LiveStrategyRunner:
 
     def _plan_inputs(self) -> PlanInputs:
         bot, state, check, strategy_fault = self._bot, self._state, self._check, self._driver.fault
-        waits = bot.entries_wait or strategy_fault or state.settings_fault or self.reconciliation.rival
+        waits = bot.entries_wait or strategy_fault or state.settings_wait or self.reconciliation.rival
         mismatch = None if check.agrees else "the position does not match the fills"
         return PlanInputs(
             entries_wait=waits or state.last_price.feed_fault or mismatch or self.commands.entries_wait,

@@ -52,6 +52,14 @@ class RunnerView:
         return bool(self._ledger.positions or self._ledger.orders) or not self._check.agrees
 
     @property
+    def has_entries(self) -> bool:
+        return bool(self._ledger.desired_entries)
+
+    @property
+    def last_read_leverage(self) -> float | None:
+        return self._ledger.leverage
+
+    @property
     def last_fill_time(self) -> int:
         return self._ledger.last_fill_time
 

@@ -7,6 +7,7 @@ from itertools import count
 
 from ports.exchange.adapter.events import Kline, Liquidation, Market
 from ports.exchange.connection.clock import TOLERANCE_MS
+from ports.exchange.market_data.checked_reads import SETTLE_MS
 from ports.exchange.market_data.kline_filter import KlineFilter
 from ports.exchange.market_data.public_data import PublicData, in_base_coin
 from ports.exchange.market_data.streams import MarketStreams
@@ -122,6 +123,24 @@ class BarFeed:
 
     async def _deliver_history(self, after: int | None, warmup: int) -> None:
         start = None if after is None else bar_open(after, self._step) + self._step
+        if start and (price := await self._price_if_forming(start)):
+            # No bar is missing, and the stream, which is subscribed already, will close this one.
+            self._next, history = start, []
+            self._filter.expect(price)
+        else:
+            history = await self._read_history(start, warmup)
+        self._set_fault(None)
+        self._sink.on_history(self._symbol, [ClosedBar(bar) for bar in history])
+        self._deliver(())
+
+    async def _price_if_forming(self, opened: int) -> float | None:
+        is_forming = await self._data.is_forming(opened, self._step)
+        return await self._data.reads.listed_price(self._market) if is_forming else None
+
+    async def _read_history(self, start: int | None, warmup: int) -> list[Bar]:
+        now = self._clock.now()
+        if not self._clock.runs_ahead and (unsettled := bar_open(now, self._step) + SETTLE_MS - now) > 0:
+            await asyncio.sleep((unsettled + 1) / 1000)  # or each symbol would have to be read twice
         for attempt in count(1):
             try:
                 if start is not None:
@@ -145,9 +164,7 @@ class BarFeed:
             history = self._advance(rows)
         if rows:
             self._filter.believe(rows[-1], closed=False)
-        self._set_fault(None)
-        self._sink.on_history(self._symbol, [ClosedBar(bar) for bar in history])
-        self._deliver(())
+        return history
 
     async def _catch_up(self) -> None:
         assert self._next is not None

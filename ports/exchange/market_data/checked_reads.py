@@ -61,6 +61,12 @@ class CheckedReads:
     async def last_price(self, market: Market) -> float:
         return await _until_believed(partial(self._confirmed_price, market))
 
+    async def listed_price(self, market: Market) -> float | None:
+        """From one recent list of all tickers. It is unconfirmed, so use it only to compare with another reading."""
+        with suppress(ReadFailed, KeyError):
+            return price if is_price(price := (await self._tickers.get())[market.id].last) else None
+        return None
+
     async def points(self, market: Market, series: str, read: Callable[[], Awaitable[list[Point]]]) -> list[Point]:
         """Oldest first."""
         return await _until_believed(partial(self._confirmed_points, market, series, read))
@@ -111,8 +117,7 @@ class CheckedReads:
     async def _is_expected(self, market: Market, price: float, *, forming: bool) -> bool:
         """At a start no price is believed yet, and one list of tickers is the second reading for every symbol."""
         if forming and market.id not in self.prices:
-            with suppress(ReadFailed, KeyError):
-                return near(price, (await self._tickers.get())[market.id].last)
+            return near(price, await self.listed_price(market) or 0.0)
         return near(price, self.prices.get(market.id, 0.0))
 
     async def _read_tickers(self) -> dict[str, Ticker]:

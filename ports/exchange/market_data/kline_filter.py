@@ -57,6 +57,10 @@ class KlineFilter:
         self._last = self._reads.prices[self._market.id] = bar.close
         self._low, self._high = (bar.close, bar.close) if closed else (bar.low, bar.high)
 
+    def expect(self, price: float) -> None:
+        """Before any price is believed: a frame near this one, from another source, has its second reading."""
+        self._last = self._low = self._high = price
+
     def on_rest_bar(self, forming: Bar) -> None:
         """Two bars without a wrong frame end a fault, also on a coin so quiet that its stream says nothing."""
         self.believe(forming, closed=False)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ports.durations import DAY_MS, HOUR_MS
 from ports.exchange.adapter.api import PublicApi
+from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import Market
 from ports.exchange.adapter.parsing import WrongData, parsing
 from ports.exchange.connection.messages import FailureKind, RequestFailed
@@ -26,6 +27,7 @@ T = TypeVar("T")
 ABANDONED_MS = HOUR_MS  # after which a row is final though none follows it, as at a delisting
 _FUNDING_SPAN = 240 * DAY_MS
 _SYMBOLS_ASKED_FOR_TIME = 3
+_MARKET_TIME_SECONDS = 15.0
 _SHORT_PAGE = 99  # the most rows that cost the least
 
 
@@ -37,6 +39,7 @@ class PublicData:
         self.reads = CheckedReads(api)
         self._venue = api.client.venue
         self._unserved: set[str] = set()
+        self._market_time = Cached(partial(self.find_market_time, asked=1), _MARKET_TIME_SECONDS)
 
     async def check_time(self, time: int, symbol: str | None = None) -> None:
         """Before a reply's time is bounded: if the clock does not allow it, see whether the clock is behind."""
@@ -46,12 +49,20 @@ class PublicData:
             if not self.clock.allows(time):
                 await self.find_market_time(symbol)
 
-    async def find_market_time(self, symbol: str | None = None) -> None:
+    async def find_market_time(self, symbol: str | None = None, asked: int = _SYMBOLS_ASKED_FOR_TIME) -> None:
         """Only its bars show how far a simulator's market has run ahead. A real venue is asked nothing."""
         if self.reads.may_run_ahead:
             symbols = self.markets.trading()
-            for each in [symbol] if symbol in symbols else symbols[:_SYMBOLS_ASKED_FOR_TIME]:
+            for each in [symbol] if symbol in symbols else symbols[:asked]:
                 await self._read_newest_bar(self.markets[each])
+
+    async def is_forming(self, opened: int, step: int) -> bool:
+        """Whether that bar is known to be the one still open. The clock cannot tell where a market runs ahead of it."""
+        with suppress(ReadFailed):
+            if not self.clock.runs_ahead and opened == bar_open(self.clock.now(), step):
+                await self._market_time.get()
+                return not self.clock.runs_ahead and opened == bar_open(self.clock.now(), step)
+        return False
 
     async def _read_newest_bar(self, market: Market) -> None:
         for timeframe in (each for each in self._venue.timeframes if each not in self._unserved):

@@ -51,6 +51,7 @@ class BybitAccount(UnifiedAccount):
         amends_stops=True,
         receive_window=rest.RECEIVE_WINDOW_MS / 1000 + 1,  # a timestamp may be a second ahead
         fill_history_ms=729 * DAY_MS,
+        settings_pace=(20, 2.0),
     )
     acknowledges_only = True
     batch_size = 10

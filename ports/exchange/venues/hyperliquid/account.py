@@ -59,6 +59,7 @@ class HyperliquidAccount(AccountApi):
         amends_stops=False,  # a modify places the new stop even if the old one has just filled
         receive_window=rest.EXPIRY_MS / 1000 + 1,
         fill_history_ms=365 * DAY_MS,  # the true bound is the last 10,000 fills
+        settings_pace=(5, 15.0),  # a third of the weight
         hex_client_ids=True,
         keeps_stops=False,
     )

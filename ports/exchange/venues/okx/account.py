@@ -21,6 +21,7 @@ from ports.exchange.unified.account import UnifiedAccount
 from ports.exchange.unified.lists import in_turns, read_page, read_pages
 from ports.exchange.venues.okx import errors, parse, rest
 from ports.exchange.venues.okx.fired_stops import with_children
+from ports.exchange.venues.okx.leverages import LeverageReader
 from ports.exchange.venues.okx.margin_modes import MarginModes
 from ports.exchange.venues.okx.private_stream import PrivateStream
 from ports.execution import (
@@ -64,6 +65,7 @@ class OkxAccount(UnifiedAccount):
         super().__init__(client)
         self._stream = PrivateStream(client)
         self._modes = MarginModes(lambda message: client.notify("margin_mode", message))
+        self._leverages = LeverageReader(client)
         self._config = Cached(self._read_config, 5.0)
         self._survey = Cached(self._survey_modes, 5.0)
 
@@ -177,6 +179,11 @@ class OkxAccount(UnifiedAccount):
             found = await super().trades(symbol, since)
         return [trade for trade in reversed(found) if not 0 < trade.fill.time < since]
 
+    async def traded_symbols(self, since: int) -> set[str]:
+        is_recent = self.client.clock.now() - since < _RECENT_FILLS_MS
+        fills = self.ccxt.privateGetTradeFills if is_recent else self.ccxt.privateGetTradeFillsHistory
+        return {row["instId"] for row in await self.all_rows(fills(_SWAPS | {"begin": since - 1}))}
+
     async def margin(self, settle: str) -> Margin:
         shared = self._stream.shares_margin = await self._account_mode() != _FUTURES_MODE
         [account] = await read_page(self.client, word(self.ccxt.fetch_balance()))
@@ -196,8 +203,7 @@ class OkxAccount(UnifiedAccount):
         await self._account_mode()
         await self._survey.get()
         mode = self._modes.fix(symbol)
-        legs = await read_page(self.client, word(self.ccxt.fetch_leverage(self.symbol(symbol), {"marginMode": mode})))
-        return SymbolSettings(await self._hedges(), max(float(leg["lever"]) for leg in legs), mode)
+        return SymbolSettings(await self._hedges(), await self._leverages.read(symbol, mode), mode)
 
     async def set_leverage(self, symbol: str, leverage: int) -> None:
         """ccxt's call refuses more than 125 without asking the venue."""
