@@ -29,14 +29,14 @@ def environment(folder: Path) -> dict[str, str]:
 class Contender:
     """It logs JSON lines, one of them with the event "ready"."""
 
-    def __init__(self, command: Sequence[object], folder: Path) -> None:
+    def __init__(self, command: Sequence[object], folder: Path, secrets: Mapping[str, str] | None = None) -> None:
         self._log = folder / "output.log"
         with self._log.open("wb") as output:
             self.started = time.perf_counter()
             self.process = subprocess.Popen(
                 list(map(str, command)),
                 cwd=folder,
-                env=environment(folder),
+                env=environment(folder) | dict(secrets or {}),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

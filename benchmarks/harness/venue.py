@@ -16,8 +16,8 @@ def symbol_names(count: int) -> list[str]:
     return [f"COIN{number}USDT" for number in range(count)]
 
 
-def simulator(symbols: int, **options: object) -> Simulator:
-    return Simulator("binanceusdm", dict.fromkeys(symbol_names(symbols), PRICE), balance=10**7, **options)
+def simulator(symbols: int, name: str = "binanceusdm", **options: object) -> Simulator:
+    return Simulator(name, dict.fromkeys(symbol_names(symbols), PRICE), balance=10**7, **options)
 
 
 def arrivals(sim: Simulator, operation: str) -> list[float]:
