@@ -16,6 +16,7 @@ class StopFirstCheck:
         self._entries = defaultdict(dict)  # by side: the resting ones that must be covered, with their requests
         self._held = Counter()  # by side: what such entries have filled, less every reduction since
         self._sizes = {}  # of each open stop
+        self._steps = {}  # at which each stop was sent
         self._cut = set()  # the stops that the venue took for less than was sent
         self._lost = defaultdict(Counter)  # by side and stop: what the venue or a person took away, which is excused
         self._closer = {}  # by side: the order that is reducing the position at this moment, and its request
@@ -24,7 +25,7 @@ class StopFirstCheck:
         if not sent.has_level or not sent.rests:
             return
         if not self._open_entries(side) and not self._held[side]:
-            self._lost[side] = Counter({stop: lost for stop, lost in self._lost[side].items() if stop in sent.trusted})
+            self._lost[side] = Counter({stop: n for stop, n in self._lost[side].items() if self._relies_on(sent, stop)})
         self._entries[side][order.client_id] = order, sent
         self._count(side, f"{order.client_id} was accepted", leaving)
 
@@ -46,7 +47,7 @@ class StopFirstCheck:
     def on_stop_rests(self, side, order, sent):
         if sent and order.quantity < sent.quantity:
             self._cut.add(order.client_id)
-        self._sizes[order.client_id] = order.quantity
+        self._sizes[order.client_id], self._steps[order.client_id] = order.quantity, sent.step if sent else 0
 
     def on_stop_changed_by_bot(self, side, order, leaving):
         self._sizes[order.client_id] = order.quantity
@@ -68,6 +69,10 @@ class StopFirstCheck:
             # A stop that was raised later is not held back for a rung, which is cancelled beside it.
             if order.client_id in sent.stops and (closer.role != "stop" or closer_sent.step < sent.step):
                 self._fail(f"narrow: {closer.client_id} cost {entry.client_id} its stop, and both were resting")
+
+    def _relies_on(self, entry, stop):
+        """It left behind that stop, or the stop took another's place while the entry was on its way."""
+        return stop in entry.trusted or self._steps.get(stop, 0) > entry.step
 
     def _open_entries(self, side):
         return [(order, sent) for order, sent in self._entries[side].values() if order.status == "open"]

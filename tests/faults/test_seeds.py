@@ -40,6 +40,14 @@ def test_size_that_is_adopted_while_a_stop_shrinks_has_not_relied_on_that_stop()
     assert play(10_859, "bybit") is None
 
 
+def test_a_position_behind_a_leftover_stop_is_not_closed_while_its_own_finds_no_room():
+    assert play(3_079, "okx") is None
+
+
+def test_an_entry_that_arrives_after_its_moved_stop_has_fired_was_not_sent_bare():
+    assert play(4_293, "hyperliquid") is None
+
+
 def test_a_seed_replays_exactly():
     def orders_of(seed):
         seen = []

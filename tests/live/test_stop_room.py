@@ -63,3 +63,19 @@ async def test_the_stop_of_an_entry_in_doubt_gives_way_to_that_of_a_position(sta
     await stage.trade_at(99)
     await stage.wait(30)
     assert (stage.position(), stage.resting("stop"), bot.alerted("closed_unprotected")) == (1, [(95, 1)], [])
+
+
+@staged
+async def test_a_position_that_only_a_closed_ones_stop_covers_is_not_closed_for_a_refused_stop(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(5, stop_loss=95, take_profit=101)
+    await stage.go_long(1, stop_loss=96)
+    stage.faults.reject("place_stop", "price_range", times=None)
+    sim.cancel(next(stop for stop in sim.stops() if stop.trigger == 96), by="venue")
+    await stage.trade_at(101)
+    await stage.wait(50)
+    assert (stage.position(), sim.covered(), bot.alerted("closed_unprotected")) == (1, True, [])
+    assert bot.alerted("stop_refused")
+    await stage.trade_at(98)
+    await stage.trade_at(95.5)  # the bot watches the level that it could not place
+    assert stage.position() == 0

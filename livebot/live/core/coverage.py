@@ -13,6 +13,15 @@ def bare_positions(ledger: Ledger) -> set[str]:
     return _left_bare(needs, {stop: stop.outstanding for stop in _stops(ledger) if stop.rests or stop.trading})
 
 
+def leftover_stops_cover(ledger: Ledger) -> bool:
+    """Whether the stops of positions that have ended would close all that is bare. The planner keeps them for that."""
+    bare = [ledger.positions[position_id] for position_id in bare_positions(ledger)]
+    current = {held.id for held in ledger.open_positions()} | ledger.desired_entries.keys()
+    leftovers = [stop for stop in _stops(ledger) if stop.serves and current.isdisjoint(stop.serves)]
+    sure = (stop for stop in leftovers if stop.surely_rests and stop.request.position_side == bare[0].side)
+    return not bare or sum(stop.outstanding for stop in sure) >= sum(held.quantity for held in bare)
+
+
 def bare_entries(ledger: Ledger, may_fill: dict[str, Decimal]) -> set[str]:
     """Of the entries that `may_fill` this much, those whose fills would find no stop. What is held is covered first."""
     cover = {stop: stop.outstanding for stop in _stops(ledger) if stop.rests and not stop.trading}

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from livebot.live.core import stop_ahead
 from livebot.live.core.client_ids import origin_of
-from livebot.live.core.coverage import bare_positions, stop_quantity
+from livebot.live.core.coverage import bare_positions, leftover_stops_cover, stop_quantity
 from livebot.live.core.desired_book import reject_exit_order
 from livebot.live.core.fills import may_hold_less, unwanted_entry
 from livebot.live.core.ledger import CloseRequest, LivePosition
@@ -358,6 +358,6 @@ def _stop_refused(state: RunnerState, order: Order, reason: str, seconds: float,
 
 def _give_up_on_stop(state: RunnerState, position: LivePosition, why: str) -> None:
     """The next entry would fare no better, so a person has to look first."""
-    if not position.ending:
+    if not position.ending and not leftover_stops_cover(state.ledger):
         close_unprotected(state, position, f"{why}. Entries are paused until `livebot resume`")
         state.halt(state.ledger.halt or "the venue would not take a stop")

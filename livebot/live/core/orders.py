@@ -117,6 +117,10 @@ class Order(Struct, omit_defaults=True, eq=False):
         return self.state is OrderState.OPEN or self.state is OrderState.CHANGING
 
     @property
+    def surely_rests(self) -> bool:
+        return self.state is OrderState.OPEN and not self.withdrawn and not self.suspect
+
+    @property
     def trading(self) -> bool:
         """Whether fills that are not booked yet are certain or likely."""
         return self.state is OrderState.FIRING or self.unbooked or (self.trades_at_once and self.rests)

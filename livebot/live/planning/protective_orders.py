@@ -342,7 +342,7 @@ class ProtectivePlanner:
             self.plan.hit += [(held, role) for held in group.positions if not held.ending]
 
     def _count_surplus(self, needy: list[str]) -> None:
-        sure = (order for order in self.orders if order.role == "stop" and _surely_rests(order))
+        sure = (order for order in self.orders if order.role == "stop" and order.surely_rests)
         needed = (self.positions[i].quantity if i in self.held else self.guarded.get(i, ZERO) for i in needy)
         self.surplus = (
             sum((order.outstanding for order in sure), ZERO) - sum(needed, ZERO) - sum(self.may_fill.values())
@@ -352,7 +352,7 @@ class ProtectivePlanner:
         """Whether a stop may shrink by this much: the stops that remain must still add up to all that is held."""
         if quantity <= 0 or stop.withdrawn or stop.state is not OrderState.OPEN:
             return True
-        quantity = quantity if _surely_rests(stop) else ZERO  # it was not counted
+        quantity = quantity if stop.surely_rests else ZERO  # it was not counted
         if quantity > self.surplus and not self.no_overlap:
             return False
         self.surplus -= quantity
@@ -382,10 +382,6 @@ class ProtectivePlanner:
         current = self.positions.keys() | self.may_fill.keys() | self.plan.cover.stops.keys() if spare else set()
         if any(current.isdisjoint(order.serves) and not (order.adopted and self.positions) for order in spare):
             self.plan.wait("an exit of an earlier position is still on the exchange")
-
-
-def _surely_rests(order: Order) -> bool:
-    return order.state is OrderState.OPEN and not order.withdrawn and not order.suspect
 
 
 def _fires_first(stop: Order, groups: list[_LevelGroup]) -> bool:
