@@ -16,6 +16,7 @@ from ports.waiting import move_on_after
 HALT_REASON = "the daily loss limit was reached"
 
 _BETWEEN_CHECKS = 1.0
+_LONGEST_PAUSE = 8.0
 # After this long without confirmation, the limit is judged on what the streams have shown.
 _LONGEST_CONFIRMATION = 15.0
 
@@ -29,6 +30,7 @@ class LossLimit:
         self._confirmed = asyncio.Event()
         self._confirmed.set()
         self._price_fault = "no price has come yet"
+        self._pause = _BETWEEN_CHECKS
 
     def look(self) -> None:
         """After each price and fill, so it costs the same for any number of runners."""
@@ -63,8 +65,16 @@ class LossLimit:
             else:
                 await self._confirm()
             self.review()
-            if self._confirmed.is_set() or self._why_unjudged():
+            if self._confirmed.is_set():
+                self._pause = _BETWEEN_CHECKS
                 await asyncio.sleep(_BETWEEN_CHECKS)
+            elif self._why_unjudged():
+                await self._back_off()
+
+    async def _back_off(self) -> None:
+        """Readings that settle nothing must not use up the rate budget that the missing fills or bars need."""
+        pause, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
+        await asyncio.sleep(pause)
 
     @property
     def _applies(self) -> bool:
@@ -101,8 +111,8 @@ class LossLimit:
 
     async def _confirm(self) -> None:
         async with move_on_after(_LONGEST_CONFIRMATION):
-            while not await self._read_afresh():  # noqa: ASYNC110 - each try is a set of requests
-                await asyncio.sleep(_BETWEEN_CHECKS)
+            while not await self._read_afresh():
+                await self._back_off()
         priced = all(runner.view.price_is_current for runner in self._holders())
         doubtful_loss = sum(runner.view.doubtful_loss for runner in self._registry)
         if self._seems_reached(doubtful_loss) and priced and not self._why_day_unknown():
