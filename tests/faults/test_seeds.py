@@ -48,6 +48,15 @@ def test_an_entry_that_arrives_after_its_moved_stop_has_fired_was_not_sent_bare(
     assert play(4_293, "hyperliquid") is None
 
 
+def test_a_fired_stop_that_a_lagging_list_shows_after_a_restart_holds_no_entry_for_good():
+    assert play(23_911, "okx") is None
+
+
+@pytest.mark.parametrize("seed", [11_688, 22_444])
+def test_a_doubt_about_the_loss_limit_leaves_the_budget_to_the_reads_that_settle_it(seed):
+    assert play(seed, "hyperliquid") is None
+
+
 def test_a_seed_replays_exactly():
     def orders_of(seed):
         seen = []

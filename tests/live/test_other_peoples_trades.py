@@ -185,3 +185,40 @@ async def test_funding_that_is_read_after_the_close_goes_to_the_journal_after_it
     ((payment, (trade,)),) = bot.disk.late_payments.values()
     assert (trade.funding, payment.amount, sim.funding) == (0, -1, -1)
     assert trade.entry_time <= payment.time <= trade.exit_time
+
+
+@staged
+async def test_a_sale_that_is_booked_after_the_bots_own_close_keeps_its_price(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(1, stop_loss=90)
+    await stage.bar(limit(99, 1, stop_loss=90))
+    stage.faults.lose_request("read_fills", times=None)
+    sim.manual_order("sell", "0.5")
+    await stage.trade_at(103)
+    sim.manual_order("buy", 2)
+    sim.manual_order("sell", 2)
+    await stage.trade_at(99)
+    await stage.bar(lambda env: env.close_position(env.get_position_list()[0].id))
+    stage.faults.lift()
+    await stage.wait(40)
+    await stage.trade_at(90)
+    await stage.wait(40)
+    assert (stage.position(), booked(bot)) == (0, [])
+    assert sum(trade.pnl for trade in bot.disk.trades.values()) == pytest.approx(float(sim.realised_profit))
+
+
+@staged
+async def test_a_stop_that_also_closed_a_purchase_by_hand_takes_nothing_from_a_later_entry(stage):
+    sim, bot = await stage.start()
+    await stage.go_long(1, stop_loss=97)
+    stage.faults.delay_request("place_entry", 2)
+    await stage.bar(lambda env: env.open_long(200, stop_loss=97))
+    stage.faults.lose_request("read_fills", times=None)
+    sim.manual_order("buy", "0.5")
+    sim.trade_at(96.9)
+    sim.trade_at(100)
+    await stage.wait(5)
+    stage.faults.lift()
+    await stage.wait(50)
+    assert not any(foreign for *_, foreign in booked(bot))
+    assert sim.covered()

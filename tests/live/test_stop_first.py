@@ -285,3 +285,15 @@ async def test_a_repriced_entry_waits_for_its_old_stop_only_if_that_would_fire_f
     stuck.lift()
     await stage.wait(5)
     assert [[at for at, _ in stage.resting(role)] for role in ("stop", "entry")] == [[stop], [price]]
+
+
+@staged
+async def test_a_stop_entry_that_has_fired_is_not_topped_up_by_a_reprice(stage):
+    sim, _ = await stage.start(directions=["short"])
+    await stage.bar(lambda env: env.place_stop_order("sell", 99, 990, stop_loss=105), price=100)
+    stage.faults.delay_request("place_entry", 3)
+    await stage.trade_at(99)
+    await stage.bar(lambda env: env.modify_order_price("o1", 97))
+    await stage.trade_at(96)
+    await stage.wait(10)
+    assert (stage.position(), len(sim.orders(role="entry"))) == (-10, 1)

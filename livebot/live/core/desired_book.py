@@ -122,6 +122,9 @@ class DesiredBook:
 
     def reprice_order(self, desired: DesiredEntry, price: float) -> None:
         state, call = self._state, self._call
+        sent = (order for order in self._ledger.orders.values() if order.role == "entry" and order.working)
+        if desired.at_market and any(desired.position_id in order.serves for order in sent):
+            return  # a stop entry that has fired
         if reason := state.gate.too_far(price, call.price):
             state.effects.event("reprice_rejected", call.time, id=desired.entry.id, price=price, reason=reason)
             return

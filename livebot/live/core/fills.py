@@ -23,7 +23,7 @@ from livebot.live.core.ledger import (
     SeenFill,
 )
 from livebot.live.core.orders import Order, OrderEvent, OrderState, Role
-from livebot.live.core.state import RunnerState
+from livebot.live.core.state import BookedExit, RunnerState
 from livebot.live.core.stop_room import StopRoom
 from livebot.strategy.calls import OrderFilled, PositionClosed
 from ports.execution import Fill, OrderRequest
@@ -194,10 +194,9 @@ class _FillBooker:
     def reduce(self, role: Role | None, serves: tuple[str, ...]) -> None:
         fill, left = self.fill, self.fill.quantity
         positions = [held for held in self.ledger.positions.values() if held.side != self.side and held.leg == fill.leg]
-        # Somebody else's trade, heard of late, cannot have closed a later position. A forced fill never opens one, so
-        # if it finds too little, an exit that was booked ahead of it has taken its part.
-        if role is None and fill.order_id and not fill.forced:
+        if self._spares_later_positions(role):
             positions = [held for held in positions if held.foreign or held.filled_at <= fill.time]
+        held_before = [(held, held.quantity) for held in positions if not held.foreign]
         for position in self._meant(positions, role, serves):
             left -= self._take(
                 position, min(left, position.closing if role == "close" and serves else position.quantity), role
@@ -206,6 +205,10 @@ class _FillBooker:
         # Whoever trades closes their own size first, so a round trip by hand changes nothing for the bot.
         for position in sorted(positions, key=lambda held: held.foreign != (role is None)):
             left -= self._take(position, min(left, position.quantity), None)
+        if role is None:
+            left = self._take_from_later_positions(left)
+        else:
+            self._note_exit(held_before)
         if left:
             self._add_foreign(left)
         what = f"{fill.side} of {fill.quantity} at {fill.price}"
@@ -217,6 +220,34 @@ class _FillBooker:
         elif unmeant > left:
             message = f"The {role} order's {what} also closed {unmeant - left} of another position."
             self.state.effects.alert("overshoot", message, fill.order_id)
+
+    def _note_exit(self, held_before: list[tuple[LivePosition, Decimal]]) -> None:
+        closed = (BookedExit(self.fill, held.filled_at, before - held.quantity) for held, before in held_before)
+        self.state.booked_exits.extend(each for each in closed if each.quantity)
+
+    def _take_from_later_positions(self, left: Decimal) -> Decimal:
+        """A later exit was booked against what this fill had closed already, so it really closed a later position."""
+        fill = self.fill
+        for booked in self.state.booked_exits:
+            if (booked.fill.side, booked.fill.leg) != (fill.side, fill.leg):
+                continue
+            for held in self.ledger.own_positions() if booked.opened_at <= fill.time < booked.fill.time else ():
+                if held.side != self.side and held.leg == fill.leg and held.filled_at <= booked.fill.time:
+                    taken = self._take(held, min(left, booked.quantity, held.quantity), None)
+                    left, booked.quantity = left - taken, booked.quantity - taken
+        return left
+
+    def _spares_later_positions(self, role: Role | None) -> bool:
+        """A fill that is booked late cannot have closed a later position, if somebody else's size can explain it.
+
+        A forced fill never opens a position, so if it finds too little, an exit that was booked ahead of it has taken
+        its part. An exit of the bot's that finds too little is likely to be misdated, unless others have traded.
+        """
+        fill, ledger = self.fill, self.ledger
+        if not fill.order_id or fill.forced:
+            return False
+        earlier = (each.fill for each in self.state.unmatched_fills.values() if each.fill.time <= fill.time)
+        return role is None or ledger.has_foreign or any(not order_behind(ledger, other) for other in earlier)
 
     def _meant(self, positions: list[LivePosition], role: Role | None, serves: tuple[str, ...]) -> list[LivePosition]:
         if serves or role is None:

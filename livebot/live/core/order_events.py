@@ -174,6 +174,13 @@ def prove_absent(state: RunnerState, order: Order, asked_at: float) -> None:
             state.reject(desired, "its order never reached the exchange", state.market_time)
 
 
+def prove_booked(state: RunnerState, order: Order, asked_at: float) -> None:
+    """Called as `prove_absent` is. A lagging list can show an exit whose fills were booked before a restart."""
+    is_old_exit = order.adopted and order.role != "entry" and order.state is OrderState.DONE
+    if is_old_exit and order.unbooked and asked_at >= order.since + state.patience:
+        order.booked = order.reported
+
+
 def hit(state: RunnerState, position: LivePosition, role: Role, bar_time: int | None = None) -> None:
     """The price has passed a level that no resting order guards, so the position leaves at market."""
     state.end(position, replace(state.exit_at_level(position, role), bar_time=bar_time))

@@ -1,6 +1,6 @@
 """A runner's state: its saved ledger, what it knows only while it runs, and the changes that several parts make."""
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from decimal import Decimal
 from typing import get_args
 
@@ -26,6 +26,7 @@ from ports.rules import MarketRules
 ADOPTED_STOP_GRACE = 30.0
 SETTINGS_UNREAD = "the account's settings have not been read"
 _FINISHED_IDS_KEPT = 256
+_EXITS_KEPT = 32
 _ABSENT_KEPT_SECONDS = 600.0
 _READ_LAG_SECONDS = 5.0
 _MARK_MARGIN = Decimal("0.95")  # the venue values an order at a mark price that the bot does not follow
@@ -40,6 +41,14 @@ class UnmatchedFill(Struct):
     looked_at: float = 0.0
     awaits_reading: bool = False
     in_history: bool = False
+
+
+class BookedExit(Struct):
+    """What one of the bot's exit fills was taken to close. An earlier fill that is booked later may have done so."""
+
+    fill: Fill
+    opened_at: int
+    quantity: Decimal
 
 
 class RunnerState:
@@ -69,6 +78,7 @@ class RunnerState:
         self.move_backoff = Backoff()  # apart from first stops, which must not wait for a move that fails
         self.finished: OrderedDict[str, None] = OrderedDict()  # so that a late report is not taken for a new order
         self.unmatched_fills: dict[str, UnmatchedFill] = {}  # by trade id
+        self.booked_exits: deque[BookedExit] = deque(maxlen=_EXITS_KEPT)
         self.key_is_refused = False  # for reads too, which is an outage rather than a refusal
         self.strays_until: float | None = None  # until then, an exit of the last process may yet show up
         self.fills_booked = 0

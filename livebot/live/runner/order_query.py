@@ -138,6 +138,7 @@ class OrderQuery:
                 if self._check.agrees and not state.unmatched_fills:
                     for order in orders:
                         order_events.prove_absent(state, order, asked_at)
+                        order_events.prove_booked(state, order, asked_at)
 
     async def _look_up(self, order: Order, asked_at: float) -> None:
         report = await self._bot.port.look_up(order.request)
