@@ -1,6 +1,7 @@
 """The fault simulation's final checks, on the files of a real process."""
 
 import asyncio
+from itertools import count
 
 from livebot.book.book import order_id_of
 from livebot.config import load_config
@@ -17,6 +18,7 @@ from tests.faults.safety import Violation
 from tests.support.exchange import open_on
 
 SECONDS_TO_CONVERGE = 180  # Hyperliquid's reads can wait a minute for budget, and an order in doubt needs several
+_POLLS_A_BAR = 40  # the bot takes a minute without a bar for a dead feed
 
 
 def saved_state(bot):
@@ -30,17 +32,17 @@ async def calm_down(bot):
     loop = asyncio.get_running_loop()
     await bot.ask("send", payload="calm")
     async with open_on(bot.sim) as exchange:
-        deadline = loop.time() + SECONDS_TO_CONVERGE
+        deadline, polls = loop.time() + SECONDS_TO_CONVERGE, count(1)
         while difference := _difference(bot, await bot.ask("status"), exchange.port):
             if loop.time() > deadline:
                 raise Violation(difference)
-            _keep_bars_coming(bot.sim)
+            _keep_bars_coming(bot.sim, overdue=not next(polls) % _POLLS_A_BAR)
             await asyncio.sleep(1)
 
 
-def _keep_bars_coming(sim):
-    """A still market closes its bars too, and on some venues only a trade in the next bar shows that."""
-    if sim.clock.now() >= sim.market().tape.end:
+def _keep_bars_coming(sim, *, overdue):
+    """A still market closes its bars too, even one that has run ahead. On some venues only a later trade shows that."""
+    if overdue or sim.clock.now() >= sim.market().tape.end:
         sim.close_bar()
     for symbol in sim.symbols:
         sim.trade_at(sim.price(symbol), symbol, liquidity=0)
