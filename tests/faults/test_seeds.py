@@ -57,6 +57,10 @@ def test_a_doubt_about_the_loss_limit_leaves_the_budget_to_the_reads_that_settle
     assert play(seed, "hyperliquid") is None
 
 
+def test_an_exit_that_is_dated_too_early_still_closes_its_position_beside_a_round_trip():
+    assert play(11_207, "okx") is None
+
+
 def test_a_seed_replays_exactly():
     def orders_of(seed):
         seen = []

@@ -59,7 +59,7 @@ def book_matched(state: RunnerState, ids: ClientIds, check: PositionCheck) -> No
             in_order = False
         elif order or origin or _is_external(state, unmatched, check, in_order=in_order):
             del state.unmatched_fills[fill.trade_id]
-            book_fill(state, fill, order, origin, found_late=unmatched.found_late)
+            book_fill(state, fill, order, origin, found_late=unmatched.found_late, waited=unmatched.awaits_reading)
         else:
             in_order = False
     check.after_fill()

@@ -45,8 +45,19 @@ def order_behind(ledger: Ledger, fill: Fill) -> Order | None:
     return order
 
 
-def book_fill(state: RunnerState, fill: Fill, order: Order | None, origin: Origin | None, *, found_late: bool) -> None:
-    """`origin` marks a fill of the bot's own whose order the ledger lacks. With neither, it is external."""
+def book_fill(
+    state: RunnerState,
+    fill: Fill,
+    order: Order | None,
+    origin: Origin | None,
+    *,
+    found_late: bool,
+    waited: bool = False,
+) -> None:
+    """`origin` marks a fill of the bot's own whose order the ledger lacks. With neither, it is external.
+
+    `waited` says that it was held back, so that later fills may have been booked ahead of it.
+    """
     ledger = state.ledger
     ledger.seen[fill.trade_id] = SeenFill(fill.time, fill.order_id, str(fill.quantity))
     ledger.last_fill_time = max(ledger.last_fill_time, fill.time)
@@ -65,7 +76,7 @@ def book_fill(state: RunnerState, fill: Fill, order: Order | None, origin: Origi
     if role == "entry":
         booking.enter(order, origin)
     else:
-        booking.reduce(role, order.serves if order else ())
+        booking.reduce(role, order.serves if order else (), waited=waited)
     booking.net_against_foreign(in_order=role is None)
     if role is None or (role != "entry" and not state.stop_room.old_stop_goes_first(state.now, state.patience)):
         state.stop_room = StopRoom()  # this fill may be what left no room
@@ -191,10 +202,10 @@ class _FillBooker:
             message = f"A fill at {self.price:g} took the position to {held:.2f} USD, past risk.max_position_usd"
             self.state.effects.alert("over_limit", f"{message} ({cap:g}). Further entries are refused.")
 
-    def reduce(self, role: Role | None, serves: tuple[str, ...]) -> None:
+    def reduce(self, role: Role | None, serves: tuple[str, ...], *, waited: bool) -> None:
         fill, left = self.fill, self.fill.quantity
         positions = [held for held in self.ledger.positions.values() if held.side != self.side and held.leg == fill.leg]
-        if self._spares_later_positions(role):
+        if (role is None or waited) and self._spares_later_positions(role):
             positions = [held for held in positions if held.foreign or held.filled_at <= fill.time]
         held_before = [(held, held.quantity) for held in positions if not held.foreign]
         for position in self._meant(positions, role, serves):
