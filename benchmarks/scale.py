@@ -1,7 +1,7 @@
 """Run 1,000 runners beside 100, inside the venue's real rate limits: python benchmarks/scale.py
 
-Each bot loads its full history and trades for some bars. Then it is killed, its entries fill, and it is started again.
-docs/performance.md has the method.
+Each bot loads its full history and trades for some bars. Then it is killed, its entries fill, their stops are
+cancelled, and it is started again. docs/performance.md has the method.
 """
 
 import argparse
@@ -87,6 +87,8 @@ async def restart(sim: Simulator, config: Path) -> dict[str, float]:
     for symbol in sim.symbols:
         for entry in sim.open_orders(symbol, "entry")[:1]:
             sim.trade_at(entry.price, symbol)
+        for stop in sim.stops(symbol):  # they rested ahead of the entries, which would leave nothing to cover
+            sim.cancel(stop, by="venue")
     uncovered = [symbol for symbol in sim.symbols if not sim.covered(symbol)]
     sim.requests.clear()
     with closing(Contender(livebot_command("run", config), config.parent)) as bot:
