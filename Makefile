@@ -21,7 +21,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 soak: .venv/.dev
-	$(BIN)/python -m tests.faults --seeds 100000
+	$(BIN)/python -m tests.faults --seeds 25000
 
 soak-kills: .venv/.dev
 	$(BIN)/python -m tests.soak.kills

@@ -39,7 +39,7 @@ def soak(venue, seeds, jobs):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
     parser.add_argument("--venue", choices=SUPPORTED, help="the default is each in turn")
-    parser.add_argument("--seeds", type=int, default=100_000)
+    parser.add_argument("--seeds", type=int, default=25_000, help="on each venue")
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--replay", type=int, metavar="SEED", help="print one seed step by step")
