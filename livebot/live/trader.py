@@ -33,6 +33,7 @@ __all__ = ["Trader", "TraderSettings"]
 STOP_SECONDS = 15.0
 _COVER_FIRST_SECONDS = 1.0
 _SLOW_START_SECONDS = 30.0
+_RATE_WINDOW_SECONDS = 70.0  # a spent budget is back within a minute
 _until = partial(poll_until, every=0.05)
 
 
@@ -119,15 +120,21 @@ class Trader:
 
     async def _report_slow_start(self) -> None:
         """Loading many symbols takes minutes, so only an obstacle that stays the same is alerted."""
-        bot, before = self._bot, None
+        bot, before, since = self._bot, None, 0.0
         while not self.ready.is_set():
             await wait_briefly(self.ready, _SLOW_START_SECONDS / 2)
-            obstacle = self._start_obstacle()
+            obstacle, now = self._start_obstacle(), bot.loop.time()
             told = any(kind in ("outage", "key_refused") for kind, _ in bot.alarms.standing)
-            if obstacle and obstacle == before and not told:
-                bot.alarms.begin(bot.alert("start_delayed", f"The bot cannot start trading: {obstacle}."))
-            before = obstacle
+            if obstacle != before:
+                before, since = obstacle, now
+            elif obstacle and not told and not (self._is_loading_history() and now < since + _RATE_WINDOW_SECONDS):
+                bot.alarms.begin(bot.alert("start_delayed", f"The bot is not ready: {obstacle}."))
         bot.alarms.end("start_delayed")
+
+    def _is_loading_history(self) -> bool:
+        """Whether only bars are missing and no read has failed, so that the wait is for the rate budget."""
+        waiting = [runner.view for runner in self.runners if runner.view.start_obstacle()]
+        return bool(waiting) and all(view.awaits_history for view in waiting) and not self._account_obstacle()
 
     def _start_obstacle(self) -> str | None:
         """The first thing that the start is waiting for. It names a symbol where it can, so progress changes it."""

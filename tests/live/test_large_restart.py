@@ -6,13 +6,15 @@ from copy import deepcopy
 
 import pytest
 
+from livebot.live.reconcile.fill_reader import FillReader
 from livebot.simulator import Instrument
 from ports.execution import ReadFailed
-from tests.support.stage import limit, staged
+from tests.support.stage import Puppet, limit, staged
 
 SYMBOLS = [f"C{number}/USDT:USDT" for number in range(24)]
 FIRST = SYMBOLS[0]
 LAST = SYMBOLS[-1]
+FILL_READS = "userTrades", "execution/list", "trade/fills"
 SYMBOLS_ASKED_FOR_TIME = 3  # only a simulator is asked how far its market has run ahead
 paced_settings = pytest.mark.parametrize("venue", ["bybit", "hyperliquid"])
 
@@ -163,7 +165,7 @@ async def test_a_restart_reads_the_fills_of_traded_symbols_only_and_still_finds_
 
     sim.requests.clear()
     await bot.start()
-    assert set(read_by_symbol(sim, "userTrades", "execution/list", "trade/fills")) == {"C0USDT"}
+    assert set(read_by_symbol(sim, *FILL_READS)) == {"C0USDT"}
     await bot.stop()
 
     bot.disk.snapshot, bot.disk.changes = older
@@ -182,3 +184,40 @@ async def test_a_symbol_trades_while_another_still_lacks_its_history(stage):
     await stage.bar(lambda env: env.symbol == FIRST and env.open_long(100, stop_loss=90))
     await asyncio.sleep(2)
     assert sim.position(FIRST) == 1 and not bot.trader.ready.is_set()
+    await asyncio.sleep(40)
+    assert LAST in bot.alerted("start_delayed")[0].message
+
+
+@pytest.mark.parametrize("venue", ["binanceusdm", "bybit", "okx"])
+@staged
+async def test_a_symbols_two_runners_share_a_read_of_fills_and_each_gets_what_it_asked_for(stage):
+    sim, bot = many(stage, sim={"hedge": True}, directions=["long", "short"])
+    await bot.start()
+    await stage.bar()
+    await stage.bar(lambda env: env.symbol == FIRST and env.open_long(100, stop_loss=90))
+    await stage.bar(lambda env: env.symbol == FIRST and env.open_short(200, stop_loss=110))
+    reader = FillReader(bot.exchange.port, bot.trader.runners)
+    sim.requests.clear()
+    answers = await asyncio.gather(*(reader.fills(FIRST, fill.time) for fill in reversed(sim.fills())))
+    assert [[fill.side for fill in fills] for fills in answers] == [["sell"], ["buy", "sell"]]
+    assert read_by_symbol(sim, *FILL_READS) == ["C0USDT"]
+    await bot.stop()
+
+    sim.requests.clear()
+    await bot.start()
+    await stage.wait(30)
+    assert read_by_symbol(sim, *FILL_READS) == ["C0USDT"]
+    assert [status.quantity for status in bot.trader.runner_statuses(FIRST)] == [1, -2]
+    assert not bot.alerts
+
+
+@pytest.mark.parametrize("venue", ["binanceusdm"])
+@staged
+async def test_history_that_waits_for_the_rate_budget_raises_no_alert(stage, monkeypatch):
+    monkeypatch.setattr(Puppet, "warmup_bars", 500)  # each read then weighs 5
+    sim, bot = many(stage, [f"C{number}/USDT:USDT" for number in range(260)], {"history": 600})
+    bot.launch()
+    await asyncio.sleep(55)
+    assert not bot.trader.ready.is_set()
+    await close_on_time(sim, then=20)
+    assert bot.trader.ready.is_set() and not bot.alerts

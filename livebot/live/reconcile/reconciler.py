@@ -8,7 +8,7 @@ import structlog
 from livebot.errors import UserError
 from livebot.live.context import BotContext
 from livebot.live.core.client_ids import origin_of
-from livebot.live.reconcile.fill_index import FEWEST_SYMBOLS, FillIndex
+from livebot.live.reconcile.fill_reader import FillReader
 from livebot.live.registry import RunnerRegistry
 from livebot.live.runner.reconciliation import AccountReading
 from livebot.live.runner.runner import LiveStrategyRunner
@@ -35,7 +35,7 @@ class Reconciler:
         self.failing_since: float | None = None
         self.last_failure = ""  # of a read, in the venue's words
         self.stream_since: int | None = None
-        self._fill_index = FillIndex(bot.port)
+        self._fill_reader = FillReader(bot.port, registry)
         self._dead_streams = 0  # in a row
         self._wanted = asyncio.Event()
         self._waiters: list[asyncio.Future[None]] = []
@@ -47,7 +47,10 @@ class Reconciler:
         return runner.name if runner else None
 
     async def may_have_fills(self, symbol: str, since: int) -> bool:
-        return len(self._registry.by_symbol) < FEWEST_SYMBOLS or await self._fill_index.may_have_fills(symbol, since)
+        return await self._fill_reader.may_have_fills(symbol, since)
+
+    async def fills(self, symbol: str, since: int) -> list[Fill]:
+        return await self._fill_reader.fills(symbol, since)
 
     def hurry(self) -> None:
         self._wanted.set()

@@ -35,6 +35,8 @@ class ReconcilerLink(Protocol):
 
     async def may_have_fills(self, symbol: str, since: int) -> bool: ...
 
+    async def fills(self, symbol: str, since: int) -> list[Fill]: ...
+
 
 class OrderQuery:
     """Asks again, less and less often, until the runner has no questions left."""
@@ -164,7 +166,7 @@ class OrderQuery:
             and self._expects_none
         ):
             return []
-        fills = await self._bot.port.fills(ledger.symbol, since)
+        fills = await self._reconciler.fills(ledger.symbol, since)
         return [fill for fill in fills if self._reconciler.runner_of(fill) == ledger.name]
 
     async def _name_orders(self, fills: list[Fill]) -> dict[str, OrderOrigin | None]:

@@ -206,6 +206,10 @@ class RunnerView:
         if len(recent := [why for at, why in self._state.entry_refusals if at > since]) >= _REFUSALS_TO_FAULT:
             yield f"The venue refuses every entry: {recent[-1]}"
 
+    @property
+    def awaits_history(self) -> bool:
+        return self._state.reconciled and not self._history.loaded and not self.feed_fault
+
     def start_obstacle(self) -> str | None:
         name, symbol = self._ledger.name, self._ledger.symbol
         if not self._state.reconciled:

@@ -7,7 +7,6 @@ from functools import partial
 from typing import TypeVar
 
 from ports.exchange.adapter.api import PublicApi
-from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import Market
 from ports.exchange.adapter.parsing import WrongData, parsing
 from ports.exchange.connection.rest_client import READ_TIMEOUT
@@ -23,6 +22,7 @@ from ports.exchange.market_data.plausibility import (
 from ports.exchange.records import Point, Ticker
 from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar
+from ports.shared_reads import Cached
 
 T = TypeVar("T")
 

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from ports.durations import DAY_MS, HOUR_MS
 from ports.exchange.adapter.api import PublicApi
-from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import Market
 from ports.exchange.adapter.parsing import WrongData, parsing
 from ports.exchange.connection.messages import FailureKind, RequestFailed
@@ -21,6 +20,7 @@ from ports.exchange.records import Point, Ticker
 from ports.execution import ReadFailed
 from ports.market import TIMEFRAME_MS, Bar, bar_open, next_bar_open
 from ports.retry import retry
+from ports.shared_reads import Cached
 
 T = TypeVar("T")
 

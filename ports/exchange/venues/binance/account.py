@@ -9,7 +9,6 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from ports.durations import DAY_MS
-from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import AccountEvent, BalanceUpdate, EventMissed, StreamExpired, Trade, VenueNotice
 from ports.exchange.adapter.parsing import ImpossibleValue, flag, plain, rows
 from ports.exchange.connection.ccxt_bridge import Call, word
@@ -35,6 +34,7 @@ from ports.execution import (
     VenueTraits,
 )
 from ports.rules import ZERO
+from ports.shared_reads import Cached
 
 _ORDER_COST = {"orders_10s": 1, "orders_1m": 1}
 _CANCEL_COST = {"weight": 1}

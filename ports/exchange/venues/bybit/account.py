@@ -8,7 +8,6 @@ import orjson
 from msgspec.structs import replace
 
 from ports.durations import DAY_MS
-from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import AccountEvent, BalanceUpdate, EventMissed, Trade
 from ports.exchange.adapter.parsing import plain, rows
 from ports.exchange.adapter.validation import agree
@@ -34,6 +33,7 @@ from ports.execution import (
     ReadFailed,
     VenueTraits,
 )
+from ports.shared_reads import Cached
 
 _LATE_REFUSALS = {
     "EC_PostOnlyWillTakeLiquidity": Cause.CROSSED,

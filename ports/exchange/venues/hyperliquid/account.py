@@ -10,7 +10,6 @@ import orjson
 
 from ports.durations import DAY_MS
 from ports.exchange.adapter.api import AccountApi
-from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import AccountEvent, BalanceUpdate, Trade
 from ports.exchange.adapter.parsing import ImpossibleValue, parsing, rows
 from ports.exchange.connection.ccxt_bridge import word
@@ -38,6 +37,7 @@ from ports.execution import (
     VenueTraits,
 )
 from ports.rules import ZERO, exact
+from ports.shared_reads import Cached
 
 UPKEEP_SECONDS = 300.0
 _UPKEEP_RETRY_SECONDS = 20.0

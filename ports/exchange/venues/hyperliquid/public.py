@@ -7,7 +7,6 @@ from typing import Self
 import orjson
 from msgspec import Struct
 
-from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import Kline, MarketEvent, SubscriptionReply
 from ports.exchange.adapter.parsing import WrongData, rows
 from ports.exchange.connection.ccxt_bridge import ccxt_market
@@ -19,6 +18,7 @@ from ports.exchange.unified.markets import NO_CAP
 from ports.exchange.unified.public import UnifiedPublic
 from ports.exchange.venues.hyperliquid import rest
 from ports.market import TIMEFRAME_MS, Bar
+from ports.shared_reads import Cached
 from ports.terms import MarginTier
 
 TIMEFRAMES = tuple(

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from ports.durations import DAY_MS
-from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.parsing import parsing, rows
 from ports.exchange.connection.messages import Json, Request
 from ports.exchange.connection.rate_budget import Priority
@@ -13,6 +12,7 @@ from ports.exchange.connection.rest_client import RestClient
 from ports.exchange.venues.hyperliquid import rest
 from ports.exchange.venues.hyperliquid.signing import Signer
 from ports.execution import KeyRefused
+from ports.shared_reads import Cached
 
 WARNING_MS = 14 * DAY_MS
 _NONCE_LEAD_MS = 60_000  # further ahead than this, the last nonce came from a clock that has since been corrected

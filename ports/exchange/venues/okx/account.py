@@ -8,7 +8,6 @@ from itertools import chain
 from msgspec.structs import replace
 
 from ports.durations import DAY_MS, HOUR_MS
-from ports.exchange.adapter.cached import Cached
 from ports.exchange.adapter.events import AccountEvent, Trade
 from ports.exchange.adapter.parsing import ImpossibleValue, plain, rows
 from ports.exchange.adapter.validation import agree
@@ -38,6 +37,7 @@ from ports.execution import (
     VenueTraits,
 )
 from ports.rules import ZERO
+from ports.shared_reads import Cached
 
 _SWAPS = {"instType": "SWAP"}
 _SPOT_MODE, _FUTURES_MODE = "1", "2"  # the higher modes pool all coins
