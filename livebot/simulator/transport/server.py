@@ -89,6 +89,8 @@ async def _socket(gateway: Gateway, request: web.BaseRequest, path: str, query: 
                 if message.type is WSMsgType.TEXT:
                     received.put_nowait((message.data, cast(_Link, request.protocol).read_at))
             received.put_nowait(None)
+    except* ConnectionError:
+        pass  # the client died while its ping was being answered
     finally:
         gateway.hang_up(connection)
     return socket
