@@ -119,22 +119,22 @@ class Trader:
                 await self.teardown()
 
     async def _report_slow_start(self) -> None:
-        """Loading many symbols takes minutes, so only an obstacle that stays the same is alerted."""
+        """Loading many symbols takes minutes, so only a start that makes no progress is alerted."""
         bot, before, since = self._bot, None, 0.0
         while not self.ready.is_set():
             await wait_briefly(self.ready, _SLOW_START_SECONDS / 2)
-            obstacle, now = self._start_obstacle(), bot.loop.time()
+            obstacle, loading, now = self._start_obstacle(), self._count_loading(), bot.loop.time()
             told = any(kind in ("outage", "key_refused") for kind, _ in bot.alarms.standing)
-            if obstacle != before:
-                before, since = obstacle, now
-            elif obstacle and not told and not (self._is_loading_history() and now < since + _RATE_WINDOW_SECONDS):
+            if (obstacle, loading) != before:
+                before, since = (obstacle, loading), now
+            elif obstacle and not told and not (loading and now < since + _RATE_WINDOW_SECONDS):
                 bot.alarms.begin(bot.alert("start_delayed", f"The bot is not ready: {obstacle}."))
         bot.alarms.end("start_delayed")
 
-    def _is_loading_history(self) -> bool:
-        """Whether only bars are missing and no read has failed, so that the wait is for the rate budget."""
+    def _count_loading(self) -> int:
+        """How many runners wait for their bars, or 0 if the start is held up by anything else."""
         waiting = [runner.view for runner in self.runners if runner.view.start_obstacle()]
-        return bool(waiting) and all(view.awaits_history for view in waiting) and not self._account_obstacle()
+        return len(waiting) if all(view.awaits_history for view in waiting) and not self._account_obstacle() else 0
 
     def _start_obstacle(self) -> str | None:
         """The first thing that the start is waiting for. It names a symbol where it can, so progress changes it."""

@@ -213,11 +213,11 @@ async def test_a_symbols_two_runners_share_a_read_of_fills_and_each_gets_what_it
 
 @pytest.mark.parametrize("venue", ["binanceusdm"])
 @staged
-async def test_history_that_waits_for_the_rate_budget_raises_no_alert(stage, monkeypatch):
-    monkeypatch.setattr(Puppet, "warmup_bars", 500)  # each read then weighs 5
-    sim, bot = many(stage, [f"C{number}/USDT:USDT" for number in range(260)], {"history": 600})
+async def test_while_history_waits_for_the_rate_budget_symbols_get_ready_in_turn_without_an_alert(stage, monkeypatch):
+    monkeypatch.setattr(Puppet, "warmup_bars", 1_600)  # two pages for each symbol
+    sim, bot = many(stage, [f"C{number}/USDT:USDT" for number in range(180)], {"history": 1_700})
     bot.launch()
     await asyncio.sleep(55)
-    assert not bot.trader.ready.is_set()
+    assert 100 < sum(runner.history.loaded for runner in bot.trader.runners) < 180
     await close_on_time(sim, then=20)
     assert bot.trader.ready.is_set() and not bot.alerts

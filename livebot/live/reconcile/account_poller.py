@@ -18,6 +18,7 @@ log = structlog.get_logger()
 _RETRY_SECONDS = 3.0
 _MISMATCH_RETRY_SECONDS = 60.0
 _SETTINGS_SECONDS = 600.0
+_FIRST_TURN_SECONDS = 60.0  # until then, what the last process spent still counts at the venue
 _TURN_CHECK_SECONDS = 1.0
 _MONEY_SECONDS = 60.0
 _BALANCE_LIFE_SECONDS = 180.0
@@ -32,7 +33,7 @@ class AccountPoller:
         self.settings_obstacle: str | None = SETTINGS_UNREAD
         self._settings_due: dict[str, float] = {}
         self._pressing: set[str] = set()  # symbols whose settings are read as soon as they are due
-        self._last_turn = bot.loop.time()  # of the others. None is taken at once, so a crash loop costs little
+        self._next_turn = bot.loop.time() + _FIRST_TURN_SECONDS  # of the others
         self._settings_wanted = asyncio.Event()
         self._balance_read_at = 0.0
         self._funding_read_at = 0
@@ -97,9 +98,9 @@ class AccountPoller:
         chosen = [symbol for symbol in due if symbol in self._pressing]
         others = [symbol for symbol in due if symbol not in self._pressing]
         now = self._bot.loop.time()
-        has_turn = others and now >= self._last_turn + seconds
+        has_turn = others and now >= self._next_turn
         if has_turn and all(runner.history.loaded or runner.view.feed_fault for runner in self._registry):
-            self._last_turn = now
+            self._next_turn = now + seconds
             chosen += sorted(others, key=lambda symbol: self._settings_due.get(symbol, 0))[:count]
         return chosen
 

@@ -192,7 +192,7 @@ class RestClient:
             self._blocks += 1
             if self._blocks == _BLOCKS_BEFORE_NOTICE and self._now() >= self._next_block_notice:
                 self._next_block_notice = self._now() + _BLOCK_NOTICE_SECONDS
-                blocked = f"A firewall or proxy keeps turning away requests to {self.venue.name}"
+                blocked = f"A firewall, proxy or rate limit keeps turning away requests to {self.venue.name}"
                 self.notify("rate_limit", f"{blocked}. Exits are still tried: {failure.reason}")
         elif failure.kind is FailureKind.RATE_LIMIT:
             news = not self.budget.held

@@ -143,12 +143,13 @@ class BarFeed:
             await asyncio.sleep((unsettled + 1) / 1000)  # or each symbol would have to be read twice
         for attempt in count(1):
             try:
-                if start is not None:
-                    rows = await self._data.rows_since(self._symbol, self._timeframe, start)
-                    if not rows and start > self._clock.now() + TOLERANCE_MS:  # a bar from the future was saved
-                        start = None
-                if start is None:
-                    rows = await self._data.newest_rows(self._symbol, self._timeframe, warmup + 1)
+                async with self._data.history_turn:
+                    if start is not None:
+                        rows = await self._data.rows_since(self._symbol, self._timeframe, start)
+                        if not rows and start > self._clock.now() + TOLERANCE_MS:  # a bar from the future was saved
+                            start = None
+                    if start is None:
+                        rows = await self._data.newest_rows(self._symbol, self._timeframe, warmup + 1)
                 break
             except ReadFailed as error:
                 if self._departed:  # it will have no history, and must not keep the bot from getting ready

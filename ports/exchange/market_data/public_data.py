@@ -1,5 +1,6 @@
 """Public reads, in pages and at the lowest priority. Ranges are `start <= time < end`, and results oldest first."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -28,6 +29,7 @@ ABANDONED_MS = HOUR_MS  # after which a row is final though none follows it, as 
 _FUNDING_SPAN = 240 * DAY_MS
 _SYMBOLS_ASKED_FOR_TIME = 3
 _MARKET_TIME_SECONDS = 15.0
+_SYMBOLS_LOADING = 12
 _SHORT_PAGE = 99  # the most rows that cost the least
 
 
@@ -37,6 +39,8 @@ class PublicData:
         self.markets = markets
         self.clock = api.client.clock
         self.reads = CheckedReads(api)
+        # A few symbols load at a time, or the second page of each would queue behind the first page of all the others.
+        self.history_turn = asyncio.Semaphore(_SYMBOLS_LOADING)
         self._venue = api.client.venue
         self._unserved: set[str] = set()
         self._market_time = Cached(partial(self.find_market_time, asked=1), _MARKET_TIME_SECONDS)
