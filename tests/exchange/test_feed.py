@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from livebot.simulator import Chaos, Quirks
+from livebot.simulator import Chaos, Quirks, loop_clock
 from tests.support.exchange import BTC, ETH, Heard, opened, running, until
 from tests.support.virtual_time import in_virtual_time
 
@@ -150,11 +150,30 @@ async def test_on_a_fast_simulator_a_silent_symbol_keeps_up(venue):
 @pytest.mark.not_on("hyperliquid", because="its weight allows about 30 symbols a minute")
 @in_virtual_time
 async def test_500_symbols_share_a_few_connections(venue):
-    async with following(venue, symbols=[f"C{number}USDT" for number in range(500)]) as (sim, _, heard):
+    symbols = [f"C{number}USDT" for number in range(500)]
+    early_in_a_bar = loop_clock(1_798_848_005.0)  # OKX's limit spreads the history over 42 s, and no bar may fall due
+    async with following(venue, symbols=symbols, wall=early_in_a_bar) as (sim, _, heard):
         sim.close_bar()
         await asyncio.sleep(0.01)
         assert len(heard.deliveries) == 500
         assert (len(sim.hub.connections), sim.throttle.refusals) == (2 if venue == "okx" else 3, 0)
+
+
+@in_virtual_time
+async def test_a_bar_that_closes_while_history_loads_delays_no_symbol_and_reaches_each_once():
+    heard, symbols = Heard(), [f"C{number}USDT" for number in range(500)]
+    async with opened("okx", symbols=symbols, history=20, wall=loop_clock(1_798_848_040.0)) as (sim, exchange):
+        feed, closing = exchange.feed("1m"), sim.market().tape.end - MINUTE
+        for symbol in exchange.symbols():
+            feed.subscribe(symbol, after=None, warmup=5)
+        async with running(feed.run(heard)):
+            await asyncio.sleep(20)
+            assert 0 < len(heard.history) < 500
+            sim.close_bar()
+            await until(lambda: len(heard.history) == 500, 25)
+            for symbol, history in heard.history.items():
+                times = [closed.bar.time for closed in history + heard.closed(symbol)]
+                assert times[-5:] == [closing - back * MINUTE for back in (4, 3, 2, 1, 0)]
 
 
 @in_virtual_time

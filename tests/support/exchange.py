@@ -182,7 +182,7 @@ async def opened(venue, *, sockets=False, symbols=("ETHUSDT", "BTCUSDT"), **sett
             url = await stack.enter_async_context(sim.serve())
             opening = open_exchange(venue, keys_of(sim), base_url=url)
         else:
-            sim = Simulator(venue, symbols, wall=loop_clock(1_798_848_020.0), **settings)
+            sim = Simulator(venue, symbols, **{"wall": loop_clock(1_798_848_020.0)} | settings)
             opening = open_on(sim)
         yield sim, await stack.enter_async_context(opening)
 
