@@ -47,6 +47,30 @@ async def test_a_sound_stream_needs_no_rest_and_repeats_are_dropped(venue):
         assert (bar_reads(sim), heard.faults, sim.hub.opened) == (reads, [], 1)
 
 
+@pytest.mark.parametrize("fate", ["lost", "overtaken"])
+@pytest.mark.parametrize("traded_before", [False, True])
+@in_virtual_time
+async def test_a_forming_bar_never_stands_in_for_a_close_that_did_not_come(venue, fate, traded_before):
+    async with following(venue) as (sim, _, heard):
+        await close_on_time(sim, 2501)
+        if traded_before:
+            sim.trade_at(2510, ETH)
+        if fate == "lost":
+            sim.faults.drop_events("bar", symbol=ETH)
+        else:
+            sim.faults.delay_events("bar", 1, symbol=ETH)
+        await asyncio.sleep((sim.market().tape.end - sim.clock.wall()) / 1000)
+        sim.close_bar(2502)  # no other frame carries this price
+        sim.trade_at(2520, ETH)
+        await asyncio.sleep(5)
+        assert heard.closes() == [2501, 2502]
+
+        reads = bar_reads(sim)
+        await close_on_time(sim, 2503)
+        await asyncio.sleep(0.01)
+        assert (heard.closes(), bar_reads(sim), heard.faults) == ([2501, 2502, 2503], reads, [])
+
+
 @pytest.mark.not_on("hyperliquid", because="a silent socket may only be a quiet coin")
 @pytest.mark.parametrize("silence", ["one symbol", "the socket"])
 @in_virtual_time

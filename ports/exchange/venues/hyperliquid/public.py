@@ -39,6 +39,14 @@ class _Asked(Struct):
     granted: bool = True
 
 
+class _Forming(Struct):
+    """A bar as its last frame gave it."""
+
+    bar: Bar
+    trades: int
+    opened_empty: bool  # its first frame came before any trade
+
+
 class HyperliquidPublic(UnifiedPublic):
     candle_page = BARS_KEPT
     topics_per_connection = 250
@@ -50,7 +58,7 @@ class HyperliquidPublic(UnifiedPublic):
         self._contexts = Cached(self._read_contexts, _CONTEXT_SECONDS).get  # one heavy read serves every coin
         self._first_bars: dict[tuple[str, str], int] = {}  # by coin and timeframe
         self._asked: dict[str, _Asked] = {}  # by topic
-        self._forming: dict[str, tuple[int, Bar]] = {}  # each topic's last frame, after its count of trades
+        self._forming: dict[str, _Forming] = {}  # by topic
 
     def former_id(self, base: str, quote: str) -> str:
         return base
@@ -154,14 +162,17 @@ class HyperliquidPublic(UnifiedPublic):
         """The first frame of a bar closes the one just before it. After a longer silence, REST gives the bars."""
         topic, bar, trades = self.kline_topic(row["s"], row["i"]), _bar(row), int(row["n"])
         step = TIMEFRAME_MS[row["i"]]
-        known, last = self._forming.get(topic) or (trades, bar)
-        if bar.time == last.time - step or (bar.time == last.time and 0 <= trades < known):  # a late copy
+        first = _Forming(bar, trades, opened_empty=not trades)
+        last = self._forming.get(topic) or first
+        same_bar = bar.time == last.bar.time
+        if bar.time == last.bar.time - step or (same_bar and 0 <= trades < last.trades):  # a late copy
             return ()
-        self._forming[topic] = trades, bar
-        if bar.time != last.time + step:
+        self._forming[topic] = _Forming(bar, trades, last.opened_empty) if same_bar else first
+        # Where bars open with an empty frame, a missing one shows that frames were lost around the close.
+        if bar.time != last.bar.time + step or (last.opened_empty and trades):
             return [Kline(topic, bar, False)]
         self.client.clock.observe(bar.time)  # the only time that a frame has
-        return [Kline(topic, last, True), Kline(topic, bar, False)]
+        return [Kline(topic, last.bar, True), Kline(topic, bar, False)]
 
 
 def _bar(row: Json) -> Bar:
